@@ -1,0 +1,62 @@
+"""Survival prediction from several omics views and clinical data, in scikit-learn.
+
+Public names load on first use, so the linear path never imports torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "cohort": ["Cohort"],
+    "_views": ["align_features"],
+    "io": ["read_cohort", "read_cbioportal", "read_xena", "save_model", "load_model"],
+    "datasets": ["make_cohort", "fetch_glioma", "fetch_tcga", "fetch_pancancer_demo"],
+    "preprocessing": ["ViewScaler", "CoxScreen", "SelectViews", "PresenceFlags"],
+    "representation": ["DLVPM", "CLIP", "VICReg", "LeJEPA", "DGCCA"],
+    "heads": [
+        "PenalizedCox",
+        "PenalizedCoxCV",
+        "cox_path",
+        "MultiViewCox",
+        "SurvivalStack",
+        "median_survival_time",
+        "restricted_mean_survival_time",
+    ],
+    "heads.deep_cox": ["DeepCox"],
+    "heads.vae_cox": ["VAECox"],
+    "metrics": [
+        "concordance_index",
+        "uno_concordance",
+        "brier_score",
+        "integrated_brier_score",
+        "cumulative_auc",
+        "calibration_curve",
+        "concordance_scorer",
+        "make_survival_scorer",
+    ],
+    "model_selection": [
+        "RepeatedSurvivalKFold",
+        "compare",
+        "Comparison",
+        "permutation_test",
+        "bootstrap_concordance",
+    ],
+    "presets": ["make_model", "PRESETS"],
+    "inspection": ["explain", "Attributions", "view_importance"],
+}
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("nn", "plotting"):
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "nn", "plotting"])

@@ -1,0 +1,362 @@
+"""The feature contract: one table whose columns are named ``view__feature``.
+
+This is the only place that parses column names into views.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sksurvomics._messages import listing
+
+SEPARATOR = "__"
+CLINICAL = "clinical"
+STRATA = "strata"
+RESERVED = (CLINICAL, STRATA)
+LATENT = "latent"
+UNNAMED = "x"  # the single view of a plain array
+
+Positions = dict[str, NDArray[np.intp]]
+
+
+def split_name(column: object) -> tuple[str, str]:
+    """Return a column's view and feature."""
+    view, separator, feature = str(column).partition(SEPARATOR)
+    return (view, feature) if separator else (UNNAMED, view)
+
+
+def view_positions(columns: Sequence[Any], views: Mapping[str, Any] | None = None) -> Positions:
+    """Map each view to its column positions, by prefix or else by the ``views`` mapping."""
+    found: dict[str, list[int]] = {}
+    bare = []
+    for position, column in enumerate(columns):
+        view, separator, _ = str(column).partition(SEPARATOR)
+        if separator:
+            found.setdefault(view, []).append(position)
+        else:
+            bare.append(column)
+    if found and bare:
+        raise ValueError(
+            f"X mixes 'view__feature' columns with bare ones: {listing(bare)}. "
+            "Give every column a prefix, such as 'clinical__age', or none."
+        )
+    if found:
+        return {view: np.array(positions, dtype=np.intp) for view, positions in found.items()}
+    everything = np.arange(len(columns))
+    if views is None:
+        return {UNNAMED: everything}
+    rule = f"views must give each of X's {len(columns)} columns to exactly one view"
+    try:
+        positions = {view: np.atleast_1d(everything[where]) for view, where in views.items()}
+    except IndexError:
+        raise ValueError(f"{rule}, by slices or positions within that range.") from None
+    used = np.sort(np.concatenate([everything[:0], *positions.values()]))
+    if not np.array_equal(used, everything) or not all(map(len, positions.values())):
+        raise ValueError(f"{rule}, and leave no view empty.")
+    return positions
+
+
+def check_view_names(names: Any, known: Any, parameter: str) -> None:
+    """Refuse view names that the data do not have."""
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(
+            f"{parameter} names the unknown view {listing(unknown)}. Choose from {listing(known, 20)}."
+        )
+
+
+def as_index(positions: NDArray[np.intp]) -> slice | NDArray[np.intp]:
+    """Turn consecutive positions into a slice, which indexes without a copy."""
+    if len(positions) and (np.diff(positions) == 1).all():
+        return slice(int(positions[0]), int(positions[-1]) + 1)
+    return positions
+
+
+@dataclass(frozen=True)
+class Views:
+    """A checked ``X``, with access to its views by name.
+
+    Attributes
+    ----------
+    X : DataFrame or ndarray
+        The table, with its columns in the order seen in ``fit``.
+    positions : dict
+        Column positions of every view, the reserved ones included.
+    """
+
+    X: Any
+    positions: Positions
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0])
+
+    @property
+    def is_frame(self) -> bool:
+        """Whether the input was a DataFrame."""
+        return isinstance(self.X, pd.DataFrame)
+
+    @property
+    def omics(self) -> list[str]:
+        """Names of the views that are not reserved."""
+        return [view for view in self.positions if view not in RESERVED]
+
+    @property
+    def features(self) -> list[str]:
+        """Names of the views that may enter a model: all but the strata."""
+        return [view for view in self.positions if view != STRATA]
+
+    def rows(self, which: NDArray[Any]) -> "Views":
+        """Return the same views for some of the patients, by mask or position."""
+        return Views(self.X.iloc[which] if self.is_frame else self.X[which], self.positions)
+
+    def need_omics(self, count: int, who: str) -> None:
+        """Refuse data with fewer than ``count`` omics views."""
+        if len(self.omics) >= count:
+            return
+        hint = (
+            "An earlier step may have dropped the column names: call "
+            ".set_output(transform='pandas') on it, or pass views={'rna': slice(0, 500), ...}."
+            if self.omics == [UNNAMED]
+            else "Add omics columns named 'view__feature'."
+        )
+        raise ValueError(
+            f"{who} needs at least {count} omics view(s), but found {len(self.omics)} in "
+            f"{self.X.shape[1]} feature(s). {hint}"
+        )
+
+    def frame(self, view: str) -> pd.DataFrame:
+        """Return a view's columns as they came, strings included."""
+        where = as_index(self.positions[view])
+        if self.is_frame:
+            return self.X.iloc[:, where]
+        return pd.DataFrame(self.X[:, where], columns=[f"x{i}" for i in self.positions[view]])
+
+    def raw(self, view: str) -> NDArray[Any]:
+        """Return a view as float32 or float64, unchecked. It may share memory with ``X``."""
+        where = as_index(self.positions[view])
+        block = self.X.iloc[:, where].to_numpy() if self.is_frame else self.X[:, where]
+        if block.dtype in (np.float32, np.float64):
+            return block
+        if block.dtype.kind in "biuf":
+            return block.astype(np.float32 if block.dtype.itemsize <= 2 else np.float64)
+        try:
+            return np.where(pd.isna(block), np.nan, block.astype(object)).astype(np.float64)
+        except ValueError as error:
+            raise ValueError(
+                f"View {view!r} holds text ({error}). Only 'clinical__*' columns may, "
+                "and they need ViewScaler ahead of this step to encode them."
+            ) from None
+
+    def refuse_infinite(self, view: str, block: NDArray[Any]) -> None:
+        """Name the columns of ``block`` that hold an infinite value."""
+        if (infinite := np.isinf(block).any(axis=0)).any():
+            raise ValueError(
+                f"View {view!r} has infinite values in {listing(self.frame(view).columns[infinite])}. "
+                "Replace them with NaN or a finite value; log(0) is a common cause."
+            )
+
+    def observed(self, view: str) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """Return a view and who has it. Rows are finite or all NaN; do not write to them."""
+        block = self.raw(view)
+        with np.errstate(over="ignore", invalid="ignore"):
+            suspect = ~np.isfinite(block.sum(axis=1))
+        present = np.ones(len(block), dtype=bool)
+        if suspect.any():
+            rows = block[suspect]
+            self.refuse_infinite(view, rows)
+            blank = np.isnan(rows)
+            present[suspect] = ~blank.all(axis=1)
+            if (scattered := blank[present[suspect]].any(axis=0)).any():
+                raise ValueError(
+                    f"View {view!r} has scattered NaN in {listing(self.frame(view).columns[scattered])}. "
+                    "A view must be whole or all NaN for a patient: put ViewScaler first to impute."
+                )
+        return block, present
+
+    def filled(self, view: str) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+        """Return a C-ordered float32 copy of a view, zero where missing, and who has it."""
+        block, present = self.observed(view)
+        block = np.array(block, dtype=np.float32, order="C")
+        block[~present] = 0
+        return block, present
+
+    def present(self, view: str) -> NDArray[np.bool_]:
+        """Return who has any value in a view, which may still hold text or scattered NaN."""
+        if view in RESERVED:
+            return self.frame(view).notna().to_numpy().any(axis=1)
+        return ~np.isnan(self.raw(view)).all(axis=1)
+
+    def strata(self) -> NDArray[np.str_] | None:
+        """Return each patient's stratum as text, or None if there are no strata."""
+        if STRATA not in self.positions:
+            return None
+        frame = self.frame(STRATA)
+        if (blank := frame.isna().any(axis=1)).any():
+            raise ValueError(
+                f"{blank.sum()} patient(s) have no stratum in {listing(frame.columns)}. "
+                "Give them a label of their own, or drop them."
+            )
+        return np.array([" / ".join(map(label, row)) for row in frame.to_numpy(dtype=object)])
+
+    def output(self, block: NDArray[Any], names: Sequence[str], keep: Sequence[str] = RESERVED) -> Any:
+        """Return ``block`` followed by the views in ``keep``, as a frame if a frame came in."""
+        kept = [self.frame(view) for view in keep if view in self.positions]
+        if not self.is_frame:
+            return np.hstack([block, *(part.to_numpy() for part in kept)]) if kept else block
+        frame = pd.DataFrame(block, index=self.X.index, columns=pd.Index(names), copy=False)
+        return side_by_side([frame, *kept])
+
+
+def side_by_side(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join frames that share an index, without copying their blocks."""
+    no_copy = {"copy": False} if pd.__version__ < "3" else {}  # the default from pandas 3
+    return frames[0] if len(frames) == 1 else pd.concat(frames, axis=1, **no_copy)
+
+
+def label(value: object) -> str:
+    """Return a category as text, the same whether it was read as 2, 2.0 or '2'."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    return str(value).strip()
+
+
+def strata_codes(strata: Any, n_rows: int) -> NDArray[np.intp]:
+    """Return labels as 0, 1, ... in sorted order; all 0 for None."""
+    if strata is None:
+        return np.zeros(n_rows, dtype=np.intp)
+    codes = pd.factorize(np.asarray(strata), sort=True)[0]
+    if len(codes) != n_rows or (codes < 0).any():
+        raise ValueError(f"strata must hold one label for each of {n_rows} patients, none blank.")
+    return codes
+
+
+def strata_of(X: Any) -> NDArray[np.str_] | None:
+    """Return the strata of any ``X``; None unless it is a frame with ``strata__*`` columns."""
+    if not isinstance(X, pd.DataFrame):
+        return None
+    prefix = STRATA + SEPARATOR
+    where = [i for i, column in enumerate(X.columns) if str(column).startswith(prefix)]
+    return Views(X, {STRATA: np.array(where)}).strata() if where else None
+
+
+def _check_table(X: Any) -> Any:
+    if not isinstance(X, pd.DataFrame):
+        from sklearn.utils import check_array
+
+        return check_array(X, dtype=None, ensure_all_finite=False)
+    if isinstance(X.columns, pd.MultiIndex):
+        raise ValueError("X has MultiIndex columns. Flatten them: X.columns.map('__'.join).")
+    if not X.columns.is_unique:
+        repeated = X.columns[X.columns.duplicated()].unique()
+        raise ValueError(f"X repeats the columns {listing(repeated)}. Rename or drop the copies.")
+    if 0 in X.shape:
+        raise ValueError(f"X is empty: it has {X.shape[0]} patients and {X.shape[1]} columns.")
+    return X
+
+
+def _column_names(X: Any) -> NDArray[np.object_] | None:
+    named = isinstance(X, pd.DataFrame) and X.columns.inferred_type == "string"
+    return np.array(X.columns, dtype=object) if named else None
+
+
+def parse_views(X: Any, views: Mapping[str, Any] | None = None) -> Views:
+    """Split ``X`` into views, outside any estimator."""
+    X = _check_table(X)
+    columns = X.columns.tolist() if isinstance(X, pd.DataFrame) else range(X.shape[1])
+    return Views(X, view_positions(columns, views))
+
+
+def fit_views(estimator: Any, X: Any) -> Views:
+    """Split ``X`` in ``fit``, and record ``views_`` and the feature names on the estimator."""
+    data = parse_views(X, getattr(estimator, "views", None))
+    estimator.views_ = data.positions
+    estimator.n_features_in_ = data.X.shape[1]
+    if (names := _column_names(data.X)) is not None:
+        estimator.feature_names_in_ = names
+    else:
+        vars(estimator).pop("feature_names_in_", None)
+    return data
+
+
+def match_views(estimator: Any, X: Any) -> Views:
+    """Split ``X`` for a fitted estimator, matching columns by name in any order."""
+    from sklearn.utils.validation import check_is_fitted
+
+    check_is_fitted(estimator)
+    X = _check_table(X)
+    who = type(estimator).__name__
+    fitted, names = getattr(estimator, "feature_names_in_", None), _column_names(X)
+    if fitted is not None and names is None and len(estimator.views_) > 1:
+        raise ValueError(
+            f"{who} was fitted on named columns, but X has none. Pass a DataFrame; an earlier "
+            "step may have dropped the column names."
+        )
+    if fitted is not None and names is not None and not np.array_equal(fitted, names):
+        order = X.columns.get_indexer(fitted)
+        absent, extra = fitted[order < 0], np.delete(names, order[order >= 0])
+        if len(absent) or len(extra):
+            raise ValueError(
+                f"X has other columns than {who} saw in fit. "
+                + (f"Missing: {listing(absent)}. " if len(absent) else "")
+                + (f"Unseen: {listing(extra)}. " if len(extra) else "")
+                + "sksurvomics.align_features(model, X) drops extra columns and marks absent "
+                "views as missing."
+            )
+        X = X.iloc[:, order]
+    if X.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but {who} is expecting {estimator.n_features_in_} "
+            "features as input. Pass the columns that it was fitted on."
+        )
+    return Views(X, estimator.views_)
+
+
+def input_names(estimator: Any) -> NDArray[np.object_]:
+    """Return the names of a fitted estimator's columns; x0, x1, ... after an array."""
+    if hasattr(estimator, "feature_names_in_"):
+        return estimator.feature_names_in_
+    return np.array([f"x{i}" for i in range(estimator.n_features_in_)], dtype=object)
+
+
+def align_features(model: Any, X: pd.DataFrame, *, allow_absent: bool = False) -> pd.DataFrame:
+    """Give new patients the columns that a model was fitted on.
+
+    Extra columns are dropped, and a view that is wholly absent becomes a missing view.
+
+    Parameters
+    ----------
+    model : estimator
+        A model or pipeline fitted on a DataFrame.
+    X : DataFrame
+        New patients, with ``view__feature`` columns in any order.
+    allow_absent : bool, default=False
+        Whether features absent from a view that is otherwise there become NaN, for
+        ``ViewScaler`` to impute. By default they are an error that names them.
+
+    Returns
+    -------
+    DataFrame
+        ``X`` with the model's columns, in the model's order.
+    """
+    fitted = model.feature_names_in_
+    known = _check_table(X).columns.get_indexer(fitted) >= 0
+    offered = view_positions(X.columns.tolist())
+    if not known.any():
+        raise ValueError(
+            f"X has none of the model's columns: it has {listing(X.columns, 3)}, "
+            f"and the model needs {listing(fitted, 3)}."
+        )
+    for view, where in view_positions(fitted).items():
+        absent = fitted[where[~known[where]]]
+        if len(absent) and view == STRATA:
+            raise ValueError(f"The model has a baseline for each stratum: add {listing(absent)}.")
+        if len(absent) and view in offered and not allow_absent:
+            raise ValueError(
+                f"View {view!r} lacks {len(absent)} of the model's {len(where)} features: "
+                f"{listing(absent, 10)}. Add them, leave the whole view out, or pass "
+                "allow_absent=True to impute them."
+            )
+    return X.reindex(columns=fitted)

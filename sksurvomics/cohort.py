@@ -1,0 +1,294 @@
+"""Views and outcomes, joined by patient ID."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sksurvomics._messages import listing
+from sksurvomics._outcome import check_status, check_time, check_y, make_y
+from sksurvomics._views import (
+    CLINICAL,
+    RESERVED,
+    SEPARATOR,
+    STRATA,
+    check_view_names,
+    label,
+    side_by_side,
+)
+
+
+class DroppedPatientsWarning(UserWarning):
+    """Says how many patients ``Cohort.to_xy`` left out, and why."""
+
+
+class Cohort:
+    """Several tables about the same patients, joined by ID and never by position.
+
+    Parameters
+    ----------
+    views : mapping of str to DataFrame
+        One table per assay, indexed by patient ID, with a column per feature. A patient who
+        lacks the assay has no row. Only the view ``"clinical"`` may hold text.
+    outcomes : DataFrame, optional
+        Indexed by patient ID, with ``<endpoint>_time`` and ``<endpoint>_event`` (1 = event,
+        0 = censored, blank = unknown). New patients need none.
+
+    Attributes
+    ----------
+    views : dict of str to DataFrame
+        The tables, with text IDs; omics values are float32.
+    outcomes : DataFrame
+        The outcome columns, with lower-case names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> rna = pd.DataFrame({"TP53": [2.5, 0.5]}, index=["b", "a"])
+    >>> outcomes = pd.DataFrame({"os_time": [30, 90], "os_event": [1, 0]}, index=["a", "b"])
+    >>> X, y = Cohort({"rna": rna}, outcomes).to_xy("os")
+    >>> X["rna__TP53"].tolist()
+    [0.5, 2.5]
+    """
+
+    def __init__(self, views: Mapping[str, pd.DataFrame], outcomes: pd.DataFrame | None = None):
+        if not views:
+            raise ValueError("A cohort needs at least one view: pass {'rna': table, ...}.")
+        self.views = {name: _check_view(name, table) for name, table in views.items()}
+        self.outcomes = pd.DataFrame() if outcomes is None else _check_outcomes(outcomes)
+        if outcomes is None:
+            return
+        for name, table in self.views.items():
+            if not table.index.isin(self.outcomes.index).any():
+                raise ValueError(
+                    f"View {name!r} and the outcomes have no patient ID in common: the view has "
+                    f"{listing(table.index, 2)}; the outcomes have {listing(self.outcomes.index, 2)}. "
+                    "Index every table by the same IDs."
+                )
+
+    @property
+    def endpoints(self) -> list[str]:
+        """Names of the endpoints, such as ``["os", "pfi"]``."""
+        return [c.removesuffix("_time") for c in self.outcomes.columns if c.endswith("_time")]
+
+    @property
+    def patients(self) -> pd.Index:
+        """Every ID: those of the outcome table first, in its order."""
+        ids = self.outcomes.index.astype(object).append([t.index for t in self.views.values()])
+        return ids.unique().rename("patient_id")
+
+    @property
+    def coverage(self) -> pd.DataFrame:
+        """Patients × views: True where the patient has any value in the view."""
+        patients = self.patients
+        return pd.DataFrame(
+            {
+                name: patients.isin(table.index[table.notna().to_numpy().any(axis=1)])
+                for name, table in self.views.items()
+            },
+            index=patients,
+        )
+
+    def to_xy(
+        self,
+        endpoint: str,
+        views: Sequence[str] | None = None,
+        complete: bool = False,
+        strata: str | None = None,
+    ) -> tuple[pd.DataFrame, NDArray[np.void]]:
+        """Return the features and the outcome of one endpoint.
+
+        A ``DroppedPatientsWarning`` says how many patients were left out and why, and
+        ``X.attrs["dropped"]`` holds the same counts.
+
+        Parameters
+        ----------
+        endpoint : str
+            One of ``endpoints``.
+        views : list of str, optional
+            The views to include; all by default.
+        complete : bool, default=False
+            Whether to keep only patients who have every included view.
+        strata : str, optional
+            A clinical column to turn into ``strata__<name>``. It is then no longer a feature.
+
+        Returns
+        -------
+        X : DataFrame
+            A row per patient and ``view__feature`` columns; NaN where a view is missing.
+        y : structured ndarray
+            ``event`` (bool), then ``time``.
+        """
+        endpoint = endpoint.lower()
+        if endpoint not in self.endpoints:
+            remedy = f"Choose from {listing(self.endpoints, 20)}." if self.endpoints else ""
+            raise ValueError(f"Unknown endpoint {endpoint!r}. {remedy or 'Add an outcome table.'}")
+        names = self._select(views)
+        coverage = self.coverage[names]
+        outcome = self.outcomes[[f"{endpoint}_event", f"{endpoint}_time"]].reindex(coverage.index)
+        reasons = {
+            f"no known {endpoint} time or status": outcome.isna().any(axis=1),
+            "none of the views": ~coverage.any(axis=1),
+        }
+        if complete:
+            reasons["a missing view (complete=True)"] = ~coverage.all(axis=1)
+        if strata is not None:
+            reasons[f"no {strata}"] = self._stratum(strata).reindex(coverage.index).isna()
+        keep, dropped = np.ones(len(coverage), dtype=bool), {}
+        for reason, applies in reasons.items():
+            if count := int((keep & applies).sum()):
+                dropped[reason] = count
+            keep &= ~applies.to_numpy()
+        why = "; ".join(f"{count} with {reason}" for reason, count in dropped.items())
+        if not keep.any():
+            raise ValueError(f"No patient is left: {why}. Choose other views or another endpoint.")
+        y = make_y(*outcome[keep].to_numpy().T)
+        check_y(y)
+        if dropped:
+            message = f"Dropped {(~keep).sum()} of {len(keep)} patients: {why}."
+            warnings.warn(message, DroppedPatientsWarning, stacklevel=2)
+        X = self._table(coverage.index[keep], names, strata)
+        X.attrs["dropped"] = dropped
+        return X, y
+
+    def to_x(self, views: Sequence[str] | None = None, strata: str | None = None) -> pd.DataFrame:
+        """Return the features of every patient who has a view, whatever their outcome.
+
+        Parameters
+        ----------
+        views, strata
+            As in :meth:`to_xy`.
+
+        Returns
+        -------
+        DataFrame
+        """
+        names = self._select(views)
+        coverage = self.coverage[names]
+        return self._table(coverage.index[coverage.any(axis=1)], names, strata)
+
+    @classmethod
+    def from_mudata(cls, mdata: Any, layers: Mapping[str, str] | None = None) -> "Cohort":
+        """Build a cohort from a ``MuData``: a view per modality, the rest from ``.obs``.
+
+        Parameters
+        ----------
+        mdata : mudata.MuData
+            Outcomes are the ``<endpoint>_time`` and ``<endpoint>_event`` columns of ``.obs``.
+        layers : mapping of str to str, optional
+            For a modality, the layer to read in place of ``.X``.
+
+        Returns
+        -------
+        Cohort
+        """
+        from sksurvomics._mudata import from_mudata
+
+        return cls(*from_mudata(mdata, layers))
+
+    def to_mudata(self) -> Any:
+        """Return a ``MuData`` with a modality per omics view, and the rest in ``.obs``."""
+        from sksurvomics._mudata import to_mudata
+
+        return to_mudata(self.views, self.outcomes)
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name!r}: {len(t)} × {t.shape[1]}" for name, t in self.views.items())
+        return f"Cohort({len(self.patients)} patients; {shapes}; endpoints {self.endpoints})"
+
+    def _select(self, views: Sequence[str] | None) -> list[str]:
+        names = [views] if isinstance(views, str) else self.views if views is None else views
+        check_view_names(names, self.views, "views")
+        return list(dict.fromkeys(names))
+
+    def _stratum(self, column: str) -> pd.Series:
+        clinical = self.views.get(CLINICAL, pd.DataFrame())
+        if column not in clinical:
+            raise ValueError(
+                f"strata={column!r} is not a clinical column. "
+                f"Choose from: {listing(clinical.columns, 20) or 'none; add a clinical view'}."
+            )
+        return clinical[column]
+
+    def _table(self, patients: pd.Index, names: list[str], strata: str | None) -> pd.DataFrame:
+        tables = {name: self.views[name] for name in names}
+        if strata is not None:
+            tables[STRATA] = self._stratum(strata).to_frame()
+            if CLINICAL in tables:
+                tables[CLINICAL] = tables[CLINICAL].drop(columns=strata)
+        parts = [table.reindex(patients) for table in tables.values()]
+        for name, part in zip(tables, parts, strict=True):
+            part.columns = [f"{name}{SEPARATOR}{feature}" for feature in part.columns]
+        return side_by_side(parts)
+
+
+def _by_id(table: pd.DataFrame, what: str) -> pd.DataFrame:
+    """Return a shallow copy with unique text IDs and column names."""
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(f"{what} must be a DataFrame indexed by patient ID, not {type(table).__name__}.")
+    table = table.copy(deep=False)
+    blank = table.index.isna()
+    table.index = pd.Index([label(id_) for id_ in table.index], dtype=object, name="patient_id")
+    if (blank := blank | (table.index == "")).any():
+        raise ValueError(f"{what} has {blank.sum()} row(s) with no patient ID. Name or drop them.")
+    table.columns = [str(column) for column in table.columns]
+    for axis, kind in (table.index, "patient IDs"), (table.columns, "columns"):
+        if not axis.is_unique:
+            raise ValueError(
+                f"{what} has duplicate {kind}: {listing(axis[axis.duplicated()].unique())}. "
+                "Keep or average one of each."
+            )
+    return table
+
+
+def _check_view(name: str, table: pd.DataFrame) -> pd.DataFrame:
+    if not isinstance(name, str) or not name or SEPARATOR in f"{name}_":
+        raise ValueError(f"Rename view {name!r}: use text without '__' or a final '_'.")
+    table = _by_id(table, f"View {name!r}")
+    if table.empty:
+        raise ValueError(f"View {name!r} is empty. Leave it out.")
+    if name in RESERVED:
+        values = table.select_dtypes("number").astype(np.float64)
+    else:
+        try:
+            with np.errstate(over="ignore"):
+                plain = all(isinstance(t, np.dtype) and t.kind != "O" for t in set(table.dtypes))
+                block = table.to_numpy() if plain else table.to_numpy(object, na_value=np.nan)
+                block = block.astype(np.float32, copy=False)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"View {name!r} is not numeric ({error}). Only the 'clinical' view may hold text."
+            ) from None
+        table = values = pd.DataFrame(block, table.index, table.columns, copy=False)
+    if (infinite := np.isinf(values.to_numpy()).any(axis=0)).any():
+        raise ValueError(
+            f"View {name!r} has infinite values in {listing(values.columns[infinite])}. "
+            "Replace them with NaN or a finite value; log(0) is a common cause."
+        )
+    return table
+
+
+def _check_outcomes(table: pd.DataFrame) -> pd.DataFrame:
+    if isinstance(table, pd.DataFrame):
+        table = table.rename(columns=lambda column: str(column).strip().lower())
+    table = _by_id(table, "The outcome table")
+    endpoints = dict.fromkeys(
+        c.rpartition("_")[0] for c in table.columns if c.endswith(("_time", "_event"))
+    )
+    checked = {}
+    for endpoint in endpoints:
+        if f"{endpoint}_time" not in table or f"{endpoint}_event" not in table:
+            continue
+        for column, check in (f"{endpoint}_time", check_time), (f"{endpoint}_event", check_status):
+            known = table[column].dropna()
+            values = check(known.to_numpy(), f"Column {column!r}")
+            checked[column] = pd.Series(values, known.index, dtype=np.float64)
+    if not checked:
+        raise ValueError(
+            "The outcome table needs a pair of columns '<endpoint>_time' and '<endpoint>_event', "
+            f"such as 'os_time' and 'os_event'; it has {listing(table.columns, 10)}."
+        )
+    return pd.DataFrame(checked, index=table.index)
