@@ -1,0 +1,5 @@
+"""Files in, cohorts out; models saved and loaded."""
+
+from sksurvomics.io._folder import read_cohort
+
+__all__ = ["read_cohort"]
