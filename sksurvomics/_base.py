@@ -5,9 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics._views import Views, fit_views
+
+# scikit-learn keeps its constraint types private, so they are imported here alone.
+__all__ = ["Interval", "StrOptions", "ViewEstimator", "ViewTransformer"]
 
 
 class ViewEstimator(BaseEstimator):

@@ -33,7 +33,11 @@ def check_time(values: ArrayLike, name: str = "The time field") -> NDArray[np.fl
         time = values.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} is not numeric ({error}). {remedy}") from None
-    for kind, bad in ("missing", np.isnan(time)), ("infinite", np.isinf(time)), ("negative", time < 0):
+    for kind, bad in (
+        ("missing", np.isnan(time)),
+        ("infinite", np.isinf(time)),
+        ("negative", time < 0),
+    ):
         if bad.any():
             raise ValueError(f"{name} is {kind} for {bad.sum()} patient(s). {remedy}")
     return time
@@ -80,7 +84,9 @@ def check_weight(sample_weight: ArrayLike | None, n_rows: int) -> NDArray[np.flo
         return np.ones(n_rows)
     weight = np.array(np.asarray(sample_weight), dtype=np.float64)
     if weight.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weight.shape}; give one for each of {n_rows} rows.")
+        raise ValueError(
+            f"sample_weight has shape {weight.shape}; give one for each of {n_rows} rows."
+        )
     if not np.isfinite(weight).all() or (weight < 0).any():
         raise ValueError("sample_weight must be finite and not negative.")
     if not weight.any():

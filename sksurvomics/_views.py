@@ -3,7 +3,7 @@
 This is the only place that parses column names into views.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +73,16 @@ def as_index(positions: NDArray[np.intp]) -> slice | NDArray[np.intp]:
     if len(positions) and (np.diff(positions) == 1).all():
         return slice(int(positions[0]), int(positions[-1]) + 1)
     return positions
+
+
+def column_chunks(block: NDArray[Any]) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Yield cache-sized runs of columns as C-ordered features × patients; do not write to them."""
+    width = max(16, 2**17 // max(len(block), 1))
+    for start in range(0, block.shape[1], width):
+        at = slice(start, start + width)
+        chunk = np.ascontiguousarray(block[:, at].T)
+        chunk.flags.writeable = False  # also spares numba a second compilation for memory maps
+        yield at, chunk
 
 
 @dataclass(frozen=True)
@@ -201,7 +211,9 @@ class Views:
             )
         return np.array([" / ".join(map(label, row)) for row in frame.to_numpy(dtype=object)])
 
-    def output(self, block: NDArray[Any], names: Sequence[str], keep: Sequence[str] = RESERVED) -> Any:
+    def output(
+        self, block: NDArray[Any], names: Sequence[str], keep: Sequence[str] = RESERVED
+    ) -> Any:
         """Return ``block`` followed by the views in ``keep``, as a frame if a frame came in."""
         kept = [self.frame(view) for view in keep if view in self.positions]
         if not self.is_frame:

@@ -83,7 +83,9 @@ def make_cohort(
     ((50, 303), 50)
     """
     if n_patients < 2 or n_factors < 2 or not (0 <= missing < 1 and 0 <= censoring < 1):
-        raise ValueError("Use n_patients and n_factors of 2 or more, missing and censoring in [0, 1).")
+        raise ValueError(
+            "Use n_patients and n_factors of 2 or more, missing and censoring in [0, 1)."
+        )
     rng = np.random.default_rng(random_state)
     ids = pd.Index([f"SIM-{i:05d}" for i in range(n_patients)], name="patient_id")
     factors = rng.normal(size=(n_patients, n_factors))
@@ -136,7 +138,9 @@ def _clinical(ids: pd.Index, rng: np.random.Generator) -> tuple[pd.DataFrame, ND
     return table, 0.06 * (age - 62) + 0.4 * (male - 0.5) + 0.95 * (stage - 1)
 
 
-def _outcomes(risk: NDArray, censoring: float, resolution: float, rng: np.random.Generator) -> pd.DataFrame:
+def _outcomes(
+    risk: NDArray, censoring: float, resolution: float, rng: np.random.Generator
+) -> pd.DataFrame:
     draws = rng.exponential(size=(2, len(risk))) / np.log(2)
     death, progression = _MEDIAN_DAYS * (draws * np.exp(-risk)) ** (1 / _SHAPE)
     follow_up = rng.uniform(0.1, 1, len(risk))
@@ -144,6 +148,8 @@ def _outcomes(risk: NDArray, censoring: float, resolution: float, rng: np.random
     columns = {}
     for endpoint, time in ("os", death), ("pfs", np.minimum(death, progression)):
         seen = np.minimum(time, follow_up)
-        columns[f"{endpoint}_time"] = np.ceil(seen / resolution) * resolution if resolution else seen
+        columns[f"{endpoint}_time"] = (
+            np.ceil(seen / resolution) * resolution if resolution else seen
+        )
         columns[f"{endpoint}_event"] = time <= follow_up
     return pd.DataFrame(columns)

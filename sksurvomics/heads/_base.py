@@ -18,6 +18,20 @@ from sksurvomics.heads._curves import (
 from sksurvomics.metrics import concordance_index
 
 
+def outcome_sets(
+    data: Views, y: Any, sample_weight: ArrayLike | None, ties: str
+) -> tuple[Views, RiskSets]:
+    """Check the outcomes, drop patients of weight 0, and build the risk sets."""
+    event, time = check_y(y, len(data))
+    weight = check_weight(sample_weight, len(data))
+    if not (used := weight > 0).all():
+        data, weight = data.rows(used), weight[used]
+        event, time = check_y(np.asarray(y)[used])
+    if len(data) < 2:
+        raise ValueError("A survival model cannot be fitted on 1 sample; give more patients.")
+    return data, RiskSets(event, time, weight, strata_codes(data.strata(), len(data)), ties)
+
+
 class SurvivalHead(ViewEstimator):
     """Base class of proportional-hazards models.
 
@@ -54,19 +68,10 @@ class SurvivalHead(ViewEstimator):
         -------
         self
         """
-        data = self._start_fit(X)
-        event, time = check_y(y, len(data))
-        weight = check_weight(sample_weight, len(data))
-        if not (used := weight > 0).all():
-            data, time, weight = data.rows(used), time[used], weight[used]
-            event = check_y(np.asarray(y)[used])[0]
-        if len(data) < 2:
-            raise ValueError("A survival model cannot be fitted on 1 sample; give more patients.")
-        strata = data.strata()
         ties = getattr(self, "ties", "efron")
-        sets = RiskSets(event, time, weight, strata_codes(strata, len(data)), ties)
-        self.baseline_ = BaselineHazard(sets, self._fit(data, sets), strata)
-        self.unique_times_ = np.unique(time)
+        data, sets = outcome_sets(self._start_fit(X), y, sample_weight, ties)
+        self.baseline_ = BaselineHazard(sets, self._fit(data, sets), data.strata())
+        self.unique_times_ = np.unique(sets.time)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:

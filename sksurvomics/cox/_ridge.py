@@ -1,0 +1,191 @@
+"""Ridge Cox regression by Newton's method, in feature or patient space."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, cg
+
+from sksurvomics.cox._likelihood import Floats, Likelihood, RiskSets
+
+# Past this many patients and features, no square matrix is formed.
+MAX_SQUARE = 6000
+
+
+@dataclass
+class Solution:
+    """Coefficients, and whether the solver reached the optimum."""
+
+    coef: Floats
+    n_iter: int
+    converged: bool
+
+
+def gram(Z: NDArray[Any]) -> Floats:
+    """Return Z Zᵀ in float64; the product runs in Z's own precision."""
+    return np.asarray(Z @ Z.T, dtype=np.float64)
+
+
+def dot(Z: NDArray[Any], vector: NDArray[Any]) -> Floats:
+    """Multiply without promoting a large float32 matrix to float64."""
+    return np.asarray(Z @ vector.astype(Z.dtype, copy=False), dtype=np.float64)
+
+
+class PatientSpace:
+    """A wide block rotated into at most one column per patient.
+
+    Ridge regression on ``factor`` has the same fit and penalty as on the block itself.
+    """
+
+    def __init__(self, Z: NDArray[Any]):
+        self._Z = Z
+        kernel = gram(Z)
+        noise = 10 * np.finfo(Z.dtype).eps * kernel.diagonal().max()
+        triangle, pivots, rank, _ = linalg.lapack.dpstrf(
+            kernel.T, tol=noise, lower=1, overwrite_a=1
+        )
+        triangle = np.tril(triangle[:, :rank])
+        self.factor = triangle[np.argsort(pivots)]
+        self._pivots, self._corner = pivots[:rank] - 1, triangle[:rank]
+
+    def to_features(self, coef: Floats) -> Floats:
+        """Turn coefficients of ``factor``, a vector or columns, into those of the block."""
+        dual = np.zeros((len(self._Z), *coef.shape[1:]))
+        if len(coef):
+            dual[self._pivots] = linalg.solve_triangular(self._corner, coef, lower=True, trans="T")
+        return dot(self._Z.T, dual)
+
+
+def information(Z: Floats, likelihood: Likelihood) -> Floats:
+    """Return the Hessian of the loss in the coefficients."""
+    return Z.T @ likelihood.hessian_dot(Z)
+
+
+def add_diagonal(matrix: Floats, values: Any) -> Floats:
+    """Add to a square matrix's diagonal, in place."""
+    matrix[np.diag_indices_from(matrix)] += values
+    return matrix
+
+
+def descend(objective: Callable[[float], float], current: float) -> float:
+    """Return the longest of the steps 1, 1/2, ... that does not raise the objective, or 0."""
+    slack = 1e-13 * (1 + abs(current))  # rounding, which decides once the steps are tiny
+    for halvings in range(30):
+        if objective(0.5**halvings) <= current + slack:
+            return 0.5**halvings
+    return 0.0
+
+
+def newton_step(
+    Z: Floats, sets: RiskSets, penalty: Floats, coef: Floats, step: Floats, loss: float
+) -> tuple[Floats, float]:
+    """Take a damped step; return the new coefficients and the full step's largest risk change."""
+    risk, change = dot(Z, coef), dot(Z, step)
+
+    def objective(size: float) -> float:
+        return sets.at(risk + size * change).loss + penalty @ (coef + size * step) ** 2 / 2
+
+    size = descend(objective, loss + penalty @ coef**2 / 2)
+    return coef + size * step, float(np.abs(change).max())
+
+
+def newton(
+    Z: NDArray[Any],
+    sets: RiskSets,
+    penalty: Floats,
+    start: Floats | None = None,
+    max_iter: int = 100,
+    tol: float = 1e-8,
+) -> Solution:
+    """Minimise the summed loss + ½ Σ penalty·β², until no risk would move by ``tol``."""
+    coef = np.zeros(Z.shape[1]) if start is None else start
+    if not Z.shape[1]:
+        return Solution(coef, 1, True)
+    Z = np.ascontiguousarray(Z, dtype=np.float64)
+    factor, moved = None, np.inf
+    for n_iter in range(1, max_iter + 1):
+        likelihood = sets.at(Z @ coef)
+        slope = Z.T @ likelihood.gradient + penalty * coef
+        if Z.shape[1] > 1.1 * MAX_SQUARE:
+            step = _conjugate_gradient(Z, likelihood, penalty, slope)
+        else:
+            # The Hessian changes about as much as the risks do: near the optimum, keep it.
+            if factor is None or moved > 0.1:
+                hessian = add_diagonal(information(Z, likelihood), penalty)
+                try:
+                    factor = linalg.cho_factor(hessian.T, overwrite_a=True, check_finite=False)
+                except linalg.LinAlgError:
+                    break
+            step = -linalg.cho_solve(factor, slope, check_finite=False)
+        coef, moved = newton_step(Z, sets, penalty, coef, step, likelihood.loss)
+        if moved < tol:
+            return Solution(coef, n_iter, True)
+        if abs(slope @ step) < 1e-11 * sets.weight.mean() and moved > 0.1:
+            break  # long steps that gain nothing: a coefficient is heading for infinity
+    return Solution(coef, n_iter, False)
+
+
+def _conjugate_gradient(
+    Z: Floats, likelihood: Likelihood, penalty: Floats, slope: Floats
+) -> Floats:
+    shape = (len(slope), len(slope))
+    hessian = LinearOperator(shape, lambda v: Z.T @ likelihood.hessian_dot(Z @ v) + penalty * v)
+    diagonal = np.einsum("i,ij,ij->j", likelihood.expected, Z, Z) + penalty + 1e-12
+    scaling = LinearOperator(shape, lambda v: v / diagonal)
+    return -cg(hessian, slope, rtol=1e-3, maxiter=500, M=scaling)[0]
+
+
+def ridge_path(
+    Z: NDArray[Any],
+    sets: RiskSets,
+    strengths: Floats,
+    factor: Floats,
+    fixed: Floats,
+    max_iter: int,
+    tol: float,
+) -> list[Solution]:
+    """Solve for each penalty ``strength·factor + fixed``, each from the one before.
+
+    A column has a positive ``factor`` or a ``fixed`` penalty, never both.
+    """
+    shrunk = factor > 0
+    space, unit = None, factor
+    if len(Z) < shrunk.sum() and len(Z) <= MAX_SQUARE:
+        root = np.sqrt(factor[shrunk] / factor.max())
+        where = np.flatnonzero(shrunk)
+        block = Z[:, where[0] : where[-1] + 1] if np.ptp(where) < len(where) else Z[:, where]
+        space = PatientSpace(block if (root == 1).all() else block / root.astype(Z.dtype))
+        rank = space.factor.shape[1]
+        Z = np.hstack([space.factor, Z[:, ~shrunk]])
+        unit = np.append(np.full(rank, factor.max()), factor[~shrunk])
+        fixed = np.append(np.zeros(rank), fixed[~shrunk])
+    Z = np.ascontiguousarray(Z, dtype=np.float64)
+    path: list[Solution] = []
+    for strength in strengths:
+        start = path[-1].coef if path else None
+        path.append(newton(Z, sets, strength * unit + fixed, start, max_iter, tol))
+    if space is not None:
+        reduced = np.column_stack([solution.coef for solution in path])
+        coefs = np.empty((len(path), len(factor)))
+        coefs[:, shrunk] = space.to_features(reduced[:rank]).T / root
+        coefs[:, ~shrunk] = reduced[rank:].T
+        for solution, coef in zip(path, coefs, strict=True):
+            solution.coef = coef
+    return path
+
+
+def redundant_columns(Z: NDArray[Any], sets: RiskSets) -> NDArray[np.bool_]:
+    """Mark columns that the likelihood cannot tell from a mix of earlier ones."""
+    Z = np.ascontiguousarray(Z, dtype=np.float64)
+    likelihood = sets.at(np.zeros(len(Z)))
+    rest = information(Z, likelihood)
+    floor = 1e-10 * (likelihood.expected @ Z**2)
+    redundant = np.zeros(len(rest), dtype=bool)
+    for j in range(len(rest)):
+        redundant[j] = rest[j, j] <= floor[j]
+        if not redundant[j]:
+            rest[j + 1 :, j + 1 :] -= np.outer(rest[j + 1 :, j], rest[j, j + 1 :] / rest[j, j])
+    return redundant

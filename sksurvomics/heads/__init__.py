@@ -1,0 +1,21 @@
+"""Survival models. The neural ones stay in their own modules, as they import torch."""
+
+from sksurvomics.heads._base import SurvivalHead
+from sksurvomics.heads._curves import (
+    BeyondFollowUpWarning,
+    median_survival_time,
+    restricted_mean_survival_time,
+)
+from sksurvomics.heads._path import cox_path
+from sksurvomics.heads.penalized_cox import PenalizedCox
+from sksurvomics.heads.penalized_cox_cv import PenalizedCoxCV
+
+__all__ = [
+    "BeyondFollowUpWarning",
+    "PenalizedCox",
+    "PenalizedCoxCV",
+    "SurvivalHead",
+    "cox_path",
+    "median_survival_time",
+    "restricted_mean_survival_time",
+]

@@ -1,0 +1,34 @@
+"""Inner folds, for heads that tune or calibrate themselves."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sksurvomics._outcome import make_y
+from sksurvomics._views import Views
+from sksurvomics.cox import RiskSets
+
+Rows = NDArray[np.intp]
+
+
+def inner_folds(cv: Any, data: Views, sets: RiskSets) -> Iterator[tuple[Rows, Rows]]:
+    """Yield training and held-out rows, from a splitter, a list of splits or a count.
+
+    A count deals the patients out in order of status, stratum and time. That balances all
+    three, and needs no seed.
+    """
+    if not isinstance(cv, Integral):
+        yield from cv.split(data.X, make_y(sets.event, sets.time)) if hasattr(cv, "split") else cv
+        return
+    if sets.event.sum() < 2:
+        raise ValueError("Inner cross-validation needs at least 2 events, but y has 1.")
+    # Patient IDs settle ties, so that the order of the rows does not.
+    ids = data.X.index.astype(str).to_numpy(str) if data.is_frame else np.arange(len(sets))
+    order = np.lexsort((ids, sets.time, sets.strata, ~sets.event))
+    count = min(int(cv), int(sets.event.sum()))
+    for fold in range(count):
+        held_out = np.sort(order[fold::count])
+        yield np.setdiff1d(order, held_out), held_out

@@ -1,0 +1,202 @@
+"""The penalised Cox problem on views, solved along a path of penalties."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.exceptions import ConvergenceWarning
+
+from sksurvomics._messages import listing
+from sksurvomics._views import CLINICAL, Views, check_view_names, parse_views
+from sksurvomics.cox import RiskSets
+from sksurvomics.cox._elastic_net import elastic_net_path
+from sksurvomics.cox._ridge import Solution, dot, newton, redundant_columns, ridge_path
+from sksurvomics.heads._base import outcome_sets
+from sksurvomics.heads._linear import Design, Floats
+
+PATH_TOL = 1e-5
+
+
+class Problem:
+    """The design, risk sets and per-column penalty factors of one fit."""
+
+    def __init__(
+        self, data: Views, sets: RiskSets, l1_ratio: float, standardize: bool, penalty_factor: Any
+    ):
+        self.sets, self.l1_ratio = sets, l1_ratio
+        by_view = penalty_factor is None or isinstance(penalty_factor, Mapping)
+        light = by_view and CLINICAL not in (penalty_factor or {})
+        self.design = design = Design(data, sets.weight, standardize, clinical_scale=light)
+        self._names = data.X.columns if data.is_frame else np.arange(data.X.shape[1])
+        self.factor, self.light = np.ones(len(design.positions)), np.zeros(len(design.positions))
+        if by_view:
+            check_view_names(penalty_factor or {}, data.features, "penalty_factor")
+            for view, value in (penalty_factor or {}).items():
+                self.factor[design.slices[view]] = value
+        elif np.shape(penalty_factor) == (data.X.shape[1],):
+            self.factor = np.asarray(penalty_factor, dtype=np.float64)[design.positions]
+        else:
+            raise ValueError(
+                "penalty_factor must map views to factors, or give one for each column."
+            )
+        if not (np.isfinite(self.factor) & (self.factor >= 0)).all():
+            raise ValueError("penalty_factor must be finite and not negative.")
+        if light and CLINICAL in design.slices:
+            self.factor[design.slices[CLINICAL]] = 0
+            self.light[design.slices[CLINICAL]] = sets.weight.mean()  # a unit normal prior
+
+    def alphas(self, count: int, min_ratio: float | None = None) -> Floats:
+        """Return a decreasing grid, from a penalty that leaves the shrunk columns no effect."""
+        Z, shrunk = self.design.Z, self.factor > 0
+        if not shrunk.any():
+            return np.ones(1)
+        gradient = self.sets.at(dot(Z, self._unshrunk_fit())).gradient
+        slope = np.abs(dot(Z.T, gradient))[shrunk] / self.factor[shrunk]
+        if self.l1_ratio > 0:
+            top, ratio = slope.max() / self.l1_ratio, 0.01 if Z.shape[1] > len(Z) else 1e-3
+        else:
+            # Ridge reaches zero only in the limit: start where risks spread by about 0.01.
+            direction = np.where(shrunk, dot(Z.T, gradient) / np.where(shrunk, self.factor, 1), 0)
+            top, ratio = dot(Z, direction).std() / 0.01, 1e-4
+        top = max(top / self.sets.weight.sum(), 1e-12) * (1 + 1e-6)
+        return np.geomspace(top, top * (min_ratio or ratio), count)
+
+    def solve(self, alphas: Floats, max_iter: int, tol: float) -> list[Solution]:
+        """Return the solution, on the design's scale, for each of the decreasing ``alphas``."""
+        strengths = alphas[alphas > 0] * self.sets.weight.sum()
+        path = (
+            self._solve(strengths, self.factor, self.light, max_iter, tol) if len(strengths) else []
+        )
+        if (alphas == 0).any():
+            none = np.zeros_like(self.factor)
+            path += self._solve(np.zeros(1), none, none, max_iter, tol) * int((alphas == 0).sum())
+        return path
+
+    def warn_unconverged(self, alphas: Floats, path: list[Solution]) -> None:
+        """Warn about the first solution that is not an optimum."""
+        for alpha, solution in zip(alphas, path, strict=True):
+            if not solution.converged:
+                largest = self._names[self.design.positions[np.abs(solution.coef).argmax()]]
+                warnings.warn(
+                    f"The Cox fit did not converge at alpha={alpha:g}. Column {str(largest)!r} has "
+                    "the largest coefficient, and may separate early from late events. Raise alpha.",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
+                return
+
+    def _solve(
+        self, strengths: Floats, factor: Floats, fixed: Floats, max_iter: int, tol: float
+    ) -> list[Solution]:
+        Z = self.design.Z
+        fixed = fixed.copy()
+        if len(free := np.flatnonzero((factor == 0) & (fixed == 0))):
+            self._drop_redundant(free)
+            fixed[free[~Z[:, free].any(axis=0)]] = 1  # holds an empty column at 0
+        if self.l1_ratio == 0 or not factor.any():
+            return ridge_path(Z, self.sets, strengths, factor, fixed, max_iter, tol)
+        # A lone small penalty is reached faster, and more surely, down a short path.
+        top = self.alphas(1)[0] * self.sets.weight.sum()
+        lead = top * 0.7 ** np.arange(1, int(np.log(strengths[0] / top) / np.log(0.7)))
+        path = elastic_net_path(
+            Z,
+            self.sets,
+            np.append(lead, strengths),
+            self.l1_ratio,
+            factor,
+            fixed,
+            self._unshrunk_fit(),
+            max_iter,
+            tol,
+        )
+        return path[len(lead) :]
+
+    def _unshrunk_fit(self) -> Floats:
+        coef, free = np.zeros(len(self.factor)), self.factor == 0
+        coef[free] = newton(self.design.Z[:, free], self.sets, self.light[free] + 1e-8).coef
+        return coef
+
+    def _drop_redundant(self, free: NDArray[np.intp]) -> None:
+        Z = self.design.Z
+        free = free[Z[:, free].any(axis=0)]
+        if len(free) >= len(Z):
+            raise ValueError(
+                f"{len(free)} unpenalised columns cannot be fitted on {len(Z)} patients. "
+                "Use a positive alpha and penalty_factor, or fewer columns."
+            )
+        if len(free) and len(redundant := free[redundant_columns(Z[:, free], self.sets)]):
+            warnings.warn(
+                f"Unpenalised columns {listing(self._names[self.design.positions[redundant]])} add "
+                "nothing to earlier columns or the strata; their coefficients are set to 0.",
+                stacklevel=2,
+            )
+            Z[:, redundant] = 0
+
+
+def check_alphas(alphas: ArrayLike) -> Floats:
+    """Return penalties as a flat array of floats."""
+    values = np.atleast_1d(np.asarray(alphas, dtype=np.float64))
+    if values.ndim != 1 or not len(values) or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError("alphas must be a list of finite numbers of 0 or more.")
+    return values
+
+
+def cox_path(
+    X: Any,
+    y: Any,
+    alphas: ArrayLike | None = None,
+    l1_ratio: float = 0.0,
+    ties: str = "efron",
+    standardize: bool = True,
+    *,
+    n_alphas: int = 100,
+    alpha_min_ratio: float | None = None,
+    penalty_factor: Any = None,
+    sample_weight: ArrayLike | None = None,
+    views: Mapping[str, Any] | None = None,
+    max_iter: int = 100,
+    tol: float = PATH_TOL,
+) -> tuple[Floats, Floats]:
+    """Fit :class:`PenalizedCox` for many penalties, each starting from the one before.
+
+    Parameters
+    ----------
+    X, y, sample_weight
+        As in :meth:`PenalizedCox.fit`.
+    alphas : array of shape (n_alphas,), optional
+        Penalties, in any order. By default, ``n_alphas`` of them fall geometrically from one
+        that leaves the penalised columns no effect.
+    l1_ratio, ties, standardize, penalty_factor, views, max_iter, tol
+        As in :class:`PenalizedCox`.
+    n_alphas : int, default=100
+        Length of the default grid.
+    alpha_min_ratio : float, optional
+        Last over first penalty of the default grid: 1e-4 for ridge; otherwise 0.01 when
+        features outnumber patients and 1e-3 when they do not.
+
+    Returns
+    -------
+    alphas : ndarray of shape (n_alphas,)
+        In the order given.
+    coefs : ndarray of shape (n_features, n_alphas)
+        On the scale of the input.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_cohort
+    >>> X, y = make_cohort(80, missing=0, random_state=0).to_xy("os", views=["protein"])
+    >>> alphas, coefs = cox_path(X, y, l1_ratio=1, n_alphas=5, alpha_min_ratio=0.1)
+    >>> coefs.shape, int((coefs[:, 0] != 0).sum())
+    ((60, 5), 0)
+    """
+    if not 0 <= l1_ratio <= 1 or ties not in ("efron", "breslow"):
+        raise ValueError("l1_ratio must lie in [0, 1], and ties must be 'efron' or 'breslow'.")
+    data, sets = outcome_sets(parse_views(X, views), y, sample_weight, ties)
+    problem = Problem(data, sets, l1_ratio, standardize, penalty_factor)
+    grid = problem.alphas(n_alphas, alpha_min_ratio) if alphas is None else check_alphas(alphas)
+    order = np.argsort(-grid, kind="stable")
+    path = problem.solve(grid[order], max_iter, tol)
+    problem.warn_unconverged(grid[order], path)
+    return grid, problem.design.to_input(np.array([path[k].coef for k in np.argsort(order)])).T

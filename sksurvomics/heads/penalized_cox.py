@@ -1,0 +1,169 @@
+"""Cox regression with a ridge, lasso or elastic-net penalty."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from sksurvomics._base import Interval, StrOptions
+from sksurvomics._views import Views, input_names, match_views
+from sksurvomics.cox import RiskSets
+from sksurvomics.cox._ridge import information
+from sksurvomics.heads._base import outcome_sets
+from sksurvomics.heads._inference import schoenfeld_test, wald_table
+from sksurvomics.heads._linear import Design, Floats, LinearHead
+from sksurvomics.heads._path import Problem
+
+
+class PenalizedCox(LinearHead):
+    """Cox regression with a ridge, lasso or elastic-net penalty.
+
+    It minimises ``NLL / N + alpha * (l1_ratio * |b|_1 + (1 - l1_ratio) * |b|^2 / 2)``, where
+    NLL is the negative log partial likelihood and N the sum of the weights. The risk is
+    ``(x - mean_) @ coef_``, to which a missing view adds nothing.
+
+    Parameters
+    ----------
+    alpha : float, default=0.1
+        Strength of the penalty. 0 leaves every column unpenalised, clinical ones too.
+    l1_ratio : float, default=0
+        0 is ridge and 1 is the lasso.
+    ties : {"efron", "breslow"}, default="efron"
+        Treatment of tied event times.
+    standardize : bool, default=True
+        Whether the penalty applies to columns of unit standard deviation.
+    penalty_factor : mapping of str to float, or array of shape (n_features,), optional
+        Multiplies ``alpha``, by view or by column. Views not named have factor 1, but for
+        ``clinical``, which gets only a unit normal prior that keeps it finite.
+    views : mapping of str to slice, optional
+        The views of an array, or of a frame without prefixes.
+    max_iter : int, default=100
+        Most Newton steps.
+    tol : float, default=1e-9
+        The solver stops when its steps move the risks by less than this.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        Log hazard ratios per unit of the input; 0 for strata and constant columns.
+    mean_ : ndarray of shape (n_features,)
+        Training means.
+    standard_error_ : ndarray of shape (n_features,) or None
+        Only where they are valid; see :meth:`summary`.
+    n_iter_ : int
+        Steps taken.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_cohort
+    >>> X, y = make_cohort(200, random_state=0).to_xy("os", views=["protein"], complete=True)
+    >>> model = PenalizedCox(alpha=0.5).fit(X, y)
+    >>> model.predict_survival_function(X[:3], times=[365, 730]).shape
+    (3, 2)
+    """
+
+    _parameter_constraints = {
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both")],
+        "ties": [StrOptions({"efron", "breslow"})],
+        "standardize": ["boolean"],
+        "penalty_factor": [Mapping, "array-like", None],
+        "views": [Mapping, None],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="neither")],
+    }
+
+    def __init__(
+        self,
+        alpha: float = 0.1,
+        l1_ratio: float = 0.0,
+        ties: str = "efron",
+        standardize: bool = True,
+        penalty_factor: Any = None,
+        *,
+        views: Mapping[str, Any] | None = None,
+        max_iter: int = 100,
+        tol: float = 1e-9,
+    ):
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.ties = ties
+        self.standardize = standardize
+        self.penalty_factor = penalty_factor
+        self.views = views
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def _fit(self, data: Views, sets: RiskSets) -> Floats:
+        problem = Problem(data, sets, self.l1_ratio, self.standardize, self.penalty_factor)
+        alphas = np.array([self.alpha], dtype=np.float64)
+        (solution,) = problem.solve(alphas, self.max_iter, self.tol)
+        problem.warn_unconverged(alphas, [solution])
+        design, self.n_iter_ = problem.design, solution.n_iter
+        risk = self._store(design, solution.coef)
+        self.standard_error_ = None
+        unpenalised = self.alpha == 0 or not (problem.factor + problem.light).any()
+        if unpenalised and solution.converged and (sets.weight % 1 == 0).all():
+            used, error = design.Z.any(axis=0), np.full(len(solution.coef), np.nan)
+            covariance = np.linalg.inv(information(design.Z[:, used], sets.at(risk)))
+            error[used] = np.sqrt(covariance.diagonal())
+            self.standard_error_ = design.to_input(error)
+        return risk
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Return each feature's coefficient and hazard ratio, per unit of the input.
+
+        Wald intervals and p-values are added only where they are valid: the fit is
+        unpenalised (``alpha=0``), it converged, and any weights are whole counts. They also
+        assume that no earlier step chose the columns by looking at the outcome.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            Coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            ``coef`` and ``hazard_ratio``; where valid also ``se``, ``ci_lower`` and
+            ``ci_upper`` (of the hazard ratio), ``z`` and ``p_value``.
+        """
+        check_is_fitted(self)
+        where = np.sort(np.concatenate([p for v, p in self.views_.items() if v != "strata"]))
+        coef = self.coef_[where]
+        with np.errstate(over="ignore"):
+            table = {"coef": coef, "hazard_ratio": np.exp(coef)}
+        if self.standard_error_ is not None:
+            table |= wald_table(coef, self.standard_error_[where], level)
+        return pd.DataFrame(table, index=pd.Index(input_names(self)[where], name="feature"))
+
+    def check_proportional_hazards(self, X: Any, y: Any) -> pd.DataFrame:
+        """Test whether each feature's effect drifts with time.
+
+        This is Grambsch and Therneau's test of scaled Schoenfeld residuals against the rank
+        of event time. It needs an unpenalised, unweighted fit. To check a penalised or neural
+        model, fit ``PenalizedCox(alpha=0)`` on its held-out risks and test that.
+
+        Parameters
+        ----------
+        X, y
+            The data that the model was fitted on.
+
+        Returns
+        -------
+        DataFrame
+            ``chi2``, ``df`` and ``p_value`` for each feature, then ``"global"`` for all.
+            A small p-value speaks against proportional hazards.
+        """
+        data, sets = outcome_sets(match_views(self, X), y, None, self.ties)
+        if self.standard_error_ is None:
+            raise ValueError("The test needs a converged, unpenalised fit: refit with alpha=0.")
+        design = Design(data, sets.weight, standardize=True, clinical_scale=False)
+        used = np.isfinite(self.standard_error_[design.positions])
+        Z, risk = design.Z[:, used], self._risk(data)
+        if np.abs(Z.T @ sets.at(risk).gradient).max() > 1e-4 * len(Z):
+            raise ValueError("Pass the X and y that the model was fitted on, without weights.")
+        return schoenfeld_test(Z, risk, sets, list(input_names(self)[design.positions[used]]))

@@ -1,0 +1,107 @@
+"""Penalised Cox regression that tunes its own penalty."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from sksurvomics._base import Interval
+from sksurvomics._views import Views
+from sksurvomics.cox import RiskSets
+from sksurvomics.heads._folds import inner_folds
+from sksurvomics.heads._linear import Floats, LinearHead, linear_risk
+from sksurvomics.heads._path import PATH_TOL, Problem, check_alphas
+from sksurvomics.heads.penalized_cox import PenalizedCox
+
+
+class PenalizedCoxCV(LinearHead):
+    """:class:`PenalizedCox` with ``alpha`` chosen along a path, by inner cross-validation.
+
+    The criterion is the cross-validated partial likelihood of Verweij and van Houwelingen
+    (1993): the loss of all patients minus that of the training fold. Unlike a fold's
+    C-index, it is defined however few events the fold has.
+
+    Parameters
+    ----------
+    alphas : array of float, optional
+        Penalties to try. By default, a grid as in :func:`cox_path`.
+    l1_ratio, ties, standardize, penalty_factor, views, max_iter, tol
+        As in :class:`PenalizedCox`.
+    n_alphas, alpha_min_ratio
+        The default grid, as in :func:`cox_path`.
+    cv : int, splitter or list of splits, default=5
+        A number gives folds balanced on status, stratum and time, with no randomness.
+
+    Attributes
+    ----------
+    alpha_ : float
+        The chosen penalty.
+    alphas_ : ndarray
+        The penalties tried, decreasing.
+    cv_loss_ : ndarray
+        Cross-validated loss per event, for each penalty.
+    coef_, mean_ : ndarray of shape (n_features,)
+        As in :class:`PenalizedCox`, refitted on all patients.
+    """
+
+    _parameter_constraints = {
+        **{k: v for k, v in PenalizedCox._parameter_constraints.items() if k != "alpha"},
+        "alphas": ["array-like", None],
+        "n_alphas": [Interval(Integral, 1, None, closed="left")],
+        "alpha_min_ratio": [Interval(Real, 0, 1, closed="neither"), None],
+        "cv": ["cv_object"],
+    }
+
+    def __init__(
+        self,
+        alphas: Any = None,
+        l1_ratio: float = 0.0,
+        ties: str = "efron",
+        standardize: bool = True,
+        penalty_factor: Any = None,
+        *,
+        n_alphas: int = 20,
+        alpha_min_ratio: float | None = None,
+        cv: Any = 5,
+        views: Mapping[str, Any] | None = None,
+        max_iter: int = 100,
+        tol: float = PATH_TOL,
+    ):
+        self.alphas = alphas
+        self.l1_ratio = l1_ratio
+        self.ties = ties
+        self.standardize = standardize
+        self.penalty_factor = penalty_factor
+        self.n_alphas = n_alphas
+        self.alpha_min_ratio = alpha_min_ratio
+        self.cv = cv
+        self.views = views
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def _fit(self, data: Views, sets: RiskSets) -> Floats:
+        settings = self.l1_ratio, self.standardize, self.penalty_factor
+        problem = Problem(data, sets, *settings)
+        if self.alphas is None:
+            self.alphas_ = problem.alphas(self.n_alphas, self.alpha_min_ratio)
+        else:
+            self.alphas_ = np.sort(check_alphas(self.alphas))[::-1].copy()
+        loss, events = np.zeros(len(self.alphas_)), 0.0
+        for train, test in inner_folds(5 if self.cv is None else self.cv, data, sets):
+            if not sets.event[train].any():
+                raise ValueError("An inner training fold has no events. Pass a number as cv.")
+            fold = Problem(data.rows(train), sets.rows(train), *settings)
+            path = fold.solve(self.alphas_, self.max_iter, self.tol)
+            coefs = fold.design.to_input(np.array([solution.coef for solution in path]))
+            risks = linear_risk(data, coefs.T, fold.design.to_input(fold.design.mean, scaled=False))
+            both = np.append(train, test)
+            whole = sets.rows(both)
+            loss += [whole.at(risk[both]).loss - fold.sets.at(risk[train]).loss for risk in risks.T]
+            events += sets.weight[test] @ sets.event[test]
+        self.cv_loss_ = loss / max(events, 1e-300)
+        best = self.alphas_[[np.nanargmin(self.cv_loss_)]]
+        (solution,) = problem.solve(best, self.max_iter, min(self.tol, 1e-9))
+        problem.warn_unconverged(best, [solution])
+        self.alpha_, self.n_iter_ = float(best[0]), solution.n_iter
+        return self._store(problem.design, solution.coef)

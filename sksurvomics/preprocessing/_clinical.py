@@ -1,0 +1,118 @@
+"""Encoding of clinical columns: numbers, categories, and ordered levels such as stage."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sksurvomics._messages import listing
+from sksurvomics._views import label
+from sksurvomics.preprocessing._numeric import NumericScaler
+
+_ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
+_GRADED = re.compile(r"(?:(?:stage|grade|iss|[cp]?[tnm]|g)[ _]?)?(iv|i{1,3}|\d)([a-d]?\d?)")
+_FEW_LEVELS = 10  # digits stored as text are labels up to this many values
+
+
+def _keys(column: pd.Series) -> NDArray[np.object_]:
+    """Return labels that ignore case and stray spaces; '' where blank."""
+    codes, values = pd.factorize(column.astype(object))
+    return np.array([*(label(value).casefold() for value in values), ""], dtype=object)[codes]
+
+
+def _numbers(column: pd.Series) -> NDArray[np.float64]:
+    values = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(
+        np.float64, na_value=np.nan
+    )
+    if np.isnan(values).any() and (text := np.isnan(values) & (_keys(column) != "")).any():
+        raise ValueError(
+            f"Column {column.name!r} is numeric, but also holds {listing(column[text].unique())}. "
+            "Replace those with numbers or blanks, or make it a pandas category."
+        )
+    return values[:, None]
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    if column.dtype.kind in "mM":
+        raise ValueError(
+            f"Column {column.name!r} holds dates or durations. Convert it to a number."
+        )
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    known = column.dropna()
+    if not any(isinstance(value, str) for value in known.unique()):
+        return True
+    parsed = pd.to_numeric(known.astype(object), errors="coerce")
+    return bool(parsed.nunique() > _FEW_LEVELS and parsed.notna().mean() > 0.8)
+
+
+def _grade(key: str) -> tuple[int, str] | None:
+    match = _GRADED.fullmatch(key)
+    return None if match is None else (_ROMAN.get(match[1]) or int(match[1]), match[2])
+
+
+class NumberEncoder:
+    """A numeric clinical column, scaled like an omics feature."""
+
+    def __init__(self, column: pd.Series, method: str, log1p: bool):
+        self.names = [str(column.name)]
+        self.scaler = NumericScaler(_numbers(column), method, log1p, None, detect_counts=False)
+
+    def transform(self, column: pd.Series, out: NDArray[Any]) -> None:
+        """Write the column to the one row of ``out``."""
+        self.scaler.transform(_numbers(column), out)
+
+
+class CategoryEncoder:
+    """A categorical column as 0/1 indicators; blank and unseen labels get the training mean.
+
+    Ordered levels get one indicator per step up, so that a ridge penalty pulls neighbouring
+    levels together. Others are compared with the commonest level. A label that only one
+    patient has is not kept: it says nothing about others, and may identify them.
+    """
+
+    def __init__(self, column: pd.Series):
+        keys = _keys(column)
+        known, counts = np.unique(keys[keys != ""], return_counts=True)
+        levels = [known[k] for k in np.argsort(-counts, kind="stable") if counts[k] > 1]
+        spelling = {
+            label(v).casefold(): label(v) for v in sorted(column.dropna().unique(), key=label)
+        }
+        if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+            ladder = [
+                key
+                for key in dict.fromkeys(_keys(column.cat.categories.to_series()))
+                if key in levels
+            ]
+        else:
+            ladder = sorted(
+                (key for key in levels if _grade(key)), key=lambda key: _grade(key) or ()
+            )
+        if len(ladder) < 3:
+            ladder = levels[:1]
+        self.levels = ladder + [key for key in levels if key not in ladder]
+        codes = np.eye(len(self.levels))
+        codes[: len(ladder), : len(ladder)] = np.tri(len(ladder))
+        rows = self._rows(keys)
+        mean = codes[rows[rows >= 0]].mean(axis=0) if levels else np.zeros(0)
+        self.codes = np.vstack([codes, mean])[:, 1:]
+        self.names = [
+            f"{column.name}{'>=' if key in ladder else '='}{spelling[key]}"
+            for key in self.levels[1:]
+        ]
+        if not self.names:  # a constant column stays, as zeros
+            self.names, self.codes = [str(column.name)], np.zeros((len(self.levels) + 1, 1))
+
+    def transform(self, column: pd.Series, out: NDArray[Any]) -> None:
+        """Write the indicators to the rows of ``out``."""
+        out[:] = self.codes[self._rows(_keys(column))].T
+
+    def _rows(self, keys: NDArray[np.object_]) -> NDArray[np.intp]:
+        return pd.Index(self.levels, dtype=object).get_indexer(keys)
+
+
+def fit_encoder(column: pd.Series, method: str, log1p: bool) -> NumberEncoder | CategoryEncoder:
+    """Learn the encoding that suits a clinical column."""
+    return NumberEncoder(column, method, log1p) if _is_numeric(column) else CategoryEncoder(column)

@@ -1,0 +1,45 @@
+"""Base of the transformers that only choose columns."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sksurvomics._base import ViewTransformer
+from sksurvomics._views import as_index, input_names, match_views
+
+
+class ColumnSelector(ViewTransformer):
+    """A transformer that keeps the columns at ``selected_``, unchanged."""
+
+    selected_: NDArray[np.intp]
+
+    def transform(self, X: Any) -> Any:
+        """Return the selected columns.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            The columns seen in ``fit``.
+
+        Returns
+        -------
+        DataFrame or ndarray
+        """
+        X = match_views(self, X).X
+        return getattr(X, "iloc", X)[:, as_index(self.selected_)]
+
+    def source_columns(self) -> NDArray[np.intp]:
+        """Return, for each output column, its position in the input."""
+        return self.selected_
+
+    def _output_names(self) -> Any:
+        return input_names(self)[self.selected_]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "selected_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

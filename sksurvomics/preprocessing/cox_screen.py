@@ -1,0 +1,118 @@
+"""Univariate screening of features by their association with survival."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sksurvomics._base import Interval, StrOptions
+from sksurvomics._outcome import check_weight, check_y
+from sksurvomics._views import check_view_names, match_views, strata_codes
+from sksurvomics.cox import RiskSets
+from sksurvomics.cox._score import score_statistics
+from sksurvomics.preprocessing._selector import ColumnSelector
+
+
+class CoxScreen(ColumnSelector):
+    """Keep each omics view's ``k`` features with the largest Cox score statistics.
+
+    Each feature is tested alone, within strata, on the patients who have its view. The choice
+    looks at the outcome, so it belongs inside the pipeline that is cross-validated. Clinical
+    columns and strata pass through.
+
+    Parameters
+    ----------
+    k : int, or mapping of view to int, default=100
+        Features to keep per view. Views that a mapping leaves out stay whole.
+    ties : {"efron", "breslow"}, default="efron"
+        Treatment of tied event times.
+    views : mapping of str to slice, optional
+        The views of an array, or of a frame without prefixes.
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_features,)
+        Chi-square statistics on one degree of freedom; NaN for reserved views.
+    selected_ : ndarray
+        Positions of the columns kept.
+    """
+
+    _parameter_constraints = {
+        "k": [Interval(Integral, 1, None, closed="left"), Mapping],
+        "ties": [StrOptions({"efron", "breslow"})],
+        "views": [Mapping, None],
+    }
+
+    def __init__(
+        self,
+        k: int | Mapping[str, int] = 100,
+        *,
+        ties: str = "efron",
+        views: Mapping[str, Any] | None = None,
+    ):
+        self.k = k
+        self.ties = ties
+        self.views = views
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> "CoxScreen":
+        """Test every omics feature, and choose the best of each view.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            Columns named ``view__feature``. A patient's missing view is all NaN.
+        y : structured array of shape (n_patients,)
+            Event indicator, then time.
+        sample_weight : array of shape (n_patients,), optional
+            Non-negative weights.
+
+        Returns
+        -------
+        self
+        """
+        data = self._start_fit(X)
+        event, time = check_y(y, len(data))
+        weight = check_weight(sample_weight, len(data))
+        sets = RiskSets(event, time, weight, strata_codes(data.strata(), len(data)), self.ties)
+        limits = self.k if isinstance(self.k, Mapping) else dict.fromkeys(data.omics, self.k)
+        check_view_names(limits, data.omics, "k")
+        if not all(isinstance(k, Integral) and k >= 1 for k in limits.values()):
+            raise ValueError("Each k must be a whole number of 1 or more.")
+        self.scores_ = np.full(self.n_features_in_, np.nan)
+        keep = np.ones(self.n_features_in_, dtype=bool)
+        for view in data.omics:
+            (block, present), where = data.observed(view), data.positions[view]
+            self.scores_[where] = 0
+            if (rows := present & (weight > 0)).any():
+                null = sets.rows(rows).at(np.zeros(rows.sum()))
+                self.scores_[where] = (
+                    score_statistics(block if rows.all() else block[rows], null) ** 2
+                )
+            ranking = np.argsort(-self.scores_[where], kind="stable")
+            keep[where[ranking[limits.get(view, len(where)) :]]] = False
+        self.selected_ = np.flatnonzero(keep)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the chosen features, with the clinical columns and strata.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            The columns seen in ``fit``.
+
+        Returns
+        -------
+        DataFrame or ndarray
+        """
+        data = match_views(self, X)
+        for view in data.omics:
+            data.observed(view)  # scattered NaN could otherwise pass for a missing view
+        return super().transform(data.X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags

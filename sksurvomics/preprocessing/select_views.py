@@ -1,0 +1,100 @@
+"""Choice of views by name."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sksurvomics._views import RESERVED, STRATA, check_view_names
+from sksurvomics.preprocessing._selector import ColumnSelector
+
+
+class SelectViews(ColumnSelector):
+    """Keep or drop whole views.
+
+    Parameters
+    ----------
+    keep : str or list of str, optional
+        Views to keep; all by default. Strata stay unless they are dropped by name.
+    drop : str or list of str, optional
+        Views to drop. Ahead of another library's estimator, drop ``"strata"``. A reserved
+        view may be named here even if ``X`` lacks it.
+    fill_missing : float, optional
+        Replace NaN by this, for an estimator that does not accept missing views. After
+        ``ViewScaler``, 0 is the training mean of an omics feature.
+    views : mapping of str to slice, optional
+        The views of an array, or of a frame without prefixes.
+
+    Attributes
+    ----------
+    selected_ : ndarray
+        Positions of the columns kept.
+    """
+
+    _parameter_constraints = {
+        "keep": [str, "array-like", None],
+        "drop": [str, "array-like", None],
+        "fill_missing": [int, float, None],
+        "views": [Mapping, None],
+    }
+
+    def __init__(
+        self,
+        keep: str | Sequence[str] | None = None,
+        drop: str | Sequence[str] | None = None,
+        *,
+        fill_missing: float | None = None,
+        views: Mapping[str, Any] | None = None,
+    ):
+        self.keep = keep
+        self.drop = drop
+        self.fill_missing = fill_missing
+        self.views = views
+
+    def fit(self, X: Any, y: Any = None) -> "SelectViews":
+        """Find the columns of the chosen views.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            Columns named ``view__feature``.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        positions = self._start_fit(X).positions
+        keep = list(positions) if self.keep is None else np.atleast_1d(self.keep).tolist()
+        drop = [] if self.drop is None else np.atleast_1d(self.drop).tolist()
+        check_view_names(keep, positions, "keep")
+        check_view_names([view for view in drop if view not in RESERVED], positions, "drop")
+        chosen = [view for view in positions if view in (*keep, STRATA) and view not in drop]
+        if not set(chosen) - {STRATA}:
+            raise ValueError("SelectViews leaves no feature. Keep at least one view.")
+        self.selected_ = np.sort(np.concatenate([positions[view] for view in chosen]))
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the columns of the chosen views.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            The columns seen in ``fit``.
+
+        Returns
+        -------
+        DataFrame or ndarray
+        """
+        X = super().transform(X)
+        if self.fill_missing is None:
+            return X
+        if isinstance(X, np.ndarray):
+            return np.where(np.isnan(X), self.fill_missing, X)
+        return X.fillna(self.fill_missing)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

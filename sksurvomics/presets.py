@@ -1,0 +1,64 @@
+"""Named pipelines that take a cohort's raw ``X``."""
+
+from typing import TYPE_CHECKING, Any
+
+import sksurvomics as sk
+
+if TYPE_CHECKING:
+    from sklearn.pipeline import Pipeline
+
+_REPRESENTATIONS = {
+    "dlvpm": "DLVPM",
+    "clip": "CLIP",
+    "vicreg": "VICReg",
+    "lejepa": "LeJEPA",
+    "dgcca": "DGCCA",
+}
+
+#: The names that :func:`make_model` accepts.
+PRESETS = ("clinical", "linear-cox", "multiview-cox", *_REPRESENTATIONS, "deep-cox", "vae", "auto")
+
+
+def _steps(name: str, seed: Any) -> list[tuple[str, Any]]:
+    if name in _REPRESENTATIONS:
+        embed = getattr(sk, _REPRESENTATIONS[name])(random_state=seed)
+        return [("embed", embed), ("cox", sk.PenalizedCox())]
+    heads = {
+        "clinical": lambda: sk.PenalizedCox(),
+        # ViewScaler has set the scales; standardising again would blow up rare mutations.
+        "linear-cox": lambda: sk.PenalizedCoxCV(standardize=False),
+        "multiview-cox": lambda: sk.MultiViewCox(),
+        "deep-cox": lambda: sk.DeepCox(random_state=seed),
+        "vae": lambda: sk.VAECox(random_state=seed),
+        "auto": lambda: sk.MultiViewCox(),
+    }
+    return [("cox", heads[name]())]
+
+
+def make_model(name: str, random_state: int | None = None) -> "Pipeline":
+    """Return a named pipeline that takes a cohort's raw ``X``.
+
+    Its steps are ``scale``, then ``embed`` if it learns a representation, and ``cox``.
+
+    Parameters
+    ----------
+    name : str
+        One of ``PRESETS``. Start with ``"auto"``.
+    random_state : int, optional
+        Seed of the steps that have one.
+
+    Returns
+    -------
+    sklearn.pipeline.Pipeline
+
+    Examples
+    --------
+    >>> list(make_model("multiview-cox").named_steps)
+    ['scale', 'cox']
+    """
+    from sklearn.pipeline import Pipeline
+
+    if name not in PRESETS:
+        raise ValueError(f"Unknown preset {name!r}. Choose from {', '.join(PRESETS)}.")
+    select = [("select", sk.SelectViews("clinical"))] if name == "clinical" else []
+    return Pipeline([*select, ("scale", sk.ViewScaler()), *_steps(name, random_state)])
