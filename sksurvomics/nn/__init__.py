@@ -1,0 +1,32 @@
+"""Parts for neural models: the Cox loss, encoders, and the one training engine."""
+
+from sksurvomics._extras import require
+
+require("torch", "neural")
+require("skorch", "neural")
+
+from sksurvomics.nn._batch import Batch  # noqa: E402
+from sksurvomics.nn._cox_loss import cox_loss  # noqa: E402
+from sksurvomics.nn._encoders import (  # noqa: E402
+    LinearEncoder,
+    MLPEncoder,
+    ResidualEncoder,
+    ViewEncoders,
+)
+from sksurvomics.nn._estimator import NeuralEstimator  # noqa: E402
+from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision  # noqa: E402
+from sksurvomics.nn._net import ViewModule  # noqa: E402
+
+__all__ = [
+    "ACTIVATIONS",
+    "Batch",
+    "Dropout",
+    "LinearEncoder",
+    "MLPEncoder",
+    "MixedPrecision",
+    "NeuralEstimator",
+    "ResidualEncoder",
+    "ViewEncoders",
+    "ViewModule",
+    "cox_loss",
+]

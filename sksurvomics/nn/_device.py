@@ -1,0 +1,50 @@
+"""Where a network runs, in what precision, and from which random numbers."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from sksurvomics.nn._batch import Batch
+
+# torch has one generator per process. Threads take turns with it, and so stay reproducible.
+_GENERATOR_LOCK = threading.RLock()
+
+
+def choose_device(device: Any) -> torch.device:
+    """Resolve the ``device`` parameter."""
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = str(device).partition(":")
+    if kind not in ("cpu", "cuda") or not (index or "0").isdigit():
+        raise ValueError(f"Unknown device {device!r}. Use 'auto', 'cpu', 'cuda' or 'cuda:1'.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise ValueError(
+            f"device={device!r}, but torch sees {torch.cuda.device_count()} GPU(s). "
+            "Use device='auto' or 'cpu', or install a CUDA build of torch."
+        )
+    return torch.device(device)
+
+
+def use_bfloat16(precision: str, device: torch.device, n_weights: int) -> bool:
+    """Resolve the ``precision`` parameter for a network with this many weights."""
+    return precision == "bfloat16"
+
+
+def fits_on(device: torch.device, table: Batch) -> bool:
+    """Whether the data can stay on the device, with room left for training."""
+    return device.type == "cpu" or table.nbytes < torch.cuda.mem_get_info(device)[0] / 4
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's generators, and give the caller's state back afterwards."""
+    gpus = [device] if device.type == "cuda" else []
+    with _GENERATOR_LOCK, torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield

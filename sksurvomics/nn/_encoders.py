@@ -1,0 +1,150 @@
+"""Networks that turn one view's features into hidden units."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from sksurvomics.nn._batch import Batch
+from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
+
+
+class LinearEncoder(nn.Linear):
+    """One affine map, with no activation and no dropout.
+
+    Parameters
+    ----------
+    n_features, width : int
+        Numbers of inputs and outputs.
+    """
+
+    def __init__(self, n_features: int, width: int = 256):
+        super().__init__(n_features, width)
+
+
+class MLPEncoder(nn.Sequential):
+    """Layers of linear map, activation and dropout.
+
+    Parameters
+    ----------
+    n_features, width : int
+        Numbers of inputs, and of units in each layer.
+    depth : int, default=1
+        Number of layers; 0 returns the input.
+    dropout : float, default=0
+        Dropout after each activation.
+    activation : str, default="gelu"
+        A name in ``ACTIVATIONS``.
+    """
+
+    def __init__(
+        self,
+        n_features: int,
+        width: int = 256,
+        depth: int = 1,
+        dropout: float = 0.0,
+        activation: str = "gelu",
+    ):
+        super().__init__()
+        for n_inputs in [n_features, *[width] * depth][:-1]:
+            self.extend([nn.Linear(n_inputs, width), ACTIVATIONS[activation](), Dropout(dropout)])
+
+
+class ResidualEncoder(nn.Module):
+    """Residual blocks at the view's own width, then one layer down to ``width``.
+
+    Parameters
+    ----------
+    n_features, width : int
+        Numbers of inputs and outputs; ``width`` is also each block's bottleneck.
+    depth : int, default=1
+        Number of residual blocks.
+    dropout : float, default=0.3
+        Dropout after each activation and each block.
+    activation : str, default="gelu"
+        A name in ``ACTIVATIONS``.
+    layer_norm : bool, default=True
+        Whether to normalise each patient's features ahead of every layer, which erases
+        their mean and scale.
+    """
+
+    def __init__(
+        self,
+        n_features: int,
+        width: int = 256,
+        depth: int = 1,
+        dropout: float = 0.3,
+        activation: str = "gelu",
+        layer_norm: bool = True,
+    ):
+        super().__init__()
+        norm = nn.LayerNorm if layer_norm else nn.Identity
+
+        def narrow() -> list[nn.Module]:
+            return [norm(n_features), *MLPEncoder(n_features, width, 1, dropout, activation)]
+
+        self.norm = norm(n_features)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(*narrow(), nn.Linear(width, n_features), Dropout(dropout))
+            for _ in range(depth)
+        )
+        self.output = nn.Sequential(*narrow())
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Map patients × features to patients × width."""
+        x = self.norm(x)
+        for block in self.blocks:
+            x = x + block(x)
+        return self.output(x)
+
+
+class ViewEncoders(nn.Module):
+    """One encoder per view, each run only on the patients who have its view.
+
+    Parameters
+    ----------
+    encoders : mapping of str to Module
+        Each maps patients × features to patients × any width.
+    n_features : mapping of str to int
+        The number of features in each view.
+
+    Attributes
+    ----------
+    widths : dict of str to int
+        Each encoder's number of outputs.
+    """
+
+    def __init__(self, encoders: Mapping[str, nn.Module], n_features: Mapping[str, int]):
+        super().__init__()
+        # A list, because torch refuses keys such as "rna.v2" or "train".
+        self.layers = nn.ModuleList(map(MixedPrecision, encoders.values()))
+        self.widths = {view: _width(view, encoders[view], n_features[view]) for view in encoders}
+
+    def __getitem__(self, view: str) -> nn.Module:
+        return self.layers[list(self.widths).index(view)].get_submodule("inner")
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """Return each view's hidden units, with the same rows as ``batch.views``."""
+        hidden = {}
+        for (view, width), encoder in zip(self.widths.items(), self.layers, strict=True):
+            x = batch.views[view]
+            if len(x) == 1 and self.training:  # a user's batch norm would refuse one row
+                hidden[view] = encoder.eval()(x)
+                encoder.train()
+            else:
+                hidden[view] = encoder(x) if len(x) else x.new_zeros(0, width)
+        return hidden
+
+
+def _width(view: str, encoder: nn.Module, n_features: int) -> int:
+    rule = (
+        f"The encoder factory of view {view!r} must take the number of features and return a "
+        "torch module that maps patients × features to patients × units"
+    )
+    if not isinstance(encoder, nn.Module):
+        raise ValueError(f"{rule}, but it returned {type(encoder).__name__}.")
+    with torch.no_grad():
+        output = encoder.eval()(torch.zeros(2, n_features))
+    if not isinstance(output, Tensor) or output.ndim != 2 or len(output) != 2:
+        raise ValueError(f"{rule}, but its output is not such a matrix.")
+    return output.shape[1]

@@ -1,0 +1,341 @@
+"""What every neural estimator inherits: parameters, training, prediction and saving."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
+from sklearn.utils.validation import check_is_fitted
+from skorch.history import History
+from torch import Tensor, nn
+
+from sksurvomics._base import ViewEstimator
+from sksurvomics._views import check_view_names
+from sksurvomics.nn._batch import Batch, Batches
+from sksurvomics.nn._callbacks import ProgressBar, Rollback
+from sksurvomics.nn._device import choose_device, fits_on, seeded, use_bfloat16
+from sksurvomics.nn._encoders import LinearEncoder, MLPEncoder, ResidualEncoder, ViewEncoders
+from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
+from sksurvomics.nn._net import ViewModule, ViewNet
+
+Split = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+_STATE_VERSION = 1
+_CPU = torch.device("cpu")
+_CHUNK_VALUES = 2**22  # inputs evaluated at a time, which bounds memory
+_NARROW = 16  # layer normalisation would erase much of a view with fewer features
+_RATE = Interval(Real, 0, 1, closed="left")
+_BY_VIEW: dict[str, list[Any]] = {
+    "encoder": [StrOptions({"residual", "mlp", "linear"}), callable],
+    "width": [Interval(Integral, 1, None, closed="left")],
+    "depth": [Interval(Integral, 0, None, closed="left")],
+    "dropout": [_RATE],
+    "input_dropout": [_RATE],
+    "activation": [StrOptions(set(ACTIVATIONS))],
+    "layer_norm": ["boolean", StrOptions({"auto"})],
+}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class NeuralEstimator(ViewEstimator):
+    """Base class of the estimators that train a network.
+
+    A subclass is a dataclass that adds its parameters, implements ``_build_module`` and calls
+    ``_train``. The parameters from ``encoder`` to ``layer_norm`` also take a mapping by view
+    name; views that it leaves out get the default.
+
+    Parameters
+    ----------
+    encoder : {"residual", "mlp", "linear"} or callable
+        Each view's encoder. A callable takes the number of features and returns a module.
+    width, depth : int
+        Units in an encoder's layers, and its number of layers or residual blocks.
+    dropout, input_dropout : float
+        Dropout on hidden units and on features, in the ``"residual"`` and ``"mlp"`` encoders.
+    activation : str
+        ``"gelu"``, ``"relu"``, ``"leaky_relu"``, ``"elu"``, ``"silu"``, ``"sigmoid"``,
+        ``"tanh"`` or ``"identity"``.
+    layer_norm : bool or "auto"
+        Whether the residual encoder normalises each patient; ``"auto"`` does so in views
+        of 16 features or more.
+    max_epochs, batch_size : int
+        The most passes over the data, and the most patients in a batch.
+    lr, weight_decay : float
+        Adam's rate, and the weight of ½ΣW² over the weight matrices.
+    validation_fraction : float
+        Share of the patients held out to choose the epoch; 0 trains on all for all epochs.
+    burn_in : int
+        Number of first epochs that cannot be chosen.
+    patience : int or None
+        Stop after this many epochs without a new best; None never stops early.
+    device : str
+        ``"auto"``, ``"cpu"``, ``"cuda"`` or, for example, ``"cuda:1"``.
+    precision : {"auto", "float32", "bfloat16"}
+        Precision of the encoders while training. Losses and predictions never use bfloat16.
+    callbacks : list, optional
+        skorch callbacks.
+    verbose : bool or int
+        Whether to show a progress bar.
+    random_state : int, optional
+        Fixes the result on CPU.
+    views : mapping of str to slice or positions, optional
+        The views of an ``X`` whose columns have no prefixes.
+
+    Attributes
+    ----------
+    net_ : skorch.NeuralNet
+        The trained net; its torch module is ``net_.module_``.
+    history_ : DataFrame
+        A row per epoch: ``epoch``, ``train_loss`` and ``train_<term>``, and the same with
+        ``valid_`` if patients were held out.
+    best_epoch_ : int
+        The epoch, counted from 1, whose weights were kept.
+    """
+
+    encoder: Any = "mlp"
+    width: int | Mapping[str, int] = 128
+    depth: int | Mapping[str, int] = 1
+    dropout: float | Mapping[str, float] = 0.3
+    input_dropout: float | Mapping[str, float] = 0.0
+    activation: str | Mapping[str, str] = "gelu"
+    layer_norm: bool | str | Mapping[str, bool | str] = "auto"
+    max_epochs: int = 100
+    batch_size: int = 256
+    lr: float = 1e-3
+    weight_decay: float = 0.0
+    validation_fraction: float = 0.2
+    burn_in: int = 0
+    patience: int | None = 10
+    device: Any = "auto"
+    precision: str = "auto"
+    callbacks: Sequence[Any] | None = None
+    verbose: bool | int = False
+    random_state: Any = None
+    views: Mapping[str, Any] | None = None
+
+    _parameter_constraints = {
+        **{name: [*rules, Mapping] for name, rules in _BY_VIEW.items()},
+        "max_epochs": [Interval(Integral, 1, None, closed="left")],
+        "batch_size": [Interval(Integral, 2, None, closed="left")],
+        "lr": [Interval(Real, 0, None, closed="neither")],
+        "weight_decay": [Interval(Real, 0, None, closed="left")],
+        "validation_fraction": [_RATE],
+        "burn_in": [Interval(Integral, 0, None, closed="left")],
+        "patience": [Interval(Integral, 1, None, closed="left"), None],
+        "device": [str, torch.device],
+        "precision": [StrOptions({"auto", "float32", "bfloat16"})],
+        "callbacks": [list, tuple, None],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+        "views": [Mapping, None],
+    }
+    # Cox losses need one risk set; losses over pairs of patients need batches.
+    _validate_in_batches: ClassVar[bool] = False
+
+    def _build_module(self) -> ViewModule:
+        """Return an untrained module, from parameters and fitted attributes only.
+
+        It is called again when a saved estimator is loaded, so it never sees data.
+        """
+        raise NotImplementedError
+
+    def _initialize_module(self, module: Any, table: Batch, rows: NDArray[np.intp]) -> None:
+        """Set starting weights from the training ``rows`` of ``table``, if the model wants to."""
+
+    def _by_view(self, parameter: str, view: str) -> Any:
+        """Return one view's value of a parameter that may be a mapping."""
+        value = getattr(self, parameter)
+        if not isinstance(value, Mapping):
+            return value
+        check_view_names(value, self.views_, parameter)
+        value = value.get(view, getattr(type(self), parameter))
+        validate_parameter_constraints(_BY_VIEW, {parameter: value}, f"view {view!r}")
+        return value
+
+    def _build_encoders(self, views: Sequence[str]) -> ViewEncoders:
+        n_features = {view: len(self.views_[view]) for view in views}
+        return ViewEncoders({v: self._build_encoder(v, n_features[v]) for v in views}, n_features)
+
+    def _build_encoder(self, view: str, n_features: int) -> nn.Module:
+        kind, width, depth, dropout, input_dropout, activation, layer_norm = (
+            self._by_view(parameter, view) for parameter in _BY_VIEW
+        )
+        if isinstance(kind, nn.Module):
+            raise ValueError(
+                "encoder must be a factory, not a module, so that every fit starts afresh. "
+                "Pass a function or class that takes the number of features."
+            )
+        if callable(kind):
+            return kind(n_features)
+        if kind == "linear":
+            return LinearEncoder(n_features, width)
+        shape = n_features, width, depth, dropout, activation
+        if layer_norm == "auto":
+            layer_norm = n_features >= _NARROW
+        encoder = MLPEncoder(*shape) if kind == "mlp" else ResidualEncoder(*shape, layer_norm)
+        return nn.Sequential(Dropout(input_dropout), encoder)
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, np.random.RandomState):
+            return int(self.random_state.randint(2**31))
+        return int(np.random.default_rng(self.random_state).integers(2**31))
+
+    def _split(self, table: Batch, stratify: Any = None) -> Split:
+        """Return training and validation positions, each with its share of every label.
+
+        Every label keeps a row in training. If fewer than two rows would be left on either
+        side, nothing is held out.
+        """
+        rng = np.random.default_rng(self._seed())
+        rows = rng.permutation(table.canonical_order())
+        labels = np.zeros(len(rows)) if stratify is None else np.asarray(stratify)[rows]
+        held = np.zeros(len(rows), dtype=bool)
+        for label in np.unique(labels):
+            members = np.flatnonzero(labels == label)
+            count = int(np.ceil(self.validation_fraction * len(members) - 1e-9))
+            held[members[: min(count, len(members) - 1)]] = True
+        if min(held.sum(), (~held).sum()) < 2:
+            held[:] = False
+        return rows[~held], rows[held]
+
+    def _train(self, table: Batch, split: Split, monitor: str = "loss") -> None:
+        """Train a fresh network, and keep the epoch with the lowest validation ``monitor``."""
+        train, valid = split
+        device = choose_device(self.device)
+        progress = ProgressBar(type(self).__name__)
+        rollback = Rollback(monitor, self.burn_in, self.patience).initialize()
+        callbacks = [*(self.callbacks or [])]
+        callbacks += [progress] * bool(self.verbose) + [rollback] * bool(len(valid))
+        with seeded(self._seed(), device), torch.enable_grad():
+            module = self._build_module()
+            self._initialize_module(module, table, train)
+            for part in module.modules():
+                if isinstance(part, MixedPrecision):
+                    n_weights = sum(p.numel() for p in part.parameters())
+                    part.bfloat16 = use_bfloat16(self.precision, device, n_weights)
+            resident = fits_on(device, table)
+            table = table.to(device) if resident else table
+            valid_size = self.batch_size if self._validate_in_batches else len(valid)
+            passes: list[Any] = [Batches(table, train, self.batch_size, device, shuffle=True)]
+            passes.append(Batches(table, valid, valid_size, device) if len(valid) else None)
+            if resident:
+                passes = [batches and batches.resident() for batches in passes]
+            net = self._make_net(module, device, callbacks)
+            try:
+                net.fit(passes)
+            finally:
+                progress.close()
+        # Gradients and Adam's moments derive from patients, and would triple the memory.
+        net.optimizer_.zero_grad()
+        net.optimizer_.state.clear()
+        module.eval()
+        self._built_with = {
+            k: v for k, v in self.get_params(deep=False).items() if k != "callbacks"
+        }
+        self.net_ = net
+        self.history_ = _history_frame(net.history)
+        self.best_epoch_ = rollback.best_epoch_ or len(net.history)
+
+    def _make_net(self, module: ViewModule, device: torch.device, callbacks: Any = None) -> ViewNet:
+        return ViewNet(
+            module,
+            criterion=nn.Identity,
+            optimizer=torch.optim.Adam,
+            optimizer__weight_decay=self.weight_decay,
+            lr=self.lr,
+            max_epochs=self.max_epochs,
+            batch_size=self.batch_size,
+            train_split=None,
+            callbacks=callbacks,
+            device=device,
+            verbose=0,
+        )
+
+    def _evaluate(
+        self, table: Batch, function: Callable[[Any, Batch], Tensor] | None = None
+    ) -> NDArray[np.float64]:
+        """Return ``module(batch)``, or ``function(module, batch)``, for every row in order.
+
+        It runs on a float64 copy, so the fitted state cannot change and a patient's result
+        does not depend on who else is in the table.
+        """
+        module = copy.deepcopy(self.net_.module_).double().eval()
+        size = max(64, _CHUNK_VALUES // max(self.n_features_in_, 256))
+        parts = []
+        with torch.no_grad():
+            for batch in Batches(table, np.arange(len(table)), size, self.net_.device):
+                batch = batch.to(self.net_.device, torch.float64)
+                parts.append((function(module, batch) if function else module(batch)).cpu())
+        values = torch.cat(parts).numpy()
+        if not np.isfinite(values).all():
+            raise ValueError(
+                f"The network of epoch {self.best_epoch_} gives NaN or infinite values. The likely "
+                "cause is unscaled input (put ViewScaler first) or too high a learning rate."
+            )
+        return values
+
+    def _forward_batch(self, views: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Batch:
+        """Turn the arguments of :meth:`forward` into the module's input."""
+        has = {view: torch.as_tensor(present[view], dtype=torch.bool) for view in views}
+        return Batch({view: x[has[view]] for view, x in views.items()}, has, {})
+
+    def forward(self, views: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Tensor:
+        """Return the final output as a differentiable function of the views.
+
+        Parameters
+        ----------
+        views : mapping of str to Tensor
+            For each view, float32 patients × features. Rows of missing views are ignored.
+        present : mapping of str to Tensor
+            For each view, one boolean per patient.
+
+        Returns
+        -------
+        Tensor
+            A representation's embedding or a head's risk, in evaluation mode.
+        """
+        check_is_fitted(self)
+        output = self.net_.module_.eval()(self._forward_batch(views, present).to(self.net_.device))
+        return output.to(next(iter(views.values())).device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if (net := state.pop("net_", None)) is not None:
+            weights = net.module_.state_dict()
+            state["_network"] = {
+                "version": _STATE_VERSION,
+                "weights": {name: values.cpu().numpy() for name, values in weights.items()},
+                "history": {
+                    name: values.to_numpy() for name, values in state.pop("history_").items()
+                },
+            }
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        network = state.pop("_network", None)
+        super().__setstate__(state)
+        if network is None:
+            return
+        if network["version"] > _STATE_VERSION:
+            raise ValueError("This network was saved by a newer sksurvomics. Upgrade to load it.")
+        # set_params may have changed the architecture since the fit.
+        builder = object.__new__(type(self))
+        vars(builder).update(state, **self._built_with)
+        with seeded(0, _CPU):
+            module = builder._build_module()
+        module.load_state_dict({k: torch.tensor(v) for k, v in network["weights"].items()})
+        self.net_ = builder._make_net(module.eval(), _CPU).initialize()
+        self.history_ = pd.DataFrame(network["history"])
+        self.net_.history = History(self.history_.to_dict("records"))
+
+
+def _history_frame(history: History) -> pd.DataFrame:
+    frame = pd.DataFrame(list(history)).select_dtypes("number")
+    return frame.drop(columns=["train_batch_count", "valid_batch_count"], errors="ignore")

@@ -1,0 +1,125 @@
+"""The one training loop: a skorch net for modules that state their own loss."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from skorch import NeuralNet
+from skorch.callbacks import EarlyStopping
+from torch import Tensor, nn
+
+from sksurvomics.nn._batch import Batch
+from sksurvomics.nn._callbacks import StopTraining
+
+
+class ViewModule(nn.Module):
+    """A network that the engine can train.
+
+    ``forward(batch)`` returns the final output, a row per patient. ``loss(batch)`` returns
+    named scalars: the one named ``"loss"`` is minimised, and all are logged.
+    """
+
+    def loss(self, batch: Batch) -> dict[str, Any]:
+        """Return ``{"loss": tensor, ...}``; other terms may be floats, or NaN if undefined."""
+        raise NotImplementedError
+
+
+class ViewNet(NeuralNet):
+    """A skorch net that trains a :class:`ViewModule` on ready-made batches.
+
+    ``fit`` takes a pair: the training batches, and the validation batches or None.
+    """
+
+    def get_default_callbacks(self) -> list[Any]:
+        """Leave logging to ``run_single_epoch``, which needs no callback for it."""
+        return []
+
+    def initialize_optimizer(self, triggered_directly: Any = None) -> "ViewNet":
+        """Make a fused Adam that decays weight matrices, but no bias or gain."""
+        parameters = [parameter for _, parameter in self.get_all_learnable_params()]
+        groups = [
+            {"params": [p for p in parameters if p.ndim > 1]},
+            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        settings = {"lr": self.lr, "fused": True, **self.get_params_for("optimizer")}
+        self.optimizer_ = self.optimizer([g for g in groups if g["params"]], **settings)
+        return self
+
+    def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Return the pair that ``fit`` was given."""
+        return X
+
+    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
+        """Return the batches as they are."""
+        return dataset
+
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Any:
+        """Train as skorch does, except that Ctrl-C is not swallowed."""
+        self.notify("on_train_begin", X=X, y=y)
+        try:
+            self.fit_loop(X, y)
+        except StopTraining:
+            pass
+        except torch.linalg.LinAlgError as error:
+            raise self._diverged() from error
+        self.notify("on_train_end", X=X, y=y)
+        return self
+
+    def notify(self, method_name: str, **cb_kwargs: Any) -> None:
+        """Call the callbacks, telling skorch's early stop from a real Ctrl-C."""
+        getattr(self, method_name)(self, **cb_kwargs)
+        for _, callback in self.callbacks_:
+            try:
+                getattr(callback, method_name)(self, **cb_kwargs)
+            except KeyboardInterrupt:
+                if isinstance(callback, EarlyStopping):
+                    raise StopTraining from None
+                raise
+
+    def train_step_single(self, batch: Batch, **fit_params: Any) -> dict[str, Any]:
+        """Return the batch's terms, and leave the gradients of its loss."""
+        terms = self.module_.loss(batch)
+        if terms["loss"].requires_grad:  # not when the batch has nothing to learn from
+            terms["loss"].backward()
+        return terms
+
+    @torch.no_grad()
+    def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Any]:
+        """Return the batch's terms."""
+        return self.module_.loss(batch)
+
+    def run_single_epoch(
+        self, iterator: Iterable[Batch] | None, training: bool, prefix: str, step_fn: Any, **_: Any
+    ) -> None:
+        """Log each term's mean over patients, reading values back only when the epoch ends."""
+        if iterator is None:
+            return
+        self._set_training(training)
+        log = defaultdict(list)
+        for batch in iterator:
+            self.notify("on_batch_begin", batch=batch, training=training)
+            terms = step_fn(batch)
+            for name, value in terms.items():
+                log[name].append(
+                    (value.detach() if isinstance(value, Tensor) else value, len(batch))
+                )
+            self.notify("on_batch_end", batch=batch, training=training, loss=terms["loss"])
+        self.history.record(f"{prefix}_batch_count", len(log["loss"]))
+        for name, entries in log.items():
+            values, sizes = np.array([(float(value), size) for value, size in entries]).T
+            if name == "loss" and not np.isfinite(values).all():
+                raise self._diverged()
+            known = ~np.isnan(values)
+            mean = np.average(values[known], weights=sizes[known]) if known.any() else np.nan
+            self.history.record(f"{prefix}_{name}", float(mean))
+        # skorch's checkpoints look for this flag.
+        losses = self.history[:, f"{prefix}_loss"]
+        self.history.record(f"{prefix}_loss_best", losses[-1] <= min(losses))
+
+    def _diverged(self) -> ValueError:
+        return ValueError(
+            f"The loss became NaN or infinite in epoch {len(self.history)}. The likely cause is "
+            f"unscaled input (put ViewScaler first) or too high a learning rate (lr={self.lr:g})."
+        )
