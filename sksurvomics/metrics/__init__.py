@@ -1,5 +1,19 @@
 """Scores for survival predictions, and scorers for scikit-learn."""
 
-from sksurvomics.metrics._concordance import concordance_index, concordance_scorer
+from sksurvomics.metrics._calibration import brier_score, calibration_curve, integrated_brier_score
+from sksurvomics.metrics._concordance import concordance_index, cumulative_auc, uno_concordance
+from sksurvomics.metrics._predictions import predict_risk, predict_survival
+from sksurvomics.metrics._scorers import concordance_scorer, make_survival_scorer
 
-__all__ = ["concordance_index", "concordance_scorer"]
+__all__ = [
+    "brier_score",
+    "calibration_curve",
+    "concordance_index",
+    "concordance_scorer",
+    "cumulative_auc",
+    "integrated_brier_score",
+    "make_survival_scorer",
+    "predict_risk",
+    "predict_survival",
+    "uno_concordance",
+]

@@ -55,9 +55,20 @@ class Pairs:
         self, ranks: NDArray[np.intp], lead: NDArray, partner: NDArray
     ) -> tuple[float, float]:
         """Return the concordant and the total weight; pair (i, j) weighs lead[i] * partner[j]."""
-        return count_pairs(
+        return _count(
             self.event, self.block, self.stratum, ranks, lead[self.order], partner[self.order]
         )
+
+    def count_by_patient(self, ranks: NDArray[np.intp]) -> NDArray[np.float64]:
+        """Return the number of concordant pairs that each patient is in, in the input's order."""
+        counts = np.empty(len(self.order))
+        counts[self.order] = _count_by_patient(self.event, self.block, self.stratum, ranks)
+        return counts
+
+    def __len__(self) -> int:
+        """Return the number of comparable pairs."""
+        ones = np.ones(len(self.order))
+        return int(self.count(self.ranks(ones), ones, ones)[1])
 
 
 @kernel
@@ -100,6 +111,14 @@ def _tie_ranges(risk: NDArray, by_risk: NDArray) -> NDArray:
 
 
 @kernel
+def _add(tree: NDArray, rank: int, weight: float) -> None:
+    rank += 1
+    while rank < len(tree):
+        tree[rank] += weight
+        rank += rank & -rank
+
+
+@kernel
 def _below(tree: NDArray, rank: int) -> float:
     total = 0.0
     while rank > 0:
@@ -109,7 +128,7 @@ def _below(tree: NDArray, rank: int) -> float:
 
 
 @kernel
-def count_pairs(
+def _count(
     event: NDArray,
     block: NDArray,
     stratum: NDArray,
@@ -138,9 +157,31 @@ def count_pairs(
                 total += lead[i] * at_risk
         for i in range(start, stop):
             at_risk += partner[i]
-            node = ranks[i, 0] + 1
-            while node <= n:
-                tree[node] += partner[i]
-                node += node & -node
+            _add(tree, ranks[i, 0], partner[i])
         start = stop
     return concordant, total
+
+
+@kernel
+def _count_by_patient(event: NDArray, block: NDArray, stratum: NDArray, ranks: NDArray) -> NDArray:
+    """Sweep back through time for the pairs that a patient leads, then forward for the rest."""
+    n = len(event)
+    counts = np.zeros(n)
+    changes = (block[1:] != block[:-1]) | (stratum[1:] != stratum[:-1])
+    edges = np.concatenate((np.zeros(1, np.intp), np.flatnonzero(changes) + 1, np.full(1, n)))
+    tree = np.zeros(n + 1)
+    for as_lead in (True, False):
+        current, seen = -1, 0.0
+        for step in range(len(edges) - 1):
+            k = step if as_lead else len(edges) - 2 - step
+            if stratum[edges[k]] != current:
+                tree[:] = 0.0
+                current, seen = stratum[edges[k]], 0.0
+            for i in range(edges[k], edges[k + 1]):
+                lower = 0.5 * (_below(tree, ranks[i, 1]) + _below(tree, ranks[i, 2]))
+                counts[i] += event[i] * lower if as_lead else seen - lower
+            for i in range(edges[k], edges[k + 1]):
+                if as_lead or event[i]:
+                    _add(tree, ranks[i, 0], 1.0)
+                    seen += 1.0
+    return counts
