@@ -1,0 +1,167 @@
+"""From any ``cv`` argument to the checked folds that all models share."""
+
+import warnings
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.model_selection import (
+    RepeatedStratifiedKFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    StratifiedShuffleSplit,
+)
+
+from sksurvomics._messages import listing
+from sksurvomics._outcome import check_y
+from sksurvomics._views import Views
+from sksurvomics.metrics._pairs import Pairs
+from sksurvomics.model_selection._split import RepeatedSurvivalKFold, Split, group_codes
+
+_NEED_CLASSES = (
+    StratifiedKFold,
+    RepeatedStratifiedKFold,
+    StratifiedGroupKFold,
+    StratifiedShuffleSplit,
+)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One split, and its place in the design."""
+
+    repeat: int
+    fold: int
+    train: NDArray[np.intp]
+    test: NDArray[np.intp]
+
+
+class OnEvents:
+    """One of scikit-learn's stratified splitters, given the event flag as its class."""
+
+    def __init__(self, cv: Any):
+        self.cv = cv
+
+    def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[Split]:
+        """Yield the splitter's folds."""
+        return self.cv.split(X, check_y(y)[0], groups)
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of folds."""
+        return self.cv.get_n_splits()
+
+    def __repr__(self) -> str:
+        return repr(self.cv)
+
+
+def ready_splitter(cv: Any, seed: int) -> Any:
+    """Return a copy of a splitter that is seeded, and accepts a survival outcome."""
+    cv = deepcopy(cv)
+    if getattr(cv, "random_state", seed) is None and getattr(cv, "shuffle", True):
+        cv.random_state = seed
+    return OnEvents(cv) if type(cv) in _NEED_CLASSES else cv
+
+
+def align_groups(groups: Any, data: Views) -> NDArray[np.intp] | None:
+    """Return group codes in the order of ``X``; a labelled Series is matched by patient ID."""
+    if groups is None:
+        return None
+    if isinstance(groups, pd.Series) and data.is_frame and not groups.index.equals(data.X.index):
+        if groups.index.is_unique and data.X.index.isin(groups.index).all():
+            groups = groups.reindex(data.X.index)
+        elif not isinstance(groups.index, pd.RangeIndex):
+            raise ValueError("groups must list each of X's patient IDs once, or be a plain array.")
+    return group_codes(groups, len(data))
+
+
+def make_folds(
+    cv: Any, data: Views, y: Any, groups: NDArray | None, seed: int
+) -> tuple[list[Fold], int, str]:
+    """Return the folds that can be scored, the number that cannot, and the splitter's name."""
+    if cv is None:
+        cv = RepeatedSurvivalKFold()
+    elif isinstance(cv, Integral):
+        cv = RepeatedSurvivalKFold(int(cv), n_repeats=1)
+    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+        raise ValueError(
+            f"cv must be a number of folds, a splitter or (train, test) pairs: {cv!r}."
+        )
+    name, splits = "given splits", cv
+    if hasattr(cv, "split"):
+        cv = ready_splitter(cv, seed)
+        name, splits = " ".join(repr(cv).split()), cv.split(data.X, y, groups)
+    checked = [_check_split(split, data, groups) for split in splits]
+    folds = [
+        Fold(repeat, number, *split)
+        for repeat, members in enumerate(_distinct_repeats(checked))
+        for number, split in enumerate(members)
+    ]
+    (event, time), strata = check_y(y), data.strata()
+    usable = [
+        fold
+        for fold, rows in ((fold, fold.test) for fold in folds)
+        if len(Pairs(event[rows], time[rows], None if strata is None else strata[rows]))
+    ]
+    if not usable:
+        raise ValueError(
+            "No test fold has a comparable pair: an event, and someone in the same stratum who is "
+            "followed for longer. Use fewer, larger folds."
+        )
+    if n_skipped := len(folds) - len(usable):
+        warnings.warn(
+            f"{n_skipped} of {len(folds)} test folds have no comparable pair, and are left out for "
+            "every model. Use fewer, larger folds.",
+            stacklevel=3,
+        )
+    return usable, n_skipped, name
+
+
+def _check_split(split: Any, data: Views, groups: NDArray | None) -> Split:
+    rows = np.arange(len(data))
+    try:
+        train, test = (rows[np.asarray(side)] if len(side) else rows[:0] for side in split)
+    except (IndexError, TypeError, ValueError):
+        raise ValueError(
+            f"cv must give (train, test) pairs of row positions below {len(rows)}, or of masks. "
+            "Put a single pair in a list: cv=[(train, test)]."
+        ) from None
+    if not len(train) or not len(test):
+        raise ValueError("cv gave a split with no training or no test patient. Check its labels.")
+    if np.isin(test, train).any() or len(np.unique(test)) < len(test):
+        raise ValueError("cv tests on a patient twice, or on one it trains on. Use disjoint sets.")
+    if groups is not None and np.isin(groups[test], groups[train]).any():
+        raise ValueError(
+            "cv puts a group on both sides of a split. Use a splitter that respects groups, such "
+            "as RepeatedSurvivalKFold or GroupKFold."
+        )
+    if data.is_frame and len(shared := data.X.index[test].intersection(data.X.index[train])):
+        raise ValueError(
+            f"Patient {listing(shared, 3)} has rows in both a training and a test fold. Pass "
+            "groups=X.index to keep a patient's rows together, or give other patients other IDs."
+        )
+    return train, test
+
+
+def _distinct_repeats(splits: list[Split]) -> list[list[Split]]:
+    """Start a repeat whenever a patient is tested again, and drop copies of an earlier repeat.
+
+    Five sites in five folds split the same way each time; copies would pass for new evidence.
+    """
+    repeats: list[list[Split]] = []
+    tested: set[int] = set()
+    for train, test in splits:
+        if not repeats or not tested.isdisjoint(test.tolist()):
+            repeats.append([])
+            tested = set()
+        repeats[-1].append((train, test))
+        tested.update(test.tolist())
+    distinct: dict[frozenset, list[Split]] = {}
+    for members in repeats:
+        key = frozenset(tuple(np.sort(side).tobytes() for side in split) for split in members)
+        distinct.setdefault(key, members)
+    return list(distinct.values())

@@ -1,0 +1,292 @@
+"""Inference on one held-out set: the paired permutation test and the bootstrap."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from sksurvomics._outcome import check_y
+from sksurvomics._views import strata_codes
+from sksurvomics.metrics import concordance_index
+from sksurvomics.metrics._pairs import Pairs, check_risk
+from sksurvomics.model_selection._inference import Estimate, check_level, pairwise_table
+from sksurvomics.model_selection._split import group_codes
+
+_SIGNS_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class PermutationResult:
+    """The result of :func:`permutation_test`.
+
+    Attributes
+    ----------
+    statistic : float
+        ``c_index_a - c_index_b``.
+    pvalue : float
+        Two-sided.
+    c_index_a, c_index_b : float
+        Harrell's C of each risk.
+    null_distribution : ndarray
+        The statistic of each permutation.
+    """
+
+    statistic: float
+    pvalue: float
+    c_index_a: float
+    c_index_b: float
+    null_distribution: NDArray[np.float64] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class BootstrapResult:
+    """The result of :func:`bootstrap_concordance`.
+
+    Attributes
+    ----------
+    c_index, ci_lower, ci_upper : float or Series
+        The observed C and its percentile interval; by model name if several were given.
+    confidence_level : float
+        Of the intervals.
+    n_skipped : int
+        Resamples without a comparable pair, which are left out.
+    samples : ndarray or DataFrame
+        C in each resample.
+    """
+
+    c_index: Any
+    ci_lower: Any
+    ci_upper: Any
+    confidence_level: float
+    n_skipped: int
+    samples: Any = field(repr=False)
+
+    def difference(self, a: str, b: str) -> Estimate:
+        """Return model ``a``'s C minus model ``b``'s, with an interval from shared resamples."""
+        bounds = _percentiles(self.samples[a] - self.samples[b], self.confidence_level)
+        return Estimate(float(self.c_index[a] - self.c_index[b]), *bounds.tolist())
+
+
+def permutation_test(
+    y: Any,
+    risk_a: ArrayLike,
+    risk_b: ArrayLike,
+    n_permutations: int = 1000,
+    random_state: int | None = None,
+    *,
+    strata: Any = None,
+    groups: Any = None,
+) -> PermutationResult:
+    """Test whether two risks for the same held-out patients differ in Harrell's C.
+
+    Each risk becomes ranks, so that scales do not matter. Each permutation swaps every
+    patient's two ranks with probability ½. The risks must come from one fitted model each, not
+    be pooled over folds; :func:`compare` handles folds.
+
+    Parameters
+    ----------
+    y : structured array of shape (n_patients,)
+        Event indicator, then time.
+    risk_a, risk_b : array of shape (n_patients,)
+        Higher means an earlier event.
+    n_permutations : int, default=1000
+        The smallest p-value is 1 / (n_permutations + 1).
+    random_state : int, optional
+        Seed.
+    strata : array of shape (n_patients,), optional
+        Labels. Patients are ranked and compared within each.
+    groups : array of shape (n_patients,), optional
+        Labels of rows that are not independent, which swap together.
+
+    Returns
+    -------
+    PermutationResult
+        With ``statistic`` and the two-sided ``pvalue``.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_cohort
+    >>> cohort = make_cohort(200, random_state=0)
+    >>> X, y = cohort.to_xy("os")
+    >>> permutation_test(y, cohort.true_risk, X["clinical__age"], random_state=0).pvalue < 0.01
+    True
+    """
+    risks = {"risk_a": risk_a, "risk_b": risk_b}
+    return _permutation_tests(y, risks, n_permutations, random_state, strata, groups)[*risks]
+
+
+def pairwise_permutation_tests(
+    y: Any,
+    risks: Mapping[str, ArrayLike] | pd.DataFrame,
+    n_permutations: int = 1000,
+    random_state: int | None = None,
+    *,
+    strata: Any = None,
+    groups: Any = None,
+) -> pd.DataFrame:
+    """Run :func:`permutation_test` on every pair of models, with Benjamini–Hochberg control.
+
+    Parameters
+    ----------
+    y : structured array of shape (n_patients,)
+        Event indicator, then time.
+    risks : mapping or DataFrame
+        Each model's held-out risks, by name.
+    n_permutations, random_state, strata, groups
+        As in :func:`permutation_test`.
+
+    Returns
+    -------
+    DataFrame
+        ``method_a``, ``method_b``, ``c_index_a``, ``c_index_b``, ``delta_c_index``,
+        ``permutation_p_value``, ``bh_fdr_p_value`` and ``significant_at_0_05``.
+    """
+    results = _permutation_tests(y, risks, n_permutations, random_state, strata, groups)
+    rows = [(*pair, r.c_index_a, r.c_index_b, r.statistic, r.pvalue) for pair, r in results.items()]
+    return pairwise_table(rows, ["permutation_p_value"])
+
+
+def bootstrap_concordance(
+    y: Any,
+    risk: ArrayLike | Mapping[str, ArrayLike] | pd.DataFrame,
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    random_state: int | None = None,
+    *,
+    strata: Any = None,
+    groups: Any = None,
+) -> BootstrapResult:
+    """Return Harrell's C with a percentile interval, by resampling held-out patients.
+
+    Nothing is refitted, so the interval is about these fitted models, not about their methods.
+
+    Parameters
+    ----------
+    y : structured array of shape (n_patients,)
+        Event indicator, then time.
+    risk : array of shape (n_patients,), mapping or DataFrame
+        One model's risks, or several by name. All share the same resamples.
+    n_resamples : int, default=1000
+        Number of resamples.
+    confidence_level : float, default=0.95
+        Of the intervals.
+    random_state : int, optional
+        Seed.
+    strata : array of shape (n_patients,), optional
+        Labels. Patients are compared and resampled within each.
+    groups : array of shape (n_patients,), optional
+        Labels of rows that are not independent. Whole groups are resampled, across strata.
+
+    Returns
+    -------
+    BootstrapResult
+        With ``c_index``, ``ci_lower``, ``ci_upper`` and ``difference(a, b)``.
+    """
+    check_level(confidence_level)
+    check_count(n_resamples, "n_resamples")
+    several = isinstance(risk, Mapping | pd.DataFrame)
+    pairs, risks, observed = _prepare(y, risk if several else {"risk": risk}, strata)
+    ranks = [pairs.ranks(values) for values in risks.values()]
+    n = len(pairs.order)
+    units = _units(groups, n)
+    # Each draw comes from the run of its own stratum in the list of units.
+    runs = strata_codes(strata, n) if groups is None else np.zeros(units.max() + 1, np.intp)
+    listed, sizes = np.argsort(runs, kind="stable"), np.bincount(runs)
+    start, size = (np.cumsum(sizes) - sizes)[runs], sizes[runs]
+    rng = np.random.default_rng(random_state)
+    kept = []
+    for _ in range(n_resamples):
+        drawn = listed[start + (rng.random(len(runs)) * size).astype(np.intp)]
+        copies = np.bincount(drawn, minlength=len(runs)).astype(np.float64)[units]
+        counts = [pairs.count(model, copies, copies) for model in ranks]
+        if counts[0][1] > 0:
+            kept.append([concordant / total for concordant, total in counts])
+    if not kept:
+        raise ValueError("No resample has a comparable pair. Use more resamples or more patients.")
+    if (n_skipped := n_resamples - len(kept)) > 0.05 * n_resamples:
+        message = f"{n_skipped} of {n_resamples} resamples have no comparable pair: too few events."
+        warnings.warn(message, stacklevel=2)
+    samples = pd.DataFrame(kept, columns=list(risks))
+    values = [list(observed.values()), *_percentiles(samples, confidence_level)]
+    c, lower, upper = (pd.Series(v, list(risks)) if several else float(v[0]) for v in values)
+    draws = samples if several else samples["risk"].to_numpy()
+    return BootstrapResult(c, lower, upper, confidence_level, n_skipped, draws)
+
+
+def check_count(count: int, name: str) -> None:
+    """Refuse a count that is not a positive whole number."""
+    if not isinstance(count, Integral) or count < 1:
+        raise ValueError(f"{name} must be a whole number of 1 or more, not {count!r}.")
+
+
+def _permutation_tests(
+    y: Any, risks: Any, n_permutations: int, random_state: Any, strata: Any, groups: Any
+) -> dict[tuple[str, str], PermutationResult]:
+    """Test every pair against the same swaps.
+
+    The statistic is linear in the swaps. Pool both models' ranks as 2n rows, and let u be the
+    number of concordant pairs that a row is in: a patient adds (u_a - u_b) / 2 to the difference
+    in concordant pairs, and the negative of that once swapped. So a permutation costs one dot
+    product, and gives exactly what recounting would.
+    """
+    check_count(n_permutations, "n_permutations")
+    pairs, risks, observed = _prepare(y, risks, strata)
+    event, time = check_y(y)
+    n, codes = len(event), strata_codes(strata, len(event))
+    units = _units(groups, n)
+    ranks = pd.DataFrame(risks).groupby(codes).rank()
+    pooled = Pairs(np.tile(event, 2), np.tile(time, 2), np.tile(codes, 2))
+    names = list(combinations(risks, 2))
+    shares = np.empty((len(names), units.max() + 1))
+    for share, (a, b) in zip(shares, names, strict=True):
+        counts = pooled.count_by_patient(pooled.ranks(np.concatenate([ranks[a], ranks[b]])))
+        share[:] = np.bincount(units, (counts[:n] - counts[n:]) / 2)
+    rng = np.random.default_rng(random_state)
+    null = np.empty((len(names), n_permutations))
+    step = max(1, _SIGNS_AT_ONCE // n)
+    for start in range(0, n_permutations, step):
+        swapped = rng.random((min(step, n_permutations - start), shares.shape[1])) < 0.5
+        null[:, start : start + step] = shares @ (1.0 - 2.0 * swapped).T
+    # These are sums of quarters, exact in floating point, so ties need no tolerance.
+    extreme = (np.abs(null) >= np.abs(shares.sum(axis=1, keepdims=True))).sum(axis=1)
+    pvalues, null = (1 + extreme) / (1 + n_permutations), null / len(pairs)
+    return {
+        (a, b): PermutationResult(observed[a] - observed[b], p, observed[a], observed[b], draws)
+        for (a, b), p, draws in zip(names, pvalues.tolist(), null, strict=True)
+    }
+
+
+def _prepare(y: Any, risks: Any, strata: Any) -> tuple[Pairs, dict[str, NDArray], dict[str, float]]:
+    """Return the comparable pairs, the checked risks, and each risk's C."""
+    event, time = check_y(y)
+    pairs = Pairs(event, time, strata)
+    if not len(pairs):
+        raise ValueError(
+            "No pair of patients is comparable: nobody is followed for longer than an event"
+            f"{'' if strata is None else ' in the same stratum'}. Use a larger test set."
+        )
+    checked = {name: check_risk(risk, len(event), str(name)) for name, risk in risks.items()}
+    if not checked:
+        raise ValueError("Give the risks of at least one model.")
+    labels = [risk.index for _, risk in risks.items() if isinstance(risk, pd.Series)]
+    if any(not ids.equals(labels[0]) and set(ids) == set(labels[0]) for ids in labels):
+        raise ValueError("The risks list their patients in different orders. Reindex each as y is.")
+    observed = {name: concordance_index(y, risk, strata=strata) for name, risk in checked.items()}
+    return pairs, checked, observed
+
+
+def _units(groups: Any, n_rows: int) -> NDArray[np.intp]:
+    units = np.arange(n_rows) if groups is None else group_codes(groups, n_rows)
+    if not units.any():
+        raise ValueError("All patients are in one group, so nothing can vary. Leave groups out.")
+    return units
+
+
+def _percentiles(samples: Any, level: float) -> NDArray[np.float64]:
+    return np.quantile(np.asarray(samples), [(1 - level) / 2, (1 + level) / 2], axis=0)

@@ -1,0 +1,148 @@
+"""Cross-validation folds that are balanced on events and strata."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.model_selection import BaseCrossValidator
+
+from sksurvomics._outcome import check_y
+from sksurvomics._views import parse_views, strata_codes, strata_of
+
+Split = tuple[NDArray[np.intp], NDArray[np.intp]]
+
+
+class RepeatedSurvivalKFold(BaseCrossValidator):
+    """Repeated K-fold splits with an equal share of the events, and of each stratum, per fold.
+
+    Strata are read from the ``strata__*`` columns of ``X``. If ``split`` is given ``groups``,
+    such as sites or the patients behind several samples, a group is never on both sides of a
+    split, and the folds are as balanced as whole groups allow.
+
+    Parameters
+    ----------
+    n_splits : int, default=5
+        Number of folds.
+    n_repeats : int, default=10
+        Number of shuffles.
+    random_state : int, optional
+        Seed of the shuffles.
+    complete_only : bool, default=False
+        Whether to validate only on patients who have every view. The others always train,
+        except when their group is being validated on.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_cohort
+    >>> X, y = make_cohort(100, random_state=0).to_xy("os")
+    >>> cv = RepeatedSurvivalKFold(n_splits=5, n_repeats=1, random_state=0)
+    >>> [int(y["event"][test].sum()) for _, test in cv.split(X, y)]
+    [13, 13, 13, 13, 13]
+    """
+
+    __metadata_request__split = {"groups": True}
+
+    def __init__(
+        self,
+        n_splits: int = 5,
+        n_repeats: int = 10,
+        random_state: int | None = None,
+        *,
+        complete_only: bool = False,
+    ):
+        for name, value, least in ("n_splits", n_splits, 2), ("n_repeats", n_repeats, 1):
+            if not isinstance(value, Integral) or value < least:
+                raise ValueError(
+                    f"{name} must be a whole number of {least} or more, not {value!r}."
+                )
+        self.n_splits = n_splits
+        self.n_repeats = n_repeats
+        self.random_state = random_state
+        self.complete_only = complete_only
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of splits, over all repeats."""
+        return self.n_splits * self.n_repeats
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+        """Yield the training and test positions of each fold, one repeat after another.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            Read for its strata, and for missing views if ``complete_only``.
+        y : structured array of shape (n_patients,)
+            Event indicator, then time.
+        groups : array of shape (n_patients,), optional
+            Labels of patients who must stay together.
+
+        Yields
+        ------
+        train, test : ndarray
+        """
+        event, _ = check_y(y, np.shape(X)[0])
+        strata = strata_codes(strata_of(X), len(event))
+        units = np.arange(len(event)) if groups is None else group_codes(groups, len(event))
+        eligible = _complete(X) if self.complete_only else np.ones(len(event), dtype=bool)
+        if (count := len(np.unique(units[event & eligible]))) < self.n_splits:
+            raise ValueError(
+                f"Each of {self.n_splits} folds needs an event, but only {count} "
+                f"{'patient(s)' if groups is None else 'group(s)'} have one"
+                f"{' among the complete patients' if self.complete_only else ''}. "
+                "Use fewer folds, or more patients."
+            )
+        rng = np.random.default_rng(self.random_state)
+        deal = _deal_patients if groups is None else _deal_groups
+        for _ in range(self.n_repeats):
+            folds = np.full(units.max() + 1, -1)
+            dealt, where = deal(
+                units[eligible], event[eligible], strata[eligible], self.n_splits, rng
+            )
+            folds[dealt] = where
+            for k in range(self.n_splits):
+                held = folds[units] == k
+                yield np.flatnonzero(~held), np.flatnonzero(held & eligible)
+
+
+def group_codes(groups: Any, n_rows: int) -> NDArray[np.intp]:
+    """Return group labels as 0, 1, ..."""
+    if np.shape(groups) != (n_rows,) or pd.isna(np.asarray(groups)).any():
+        raise ValueError(f"groups must hold one label for each of {n_rows} patients, none blank.")
+    return strata_codes(groups, n_rows)
+
+
+def _complete(X: Any) -> NDArray[np.bool_]:
+    data = parse_views(X)
+    return np.logical_and.reduce([data.present(view) for view in data.features])
+
+
+def _deal_patients(
+    patients: NDArray, event: NDArray, strata: NDArray, n_splits: int, rng: np.random.Generator
+) -> tuple[NDArray, NDArray]:
+    """Deal like cards: the events of each stratum in turn, then the censored."""
+    order = np.lexsort((rng.random(len(event)), rng.permutation(strata.max() + 1)[strata], ~event))
+    return patients[order], np.arange(len(order)) % n_splits
+
+
+def _deal_groups(
+    groups: NDArray, event: NDArray, strata: NDArray, n_splits: int, rng: np.random.Generator
+) -> tuple[NDArray, NDArray]:
+    """Give each group, roughly the largest first, to the fold that most lacks its patients."""
+    labels, groups = np.unique(groups, return_inverse=True)
+    cells = np.zeros((len(labels), strata.max() + 1, 2))
+    np.add.at(cells, (groups, strata, event.astype(np.intp)), 1)
+    counts = np.hstack([cells.sum(axis=1), cells.reshape(len(labels), -1)])
+    scaled = counts / np.maximum(counts.sum(axis=0), 1)
+    n_events = counts[:, 1]
+    # The jitter makes repeats differ. Groups with events go first, and start a fold each.
+    size = counts[:, :2].sum(axis=1) * rng.lognormal(0, 0.7, len(labels))
+    order = np.lexsort((-size, n_events == 0))
+    held = np.zeros((n_splits, counts.shape[1]))
+    folds = np.empty(len(labels), dtype=np.intp)
+    for turn, group in enumerate(order):
+        folds[group] = turn if turn < n_splits else np.argmin(held @ scaled[group])
+        held[folds[group]] += counts[group]
+    return labels, folds
