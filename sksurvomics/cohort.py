@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sksurvomics._leaks import name_key, outcome_columns
 from sksurvomics._messages import listing
 from sksurvomics._outcome import check_status, check_time, check_y, make_y
 from sksurvomics._views import (
@@ -25,8 +26,29 @@ class DroppedPatientsWarning(UserWarning):
     """Says how many patients ``Cohort.to_xy`` left out, and why."""
 
 
+class ReadWarning(UserWarning):
+    """Says which of the data given were left out of a cohort, and why."""
+
+
+class Note(NamedTuple):
+    """One thing that happened on the way from files to a cohort.
+
+    ``"skipped"`` is what a reader leaves out by design; ``"dropped"`` is what a user may have
+    meant to include, and is also a ``ReadWarning``.
+    """
+
+    kind: Literal["read", "matched", "skipped", "dropped"]
+    source: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.text}"
+
+
 class Cohort:
     """Several tables about the same patients, joined by ID and never by position.
+
+    A column of a view that holds an endpoint's time or status is dropped, with a warning.
 
     Parameters
     ----------
@@ -36,6 +58,8 @@ class Cohort:
     outcomes : DataFrame, optional
         Indexed by patient ID, with ``<endpoint>_time`` and ``<endpoint>_event`` (1 = event,
         0 = censored, blank = unknown). New patients need none.
+    notes : sequence of Note, optional
+        What a reader did to arrive at the tables.
 
     Attributes
     ----------
@@ -43,6 +67,8 @@ class Cohort:
         The tables, with text IDs; omics values are float32.
     outcomes : DataFrame
         The outcome columns, with lower-case names.
+    notes : list of Note
+        What was read, matched, skipped and dropped.
 
     Examples
     --------
@@ -54,19 +80,35 @@ class Cohort:
     [0.5, 2.5]
     """
 
-    def __init__(self, views: Mapping[str, pd.DataFrame], outcomes: pd.DataFrame | None = None):
-        if not views:
-            raise ValueError("A cohort needs at least one view: pass {'rna': table, ...}.")
-        self.views = {name: _check_view(name, table) for name, table in views.items()}
+    def __init__(
+        self,
+        views: Mapping[str, pd.DataFrame],
+        outcomes: pd.DataFrame | None = None,
+        notes: Sequence[Note] = (),
+    ):
         self.outcomes = pd.DataFrame() if outcomes is None else _check_outcomes(outcomes)
+        self.notes = list(notes)
+        self.views: dict[str, pd.DataFrame] = {}
+        for name, table in views.items():
+            table = _check_view(name, table)
+            if leaks := outcome_columns(table, self.outcomes, genes=name not in RESERVED):
+                text = f"left out {listing(leaks, 20)}: an outcome is never a feature."
+                self.notes.append(Note("dropped", f"View {name!r}", text))
+                table = table.drop(columns=leaks)
+            if not table.empty:
+                self.views[name] = table
+        if dropped := [str(note) for note in self.notes if note.kind == "dropped"]:
+            warnings.warn("\n".join(dropped), ReadWarning, stacklevel=2)
+        if not self.views:
+            raise ValueError("A cohort needs at least one view: pass {'rna': table, ...}.")
         if outcomes is None:
             return
         for name, table in self.views.items():
             if not table.index.isin(self.outcomes.index).any():
                 raise ValueError(
                     f"View {name!r} and the outcomes have no patient ID in common: the view has "
-                    f"{listing(table.index, 2)}; the outcomes have {listing(self.outcomes.index, 2)}. "
-                    "Index every table by the same IDs."
+                    f"{listing(table.index, 2)}; the outcomes have "
+                    f"{listing(self.outcomes.index, 2)}. Index every table by the same IDs."
                 )
 
     @property
@@ -171,29 +213,34 @@ class Cohort:
         return self._table(coverage.index[coverage.any(axis=1)], names, strata)
 
     @classmethod
-    def from_mudata(cls, mdata: Any, layers: Mapping[str, str] | None = None) -> "Cohort":
+    def from_mudata(
+        cls, mdata: Any, layers: Mapping[str, str] | None = None, covariates: Sequence[str] = ()
+    ) -> "Cohort":
         """Build a cohort from a ``MuData``: a view per modality, the rest from ``.obs``.
 
         Parameters
         ----------
         mdata : mudata.MuData
-            Outcomes are the ``<endpoint>_time`` and ``<endpoint>_event`` columns of ``.obs``.
+            Endpoints and clinical columns are found in ``.obs`` by :func:`read_cohort`'s rules.
         layers : mapping of str to str, optional
             For a modality, the layer to read in place of ``.X``.
+        covariates : list of str, optional
+            Columns of ``.obs`` to keep although they look like follow-up or identifiers.
 
         Returns
         -------
         Cohort
         """
-        from sksurvomics._mudata import from_mudata
+        from sksurvomics.io._mudata import from_mudata
+        from sksurvomics.io._reading import Reading
 
-        return cls(*from_mudata(mdata, layers))
+        return from_mudata(mdata, layers or {}, Reading(covariates=covariates))
 
     def to_mudata(self) -> Any:
         """Return a ``MuData`` with a modality per omics view, and the rest in ``.obs``."""
-        from sksurvomics._mudata import to_mudata
+        from sksurvomics.io._mudata import to_mudata
 
-        return to_mudata(self.views, self.outcomes)
+        return to_mudata(self)
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name!r}: {len(t)} × {t.shape[1]}" for name, t in self.views.items())
@@ -206,6 +253,8 @@ class Cohort:
 
     def _stratum(self, column: str) -> pd.Series:
         clinical = self.views.get(CLINICAL, pd.DataFrame())
+        if column not in clinical:  # the readers put clinical names in lower case
+            column = next((c for c in clinical if name_key(c) == name_key(column)), column)
         if column not in clinical:
             raise ValueError(
                 f"strata={column!r} is not a clinical column. "
@@ -218,7 +267,7 @@ class Cohort:
         if strata is not None:
             tables[STRATA] = self._stratum(strata).to_frame()
             if CLINICAL in tables:
-                tables[CLINICAL] = tables[CLINICAL].drop(columns=strata)
+                tables[CLINICAL] = tables[CLINICAL].drop(columns=tables[STRATA].columns)
         parts = [table.reindex(patients) for table in tables.values()]
         for name, part in zip(tables, parts, strict=True):
             part.columns = [f"{name}{SEPARATOR}{feature}" for feature in part.columns]
@@ -228,7 +277,9 @@ class Cohort:
 def _by_id(table: pd.DataFrame, what: str) -> pd.DataFrame:
     """Return a shallow copy with unique text IDs and column names."""
     if not isinstance(table, pd.DataFrame):
-        raise TypeError(f"{what} must be a DataFrame indexed by patient ID, not {type(table).__name__}.")
+        raise TypeError(
+            f"{what} must be a DataFrame indexed by patient ID, not {type(table).__name__}."
+        )
     table = table.copy(deep=False)
     blank = table.index.isna()
     table.index = pd.Index([label(id_) for id_ in table.index], dtype=object, name="patient_id")

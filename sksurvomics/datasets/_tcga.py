@@ -1,0 +1,106 @@
+"""TCGA cohorts from the tables distributed with PORPOISE, and the TCGA-CDR."""
+
+import pandas as pd
+
+from sksurvomics._messages import listing
+from sksurvomics.cohort import Cohort
+from sksurvomics.datasets._download import Remote, download
+from sksurvomics.io._baseline import baseline_covariates
+from sksurvomics.io._outcomes import DAYS, read_outcomes
+from sksurvomics.io._reading import PathLike, Reading
+from sksurvomics.io._xena import read_survival_table
+
+_TABLES = (
+    "https://raw.githubusercontent.com/mahmoodlab/PORPOISE/"
+    "3390dc40e15995ba852d7a561faf0e996cf20501/datasets_csv_mutsig"
+)
+CANCERS = {
+    "blca": "d432e00dca23c4c7bc7ad574c69f67dd4e3a4656a2d695ac3420427569e52728",
+    "brca": "4bc9de58ef6e8f8f7566fef6512c6c7db62cb827e4117b6f356d679e26e3e5f8",
+    "coadread": "12121e5c92bf29bbd264bb3d2ed45fb115d0b87e9dbb57e9bf810c2e245b1d10",
+    "gbmlgg": "2d07efeaecddd185c41f2186280f5900f69df381efb40efb59016d61a84eb635",
+    "hnsc": "cf273fdb10a5d6027dd73113c80d8f4a77451e0d8245f127278a796037db5391",
+    "kirc": "97c0748a8900af7723a199299ecc026e2ae83134400b359b1b2bf776c4d4d31b",
+    "kirp": "066ad4897a24aa887d15e3167dd5fd42a98c068c66e6df07066d0f0dbc3d2825",
+    "lihc": "2263a062cfa8fda38bfe6abcafe1ab05523cca74a4b1644379d812ab8af47fea",
+    "luad": "75da300c70de2c3aa59ecf03bcf3ed66bae2a96731413c4188b24a5314259403",
+    "lusc": "fbbdf5e3c9b467084e216ca9cc4a8bedc4c6e6f5493d3c1b7b17ae38418a478d",
+    "paad": "2f3be72e20f3376dc7b441571fca5489f053ddf72868c786844693a07cfa2e85",
+    "skcm": "99e02653fd3ad70df54a7137975817357d68f1bfacb5c514dba4b40b78e969f2",
+    "stad": "c8e5987e2ad24b8b95a065d5f44338bf9176651b53d8a17a98ce7aa9e904220d",
+    "ucec": "e5f672279115dcd7bcad0ee560730fcde37aaed683a08660bc845c790e424c44",
+}
+CDR = Remote(
+    "TCGA-CDR-SupplementalTableS1.xlsx",
+    "https://raw.githubusercontent.com/jahanshah/cdrvis/"
+    "5cf9294ec134f0d3fdd6e928e2de2f975203b688/data/TCGA-CDR-SupplementalTableS1.xlsx",
+    "f9324865e3b9e1f034a26eeebd87b7cc45e2f1a271ff5dceb5d9cde5e47f95ed",
+)
+_CREDIT = (
+    "data from the TCGA Research Network (https://www.cancer.gov/tcga), as distributed with "
+    "PORPOISE (Chen et al., Cancer Cell 40:865, 2022; GPL-3.0)."
+)
+_VIEWS = {"_rnaseq": "rna", "_cnv": "cnv", "_mut": "mutation"}
+
+
+def fetch_tcga(
+    cancer: str, *, cdr: bool = True, data_home: PathLike | None = None, progress: bool = True
+) -> Cohort:
+    """Download one TCGA cancer with expression, copy number and mutations (a few MB).
+
+    The omics tables are from the TCGA Research Network, as distributed with PORPOISE (Chen et
+    al., Cancer Cell 40:865, 2022); they hold selected genes, and expression as z-scores.
+    Please credit both, and the TCGA-CDR (Liu et al., Cell 173:400, 2018).
+
+    Parameters
+    ----------
+    cancer : str
+        One of blca, brca, coadread, gbmlgg, hnsc, kirc, kirp, lihc, luad, lusc, paad, skcm,
+        stad and ucec.
+    cdr : bool, default=True
+        Whether to download the TCGA-CDR too, for its endpoints (``os``, ``dss``, ``dfi``,
+        ``pfi``) and covariates, stage and grade among them. Without it there are ``os``, age,
+        sex and histology.
+    data_home : path, optional
+        The cache folder. By default ``$SKSURVOMICS_DATA``, or else the user's cache.
+    progress : bool, default=True
+        Whether to report the download.
+
+    Returns
+    -------
+    Cohort
+        With times in days.
+    """
+    key = cancer.lower().removeprefix("tcga").lstrip("-_")
+    if key not in CANCERS:
+        raise ValueError(f"Unknown cancer {cancer!r}. Choose from {listing(CANCERS, 20)}.")
+    name = f"tcga_{key}_all_clean.csv.zip"
+    path = download(Remote(name, f"{_TABLES}/{name}", CANCERS[key]), data_home, progress)
+    # There is a row for each slide, and a patient's rows differ in nothing else.
+    table = pd.read_csv(path, low_memory=False).drop_duplicates("case_id").set_index("case_id")
+    reading = Reading()
+    reading.note("read", name, _CREDIT)
+
+    if cdr:
+        try:
+            workbook = download(CDR, data_home, progress)
+        except ConnectionError as error:
+            raise ConnectionError(f"{error} Or pass cdr=False to do without it.") from error
+        reading.note("read", CDR.name, "the TCGA-CDR (Liu et al., Cell 173:400, 2018).")
+        records, endpoints = read_survival_table(workbook, reading, table.index)
+        clinical = baseline_covariates(records, endpoints)
+        outcomes = read_outcomes(records, endpoints, portal=True)
+    else:
+        raw = table.reindex(columns=["age", "is_female", "oncotree_code"])
+        sex = raw["is_female"].map({0: "male", 1: "female"})
+        clinical = pd.DataFrame({"age": raw["age"], "sex": sex, "histology": raw["oncotree_code"]})
+        time = table["survival_months"] * DAYS["month"]
+        outcomes = pd.DataFrame(
+            {"os_time": time.mask(time < 0), "os_event": 1 - table["censorship"]}
+        )
+
+    views = {"clinical": clinical.loc[:, clinical.nunique() > 1]}
+    for suffix, view in _VIEWS.items():
+        block = table.loc[:, table.columns.str.endswith(suffix)]
+        views[view] = block.set_axis(block.columns.str.removesuffix(suffix), axis=1)
+    return Cohort({n: view for n, view in views.items() if not view.empty}, outcomes, reading.notes)

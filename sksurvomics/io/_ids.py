@@ -1,0 +1,202 @@
+"""Patient IDs: finding them, matching their spellings, and going from samples to patients."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+import pandas as pd
+
+from sksurvomics._leaks import name_key
+from sksurvomics._messages import listing
+from sksurvomics.io._table import Table
+
+# In order of preference.
+PATIENT_COLUMNS = (
+    *("bcr_patient_barcode", "patient_id", "patientid", "patient", "case_id", "case_submitter_id"),
+    *("subject_id", "subject", "participant_id", "participant", "public_id", "case"),
+)
+SAMPLE_COLUMNS = ("sample_id", "sampleid", "sample", "samples", "submitter_id_samples", "barcode")
+ID_COLUMNS = (*PATIENT_COLUMNS, *SAMPLE_COLUMNS, "submitter_id", "id")
+
+PRIMARY, OTHER_TUMOUR, UNUSABLE = range(3)
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "median"}
+_BARCODE = re.compile(r"TCGA([-._])(\w\w)\1(\w{4})(?:\1(\d\d)(?:[A-Z]?(?:\1.*)?))?", re.I)
+# TCGA's times run from the first diagnosis, so a recurrence or a new primary is follow-up.
+_TCGA_RANKS = {"01": PRIMARY, "03": PRIMARY, "09": PRIMARY, "06": OTHER_TUMOUR, "07": OTHER_TUMOUR}
+
+
+def id_key(id_: str) -> str:
+    """Return an ID without what programs change: letter case, and R's dots and leading X."""
+    return re.sub(r"^x(?=\d)", "", id_.lower()).replace(".", "-").replace(" ", "-")
+
+
+def tcga_patient(id_: str) -> str:
+    """Return the patient of a TCGA barcode; any other ID is its own patient."""
+    match = _BARCODE.fullmatch(id_)
+    return f"TCGA-{match[2]}-{match[3]}".upper() if match else id_
+
+
+def tcga_sample(id_: str) -> str:
+    """Return a TCGA barcode up to its sample type; any other ID is its own sample."""
+    match = _BARCODE.fullmatch(id_)
+    return f"{tcga_patient(id_)}-{match[4]}" if match and match[4] else tcga_patient(id_)
+
+
+def sample_rank(id_: str, description: str = "") -> int:
+    """Rank a sample by its TCGA code, or else by a description such as "Metastasis"."""
+    if (match := _BARCODE.fullmatch(id_)) and match[4]:
+        return _TCGA_RANKS.get(match[4], UNUSABLE)
+    if re.search("normal|control|germline|healthy|non.?tumou?r|benign", description, re.I):
+        return UNUSABLE
+    later = re.search("metasta|recur|relaps|progress", description, re.I)
+    return OTHER_TUMOUR if later else PRIMARY
+
+
+class Known:
+    """The IDs that a table is expected to hold."""
+
+    def __init__(self, ids: Iterable[str] = ()):
+        self.ids = list(ids)
+        self._keys = {id_key(tcga_patient(id_)) for id_ in self.ids}
+
+    def __bool__(self) -> bool:
+        return bool(self.ids)
+
+    def share(self, labels: Sequence[str]) -> float:
+        """Return the share of ``labels`` that are known."""
+        if not self or not labels:
+            return 0.0
+        return sum(id_key(tcga_patient(label)) in self._keys for label in labels) / len(labels)
+
+
+def is_counter(cells: Sequence[str]) -> bool:
+    """Say whether a column looks like the row numbers that pandas and R write."""
+    return all(cell.strip().isdecimal() for cell in cells)
+
+
+def id_position(table: Table, known: Known, names: Sequence[str] = ID_COLUMNS) -> int:
+    """Return the column of IDs: as stated, or by its name and its matches, or the first."""
+    stated = [name_key(table.reading.id_column)] if table.reading.id_column else []
+    position = {key: i for i, key in reversed(list(enumerate(table.keys)))}
+    if stated and stated[0] in position:
+        return position[stated[0]]
+    text = [i for i, cell in enumerate(table.preview[0]) if any(map(str.isalpha, cell))]
+    candidates = [position[name] for name in names if name in position]
+    candidates += [0, *text[:20], *text[-1:]]
+    columns = {i: [table.text_of(row[i]) for row in table.preview] for i in candidates}
+    return next((i for i in candidates if known.share(columns[i])), candidates[0])
+
+
+def usable_ids(ids: pd.Index, lines: Sequence[int] | None, table: Table) -> pd.Index:
+    """Check that IDs are unique and not blank, and return the positions that are patients."""
+    totals = ids.str.lower().str.rstrip(":").isin(_TOTALS)
+    if totals.any():
+        table.note("skipped", f"{listing(ids[totals])} is a summary, not a patient.")
+    for wrong, problem in (
+        (ids == "", "there are values but no patient ID. Add the ID, or delete a row of units."),
+        (
+            ids.duplicated(),
+            "the patient IDs {} are duplicates. Keep one row for each patient; if the IDs are in "
+            "another column, name it with id_column=.",
+        ),
+    ):
+        if wrong.any():
+            line = None if lines is None else lines[wrong.argmax()]
+            table.fail(problem.format(listing(ids[wrong].unique())), line)
+    return pd.RangeIndex(len(ids))[~totals]
+
+
+def choose_samples(samples: pd.DataFrame, table: Table) -> pd.Series:
+    """Return one sample for each patient, as a map from sample to patient.
+
+    ``samples`` is indexed by sample ID, with ``patient``, ``rank`` and ``n_views``. The best
+    rank wins, then the most views, then the first ID.
+    """
+    usable = samples[samples["rank"] != UNUSABLE].sort_index()
+    usable = usable.sort_values(["rank", "n_views"], ascending=[True, False], kind="stable")
+    chosen = usable.drop_duplicates("patient")
+    for count, what in (
+        (len(samples) - len(usable), "of normal tissue, or taken during follow-up"),
+        (len(usable) - len(chosen), "of patients who have a better one"),
+    ):
+        if count:
+            table.note("skipped", f"{count} sample(s) {what}.")
+    if count := (chosen["rank"] == OTHER_TUMOUR).sum():
+        table.note("matched", f"{count} patient(s) have no primary sample; another tumour is used.")
+    return chosen["patient"]
+
+
+def on_patients(frame: pd.DataFrame, patient_of: pd.Series) -> pd.DataFrame:
+    """Keep the chosen samples' rows, indexed by their patients."""
+    frame = take_rows(frame, frame.index.isin(patient_of.index).nonzero()[0])
+    frame.index = pd.Index(patient_of[frame.index].to_numpy(), dtype=object)
+    return frame
+
+
+def take_rows(frame: pd.DataFrame, positions: Sequence[int]) -> pd.DataFrame:
+    """Return some rows, without copying the values if they are all the rows."""
+    return frame.copy(deep=False) if len(positions) == len(frame) else frame.iloc[positions]
+
+
+def barcodes_to_patients(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """Index a table of TCGA samples by patient; leave any other table as it is."""
+    if all(tcga_sample(id_) == tcga_patient(id_) for id_ in frame.index):
+        return frame
+    ids = frame.index
+    samples = pd.DataFrame(
+        {"patient": ids.map(tcga_patient), "rank": ids.map(sample_rank), "n_views": 1}, ids
+    )
+    table.note("matched", "TCGA sample barcodes are cut to their patients.")
+    frame = on_patients(frame, choose_samples(samples, table))
+    if frame.empty:
+        table.fail(f"it has no tumour sample, only such as {listing(ids, 2)}.")
+    return frame
+
+
+def respelled(labels: pd.Index, spellings: Iterable[str], key: Callable[[str], str]) -> pd.Index:
+    """Spell labels as in ``spellings``, where ``key`` pairs them one to one."""
+    exact = set(spellings)
+    odd = [label for label in labels if label not in exact]
+    if not odd:
+        return labels
+    spare = exact.difference(labels)
+    counts = Counter(map(key, [*odd, *spare]))
+    spelling = {key(name): name for name in spare}
+    renamed = {old: spelling.get(key(old), old) for old in odd if counts[key(old)] == 2}
+    return pd.Index([renamed.get(label, label) for label in labels], dtype=object)
+
+
+def match_ids(frame: pd.DataFrame, known: Known, table: Table, other: str) -> pd.DataFrame:
+    """Spell a table's IDs as ``other`` does, and refuse a table with none in common."""
+    ids = respelled(frame.index, known.ids, lambda id_: id_key(tcga_patient(id_)))
+    found = ids.isin(known.ids)
+    if not found.any():
+        remedy = "If so, name the column of IDs with id_column=; if not, list the others in views=."
+        table.fail(f"{no_patient_in_common(ids, known, other)} {remedy}")
+    if (changed := ids != frame.index).any():
+        old, new = frame.index[changed][0], ids[changed][0]
+        table.note("matched", f"{changed.sum()} ID(s) are respelled, such as {old!r} as {new!r}.")
+    rest = f"; not in it: {listing(ids[~found], 3)}" if not found.all() else ""
+    table.note("matched", f"{found.sum()} of {len(ids)} patients are in {other}{rest}.")
+    unpadded = {id_.lstrip("0"): id_ for id_ in set(known.ids).difference(ids)}
+    if near := [id_ for id_ in ids[~found] if id_.lstrip("0") in unpadded]:
+        table.note(
+            "dropped",
+            f"IDs are text, so {near[0]!r} is not {other}'s {unpadded[near[0].lstrip('0')]!r}; "
+            f"{len(near)} ID(s) differ like this. A spreadsheet may have removed leading zeros.",
+        )
+    return _with_index(frame, ids)
+
+
+def no_patient_in_common(ids: Iterable[str], known: Known, other: str) -> str:
+    """Word the refusal of a table that joins nothing."""
+    return (
+        f"it has no patient ID in common with {other}: it has {listing(ids, 2)}, and {other} has "
+        f"{listing(known.ids, 2)}. Check that they are about the same patients."
+    )
+
+
+def _with_index(frame: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
+    frame = frame.copy(deep=False)
+    frame.index = ids
+    return frame

@@ -1,0 +1,179 @@
+"""A table of numbers, as patients × features in float32."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sksurvomics._messages import listing
+from sksurvomics.io._cells import NO_NUMBER, NumberFormat, is_missing, is_number
+from sksurvomics.io._files import ESCAPED
+from sksurvomics.io._ids import (
+    ID_COLUMNS,
+    Known,
+    id_position,
+    is_counter,
+    take_rows,
+    usable_ids,
+)
+from sksurvomics.io._table import Table
+
+# What describes a gene, beside the samples' columns; those that can name it come first.
+FEATURE_COLUMNS = ("hugo_symbol", "gene_symbol", "symbol", "gene", "feature", "feature_id")
+_GENE_NUMBERS = ("entrez_gene_id", "entrez_id", "entrez", "gene_id", "geneid", "locus_id")
+_ANNOTATIONS = {"chr", "chrom", "chromosome", "start", "end", "strand", "length", "gene_length"}
+_FORMAT_SAMPLE = 5_000
+
+
+def read_matrix(table: Table, known: Known, *, patients_in_rows: bool) -> pd.DataFrame:
+    """Return a table's numbers, indexed by its IDs, with a column for each distinct feature."""
+    text = text_positions(table)
+    if patients_in_rows:
+        naming = [id_position(table, known)]
+        described = [i for i, key in enumerate(table.keys) if key in ID_COLUMNS]
+        if not table.header[0] and is_counter([row[0] for row in table.preview]):
+            described.append(0)
+    else:
+        naming = _feature_positions(table, text)
+        annotations = {*FEATURE_COLUMNS, *_GENE_NUMBERS, *_ANNOTATIONS}
+        described = [0, *(i for i, key in enumerate(table.keys) if key in annotations)]
+    unnamed = [i for i, name in enumerate(table.header) if not name]
+    labels = sorted({*naming, *described, *text, *unnamed})
+    if len(labels) == len(table.header):
+        table.fail(
+            f"it has no column of numbers, only {listing(table.header)}. Only the clinical table "
+            "may hold text; code mutations as 0 and 1."
+        )
+    cells, values = _read(table, labels)
+    _check_text(table, cells, sorted({*text, *unnamed} - {*naming, *described}), patients_in_rows)
+
+    names = cells[naming[0]]
+    for position in naming[1:]:
+        names = names.mask(names.map(is_missing), cells[position])
+    columns = pd.Index(table.header, dtype=object).delete(labels)
+    frame = pd.DataFrame(values, pd.Index(names.to_numpy(), dtype=object), columns, copy=False)
+    nameless = frame.index == ""
+    if patients_in_rows:
+        nameless[nameless] = np.isnan(values[nameless]).all(axis=1)  # such as a row of dashes
+    elif nameless.any():
+        table.note("skipped", f"{nameless.sum()} row(s) have no feature name.")
+    frame, lines = take_rows(frame, np.flatnonzero(~nameless)), cells.index[~nameless]
+    if not patients_in_rows:
+        frame = take_rows(frame, np.flatnonzero(~frame.index.isin(["Total", "TOTAL", "Sum"]))).T
+    frame = take_rows(frame, usable_ids(frame.index, lines if patients_in_rows else None, table))
+    return merge_repeats(frame, table)
+
+
+def text_positions(table: Table) -> list[int]:
+    """Return the columns whose first rows hold words, and no number."""
+
+    def is_word(cell: str) -> bool:
+        return bool(re.search(r"[^\W\d_]", cell)) and not re.fullmatch("[-+]?inf.*", cell, re.I)
+
+    positions = []
+    for position in range(len(table.header)):
+        words = False
+        for row in table.preview:
+            if is_number(cell := row[position]) or is_number(cell := table.text_of(cell)):
+                break
+            words |= is_word(cell) and not is_missing(cell, NO_NUMBER)
+        else:
+            positions += [position] * words
+    return positions
+
+
+def merge_repeats(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """Average the columns that share a name, over those that have a value."""
+    repeated = frame.columns.duplicated(keep=False)
+    if not repeated.any():
+        return frame
+    means = frame.loc[:, repeated].T.groupby(level=0, sort=False).mean()
+    table.note("read", f"repeated features are averaged: {listing(means.index)}.")
+    first = ~frame.columns.duplicated()
+    values, names = frame.to_numpy()[:, first], frame.columns[first]
+    values[:, names.get_indexer(means.index)] = means.to_numpy().T
+    return pd.DataFrame(values, frame.index, names, copy=False)
+
+
+def _feature_positions(table: Table, text: list[int]) -> list[int]:
+    """Return the column that names the features, then one to fall back on where it is blank."""
+    counter = not table.header[0] and is_counter([row[0] for row in table.preview])
+    first = text[0] if text and counter else 0
+    if table.keys[first] in _GENE_NUMBERS or first not in text:
+        first = next((i for i in text if table.keys[i] in FEATURE_COLUMNS), first)
+    return [first, *(i for i, key in enumerate(table.keys) if key in _GENE_NUMBERS)]
+
+
+def _read(table: Table, labels: list[int]) -> tuple[pd.DataFrame, NDArray[np.float32]]:
+    """Return the label columns' text, by line and position, and the other columns' numbers."""
+    is_label = np.zeros(len(table.header), dtype=bool)
+    is_label[labels] = True
+    if table.frame is not None:
+        numbers = table.frame.iloc[:, ~is_label]
+        if all(isinstance(t, np.dtype) and t.kind in "biuf" for t in set(numbers.dtypes)):
+            text = table.frame.iloc[:, labels].astype(object).fillna(np.nan)
+            text = text.map(lambda cell: table.text_of(str(cell)), na_action="ignore")
+            text = text.where(text.notna(), "").set_axis(labels, axis=1)
+            return text.set_axis(np.arange(len(text)) + 2), numbers.to_numpy(np.float32)
+
+    keep = np.flatnonzero(~is_label)
+    step = max(len(keep) * len(table.preview) // _FORMAT_SAMPLE, 1)
+    sample = [row[i] for row in table.preview for i in keep[::step]]
+    number_format = table.number_format([cell.replace(ESCAPED, table.separator) for cell in sample])
+    where = slice(keep[0], keep[-1] + 1) if keep[-1] - keep[0] < len(keep) else keep
+    lines, parts = [], []
+    columns: dict[int, list[str]] = {position: [] for position in labels}
+    for numbers, cells in table.batches():
+        lines.append(numbers)
+        parts.append(_numbers(table, number_format, numbers, cells, is_label)[:, where])
+        for position, column in columns.items():
+            column.extend(table.column(cells, position))
+    return pd.DataFrame(columns, np.concatenate(lines), dtype=object), np.concatenate(parts)
+
+
+def _numbers(
+    table: Table,
+    number_format: NumberFormat,
+    lines: NDArray[np.intp],
+    cells: pa.Array,
+    is_label: NDArray[np.bool_],
+) -> NDArray[np.floating]:
+    if table.separator == "," and (number_format.grouped or number_format.decimal == ","):
+        cells = pc.replace_substring(cells, ESCAPED, ",")
+    values, bad = number_format.parse(cells, pa.float32(), np.tile(is_label, len(lines)))
+    if len(bad):
+        row, column = divmod(bad[0], len(is_label))
+        problem = not_a_number(table.text_of(cells[bad[0]].as_py()))
+        table.fail(problem, lines[row], table.header[column])
+    return values.reshape(len(lines), -1)
+
+
+def not_a_number(cell: str) -> str:
+    """Word the refusal of a cell that should be a number."""
+    if re.fullmatch(r"[-+]?(inf(inity)?|[\d.]+e\+?\d+)", cell, re.I):
+        return f"{cell!r} is infinite. Give a finite value or a blank; log(0) is a common cause."
+    hint = " If it has thousands separators, name the decimal mark with decimal=." * is_number(cell)
+    return (
+        f"{cell!r} is not a number as this table writes them. Correct it or leave it blank.{hint}"
+    )
+
+
+def _check_text(table: Table, cells: pd.DataFrame, positions: Sequence[int], warn: bool) -> None:
+    """Report the columns left out as text, and refuse any that turns to numbers further down."""
+    for position in positions:
+        column, name = cells[position], table.header[position]
+        filled = column[~column.map(is_missing).astype(bool)]
+        numeric = filled.map(is_number).astype(bool)
+        if numeric.sum() > len(filled) / 2:
+            if not name:
+                table.fail(f"column {position + 1} has numbers but no name. Name or delete it.")
+            table.fail(not_a_number(filled[~numeric].iloc[0]), filled[~numeric].index[0], name)
+    if named := [table.header[position] for position in positions if table.header[position]]:
+        table.note(
+            "dropped" if warn else "skipped",
+            f"left out the text column(s) {listing(named)}. Only the clinical table may hold text.",
+        )

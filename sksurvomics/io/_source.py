@@ -1,0 +1,83 @@
+"""Any source of a cohort, told apart by its name and its files."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from sksurvomics._messages import listing
+from sksurvomics._views import check_view_names
+from sksurvomics.cohort import Cohort
+from sksurvomics.io._archive import as_folder, is_archive
+from sksurvomics.io._cbioportal import read_cbioportal
+from sksurvomics.io._folder import read_cohort
+from sksurvomics.io._reading import PathLike, view_names
+from sksurvomics.io._study import is_study
+from sksurvomics.io._xena import read_xena, xena_files
+
+
+def open_cohort(source: PathLike, **options: Any) -> Cohort:
+    """Read a cohort from whatever the user names.
+
+    Parameters
+    ----------
+    source : path or str
+        Anything that :func:`read_cohort` or :func:`read_cbioportal` takes; a folder of Xena
+        downloads; the pan-cancer archive; or, if no such path exists, the name of a dataset:
+        ``"glioma"``, ``"tcga-kirc"`` and the like, or ``"pancancer-demo"``.
+    **options
+        Options of :func:`read_cohort`. Those that are None or empty are ignored.
+
+    Returns
+    -------
+    Cohort
+    """
+    from sksurvomics import datasets
+    from sksurvomics.datasets._pancancer import is_pancancer_demo
+
+    options = {
+        k: v for k, v in options.items() if v is not None and (isinstance(v, Path) or len(v))
+    }
+    path = Path(source).expanduser()
+    if not path.exists():
+        if (fetch := datasets.DATASETS.get(str(source).lower().replace("_", "-"))) is None:
+            raise FileNotFoundError(
+                f"There is no file, folder or dataset {str(source)!r}. "
+                f"The datasets are {listing(datasets.DATASETS, 20)}."
+            )
+        return _fetch(fetch, options)
+    if not (path.is_dir() or is_archive(path)):
+        return read_cohort(path, **options)
+    with as_folder(path) as folder:
+        if is_study(folder):
+            return _call(read_cbioportal, "a cBioPortal study", {"path": folder} | options)
+        if is_pancancer_demo(folder):
+            return _fetch(lambda: datasets.fetch_pancancer_demo(folder), options)
+        if (files := xena_files(folder)) is None:
+            return read_cohort(folder, **options)
+        if "outcome" in options:
+            outcome = options.pop("outcome")
+            files["survival"] = folder / outcome if (folder / outcome).exists() else outcome
+        if isinstance(options.get("views"), Mapping):
+            files["matrices"] = {name: folder / file for name, file in options.pop("views").items()}
+        views = options.pop("views", None)
+        return _only(_call(read_xena, "Xena files", files | options), views)
+
+
+def _call(reader: Callable[..., Cohort], what: str, options: dict[str, Any]) -> Cohort:
+    if foreign := [name for name in options if name not in inspect.signature(reader).parameters]:
+        raise ValueError(f"The option {listing(foreign)} does not apply to {what}.")
+    return reader(**options)
+
+
+def _fetch(fetch: Callable[[], Cohort], options: dict[str, Any]) -> Cohort:
+    if foreign := set(options) - {"views", "features"}:
+        raise ValueError(f"The option {listing(sorted(foreign))} does not apply to a dataset.")
+    return _only(fetch(), options.get("views"))
+
+
+def _only(cohort: Cohort, views: Any) -> Cohort:
+    if views := view_names(views):
+        check_view_names(views, cohort.views, "views")
+        cohort.views = {name: cohort.views[name] for name in views}
+    return cohort
