@@ -1,0 +1,133 @@
+"""The network behind every neural head: a clinical risk plus a learned correction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sksurvomics._views import CLINICAL
+from sksurvomics.metrics._pairs import Pairs
+from sksurvomics.nn._batch import Batch
+from sksurvomics.nn._cox_loss import cox_loss
+from sksurvomics.nn._encoders import ViewEncoders
+from sksurvomics.nn._layers import ACTIVATIONS, Dropout
+from sksurvomics.nn._net import ViewModule
+
+
+class RiskNetwork(nn.Sequential):
+    """Hidden layers, then one linear output with no bias, which a Cox loss could not see.
+
+    Parameters
+    ----------
+    n_inputs : int
+    widths : sequence of int
+        Units in each hidden layer; empty for a linear map.
+    activation : str
+        A name in ``ACTIVATIONS``.
+    dropout : float
+        Dropout after the first hidden layer.
+    batch_norm : bool
+        Whether batch normalisation comes ahead of that dropout.
+    """
+
+    def __init__(
+        self,
+        n_inputs: int,
+        widths: Sequence[int],
+        activation: str,
+        dropout: float = 0.0,
+        batch_norm: bool = False,
+    ):
+        super().__init__()
+        for layer, width in enumerate(widths):
+            self.extend([nn.Linear(n_inputs, width), ACTIVATIONS[activation]()])
+            if layer == 0:
+                self.extend([nn.BatchNorm1d(width)] * batch_norm + [Dropout(dropout)])
+            n_inputs = width
+        self.extend([nn.Linear(n_inputs, 1, bias=False), nn.Flatten(0)])
+
+
+class CoxModule(ViewModule):
+    """A network whose risk is ``clinical_risk + slope * (correction - shift)``.
+
+    A subclass implements ``correction``, and overrides ``loss`` if it has further terms. The
+    estimator sets the buffers: the clinical ones before training, slope and shift after it.
+
+    Parameters
+    ----------
+    encoders : ViewEncoders
+        One encoder per omics view.
+    n_clinical : int
+        Number of clinical columns, which may be 0.
+    ties : {"efron", "breslow"}
+    """
+
+    used: Tensor
+    clinical_mean: Tensor
+    clinical_scale: Tensor
+    clinical_coef: Tensor
+    slope: Tensor
+    shift: Tensor
+    risk_network: RiskNetwork
+
+    def __init__(self, encoders: ViewEncoders, n_clinical: int, ties: str):
+        super().__init__()
+        self.encoders, self.ties = encoders, ties
+        self.register_buffer("used", torch.ones(len(encoders.widths), dtype=torch.bool))
+        self.register_buffer("clinical_mean", torch.zeros(n_clinical))
+        self.register_buffer("clinical_scale", torch.ones(n_clinical))
+        self.register_buffer("clinical_coef", torch.zeros(n_clinical))
+        self.register_buffer("slope", torch.ones(()))
+        self.register_buffer("shift", torch.zeros(()))
+
+    def correction(self, batch: Batch) -> Tensor:
+        """Return what the network adds to each patient's clinical risk."""
+        raise NotImplementedError
+
+    def clinical(self, batch: Batch) -> Tensor:
+        """Return the clinical columns, centred and scaled; zero for a patient without them."""
+        if CLINICAL not in batch.views:
+            return self.shift.new_zeros(len(batch), 0)
+        scaled = (batch.views[CLINICAL] - self.clinical_mean) / self.clinical_scale
+        return batch.spread(CLINICAL, scaled)
+
+    def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return all views' hidden units side by side, zero where missing, and the flags.
+
+        A view that no training patient had counts as missing: its encoder is only noise.
+        """
+        none = self.shift.new_zeros(len(batch), 0)
+        hidden, flags = [none], [none]
+        for used, (view, units) in zip(self.used, self.encoders(batch).items(), strict=True):
+            hidden.append(batch.spread(view, units * used))
+            flags.append((batch.present[view] & used)[:, None])
+        return torch.cat(hidden, 1), torch.cat(flags, 1)
+
+    def risk(self, batch: Batch, correction: Tensor) -> Tensor:
+        """Add the calibrated correction to the clinical risk."""
+        return self.clinical(batch) @ self.clinical_coef + self.slope * (correction - self.shift)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Return each patient's log hazard ratio."""
+        return self.risk(batch, self.correction(batch))
+
+    def survival_terms(self, batch: Batch, correction: Tensor) -> dict[str, Any]:
+        """Return the Cox loss per event and Harrell's C, which is NaN without a pair."""
+        risk = self.risk(batch, correction)
+        time, event, strata, weight = (
+            batch[name].cpu().numpy() for name in ("time", "event", "strata", "weight")
+        )
+        pairs = Pairs(event, time, strata)
+        ranks = pairs.ranks(np.nan_to_num(risk.detach().double().cpu().numpy()))
+        concordant, total = pairs.count(ranks, weight, weight)
+        return {
+            "cox": cox_loss(risk, time, event, self.ties, strata=strata, weight=weight),
+            "c_index": concordant / total if total else np.nan,
+        }
+
+    def loss(self, batch: Batch) -> dict[str, Any]:
+        """Return the Cox loss and the C-index."""
+        terms = self.survival_terms(batch, self.correction(batch))
+        return {"loss": terms["cox"], **terms}
