@@ -51,6 +51,20 @@ class Rollback(Callback):
             self.best_state_ = {}
 
 
+class Cooldown(Callback):
+    """Lower the learning rate linearly over the last share of the epochs."""
+
+    def __init__(self, share: float):
+        self.share = share
+
+    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
+        """Take one step down the ramp, from whatever rate another scheduler has set."""
+        left = net.max_epochs - len(net.history) + 1
+        if left <= self.share * net.max_epochs:
+            for group in net.optimizer_.param_groups:
+                group["lr"] *= left / (left + 1)
+
+
 class ProgressBar(Callback):
     """Show the epochs done and the latest losses, on standard error."""
 

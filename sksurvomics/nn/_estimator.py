@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from sksurvomics._base import ViewEstimator
 from sksurvomics._views import check_view_names
 from sksurvomics.nn._batch import Batch, Batches
-from sksurvomics.nn._callbacks import ProgressBar, Rollback
+from sksurvomics.nn._callbacks import Cooldown, ProgressBar, Rollback
 from sksurvomics.nn._device import choose_device, fits_on, seeded, use_bfloat16
 from sksurvomics.nn._encoders import LinearEncoder, MLPEncoder, ResidualEncoder, ViewEncoders
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
@@ -68,6 +68,8 @@ class NeuralEstimator(ViewEstimator):
         The most passes over the data, and the most patients in a batch.
     lr, weight_decay : float
         Adam's rate, and the weight of ½ΣW² over the weight matrices.
+    cooldown : float
+        The last share of ``max_epochs``, over which the rate falls linearly towards 0.
     validation_fraction : float
         Share of the patients held out to choose the epoch; 0 trains on all for all epochs.
     burn_in : int
@@ -109,6 +111,7 @@ class NeuralEstimator(ViewEstimator):
     batch_size: int = 256
     lr: float = 1e-3
     weight_decay: float = 0.0
+    cooldown: float = 0.0
     validation_fraction: float = 0.2
     burn_in: int = 0
     patience: int | None = 10
@@ -125,6 +128,7 @@ class NeuralEstimator(ViewEstimator):
         "batch_size": [Interval(Integral, 2, None, closed="left")],
         "lr": [Interval(Real, 0, None, closed="neither")],
         "weight_decay": [Interval(Real, 0, None, closed="left")],
+        "cooldown": [Interval(Real, 0, 1, closed="both")],
         "validation_fraction": [_RATE],
         "burn_in": [Interval(Integral, 0, None, closed="left")],
         "patience": [Interval(Integral, 1, None, closed="left"), None],
@@ -210,7 +214,7 @@ class NeuralEstimator(ViewEstimator):
         device = choose_device(self.device)
         progress = ProgressBar(type(self).__name__)
         rollback = Rollback(monitor, self.burn_in, self.patience).initialize()
-        callbacks = [*(self.callbacks or [])]
+        callbacks = [*(self.callbacks or []), Cooldown(self.cooldown)]
         callbacks += [progress] * bool(self.verbose) + [rollback] * bool(len(valid))
         with seeded(self._seed(), device), torch.enable_grad():
             module = self._build_module()

@@ -1,0 +1,274 @@
+"""What every representation inherits."""
+
+import warnings
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from sksurvomics._base import Interval, ViewTransformer
+from sksurvomics._messages import listing
+from sksurvomics._views import LATENT, RESERVED, SEPARATOR, Views, input_names, match_views
+from sksurvomics.nn import Batch, NeuralEstimator
+from sksurvomics.representation._metrics import pair_correlations, redundancy
+from sksurvomics.representation._module import RepresentationModule
+
+NON_NEGATIVE = [Interval(Real, 0, None, closed="left")]
+POSITIVE = [Interval(Real, 0, None, closed="neither")]
+COUNT = [Interval(Integral, 1, None, closed="left")]
+
+_MIN_SHARED = 3  # two patients correlate perfectly in any pair of views
+
+
+@dataclass(eq=False, repr=False)
+class Representation(NeuralEstimator, ViewTransformer):
+    """Base class of the transformers that embed several omics views.
+
+    A subclass states its loss in ``_loss(z, mask)``; see :class:`RepresentationModule` for
+    the arguments. A patient's embedding is the mean over the views that they have. The
+    training parameters are those of :class:`~sksurvomics.nn.NeuralEstimator`.
+
+    Parameters
+    ----------
+    n_components : int
+        Size of the embedding.
+    l1, l2 : float, default=0
+        Penalties ``l1·Σ|W| + l2·ΣW²`` on each view's projection.
+
+    Attributes
+    ----------
+    n_components_ : int
+        Number of ``latent__*`` columns.
+    omics_views_ : list of str
+        The views that are embedded.
+    correlations_ : ndarray of shape (n_views, n_views, n_components_)
+        Same-factor correlations between views in the training data.
+    """
+
+    n_components: int = 16
+    _: KW_ONLY
+    l1: float = 0.0
+    l2: float = 0.0
+    cooldown: float = 0.25
+    validation_fraction: float = 0.0
+
+    _parameter_constraints = {
+        **NeuralEstimator._parameter_constraints,
+        "n_components": COUNT,
+        "l1": NON_NEGATIVE,
+        "l2": NON_NEGATIVE,
+    }
+    _validate_in_batches = True
+
+    def _loss(self, z: Tensor, mask: Tensor) -> dict[str, Any]:
+        """Return ``{"loss": ...}`` and any named terms to log."""
+        raise NotImplementedError
+
+    def _build_module(self) -> RepresentationModule:
+        # A copy of the parameters, so that the module does not point back at this estimator.
+        loss = type(self)(**self.get_params(deep=False) | {"callbacks": None})._loss
+        encoders = self._build_encoders(self.omics_views_)
+        return RepresentationModule(encoders, self.n_components, loss, l1=self.l1, l2=self.l2)
+
+    def _links(self) -> NDArray[np.float64]:
+        """Return views × views: how strongly each view is pulled towards each other."""
+        return 1 - np.eye(len(self.omics_views_))
+
+    def _alignment(self, z: Tensor, mask: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Return each view's centre and its map to the shared basis, unless ``z`` is in it."""
+        return None
+
+    def fit(self, X: Any, y: Any = None) -> Any:
+        """Train the encoders so that a patient's views agree.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            At least two omics views, scaled. A patient's missing view is all NaN.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        data = self._start_fit(X)
+        data.need_omics(2, type(self).__name__)
+        self.omics_views_ = data.omics
+        table = Batch.from_views(data, data.omics)
+        present = np.stack([has.numpy() for has in table.present.values()])
+        self._used = self._choose_views(present)
+        present &= self._used[:, None]
+        train, valid = self._split(table, self._split_labels(present))
+        informative = present.any(axis=0)
+        train, valid = train[informative[train]], valid[informative[valid]]
+        self._train(table, (train, valid))
+        self._finalize(table, present)
+        return self
+
+    def _choose_views(self, present: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Keep the views that shared patients tie to one basis; others cannot be averaged."""
+        shared = present.astype(np.float64) @ present.T
+        if shared.max() < 2:
+            raise ValueError(
+                f"{type(self).__name__} needs an omics view with at least 2 patients, but the "
+                f"largest has {shared.max():.0f} sample(s)."
+            )
+        group = connected_components((shared >= _MIN_SHARED) * self._links(), directed=False)[1]
+        sizes = [((group == g).sum(), present[group == g].sum()) for g in group]
+        used = group == group[max(range(len(group)), key=sizes.__getitem__)]
+        if not used.all():
+            warnings.warn(
+                f"{type(self).__name__} treats {listing(np.array(self.omics_views_)[~used])} as "
+                f"missing for everyone: fewer than {_MIN_SHARED} training patients link it to "
+                f"{listing(np.array(self.omics_views_)[used])}.",
+                stacklevel=3,
+            )
+        return used
+
+    @staticmethod
+    def _split_labels(present: NDArray[np.bool_]) -> NDArray[np.intp]:
+        """Label patients by their rarest view, so that both sides of the split get each."""
+        rarity = np.where(present, present.sum(axis=1, keepdims=True), np.inf)
+        return np.where(present.sum(axis=0) > 1, rarity.argmin(axis=0), -1)
+
+    def _initialize_module(self, module: Any, table: Batch, rows: NDArray[np.intp]) -> None:
+        module.used.copy_(torch.from_numpy(self._used))
+
+    def _finalize(self, table: Batch, present: NDArray[np.bool_]) -> None:
+        """Freeze the map to the shared basis, from one float64 pass over the training data."""
+        module = self.net_.module_
+        projected = self._evaluate(table, lambda net, batch: net.project(batch).transpose(0, 1))
+        z, mask = torch.from_numpy(projected).transpose(0, 1), torch.from_numpy(present).double()
+        self.n_components_ = self.n_components
+        if (alignment := self._alignment(z, mask)) is not None:
+            center, basis = alignment
+            self.n_components_ = basis.shape[2]
+            module.center.copy_(center)
+            module.basis.zero_()[..., : self.n_components_] = basis
+            z = (z - center) @ basis * mask[..., None]
+        count = mask.sum(0)
+        module.fallback[: self.n_components_] = (z.sum(0) / count[:, None])[count > 0].mean(0)
+        self.correlations_ = pair_correlations(z.numpy(), present)
+
+    def transform(self, X: Any) -> Any:
+        """Embed patients.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            The columns seen in ``fit``.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            ``latent__0``, ``latent__1``, ..., then the clinical and strata columns as they
+            came. A patient with no omics view gets the mean training embedding.
+        """
+        data = match_views(self, X)
+        return self._frame(data, self._evaluate(Batch.from_views(data, data.omics)), RESERVED)
+
+    def transform_views(self, X: Any) -> dict[str, Any]:
+        """Embed each view on its own, in the shared basis.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            The columns seen in ``fit``.
+
+        Returns
+        -------
+        dict of str to DataFrame or ndarray
+            For each omics view, patients × components; zero where the view is missing.
+        """
+        data = match_views(self, X)
+        z, _ = self._view_outputs(data)
+        return {view: self._frame(data, z[v], ()) for v, view in enumerate(self.omics_views_)}
+
+    def forward(self, views: Any, present: Any) -> Tensor:
+        """Return the embedding as a differentiable function; see ``NeuralEstimator.forward``."""
+        return super().forward(views, present)[:, : self.n_components_]
+
+    def view_correlations(self, X: Any = None, factor: int | None = None) -> pd.DataFrame:
+        """Return how well each pair of views agrees, among the patients who have both.
+
+        Parameters
+        ----------
+        X : DataFrame or array, optional
+            Held-out patients. By default, the correlations in the training data, which
+            flatter the model.
+        factor : int, optional
+            One factor, counted from 0; the mean over factors by default.
+
+        Returns
+        -------
+        DataFrame
+            Views × views. NaN on the diagonal and for pairs with under three patients.
+        """
+        check_is_fitted(self)
+        values = self.correlations_
+        if X is not None:
+            values = pair_correlations(*self._view_outputs(match_views(self, X)))
+        values = values.mean(axis=2) if factor is None else values[..., factor]
+        return pd.DataFrame(values, self.omics_views_, self.omics_views_)
+
+    def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
+        """Return the mean same-factor correlation between connected views.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            The columns seen in ``fit``.
+        y, sample_weight : ignored
+
+        Returns
+        -------
+        float
+            NaN if no three patients share two connected views.
+        """
+        values = self.view_correlations(X).to_numpy()
+        return float(pd.Series(values[self._links() > 0]).mean())
+
+    def redundancy(self, X: Any) -> float:
+        """Return the mean absolute correlation between different factors of one view.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            The columns seen in ``fit``.
+
+        Returns
+        -------
+        float
+            The mean over views; 0 means uncorrelated factors.
+        """
+        views = zip(*self._view_outputs(match_views(self, X)), strict=True)
+        values = [redundancy(z[has]) for z, has in views if has.sum() > 2]
+        return float(np.mean(values)) if values else np.nan
+
+    def _view_outputs(self, data: Views) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        table = Batch.from_views(data, data.omics)
+        z = self._evaluate(table, lambda module, batch: module.view_outputs(batch))
+        present = np.stack([has.numpy() for has in table.present.values()])
+        return z.swapaxes(0, 1)[..., : self.n_components_], present & self._used[:, None]
+
+    def _frame(self, data: Views, values: NDArray[np.float64], keep: tuple[str, ...]) -> Any:
+        double = not data.is_frame and data.X.dtype == np.float64
+        values = values[:, : self.n_components_].astype(np.float64 if double else np.float32)
+        return data.output(values, self._latent_names(), keep)
+
+    def _latent_names(self) -> list[str]:
+        return [f"{LATENT}{SEPARATOR}{k}" for k in range(self.n_components_)]
+
+    def _output_names(self) -> list[str]:
+        kept = [input_names(self)[self.views_[view]] for view in RESERVED if view in self.views_]
+        return [*self._latent_names(), *(name for names in kept for name in names)]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "correlations_")

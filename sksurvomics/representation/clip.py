@@ -1,0 +1,70 @@
+"""Contrastive learning: a patient's views should pick each other out of a batch."""
+
+import math
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sksurvomics.nn import Batch, ViewEncoders
+from sksurvomics.representation._base import POSITIVE, Representation
+from sksurvomics.representation._module import RepresentationModule
+
+_MAX_SCALE = 100.0
+
+
+def clip_loss(z: Tensor, mask: Tensor, scale: Any) -> Tensor:
+    """Return the mean cross-entropy of matching a row of one view to its row in another."""
+    total, count = z.new_zeros(()), 0
+    for v, u in combinations(range(len(z)), 2):
+        rows = (mask[v] * mask[u]).nonzero()[:, 0]
+        if len(rows) > 1:
+            logits = (scale * z[v, rows]) @ z[u, rows].T
+            total = total - logits.log_softmax(0).trace() - logits.log_softmax(1).trace()
+            count += 2 * len(rows)
+    return total / max(count, 1)
+
+
+class _CLIPModule(RepresentationModule):
+    def __init__(self, encoders: ViewEncoders, model: "CLIP"):
+        super().__init__(encoders, model.n_components, l1=model.l1, l2=model.l2)
+        self.log_scale = nn.Parameter(torch.tensor(-math.log(model.temperature)))
+
+    def project(self, batch: Batch, hidden: list[Tensor] | None = None) -> Tensor:
+        z = super().project(batch, hidden)
+        return z * (z.square().sum(-1, keepdim=True) + 1e-7).rsqrt()
+
+    def terms(self, batch: Batch) -> dict[str, Any]:
+        scale = self.log_scale.clamp(max=math.log(_MAX_SCALE)).exp()
+        return {"loss": clip_loss(self.project(batch), self.mask(batch), scale)}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CLIP(Representation):
+    """Embed views on the unit sphere, near the same patient's other views and far from others'.
+
+    The loss is the mean of ``logsumexp_j A_ij − A_ii`` over ordered pairs of views and the
+    patients who have both, where ``A = scale · Z_v Z_uᵀ`` (Radford et al., 2021). Other
+    parameters are those of :class:`~sksurvomics.representation.Representation`.
+
+    Parameters
+    ----------
+    temperature : float
+        The learned scale starts at its inverse, and is capped at 100.
+
+    Examples
+    --------
+    >>> from sksurvomics import ViewScaler, make_cohort
+    >>> X = ViewScaler().fit_transform(make_cohort(100, random_state=0).to_x())
+    >>> CLIP(4, max_epochs=5, random_state=0).fit(X).transform_views(X)["rna"].shape
+    (100, 4)
+    """
+
+    temperature: float = 0.07
+
+    _parameter_constraints = {**Representation._parameter_constraints, "temperature": POSITIVE}
+
+    def _build_module(self) -> RepresentationModule:
+        return _CLIPModule(self._build_encoders(self.omics_views_), self)

@@ -1,0 +1,100 @@
+"""Deep generalised canonical correlation analysis."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sksurvomics.nn import Batch
+from sksurvomics.representation._base import POSITIVE, Representation
+from sksurvomics.representation._module import centered
+
+
+def _whitened(z: Tensor, mask: Tensor, ridge: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Return ``Z_v L_v⁻ᵀ`` and ``L_v⁻ᵀ`` per view, and each patient's weight."""
+    z, mask = z.double(), mask.double()
+    z = centered(z * mask[..., None], mask)
+    identity = torch.eye(z.shape[2], dtype=z.dtype, device=z.device)
+    cholesky = torch.linalg.cholesky(z.mT @ z + ridge * identity)
+    whitener = torch.linalg.solve_triangular(cholesky, identity, upper=False).mT
+    # Without this weight, having more views would count as agreement. It is 1 for complete data.
+    weight = (mask.any(1).sum() / mask.sum(0).clamp(min=1)).sqrt()[:, None]
+    return z @ whitener, whitener, weight
+
+
+def _side_by_side(blocks: Tensor) -> Tensor:
+    return blocks.transpose(0, 1).flatten(1)
+
+
+def _paired(mask: Tensor) -> Tensor:
+    """Leave out patients with one view, who agree with themselves whatever is learned."""
+    return mask * (mask.sum(0) > 1)
+
+
+def dgcca_loss(z: Tensor, mask: Tensor, ridge: float) -> Tensor:
+    """Return VK minus the K largest eigenvalues of the sum of the views' projection matrices."""
+    mask = _paired(mask)
+    blocks, _, weight = _whitened(z, mask, ridge)
+    q = _side_by_side(blocks) * weight
+    top = torch.linalg.eigvalsh(q.T @ q)[-z.shape[2] :]
+    return (mask.any(1).sum() - top).sum().to(z.dtype)
+
+
+def dgcca_alignment(z: Tensor, mask: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
+    """Return each view's mean, and its regression on the shared scores G."""
+    if _paired(mask).any():
+        mask = _paired(mask)
+    blocks, whitener, weight = _whitened(z, mask, ridge)
+    q = _side_by_side(blocks) * weight
+    vectors = torch.linalg.eigh(q.T @ q)[1][:, -z.shape[2] :].flip(1)
+    shared = q @ vectors * weight
+    shared = shared / shared.norm(dim=0).clamp(min=1e-6) * mask.any(0).sum().sqrt()
+    shared = shared * shared.gather(0, shared.abs().argmax(0, keepdim=True)).sign()
+    mean = mask[:, None] @ z / mask.sum(1).clamp(min=1)[:, None, None]
+    return mean, whitener @ (blocks.mT @ shared)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DGCCA(Representation):
+    """Learn views whose column spaces share as much as possible, then align them.
+
+    The loss is ``VK`` minus the ``K`` largest eigenvalues of
+    ``Σ_v Z_v (Z_vᵀZ_v + ρI)⁻¹ Z_vᵀ`` (Benton et al., 2019). Every patient with two or more
+    views counts. Other parameters are those of
+    :class:`~sksurvomics.representation.Representation`.
+
+    Parameters
+    ----------
+    ridge : float
+        ρ, which keeps the inverse finite.
+
+    Examples
+    --------
+    >>> from sksurvomics import ViewScaler, make_cohort
+    >>> X = ViewScaler().fit_transform(make_cohort(100, random_state=0).to_x())
+    >>> DGCCA(4, max_epochs=5, random_state=0).fit(X).transform_views(X)["rna"].shape
+    (100, 4)
+    """
+
+    ridge: float = 1e-3
+
+    _parameter_constraints = {**Representation._parameter_constraints, "ridge": POSITIVE}
+
+    def _loss(self, z: Tensor, mask: Tensor) -> dict[str, Any]:
+        return {"loss": dgcca_loss(z, mask, self.ridge)}
+
+    def _alignment(self, z: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return dgcca_alignment(z, mask, self.ridge)
+
+    def _initialize_module(self, module: Any, table: Batch, rows: NDArray[np.intp]) -> None:
+        super()._initialize_module(module, table, rows)
+        if (size := min(self.batch_size, len(rows))) < 2 * self.n_components:
+            warnings.warn(
+                f"Any views agree on {self.n_components} components in batches of {size} "
+                "patients, so DGCCA will learn little. Lower n_components or raise batch_size.",
+                stacklevel=4,
+            )

@@ -1,0 +1,158 @@
+"""Deep latent variable path modelling."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sksurvomics._base import Interval, StrOptions
+from sksurvomics.nn import Batch
+from sksurvomics.representation._base import COUNT, NON_NEGATIVE, POSITIVE, Representation
+from sksurvomics.representation._dlvpm_module import DLVPMModule
+from sksurvomics.representation._module import centered
+from sksurvomics.representation._paths import path_array
+
+# Directions with less variance are dropped: whitening them would magnify new patients' noise.
+_EMPTY = 1e-6
+
+
+def _whitener(z: Tensor, n: Tensor, zca: bool) -> Tensor:
+    """Return each view's map from its centred ``z`` to uncorrelated factors of variance 1."""
+    covariance = z.mT @ z / n
+    deviation = covariance.diagonal(dim1=1, dim2=2).sqrt()
+    inverse = torch.where(deviation > 1e-12, 1 / deviation, 0)[..., None]
+    values, vectors = torch.linalg.eigh(inverse * covariance * inverse.mT)
+    kept, floored = (values > _EMPTY)[:, None], values.clamp(min=1e-12)[:, None]
+    if zca:
+        return inverse * (vectors * kept * floored.rsqrt() @ vectors.mT)
+    cholesky = torch.linalg.cholesky(vectors * floored @ vectors.mT)
+    spanned = vectors * kept @ vectors.mT
+    return inverse * torch.linalg.solve_triangular(cholesky, spanned, upper=False).mT
+
+
+def _association(z: Tensor, mask: Tensor, paths: NDArray[np.float64]) -> Tensor:
+    """Return the symmetrised, path-weighted sum of the covariances between views."""
+    total = z.new_zeros(z.shape[2], z.shape[2])
+    for v, u in zip(*np.nonzero(paths), strict=True):
+        if (both := mask[v] * mask[u] > 0).sum() > 1:
+            total += paths[v, u] * (z[v, both] - z[v, both].mean(0)).T @ z[u, both] / both.sum()
+    return (total + total.T) / 2
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DLVPM(Representation):
+    """Find uncorrelated factors on which connected views agree.
+
+    Each view is pulled towards the orthogonalised factors of the views that the path matrix
+    connects it to (Ing et al., Nature Machine Intelligence, 2025). With linear encoders and
+    two views this is canonical correlation analysis. Other parameters are those of
+    :class:`~sksurvomics.representation.Representation`.
+
+    Parameters
+    ----------
+    path_matrix : list of pairs, mapping, DataFrame or array, optional
+        Which views to connect; all pairs by default. Give ``[("rna", "cnv"), ...]``,
+        ``{"rna": ["cnv"]}``, ``{"rna": {"cnv": 0.5}}``, or a matrix whose row view is pulled
+        towards its column view. A path runs both ways unless its reverse is stated.
+    orthogonalization : {"zca", "moore-penrose"}
+        Whiten all factors together, or deflate each by the earlier ones.
+    order : bool
+        Whether to rotate ZCA factors so that the best shared comes first. Moore-Penrose
+        factors come in the order in which they were extracted.
+    order_cutoff : float, optional
+        Keep the fewest ordered ZCA factors that reach this share of the association.
+    missing_strategy : {"project", "impute"}
+        Train on observed pairs of views only, or also towards imputed factors.
+        Prediction never imputes.
+    imputation_rank, imputation_iterations : int
+        Rank, at most one less than the number of views, and rounds of the imputation.
+    target_statistics : {"batch", "running"}
+        Make targets in training mode from the batch's statistics, or in a second,
+        evaluation-mode pass from the running ones.
+    momentum : float
+        Weight of the past in the running statistics.
+    epsilon, diagonal_offset : float
+        Added to variances and norms, and to the diagonal before whitening.
+
+    Attributes
+    ----------
+    path_matrix_ : DataFrame
+        The paths, by view name. :meth:`view_correlations` gives their correlations.
+    association_ : ndarray of shape (n_components_,)
+        Each factor's path-weighted sum of covariances between views, in the training data.
+
+    Examples
+    --------
+    >>> from sksurvomics import ViewScaler, make_cohort
+    >>> X = ViewScaler().fit_transform(make_cohort(100, random_state=0).to_x())
+    >>> DLVPM(4, max_epochs=5, random_state=0).fit(X).transform_views(X)["rna"].shape
+    (100, 4)
+    """
+
+    path_matrix: Any = None
+    orthogonalization: str = "zca"
+    order: bool = True
+    order_cutoff: float | None = None
+    missing_strategy: str = "project"
+    imputation_rank: int = 2
+    imputation_iterations: int = 3
+    target_statistics: str = "batch"
+    momentum: float = 0.95
+    epsilon: float = 1e-3
+    diagonal_offset: float = 1e-3
+
+    _parameter_constraints = {
+        **Representation._parameter_constraints,
+        "path_matrix": ["array-like", Mapping, None],
+        "orthogonalization": [StrOptions({"zca", "moore-penrose"})],
+        "order": ["boolean"],
+        "order_cutoff": [Interval(Real, 0, 1, closed="right"), None],
+        "missing_strategy": [StrOptions({"project", "impute"})],
+        "imputation_rank": COUNT,
+        "imputation_iterations": COUNT,
+        "target_statistics": [StrOptions({"batch", "running"})],
+        "momentum": [Interval(Real, 0, 1, closed="left")],
+        "epsilon": POSITIVE,
+        "diagonal_offset": NON_NEGATIVE,
+    }
+
+    @property
+    def path_matrix_(self) -> pd.DataFrame:
+        """The paths, by view name."""
+        return pd.DataFrame(self._links(), self.omics_views_, self.omics_views_)
+
+    def _links(self) -> NDArray[np.float64]:
+        return path_array(self.path_matrix, self.omics_views_)
+
+    def _build_module(self) -> DLVPMModule:
+        if self.order_cutoff is not None and not (self.order and self.orthogonalization == "zca"):
+            raise ValueError("order_cutoff needs order=True and orthogonalization='zca'.")
+        return DLVPMModule(self._build_encoders(self.omics_views_), self)
+
+    def _initialize_module(self, module: Any, table: Batch, rows: NDArray[np.intp]) -> None:
+        module.n_train.fill_(len(rows))
+        super()._initialize_module(module, table, rows)
+
+    def _alignment(self, z: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        zca = self.orthogonalization == "zca"
+        n = mask.sum(1).clamp(min=1)[:, None, None]
+        mean, z = z.sum(1, keepdim=True) / n, centered(z, mask)
+        basis = _whitener(z, n, zca)
+        association = _association(z @ basis, mask, self._links())
+        strength = association.diagonal()
+        if zca and self.order:
+            strength, rotation = (part.flip(-1) for part in torch.linalg.eigh(association))
+            rotation *= rotation.gather(0, rotation.abs().argmax(0, keepdim=True)).sign()
+            if self.order_cutoff is not None:
+                mass = strength.clamp(min=0).cumsum(0)
+                count = int(torch.searchsorted(mass, self.order_cutoff * mass[-1])) + 1
+                strength, rotation = strength[:count], rotation[:, :count]
+            basis = basis @ rotation
+        self.association_ = strength.numpy().copy()
+        return mean, basis

@@ -1,0 +1,90 @@
+"""Joint embedding with a sketched test for an isotropic Gaussian."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sksurvomics._base import Interval
+from sksurvomics.nn import Batch, ViewEncoders
+from sksurvomics.representation._base import COUNT, Representation
+from sksurvomics.representation._module import RepresentationModule, centered
+
+
+def prediction_loss(z: Tensor, mask: Tensor) -> Tensor:
+    """Return the mean squared distance of a view from the patient's mean over views."""
+    deviation = centered(z.transpose(0, 1), mask.T)
+    return deviation.square().sum() / (mask.sum().clamp(min=1) * z.shape[2])
+
+
+def sigreg(z: Tensor, mask: Tensor, directions: Tensor) -> Tensor:
+    """Return the mean Epps–Pulley statistic of the views along the columns of ``directions``."""
+    # The trapezoid rule on 17 points in [−5, 5]: the integrand is even, and 0 at 0.
+    step = 5 / 8
+    points = step * torch.arange(1, 9, dtype=z.dtype, device=z.device)
+    gaussian = torch.exp(-points.square() / 2)
+    weights = 2 * step * gaussian
+    weights[-1] /= 2
+
+    n = mask.sum(1)
+    mean = (mask / n.clamp(min=1)[:, None])[:, None]
+    unit = directions / directions.norm(dim=0)
+    angles = z @ (unit[..., None] * points).flatten(1)
+    shape = len(z), -1, len(points)
+    real, imaginary = (mean @ angles.cos()).view(shape), (mean @ angles.sin()).view(shape)
+    distance = ((real - gaussian).square() + imaginary.square()) @ weights
+    return n @ distance.mean(1) / (n > 0).sum().clamp(min=1)
+
+
+class _LeJEPAModule(RepresentationModule):
+    fixed_directions: Tensor
+
+    def __init__(self, encoders: ViewEncoders, model: "LeJEPA"):
+        super().__init__(encoders, model.n_components, l1=model.l1, l2=model.l2)
+        self.weight = model.sigreg_weight
+        self.register_buffer("fixed_directions", torch.randn(model.n_components, model.n_slices))
+
+    def terms(self, batch: Batch) -> dict[str, Any]:
+        z, mask, fixed = self.project(batch), self.mask(batch), self.fixed_directions
+        prediction = prediction_loss(z, mask)
+        normality = sigreg(z, mask, torch.randn_like(fixed) if self.training else fixed)
+        loss = (1 - self.weight) * prediction + self.weight * normality
+        return {"loss": loss, "prediction": prediction, "sigreg": normality}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LeJEPA(Representation):
+    """Make a patient's views agree, and each view's embedding standard normal.
+
+    The loss is ``(1 − λ)·Pred + λ·SIGReg``: the squared distance of each view from the
+    patient's mean, and a test of normality along random directions (Balestriero and LeCun,
+    2025). Other parameters are those of :class:`~sksurvomics.representation.Representation`.
+
+    Parameters
+    ----------
+    sigreg_weight : float
+        λ, between 0 and 1.
+    n_slices : int
+        Number of directions drawn at each step.
+
+    Examples
+    --------
+    >>> from sksurvomics import ViewScaler, make_cohort
+    >>> X = ViewScaler().fit_transform(make_cohort(100, random_state=0).to_x())
+    >>> LeJEPA(4, max_epochs=5, random_state=0).fit(X).transform_views(X)["rna"].shape
+    (100, 4)
+    """
+
+    sigreg_weight: float = 0.05
+    n_slices: int = 64
+
+    _parameter_constraints = {
+        **Representation._parameter_constraints,
+        "sigreg_weight": [Interval(Real, 0, 1, closed="both")],
+        "n_slices": COUNT,
+    }
+
+    def _build_module(self) -> RepresentationModule:
+        return _LeJEPAModule(self._build_encoders(self.omics_views_), self)
