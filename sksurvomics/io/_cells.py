@@ -18,7 +18,6 @@ MISSING = frozenset(
 # "None" is a category of a treatment column, so it is missing only where numbers are expected.
 NO_NUMBER = MISSING | {"none", "nd", "n.d."}
 
-_COMMON_BLANKS = pa.array(["", "NA", "NaN", "null"])
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 _OTHER = {".": ",", ",": "."}
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?|true|false", re.I)
@@ -87,10 +86,7 @@ class NumberFormat:
         self, cells: pa.Array, dtype: pa.DataType, ignore: NDArray[np.bool_] | None = None
     ) -> tuple[NDArray[np.floating], NDArray[np.intp]]:
         """Return the cells' values, NaN where missing, and the positions that hold no number."""
-        blank = pc.is_in(cells, _COMMON_BLANKS)
-        if ignore is not None:
-            blank = pc.or_(blank, ignore)
-        cells = pc.if_else(blank, None, cells)
+        cells = _without_blanks(cells, ignore)
         if self.decimal == ",":  # swapped, so that a stray point cannot pass for a decimal mark
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "'"), ",", ".")
         bad = np.empty(0, dtype=np.intp)
@@ -121,3 +117,15 @@ class NumberFormat:
             cell = re.sub(f"[{marks}]", "", cell)
         cell = {"true": "1", "false": "0"}.get(cell, cell)
         return cell if re.fullmatch(_PLAIN, cell, re.ASCII) else None
+
+
+def _without_blanks(cells: pa.Array, ignore: NDArray[np.bool_] | None) -> pa.Array:
+    """Mark empty cells, ``NA`` and those to ignore as null, without copying the text."""
+    _, offsets, text = cells.buffers()
+    valid = np.diff(np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)) > 0
+    if ignore is not None:
+        valid &= ~ignore
+    if b"NA" in text.to_pybytes():
+        valid &= pc.not_equal(cells, "NA").to_numpy(zero_copy_only=False)
+    bitmap = pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.StringArray.from_buffers(len(cells), offsets.slice(4 * cells.offset), text, bitmap)

@@ -56,7 +56,7 @@ def text_lines(path: Path, encoding: str) -> Lines:
     encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     size, unpack = path.stat().st_size, COMPRESSED.get(path.suffix.lower(), lambda raw: raw)
     characters = checked = 0
-    with path.open("rb") as raw, io.TextIOWrapper(unpack(raw), encoding) as text:
+    with path.open("rb", buffering=2**16) as raw, io.TextIOWrapper(unpack(raw), encoding) as text:
         try:
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), start=1):
                 if len(line) == MAX_LINE:

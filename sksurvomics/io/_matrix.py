@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -125,14 +126,28 @@ def _read(table: Table, labels: list[int]) -> tuple[pd.DataFrame, NDArray[np.flo
     sample = [row[i] for row in table.preview for i in keep[::step]]
     number_format = table.number_format([cell.replace(ESCAPED, table.separator) for cell in sample])
     where = slice(keep[0], keep[-1] + 1) if keep[-1] - keep[0] < len(keep) else keep
-    lines, parts = [], []
+    lines: list[int] = []
     columns: dict[int, list[str]] = {position: [] for position in labels}
-    for numbers, cells in table.batches():
-        lines.append(numbers)
-        parts.append(_numbers(table, number_format, numbers, cells, is_label)[:, where])
-        for position, column in columns.items():
-            column.extend(table.column(cells, position))
-    return pd.DataFrame(columns, np.concatenate(lines), dtype=object), np.concatenate(parts)
+    block = bytearray()  # grows in place, so the values are never held twice
+
+    def store(values: NDArray[np.floating]) -> None:
+        block.extend(np.ascontiguousarray(values[:, where]).data)
+
+    # Arrow releases the GIL, so one batch is converted while the next is read and split.
+    with ThreadPoolExecutor(1) as pool:
+        pending = None
+        for numbers, cells in table.batches():
+            previous = pending
+            pending = pool.submit(_numbers, table, number_format, numbers, cells, is_label)
+            lines.extend(numbers.tolist())
+            for position, column in columns.items():
+                column.extend(table.column(cells, position))
+            if previous is not None:
+                store(previous.result())
+        if pending is not None:
+            store(pending.result())
+    values = np.frombuffer(block, np.float32).reshape(len(lines), len(keep))
+    return pd.DataFrame(columns, lines, dtype=object), values
 
 
 def _numbers(

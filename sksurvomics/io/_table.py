@@ -151,7 +151,7 @@ class Table:
         """Tell rows from blank lines and from remarks such as a closing code fence."""
         if line.startswith(("#", "```")) and self.separator not in line:
             return False
-        return bool(line.lstrip(f"{self.separator} \t\xa0\x1a"))
+        return line[:1].isalnum() or bool(line.lstrip(f"{self.separator} \t\xa0\x1a"))
 
     def _find_header(self) -> None:
         lines = [(n, line) for n, line in _preview(self._lines()) if self._is_row(line)]
