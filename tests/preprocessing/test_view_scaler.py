@@ -1,0 +1,127 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from sksurvomics import ViewScaler
+
+METHODS = ["auto", "standard", "minmax", "tanh", "arcsinh", "rank"]
+
+
+def scale(**columns):
+    return ViewScaler().fit_transform(pd.DataFrame(columns))
+
+
+def test_plain_methods_match_their_definitions_on_new_patients():
+    train, test = np.random.default_rng(0).gamma(2, size=(2, 500, 3))
+    z = StandardScaler().fit(train).transform(test)
+    ranks = (test[:, None] > train).mean(axis=1)
+    expected = {
+        "standard": z,
+        "tanh": np.tanh(z),
+        "arcsinh": np.arcsinh(z),
+        "minmax": MinMaxScaler(clip=True).fit(train).transform(test),
+        "rank": (ranks - 0.5) * np.sqrt(12),
+    }
+    for method, values in expected.items():
+        result = ViewScaler(method).fit(train).transform(test)
+        np.testing.assert_allclose(result, values, atol=0.05 if method == "rank" else 1e-9)
+    logged = ViewScaler("standard", log1p=True).fit_transform(train)
+    np.testing.assert_allclose(logged, stats.zscore(np.log1p(train)), atol=1e-9)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_blanks_are_imputed_constants_vanish_and_missing_views_stay(method):
+    X = pd.DataFrame(
+        {"a__x": [1, 3, np.nan, np.nan], "a__same": [0.1, 0.1, 0.1, np.nan], "a__none": np.nan}
+    )
+    scaler = ViewScaler(method).fit(X)
+    out = scaler.transform(X)
+    assert out.iloc[3].isna().all()
+    assert out.iloc[2, 0] == pytest.approx(out.iloc[:2, 0].mean(), abs=0.02)
+    assert not scaler.transform(X.fillna(9)).iloc[:, 1:].to_numpy().any()
+
+
+@pytest.mark.parametrize("outlier", [50, 1e4, 1e12])
+def test_auto_keeps_the_bulk_of_a_column_with_extreme_tails(outlier):
+    bulk = np.random.default_rng(0).normal(size=300)
+    out = scale(a__x=np.append(bulk, [outlier, 2 * outlier, -outlier]))["a__x"]
+    assert out.abs().max() == 4
+    assert 0.85 < out[:300].std() < 1.05
+
+
+def test_auto_does_not_blow_up_rare_events():
+    mutation, copies = np.zeros((2, 200))
+    mutation[0], copies[:3] = 1, [2, -2, 2]
+    out = scale(m__gene=mutation, c__gene=copies)
+    assert out.iloc[0].to_numpy() == pytest.approx([2, 2], abs=0.02)
+
+
+def test_auto_recovers_log_expression_from_counts_of_uneven_depth():
+    rng = np.random.default_rng(0)
+    expression, depth = rng.normal(size=(150, 300)), rng.normal(size=(150, 1))
+    counts = rng.poisson(np.exp(rng.normal(6, 1, 300) + expression + depth))
+    out = ViewScaler().fit(counts[:100]).transform(counts[100:])
+    assert np.corrcoef(out.ravel(), expression[100:].ravel())[0, 1] > 0.97
+
+
+def test_variance_filter_works_per_view_and_spares_clinical_columns():
+    values = np.random.default_rng(0).normal(size=(200, 6)) * [1, 5, 0.2, 0.1, 1, 1]
+    X = pd.DataFrame(values, columns=["a__1", "a__2", "b__1", "b__2", "clinical__1", "clinical__2"])
+    scaler = ViewScaler(max_features=1).fit(X)
+    assert list(scaler.transform(X)) == ["a__2", "b__1", "clinical__1", "clinical__2"]
+    assert scaler.source_columns().tolist() == [1, 2, 4, 5]
+
+
+def test_categories_blank_unseen_and_respelled():
+    train = pd.DataFrame(
+        {
+            "clinical__site": ["lung"] * 4 + ["Skin"] * 2 + ["bone"] * 2 + ["P-17"],
+            "clinical__age": 60,
+        }
+    )
+    new = pd.DataFrame({"clinical__site": [" skin", "lung", None, "gut"], "clinical__age": 60})
+    out = ViewScaler().fit(train).transform(new)
+    assert list(out) == ["clinical__site=bone", "clinical__site=Skin", "clinical__age"]
+    np.testing.assert_allclose(out.iloc[:, :2], [[0, 1], [0, 0], [0.25, 0.25], [0.25, 0.25]])
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["Stage II", "Stage IIIA", "Stage IV"],
+        ["G1", "G2", "G3"],
+        pd.Categorical(["low", "mid", "high"], ["low", "mid", "high"], ordered=True),
+    ],
+)
+def test_ordered_levels_become_steps(levels):
+    out = scale(clinical__x=pd.Series(levels).repeat(2).iloc[::-1])
+    np.testing.assert_array_equal(out.iloc[::2], [[1, 1], [1, 0], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ({"clinical__age": [*map(str, range(40, 70)), ">89"]}, "also holds '>89'"),
+        ({"clinical__age": [1, np.inf]}, "infinite values in 'clinical__age'"),
+        ({"rna__a": [1, -np.inf]}, "infinite values in 'rna__a'"),
+        ({"rna__a": ["high", "low"]}, "holds text"),
+        ({"clinical__day": pd.to_datetime(["2020-01-01"])}, "dates"),
+    ],
+)
+def test_bad_columns_are_named(column, message):
+    with pytest.raises(ValueError, match=message):
+        scale(**column)
+
+
+@given(st.sampled_from(METHODS), st.floats(1e-4, 1e4), st.floats(-1e3, 1e3), st.integers(0, 99))
+def test_shift_scale_and_order_do_not_matter(method, factor, shift, seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.standard_t(2, (60, 3)), rng.random(60) < 0.1])
+    moved, rows = X.copy(), rng.permutation(60)
+    moved[:, [0, 3]] = moved[:, [0, 3]] * factor + shift
+    result = ViewScaler(method).fit_transform(moved[rows, ::-1])
+    np.testing.assert_allclose(result, ViewScaler(method).fit_transform(X)[rows, ::-1], atol=1e-5)
