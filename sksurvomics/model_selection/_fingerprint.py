@@ -1,7 +1,10 @@
 """Descriptions of data and models that are the same in every process, and change when they do."""
 
+import copyreg
 import hashlib
 import json
+import pickle
+import re
 import site
 import sys
 import sysconfig
@@ -38,7 +41,7 @@ def table_digest(X: Any) -> str:
         for start in range(0, len(where), _COLUMNS_AT_ONCE):
             block = frame.iloc[:, where[start : start + _COLUMNS_AT_ONCE]].to_numpy()
             numeric = block.dtype.kind in "biuf"
-            state.update(np.ascontiguousarray(block.T) if numeric else digest(block).encode())
+            state.update(block.tobytes(order="F") if numeric else digest(block).encode())
     return state.hexdigest()[:32]
 
 
@@ -97,12 +100,15 @@ def first_difference(old: Any, new: Any, name: str = "the estimator") -> str:
 def _state(value: Any) -> dict[str, Any]:
     if hasattr(value, "rvs") and hasattr(value, "dist"):  # it also holds the global generator
         return {"name": value.dist.name, "args": value.args, "kwds": value.kwds}
+    if callable(value) and hasattr(value, "__wrapped__"):  # cached or compiled
+        return {"function": value.__wrapped__}
     if hasattr(value, "get_params") or hasattr(value, "get_n_splits"):
         return {key: item for key, item in vars(value).items() if key not in _IGNORED}
     try:
-        recipe = value.__reduce_ex__(4)
-    except TypeError:  # a lock or an open file has no state to compare
-        return {}
+        reducer = copyreg.dispatch_table.get(type(value))
+        recipe: Any = reducer(value) if reducer else value.__reduce_ex__(4)
+    except (TypeError, pickle.PicklingError):  # such as a lock, an open file or dict.keys()
+        return {"repr": re.sub(r"0x[0-9a-fA-F]+", "", repr(value))}
     if isinstance(recipe, str):
         return {"name": recipe}
     return {"state": [list(part) if hasattr(part, "__next__") else part for part in recipe[1:]]}

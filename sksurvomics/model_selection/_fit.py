@@ -162,7 +162,7 @@ def _evaluate(job: Job, task: Task) -> Record:
 
 def _searches_by_group(model: Any) -> bool:
     """Whether a model is a search whose splitter uses groups; the others warn if given any."""
-    cv = getattr(model, "cv", None)
+    cv: Any = getattr(model, "cv", None)
     cv = cv.cv if isinstance(cv, OnEvents) else cv
     if not (hasattr(model, "scoring") and hasattr(cv, "get_metadata_routing")):
         return False

@@ -43,7 +43,9 @@ class RunFolder:
             raise ValueError(f"{self.root} is a file. Name a folder for the run.")
         if (self.root / "run.json").exists():
             _check_format(self.root)
-        self._refuse_foreign(self.root / "run.json", [self.root / _SCORES])
+        self._refuse_foreign(
+            self.root / "run.json", [self.root / _SCORES, self.path / "design.json"]
+        )
         self._refuse_foreign(self.path / "design.json", [self.path / f"{t}.csv" for t in TABLES])
 
     @classmethod

@@ -118,7 +118,8 @@ def permutation_test(
     True
     """
     risks = {"risk_a": risk_a, "risk_b": risk_b}
-    return _permutation_tests(y, risks, n_permutations, random_state, strata, groups)[*risks]
+    results = _permutation_tests(y, risks, n_permutations, random_state, strata, groups)
+    return results["risk_a", "risk_b"]
 
 
 def pairwise_permutation_tests(

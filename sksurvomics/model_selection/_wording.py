@@ -162,6 +162,8 @@ def _about_leader(result: "Comparison", leader: str) -> list[str]:
             )
         else:
             sentences.append(f"A gain is not established{adjusted}.")
+        if row.delta_vs_clinical < 0 and row.p_vs_clinical < ALPHA:
+            sentences.append("The clinical baseline is significantly better.")
     rivals = [
         name for name in summary.index[summary.status == "ok"] if name not in result.baselines
     ]
