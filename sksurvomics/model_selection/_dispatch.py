@@ -11,7 +11,7 @@ from typing import Any
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from sklearn.utils.parallel import Parallel, delayed
 
 from sksurvomics._extras import require
@@ -65,22 +65,25 @@ def _share(job: Job) -> Job:
 
 
 @contextmanager
-def progress_meter(done: int, total: int, show: bool) -> Iterator[Callable[[], None]]:
-    """Yield a function to call after each fit: a bar in a terminal, and else occasional lines."""
+def progress_meter(
+    done: int, total: int, show: bool, *, label: str = "compare", unit: str = "fits"
+) -> Iterator[Callable[..., None]]:
+    """Yield ``advance(count=1)``, which moves a bar in a terminal, or else prints now and then."""
     if show and done < total and sys.stderr.isatty():
-        columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-            fits = bar.add_task("Fitting", total=total, completed=done)
-            yield lambda: bar.advance(fits)
+        columns = (label, BarColumn(), MofNCompleteColumn(), unit, TimeElapsedColumn())
+        console, redirect = Console(stderr=True), sys.stdout.isatty()
+        with Progress(*columns, console=console, transient=True, redirect_stdout=redirect) as bar:
+            work = bar.add_task(label, total=total, completed=done)
+            yield lambda count=1: bar.advance(work, count)
         return
     start = last = monotonic()
 
-    def advance() -> None:
+    def advance(count: int = 1) -> None:
         nonlocal done, last
-        done += 1
+        done += count
         now = monotonic()
         if show and (now - last > _SECONDS_BETWEEN_LINES or (done == total and last > start)):
             last, elapsed = now, timedelta(seconds=round(now - start))
-            print(f"compare: {done} of {total} fits done, {elapsed}", file=sys.stderr, flush=True)
+            print(f"{label}: {done} of {total} {unit}, {elapsed}", file=sys.stderr, flush=True)
 
     yield advance
