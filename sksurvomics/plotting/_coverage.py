@@ -1,0 +1,112 @@
+"""The UpSet plot: how many patients have each combination of views."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sksurvomics._views import parse_views
+from sksurvomics.cohort import Cohort
+from sksurvomics.model_selection import Comparison
+from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
+from sksurvomics.plotting._inputs import check_count
+from sksurvomics.plotting._style import (
+    BLUE,
+    FAINT,
+    GREY,
+    INK,
+    TEXT,
+    fit_names,
+    limit_ticks,
+    row_height,
+    set_labels,
+    set_row_notes,
+    set_rows,
+    text_width,
+)
+
+_SLOT = 0.16  # inches for one combination
+_MARGINS = 1.9  # inches for the names and the totals
+
+
+def plot_coverage(data: Any, *, max_patterns: int = 30, ax: Any = None) -> Display:
+    """Draw an UpSet plot of which patients have which views.
+
+    Parameters
+    ----------
+    data : Cohort, DataFrame or Comparison
+        A frame is a cohort's ``X``, or its ``coverage``.
+    max_patterns : int, default=30
+        The most combinations to draw, if they fit. The plot says how many are left over.
+    ax : Axes or Figure, optional
+        Where to draw.
+
+    Returns
+    -------
+    Display
+        ``data_`` has every combination, indexed by a flag per view, with its ``n_patients``.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_cohort
+    >>> int(plot_coverage(make_cohort(100, random_state=0)).data_.n_patients.sum())
+    100
+    """
+    check_count(max_patterns, "max_patterns")
+    counts = _patterns(data).sort_index(ascending=False).sort_values(ascending=False, kind="stable")
+    flags, sizes = counts.index.to_frame().to_numpy(bool), counts.to_numpy()
+    order = np.argsort(-(sizes @ flags), kind="stable")
+    flags, totals = flags[:, order], (sizes @ flags)[order]
+    n = min(len(sizes), max_patterns)
+    canvas = Canvas(ax, float(np.clip(_MARGINS + 0.22 * n, COLUMN, PAGE)))
+    labels = fit_names(np.array(counts.index.names, object)[order], 1.0, 2)
+    room = max(canvas.width - max(0.5, *map(text_width, labels)) - 1.1, 3 * _SLOT)
+    n = min(n, int(room / _SLOT))
+
+    rows = len(labels) * row_height(labels)
+    grid = canvas.grid(rows + 2.0, [1.6, rows], [room, 0.4])
+    bars = canvas.panel(grid[0, 0], spines=["left"])
+    matrix, sets = canvas.blank_panel(grid[1, 0]), canvas.blank_panel(grid[1, 1])
+
+    artists = {"patterns": bars.bar(range(n), sizes[:n], 0.7, color=BLUE)}
+    upright = text_width(f"{sizes[0]:,}") > room / n - 0.02
+    texts = [f"{size:,}" for size in sizes[:n]]
+    bars.bar_label(artists["patterns"], texts, padding=2, rotation=90 * upright, **TEXT)
+    bars.set(xticks=[], xlim=(-0.6, max(n, 3) - 0.4))
+    limit_ticks(bars.yaxis, 4, integer=True)
+    set_labels(bars, y="Patients")
+
+    column, row = np.indices(flags[:n].shape).reshape(2, -1)
+    colors = np.where(flags[:n].ravel(), INK, FAINT)
+    artists["dots"] = matrix.scatter(column, row, s=40, c=colors, linewidths=0)
+    for position, has in enumerate(map(np.flatnonzero, flags[:n])):
+        matrix.plot([position] * len(has), has, color=INK, lw=1.2)
+    matrix.set_xlim(bars.get_xlim())
+    set_rows(matrix, labels)
+    if n < len(sizes):
+        rest = f"Not shown: {sizes[n:].sum():,} patients in\n{len(sizes) - n} rarer combination(s)"
+        set_labels(matrix, x=rest)
+
+    artists["views"] = sets.barh(range(len(totals)), totals, 0.55, color=GREY)
+    sets.set_ylim(matrix.get_ylim())
+    set_row_notes(sets, [f"{total:,}" for total in totals], "Total")
+    axes = {"patterns": bars, "matrix": matrix, "views": sets}
+    return Display(axes, artists, counts.to_frame("n_patients"))
+
+
+def _patterns(data: Any) -> pd.Series:
+    """Return the number of patients, indexed by a flag per view."""
+    if isinstance(data, Comparison):
+        views, patterns = list(data.cohort["views"]), data.cohort["patterns"]
+        flags = [[view in pattern["views"] for view in views] for pattern in patterns]
+        index = pd.MultiIndex.from_tuples(map(tuple, flags), names=views)
+        return pd.Series([pattern["n_patients"] for pattern in patterns], index)
+    if isinstance(data, Cohort):
+        data = data.coverage
+    elif not isinstance(data, pd.DataFrame):
+        raise TypeError(f"Pass a Cohort, its X or a Comparison, not {type(data).__name__}.")
+    elif set(data.dtypes) != {np.dtype(bool)} or data.columns.astype(str).str.contains("__").any():
+        table = parse_views(data)
+        data = pd.DataFrame({view: table.present(view) for view in table.features})
+    flags, counts = np.unique(data.to_numpy(), axis=0, return_counts=True)
+    return pd.Series(counts, pd.MultiIndex.from_arrays(list(flags.T), names=list(data.columns)))

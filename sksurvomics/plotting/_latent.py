@@ -1,0 +1,144 @@
+"""A map of the latent space."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from sksurvomics._extras import require
+from sksurvomics._views import CLINICAL, LATENT, UNNAMED, parse_views
+from sksurvomics.metrics import predict_risk
+from sksurvomics.plotting import _inputs
+from sksurvomics.plotting._canvas import Canvas, Display
+from sksurvomics.plotting._style import (
+    FAINT,
+    Legend,
+    color_bar,
+    colormap,
+    fit_name,
+    fit_names,
+    group_colors,
+    key,
+    set_labels,
+)
+
+_MIN_PATIENTS = 5
+
+
+def plot_latent_space(
+    model: Any,
+    X: Any,
+    by: Any = None,
+    *,
+    reducer: Any = None,
+    random_state: int | None = 0,
+    ax: Any = None,
+) -> Display:
+    """Draw a UMAP of patients' embeddings, coloured by predicted risk.
+
+    Patients with no omics view have no embedding of their own, and are left out.
+
+    Parameters
+    ----------
+    model : estimator, pipeline or search
+        Fitted, with a representation or :class:`~sksurvomics.VAECox` among its steps.
+    X : DataFrame or array of shape (n_patients, n_features)
+        The patients to draw.
+    by : str, Series or array, optional
+        Colour by this instead: a column of ``X``, a Series indexed by patient, or a value per
+        row. Needed if the model predicts no risk.
+    reducer : transformer, optional
+        Maps the embedding to two dimensions in place of UMAP, such as ``PCA(2)``.
+    random_state : int, default=0
+        The seed of UMAP.
+    ax : Axes or Figure, optional
+        Where to draw.
+
+    Returns
+    -------
+    Display
+        ``data_`` has each patient's ``x``, ``y`` and ``value``.
+    """
+    embedding = latent_values(model, X)
+    if embedding is None:
+        raise ValueError(
+            "The model has no latent space. Pass one with a representation, such as the presets "
+            "'dlvpm' or 'vae'."
+        )
+    data = parse_views(X)
+    patients = X.index if data.is_frame else pd.RangeIndex(len(data))
+    values = _coloring(model, X, by, patients)
+    measured = np.any([data.present(view) for view in data.omics], axis=0)
+    if measured.sum() < _MIN_PATIENTS:
+        raise ValueError(f"A map needs at least {_MIN_PATIENTS} patients with an omics view.")
+    canvas, values = Canvas(ax), values[measured]
+    if reducer is None:
+        neighbors = int(min(15, measured.sum() - 1))
+        reducer = require("umap", "plot").UMAP(neighbors, random_state=random_state, n_jobs=1)
+    points = np.asarray(clone(reducer).fit_transform(embedding[measured]))
+    if points.shape[1] < 2:
+        raise ValueError("reducer must return two dimensions, as PCA(2) does.")
+
+    room, title = canvas.width - 0.4, str(values.name or "")
+    known, continuous = values.notna().to_numpy(), by is None or _inputs.is_continuous(values)
+    dots = {"s": np.clip(4000 / len(points), 2, 16), "lw": 0, "rasterized": len(points) > 2000}
+    entries = [] if known.all() else [(key(FAINT, "o"), "unknown")]
+    if not continuous:
+        groups = _inputs.categories(values)
+        colors = group_colors(len(groups.categories), ordered=False)
+        labels = fit_names(groups.categories, room - 0.3)
+        entries = [(key(color, "o"), labels[i]) for i, color in enumerate(colors)] + entries
+    legend = entries and Legend(entries, room, "" if continuous else fit_name(title, 0.85 * room))
+    ax = canvas.axes(2.9 + (legend.height if legend else 0))
+    ax.scatter(*points[~known, :2].T, color=FAINT, **dots)
+    if continuous:
+        numbers = values[known].to_numpy(np.float64)
+        low, high = np.quantile(
+            numbers, [0.02, 0.98]
+        )  # so that one outlier does not take the scale
+        cloud = ax.scatter(*points[known, :2].T, c=numbers, cmap=colormap(), **dots)
+        cloud.set_clim(low, high)
+        color_bar(ax, cloud, fit_name(title, 2.2), (1.03, 0.15, 0.035, 0.7), extend="both")
+    else:
+        cloud = ax.scatter(*points[known, :2].T, c=np.array(colors)[groups.codes[known]], **dots)
+    if legend:
+        legend.draw(ax)
+    method = type(reducer).__name__
+    left_out = f"\n{(~measured).sum():,} with no omics view are left out" * (not measured.all())
+    ax.set(xticks=[], yticks=[])
+    set_labels(ax, f"{method} 1{left_out}", f"{method} 2")
+    table = {"x": points[:, 0], "y": points[:, 1], "value": values.to_numpy()}
+    return Display({"map": ax}, {"points": cloud}, pd.DataFrame(table, patients[measured]))
+
+
+def latent_values(model: Any, X: Any) -> NDArray[np.float64] | None:
+    """Return the last embedding that a model makes on its way to a risk, if there is one."""
+    found = None
+    for step in _inputs.steps_of(model):
+        if not hasattr(step, "transform"):
+            break
+        X = step.transform(X)
+        # Given arrays, a step that embeds is known by its number of components.
+        view = LATENT if isinstance(X, pd.DataFrame) else UNNAMED
+        if view == LATENT or hasattr(step, "n_components"):
+            data = parse_views(X)
+            found = data.raw(view).astype(np.float64) if view in data.positions else found
+    return found
+
+
+def _coloring(model: Any, X: Any, by: Any, patients: pd.Index) -> pd.Series:
+    if by is None:
+        if not hasattr(model, "predict"):
+            raise ValueError("The model predicts no risk to colour by. Add a head, or pass by=.")
+        return pd.Series(predict_risk(model, X), name="Predicted risk")
+    if isinstance(by, str):
+        names = [name for name in (by, f"{CLINICAL}__{by}") if name in getattr(X, "columns", ())]
+        if not names:
+            raise ValueError(f"X has no column {by!r}. Give 'view__feature' or a clinical column.")
+        by = X[names[0]].rename(by.removeprefix(f"{CLINICAL}__"))
+    values = _inputs.per_patient(by, patients if isinstance(X, pd.DataFrame) else len(patients))
+    if values.isna().all():
+        raise ValueError("by has no value for any of these patients.")
+    return values

@@ -1,0 +1,129 @@
+"""Which figures a report has, each as an image to embed."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
+from sklearn.decomposition import PCA
+
+from sksurvomics import plotting
+from sksurvomics._views import CLINICAL
+from sksurvomics.plotting._canvas import COLUMN, write_figure
+from sksurvomics.plotting._inputs import steps_of
+from sksurvomics.plotting._latent import latent_values
+from sksurvomics.plotting._oncoprint import call_views
+from sksurvomics.plotting._style import mpl
+
+if TYPE_CHECKING:
+    from sksurvomics.cohort import Cohort
+    from sksurvomics.inspection import Attributions
+    from sksurvomics.model_selection import Comparison
+
+# Browsers set the text. Verdana has the widths of DejaVu Sans, with which it was laid out.
+_STYLE = ["default", {"font.sans-serif": ["DejaVu Sans", "Verdana"]}]
+_MAX_PAIRWISE = 17  # more names do not fit across a column; the table has every pair
+_MAX_PATH_VIEWS = 6  # the paths between more are a tangle at this size
+_DPI = 200
+_PIXELS = 96  # per inch, in CSS
+
+
+class Image(NamedTuple):
+    """An SVG in base64, and its size in pixels."""
+
+    data: str
+    width: int
+    height: int
+
+
+def render(plot: Callable[..., plotting.Display], *args: Any, **options: Any) -> Image:
+    """Draw a figure one journal column wide, which a phone shows at about its printed size."""
+    svg = io.BytesIO()
+    with mpl("style").context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has other fonts
+        figure = mpl("figure").Figure((COLUMN, COLUMN))
+        plot(*args, ax=figure, **options)
+        write_figure(figure, svg, "svg", _DPI)
+    width, height = (round(inches * _PIXELS) for inches in figure.get_size_inches())
+    return Image(base64.b64encode(svg.getvalue()).decode(), width, height)
+
+
+class Figures:
+    """The figures of a report by name, leaving out those that have nothing to show."""
+
+    def __init__(self, comparison: "Comparison", time_unit: str | None):
+        self.comparison, self.time_unit = comparison, time_unit
+        self.finished = comparison.summary.index[comparison.summary.status == "ok"]
+
+    def of_comparison(self) -> dict[str, Any]:
+        """Return the scores, the gains over each baseline, and the pairwise tests."""
+        result, found = self.comparison, dict[str, Any]()
+        if len(self.finished):
+            found["comparison"] = render(plotting.plot_comparison, result)
+        if result.leader is not None:
+            found["gains"] = {
+                name: render(plotting.plot_gain, result, name)
+                for name in result.baselines
+                if name in self.finished
+            }
+        if 2 < len(self.finished) <= _MAX_PAIRWISE:
+            found["pairwise"] = render(plotting.plot_pairwise, result)
+        return found
+
+    def of_predictions(self, model: str | None) -> dict[str, Any]:
+        """Return a model's risk groups and calibration, and the clinical model's groups."""
+        if model is None:
+            return {}
+        result, draw = self.comparison, partial(render, time_unit=self.time_unit)
+        found = {"risk_groups": draw(plotting.plot_risk_groups, result, model)}
+        if model != CLINICAL and CLINICAL in self.finished:
+            found["clinical_groups"] = draw(plotting.plot_risk_groups, result, CLINICAL)
+        if result.held_out(model)[list(result.horizons)].notna().all(axis=None):
+            found["calibration"] = draw(plotting.plot_calibration, result, model)
+        return found
+
+    def of_cohort(self, cohort: "Cohort | None") -> dict[str, Any]:
+        """Return the coverage of views and the OncoPrint."""
+        found = {}
+        if len(self.comparison.cohort["patterns"]) > 1:
+            found["coverage"] = render(plotting.plot_coverage, self.comparison)
+        if cohort is not None and call_views(cohort):
+            found["oncoprint"] = render(plotting.plot_oncoprint, cohort, genes=15)
+        return found
+
+    def of_explanation(
+        self, attributions: "Attributions | None", importance: pd.DataFrame | None, model: Any
+    ) -> dict[str, Any]:
+        """Return what the explained model relies on."""
+        found: dict[str, Any] = {}
+        if importance is not None:
+            found["importance"] = render(plotting.plot_view_importance, importance)
+        embedding = next((s for s in steps_of(model) if hasattr(s, "view_correlations")), None)
+        if embedding is not None and len(embedding.view_correlations()) <= _MAX_PATH_VIEWS:
+            found["paths"] = render(plotting.plot_path_diagram, model)
+        if attributions is None:
+            return found
+        found["features"] = {
+            view: [
+                render(plot, attributions, views=view)
+                for plot in (plotting.plot_top_features, plotting.plot_shap_summary)
+            ]
+            for view in attributions.top(1)["view"]
+        }
+        latent = latent_values(model, attributions.data)
+        if latent is not None and latent.shape[1] > 1 and len(latent) > 20:
+            # UMAP would take longer to start than the whole report takes to write.
+            reducer = PCA(2, svd_solver="full")
+            found["latent"] = render(
+                plotting.plot_latent_space, model, attributions.data, reducer=reducer
+            )
+        return found
+
+    def of_training(self) -> dict[str, Any]:
+        """Return each neural model's convergence."""
+        result = self.comparison
+        names = [name for name in result.summary.index if name in result.histories]
+        return {"training": {n: render(plotting.plot_convergence, result, n) for n in names}}
