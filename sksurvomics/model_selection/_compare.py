@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import FitFailedWarning
 
 from sksurvomics._outcome import check_y
-from sksurvomics._output import printable
 from sksurvomics._views import parse_views
 from sksurvomics.model_selection._comparison import Comparison
 from sksurvomics.model_selection._design import (
@@ -29,6 +28,7 @@ from sksurvomics.model_selection._folds import align_groups, make_folds
 from sksurvomics.model_selection._inference import check_level
 from sksurvomics.model_selection._models import resolve_models
 from sksurvomics.model_selection._resampling import check_count
+from sksurvomics.model_selection._wording import gist
 
 _WARNINGS_PER_MODEL = 3
 
@@ -189,13 +189,13 @@ def _pass_on_warnings(name: str, records: list[Record]) -> None:
     if errors := [record["error"] for record in records if record["error"] is not None]:
         warnings.warn(
             f"Model {name!r} failed in {len(errors)} of {len(records)} folds, so it has no score. "
-            f"{printable(errors[0])}",
+            f"{gist(errors[0])}",
             FitFailedWarning,
             stacklevel=3,
         )
     counts = Counter(message for record in records for message in record["warnings"])
     for message, count in counts.most_common(_WARNINGS_PER_MODEL):
         warnings.warn(
-            f"Model {name!r}, in {count} of {len(records)} folds: {printable(message)}",
+            f"Model {name!r}, in {count} of {len(records)} folds: {gist(message)}",
             stacklevel=3,
         )

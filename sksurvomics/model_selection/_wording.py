@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from sksurvomics._output import printable
 from sksurvomics._views import CLINICAL
 from sksurvomics.model_selection._inference import ALPHA
 from sksurvomics.model_selection._tables import AVAILABILITY, SINGLE_SPLIT
@@ -52,7 +53,7 @@ def verdict(result: "Comparison") -> str:
     for name, row in summary[summary.status != "ok"].iterrows():
         if row.status == "failed":
             count = (result.failures.model == name).sum()
-            error = row.error.splitlines()[0].rstrip(".")
+            error = gist(row.error).rstrip(".")
             what = f"failed in {count} of {result.design['n_folds']} folds ({error})"
         else:
             what = f"has only {row.n_folds} of {result.design['n_folds']} folds so far"
@@ -130,6 +131,12 @@ def readable_tables(result: "Comparison") -> list[pd.DataFrame]:
         )
     tables = (table.dropna(how="all").dropna(how="all", axis=1) for table in (scores, gains))
     return [table.fillna("").rename_axis(None) for table in tables if not table.empty]
+
+
+def gist(message: str) -> str:
+    """Return a message on one line; of several, the first and last, where a traceback ends."""
+    first, *rest = message.strip().splitlines()
+    return printable(" … ".join([first.strip(), *rest[-1:]]))
 
 
 def _about_leader(result: "Comparison", leader: str) -> list[str]:

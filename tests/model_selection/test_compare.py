@@ -138,6 +138,12 @@ def test_baselines_follow_the_data(xy, omics):
     assert "no baseline" in plain.verdict()
 
 
+def test_default_models(xy):
+    result = compare(None, *xy, cv=2)
+    assert list(result.models) == ["auto", "linear-cox", "clinical", "availability"]
+    assert result.failures.empty
+
+
 def test_single_split_with_strata(xy):
     X, y = xy[0].assign(strata__site=np.arange(150) % 2), xy[1]
     cv = PredefinedSplit(np.where(np.arange(150) < 60, 0, -1))
