@@ -22,7 +22,7 @@ PRESETS = ("clinical", "linear-cox", "multiview-cox", *_REPRESENTATIONS, "deep-c
 def _steps(name: str, seed: Any) -> list[tuple[str, Any]]:
     if name in _REPRESENTATIONS:
         embed = getattr(sk, _REPRESENTATIONS[name])(random_state=seed)
-        return [("embed", embed), ("cox", sk.PenalizedCox())]
+        return [("embed", embed), ("cox", sk.MultiViewCox())]
     heads = {
         "clinical": lambda: sk.PenalizedCox(),
         # ViewScaler has set the scales; standardising again would blow up rare mutations.

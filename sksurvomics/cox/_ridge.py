@@ -80,10 +80,16 @@ def descend(objective: Callable[[float], float], current: float) -> float:
 
 
 def newton_step(
-    Z: Floats, sets: RiskSets, penalty: Floats, coef: Floats, step: Floats, loss: float
+    Z: Floats,
+    sets: RiskSets,
+    penalty: Floats,
+    coef: Floats,
+    step: Floats,
+    risk: Floats,
+    loss: float,
 ) -> tuple[Floats, float]:
     """Take a damped step; return the new coefficients and the full step's largest risk change."""
-    risk, change = dot(Z, coef), dot(Z, step)
+    change = Z @ step
 
     def objective(size: float) -> float:
         return sets.at(risk + size * change).loss + penalty @ (coef + size * step) ** 2 / 2
@@ -107,7 +113,7 @@ def newton(
     Z = np.ascontiguousarray(Z, dtype=np.float64)
     factor, moved = None, np.inf
     for n_iter in range(1, max_iter + 1):
-        likelihood = sets.at(Z @ coef)
+        likelihood = sets.at(risk := Z @ coef)
         slope = Z.T @ likelihood.gradient + penalty * coef
         if Z.shape[1] > 1.1 * MAX_SQUARE:
             step = _conjugate_gradient(Z, likelihood, penalty, slope)
@@ -120,7 +126,7 @@ def newton(
                 except linalg.LinAlgError:
                     break
             step = -linalg.cho_solve(factor, slope, check_finite=False)
-        coef, moved = newton_step(Z, sets, penalty, coef, step, likelihood.loss)
+        coef, moved = newton_step(Z, sets, penalty, coef, step, risk, likelihood.loss)
         if moved < tol:
             return Solution(coef, n_iter, True)
         if abs(slope @ step) < 1e-11 * sets.weight.mean() and moved > 0.1:

@@ -7,14 +7,18 @@ from sksurvomics.heads._curves import (
     restricted_mean_survival_time,
 )
 from sksurvomics.heads._path import cox_path
+from sksurvomics.heads.multiview_cox import MultiViewCox
 from sksurvomics.heads.penalized_cox import PenalizedCox
 from sksurvomics.heads.penalized_cox_cv import PenalizedCoxCV
+from sksurvomics.heads.stack import SurvivalStack
 
 __all__ = [
     "BeyondFollowUpWarning",
+    "MultiViewCox",
     "PenalizedCox",
     "PenalizedCoxCV",
     "SurvivalHead",
+    "SurvivalStack",
     "cox_path",
     "median_survival_time",
     "restricted_mean_survival_time",

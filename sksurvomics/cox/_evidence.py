@@ -1,0 +1,214 @@
+"""Ridge Cox regression with one prior variance per block, learned by marginal likelihood.
+
+Block v adds a term of prior variance θ_v to the risk. Rounds alternate a Newton step towards
+the posterior mode with MacKay's fixed point for θ under the Laplace approximation. A gamma
+prior on each √θ keeps the estimates steady when events are few.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from sksurvomics.cox._likelihood import Floats, RiskSets
+from sksurvomics.cox._ridge import add_diagonal, descend, dot, gram, information, newton_step
+
+MAX_SIDE = 10_000  # of the square matrices, several of which are held at once
+
+
+@dataclass
+class Block:
+    """Centred columns that share a prior variance.
+
+    Attributes
+    ----------
+    Z : ndarray of shape (n, p)
+    size : float
+        Mean squared length of a row, so that each coefficient has variance θ / size.
+    theta : float
+        The current θ.
+    prior : (shape, rate) or None
+        Gamma prior on √θ. (0, 0) is plain marginal likelihood, and None holds θ fixed.
+    dof : float
+        Effective degrees of freedom, once fitted.
+    """
+
+    Z: NDArray[Any]
+    size: float
+    theta: float
+    prior: tuple[float, float] | None
+    dof: float = 0.0
+
+
+class Posterior:
+    """The Laplace approximation at the current θ; ``offset`` is a known part of the risk."""
+
+    def __init__(self, blocks: Sequence[Block], sets: RiskSets):
+        self.blocks, self.sets = list(blocks), sets
+        self.offset = np.zeros(len(sets))
+        self.risk = np.zeros(len(sets))
+
+    def step(self, refresh: bool) -> float:
+        """Take a Newton step, on a new Hessian if ``refresh``; return the largest risk change."""
+        raise NotImplementedError
+
+    def evidence_terms(self) -> tuple[Floats, Floats]:
+        """Return each block's squared length in prior units, and its degrees of freedom."""
+        raise NotImplementedError
+
+    def precision_dot(self, matrix: Floats) -> Floats:
+        """Multiply by R = (I + WK)⁻¹W, the information left once the blocks are allowed for."""
+        raise NotImplementedError
+
+    def coefs(self) -> list[Floats]:
+        """Return each block's coefficients."""
+        raise NotImplementedError
+
+    def add(self, block: Block) -> None:
+        """Add a block, whose coefficients start at 0."""
+        raise NotImplementedError
+
+    def learn(self, max_iter: int, tol: float = 0.03) -> int:
+        """Update θ until no block's effect on the fit would change; return the rounds taken."""
+        for n_iter in range(1, max_iter + 1):
+            moved = self.step(refresh=True)
+            for _ in range(3):
+                if self.step(refresh=False) < 0.01:
+                    break
+            change = 0.0
+            for block, length, dof in zip(self.blocks, *self.evidence_terms(), strict=True):
+                if block.prior is not None and (n_iter > 1 or moved < 1):
+                    shape, rate = block.prior
+                    ratio = (length + shape + 1e-300) / (dof + rate * np.sqrt(block.theta) + 1e-300)
+                    # The fixed point creeps, so each step is lengthened.
+                    step = np.clip(1.3 * np.log(ratio), -np.log(5), np.log(5))
+                    block.theta *= np.exp(step)
+                    change = max(change, abs(step) * min(1, dof))
+            if change < tol and n_iter > 1:
+                break
+        return n_iter
+
+    def settle(self, tol: float = 1e-8) -> bool:
+        """Find the mode at the current θ and record the degrees of freedom; say if it was found."""
+        moved = np.inf
+        for n_iter in range(100):
+            if (moved := self.step(refresh=moved > 0.3 or n_iter % 10 == 9)) < tol:
+                break
+        self.step(refresh=True)
+        for block, dof in zip(self.blocks, self.evidence_terms()[1], strict=True):
+            block.dof = float(dof)
+        return moved < tol
+
+
+class _FeatureSpace(Posterior):
+    def __init__(self, blocks: Sequence[Block], sets: RiskSets):
+        super().__init__(blocks, sets)
+        self.Z = np.empty((len(sets), sum(block.Z.shape[1] for block in blocks)))
+        np.concatenate([block.Z for block in blocks], axis=1, out=self.Z)
+        self.coef = np.zeros(self.Z.shape[1])
+        self._informed_at = np.full(len(sets), np.inf)
+
+    def add(self, block: Block) -> None:
+        self.blocks.append(block)
+        self.Z = np.ascontiguousarray(np.hstack([self.Z, block.Z]))
+        self.coef = np.append(self.coef, np.zeros(block.Z.shape[1]))
+        self._informed_at = np.full(len(self.sets), np.inf)
+
+    def step(self, refresh: bool) -> float:
+        self.risk = self.Z @ self.coef + self.offset
+        likelihood = self.sets.at(self.risk)
+        if refresh:
+            # The information is the costly part, and changes only as much as the risks do.
+            if np.sqrt(np.mean((self.risk - self._informed_at) ** 2)) > 0.03:
+                self._information, self._informed_at = information(self.Z, likelihood), self.risk
+                self._likelihood = likelihood
+            self._penalty = np.concatenate(
+                [np.full(b.Z.shape[1], b.size / b.theta) for b in self.blocks]
+            )
+            hessian = add_diagonal(self._information.copy(), self._penalty)
+            self._covariance = linalg.inv(hessian, overwrite_a=True, check_finite=False)
+        step = -self._covariance @ (self.Z.T @ likelihood.gradient + self._penalty * self.coef)
+        self.coef, moved = newton_step(
+            self.Z, self.sets, self._penalty, self.coef, step, self.risk, likelihood.loss
+        )
+        return moved
+
+    def evidence_terms(self) -> tuple[Floats, Floats]:
+        length = np.add.reduceat(self._penalty * self.coef**2, self._starts())
+        dof = np.einsum("ij,ij->i", self._covariance, self._information)
+        return length, np.add.reduceat(dof, self._starts())
+
+    def precision_dot(self, matrix: Floats) -> Floats:
+        weighted = self._likelihood.hessian_dot(matrix)
+        return weighted - self._likelihood.hessian_dot(
+            self.Z @ (self._covariance @ (self.Z.T @ weighted))
+        )
+
+    def coefs(self) -> list[Floats]:
+        return np.split(self.coef, self._starts()[1:])
+
+    def _starts(self) -> NDArray[np.intp]:
+        return np.cumsum([0, *(block.Z.shape[1] for block in self.blocks[:-1])])
+
+
+class _PatientSpace(Posterior):
+    def __init__(self, blocks: Sequence[Block], sets: RiskSets):
+        super().__init__([], sets)
+        self._kernels: list[Floats] = []
+        self.dual = np.zeros(len(sets))
+        for block in blocks:
+            self.add(block)
+
+    def add(self, block: Block) -> None:
+        self.blocks.append(block)
+        self._kernels.append(gram(block.Z) / block.size)
+
+    def step(self, refresh: bool) -> float:
+        if refresh:
+            self._K = np.zeros_like(self._kernels[0])
+            for block, kernel in zip(self.blocks, self._kernels, strict=True):
+                linalg.blas.daxpy(kernel.ravel(), self._K.ravel(), a=block.theta)
+            # W is taken where the risks were: a new θ moves the mode far less than it moves K·a.
+            self._likelihood = self.sets.at(self.risk)
+            system = add_diagonal(self._likelihood.hessian_dot(self._K), 1)
+            self._inverse = linalg.inv(system, overwrite_a=True, check_finite=False)
+            pull = self._likelihood.hessian_dot(self.risk - self.offset) - self._likelihood.gradient
+            step = self._inverse @ pull - self.dual
+        else:
+            step = -self._inverse @ (self.sets.at(self.risk).gradient + self.dual)
+        fitted, change = self._K @ self.dual, self._K @ step
+
+        def objective(size: float) -> float:
+            trial = fitted + size * change
+            return self.sets.at(trial + self.offset).loss + (self.dual + size * step) @ trial / 2
+
+        size = descend(objective, objective(0))
+        self.dual = self.dual + size * step
+        before, self.risk = self.risk, fitted + size * change + self.offset
+        return float(np.abs(fitted + change + self.offset - before).max())
+
+    def evidence_terms(self) -> tuple[Floats, Floats]:
+        R = self._likelihood.hessian_dot(self._inverse.T)
+        theta = np.array([block.theta for block in self.blocks])
+        length = [self.dual @ kernel @ self.dual for kernel in self._kernels]
+        return theta * length, theta * [np.vdot(kernel, R) for kernel in self._kernels]
+
+    def precision_dot(self, matrix: Floats) -> Floats:
+        return self._inverse @ self._likelihood.hessian_dot(matrix)
+
+    def coefs(self) -> list[Floats]:
+        return [dot(block.Z.T, self.dual) * block.theta / block.size for block in self.blocks]
+
+
+def posterior(blocks: Sequence[Block], sets: RiskSets) -> Posterior:
+    """Set the problem up in patient space or feature space, whichever is smaller."""
+    n, p = len(sets), sum(block.Z.shape[1] for block in blocks)
+    if min(n, p) > MAX_SIDE:
+        raise ValueError(
+            f"Learning the penalties takes at most {MAX_SIDE} patients or {MAX_SIDE} features, but "
+            f"there are {n} and {p}. Use ViewScaler(max_features=...), or PenalizedCoxCV."
+        )
+    return (_FeatureSpace if p <= n else _PatientSpace)(blocks, sets)

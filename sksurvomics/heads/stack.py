@@ -1,0 +1,242 @@
+"""Late fusion of survival estimators."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import has_fit_parameter
+
+from sksurvomics._base import Interval, StrOptions, ViewEstimator
+from sksurvomics._outcome import make_y
+from sksurvomics._views import STRATA, Views, check_view_names, side_by_side
+from sksurvomics.cox import RiskSets
+from sksurvomics.heads._base import SurvivalHead
+from sksurvomics.heads._folds import inner_folds
+from sksurvomics.heads._linear import Floats
+
+
+class SurvivalStack(SurvivalHead):
+    """Combine any survival estimators with non-negative weights, learned out of sample.
+
+    The members are cross-fitted, and a Cox model weighs their standardised held-out risks.
+    Its weights are pulled towards equal ones by a prior worth ``shrinkage`` events, so a few
+    dozen events cannot swing them. The baseline hazard also comes from held-out risks. The
+    members are then refitted on all patients.
+
+    Parameters
+    ----------
+    estimators : list of (name, estimator) or (name, estimator, views)
+        Estimators or pipelines whose ``predict`` is higher for earlier events. Each sees all
+        views, or those named. One from another library gets no strata, and 0 for a missing
+        view, which is the mean after ``ViewScaler``. A patient who lacks all of a member's
+        views gets its average risk. Nested parameters are set as ``<name>__<parameter>``.
+    cv : int, splitter or list of splits, default=5
+        A number gives folds balanced on status, stratum and time, with no randomness.
+    shrinkage : float, default=30
+        Precision of the prior on the differences between weights, roughly in events.
+    ties : {"efron", "breslow"}, default="efron"
+        Treatment of tied event times.
+    n_jobs : int, optional
+        Processes for the members' fits.
+    views : mapping of str to slice, optional
+        The views of an array, or of a frame without prefixes.
+
+    Attributes
+    ----------
+    estimators_ : dict of str to estimator
+        The refitted members.
+    weights_ : dict of str to float
+        Log hazard ratio per standard deviation of each member's held-out risk.
+    views_used_ : dict of str to list
+        The views that each member sees.
+    center_, scale_ : ndarray of shape (n_members,)
+        What standardises the members' risks.
+
+    Examples
+    --------
+    >>> from sksurvomics import PenalizedCox, ViewScaler, make_cohort
+    >>> X, y = make_cohort(200, random_state=0).to_xy("os")
+    >>> members = [("clinical", PenalizedCox(), ["clinical"]), ("rna", PenalizedCox(1), ["rna"])]
+    >>> stack = SurvivalStack(members).fit(ViewScaler().fit_transform(X), y)
+    >>> min(stack.weights_.values()) > 0
+    True
+    """
+
+    _parameter_constraints = {
+        "estimators": [list, tuple],
+        "cv": ["cv_object"],
+        "shrinkage": [Interval(Real, 0, None, closed="left")],
+        "ties": [StrOptions({"efron", "breslow"})],
+        "n_jobs": [Integral, None],
+        "views": [Mapping, None],
+    }
+
+    def __init__(
+        self,
+        estimators: Sequence[tuple[Any, ...]],
+        *,
+        cv: Any = 5,
+        shrinkage: float = 30.0,
+        ties: str = "efron",
+        n_jobs: int | None = None,
+        views: Mapping[str, Any] | None = None,
+    ):
+        self.estimators = estimators
+        self.cv = cv
+        self.shrinkage = shrinkage
+        self.ties = ties
+        self.n_jobs = n_jobs
+        self.views = views
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; with ``deep``, the members and theirs too."""
+        params = super().get_params(deep)
+        for name, estimator, *_ in self.estimators if deep and self._well_formed() else ():
+            params[name] = estimator
+            params |= {f"{name}__{key}": value for key, value in estimator.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> "SurvivalStack":
+        """Set parameters, members by name, or their parameters as ``<name>__<parameter>``."""
+        self.estimators = params.pop("estimators", self.estimators)
+        if self._well_formed() and any(member[0] in params for member in self.estimators):
+            self.estimators = [
+                (name, params.pop(name, old), *rest) for name, old, *rest in self.estimators
+            ]
+        return super().set_params(**params)
+
+    def _well_formed(self) -> bool:
+        return isinstance(self.estimators, list | tuple) and all(
+            isinstance(member, list | tuple)
+            and len(member) in (2, 3)
+            and hasattr(member[1], "get_params")
+            for member in self.estimators
+        )
+
+    def _fit(self, data: Views, sets: RiskSets) -> Floats:
+        if not self.estimators or not self._well_formed():
+            raise ValueError("estimators must list (name, estimator) or (name, estimator, views).")
+        self.views_used_ = {}
+        for name, _, *views in self.estimators:
+            if name in self.views_used_ or name in self.get_params(deep=False) or "__" in name:
+                raise ValueError(f"Rename member {name!r}: use no '__', repeat or parameter name.")
+            named = (
+                data.features if not views or views[0] is None else np.atleast_1d(views[0]).tolist()
+            )
+            check_view_names(named, data.features, f"Member {name!r}")
+            self.views_used_[name] = named
+        folds = list(inner_folds(5 if self.cv is None else self.cv, data, sets))
+        everyone = np.arange(len(data))
+        if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), everyone):
+            raise ValueError("cv must hold each patient out exactly once, as KFold does.")
+        fits = Parallel(self.n_jobs)(
+            delayed(_fit_member)(estimator, self.views_used_[name], data, sets, train, test)
+            for name, estimator, *_ in self.estimators
+            for train, test in [*folds, (everyone, everyone[:0])]
+        )
+        held_out = np.empty((len(data), len(self.estimators)))
+        self.estimators_, self.center_ = {}, np.empty(len(self.estimators))
+        for m, name in enumerate(self.views_used_):
+            *inner, final = fits[m * (len(folds) + 1) : (m + 1) * (len(folds) + 1)]
+            self.estimators_[name], self.center_[m], _ = final
+            for (_, test), (_, _, risk) in zip(folds, inner, strict=True):
+                held_out[test, m] = risk
+        spread = np.sqrt(np.average(held_out**2, axis=0, weights=sets.weight))
+        self.scale_ = np.where(spread > 1e-9, spread, np.inf)  # a constant member drops out
+        weights = _stack_weights(held_out / self.scale_, sets, self.shrinkage)
+        self.weights_ = dict(zip(self.views_used_, weights.tolist(), strict=True))
+        return held_out / self.scale_ @ weights
+
+    def _risk(self, data: Views) -> Floats:
+        risks = [
+            _member_risk(e, self.views_used_[name], data) for name, e in self.estimators_.items()
+        ]
+        centred = np.nan_to_num(
+            np.column_stack(risks) - self.center_, posinf=np.inf, neginf=-np.inf
+        )
+        return centred / self.scale_ @ np.array(list(self.weights_.values()))
+
+
+def _parts(estimator: Any) -> list[Any]:
+    """Return the estimators that data pass through, in order."""
+    if isinstance(estimator, Pipeline):
+        return [part for _, step in estimator.steps for part in _parts(step)]
+    if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
+        return _parts(estimator.estimator)
+    return [estimator] if hasattr(estimator, "fit") else []
+
+
+def _member_input(estimator: Any, views: list[str], data: Views) -> Any:
+    parts = _parts(estimator)
+    if not isinstance(parts[0], ViewEstimator):
+        return np.hstack([np.nan_to_num(data.observed(view)[0]) for view in views])
+    views = (
+        [*views, STRATA]
+        if STRATA in data.positions and isinstance(parts[-1], ViewEstimator)
+        else views
+    )
+    frames = [data.frame(view) for view in views]
+    if not str(frames[0].columns[0]).startswith(f"{views[0]}__"):  # views were given by position
+        frames = [frame.add_prefix(f"{view}__") for view, frame in zip(views, frames, strict=True)]
+    return side_by_side(frames)
+
+
+def _has_any(views: list[str], data: Views) -> NDArray[np.bool_]:
+    return np.any([data.present(view) for view in views], axis=0)
+
+
+def _member_risk(estimator: Any, views: list[str], data: Views) -> Floats:
+    """Return a member's risks; NaN for patients who lack its views, or if it was never fitted."""
+    risk, rows = np.full(len(data), np.nan), _has_any(views, data)
+    if estimator is not None and rows.any():
+        risk[rows] = estimator.predict(_member_input(estimator, views, data.rows(rows)))
+        if not np.isfinite(risk[rows]).all():
+            raise ValueError(f"{type(estimator).__name__} predicted risks that are not finite.")
+        if not getattr(_parts(estimator)[-1], "_predict_risk_score", True):
+            risk = -risk  # scikit-survival marks the models that predict a time
+    return risk
+
+
+def _fit_member(
+    estimator: Any, views: list[str], data: Views, sets: RiskSets, train: Any, test: Any
+) -> tuple[Any, float, Floats]:
+    """Return a fitted member, its mean training risk, and its centred risks for ``test``."""
+    train = train[_has_any(views, data)[train]]
+    if len(train) < 2 or not sets.event[train].any():
+        return None, 0.0, np.zeros(len(test))
+    seen, estimator, options = data.rows(train), clone(estimator), {}
+    if (sets.weight != 1).any():
+        if not has_fit_parameter(last := _parts(estimator)[-1], "sample_weight"):
+            raise ValueError(f"{type(last).__name__} does not take sample_weight; fit without it.")
+        inner = getattr(estimator, "estimator", estimator)
+        prefix = f"{inner.steps[-1][0]}__" if isinstance(inner, Pipeline) else ""
+        options[f"{prefix}sample_weight"] = sets.weight[train]
+    estimator.fit(
+        _member_input(estimator, views, seen),
+        make_y(sets.event[train], sets.time[train]),
+        **options,
+    )
+    centre = np.average(_member_risk(estimator, views, seen), weights=sets.weight[train])
+    risk = _member_risk(estimator, views, data.rows(test)) if len(test) else np.zeros(0)
+    return estimator, float(centre), np.nan_to_num(risk - centre)
+
+
+def _stack_weights(risks: Floats, sets: RiskSets, shrinkage: float) -> Floats:
+    def objective(weights: Floats) -> tuple[float, Floats]:
+        likelihood, apart = sets.at(risks @ weights), weights - weights.mean()
+        value = likelihood.loss + (shrinkage * apart @ apart + weights @ weights) / 2
+        return value, risks.T @ likelihood.gradient + shrinkage * apart + weights
+
+    # A small floor keeps the members' ranking when the held-out risks show no signal at all.
+    floor = np.full(risks.shape[1], 1e-3)
+    options = {"ftol": 1e-15, "gtol": 1e-9}
+    bounds = optimize.Bounds(floor, np.inf)
+    return optimize.minimize(
+        objective, floor, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    ).x
