@@ -1,0 +1,7 @@
+"""What a model's predictions rest on: features, and whole views."""
+
+from sksurvomics.inspection._attributions import Attributions
+from sksurvomics.inspection._explain import CompletenessWarning, explain
+from sksurvomics.inspection._importance import view_importance
+
+__all__ = ["Attributions", "CompletenessWarning", "explain", "view_importance"]

@@ -1,0 +1,229 @@
+"""Attribution of a model's output to the user's own columns."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from sksurvomics._messages import listing
+from sksurvomics._views import LATENT, SEPARATOR, Views, parse_views
+from sksurvomics.inspection import _exact, _gradients
+from sksurvomics.inspection._attributions import Attributions
+from sksurvomics.inspection._baselines import Baselines
+from sksurvomics.inspection._problem import Group, Matrix, Patients, Problem, Rows
+from sksurvomics.inspection._sampling import SampledShap
+from sksurvomics.inspection._steps import flatten, model_views
+from sksurvomics.model_selection._dispatch import progress_meter
+from sksurvomics.model_selection._resampling import check_count
+
+_N_BASELINES = {"exact": 256, "integrated_gradients": 16, "shap": 8}
+_SMALL_BACKGROUND = 64  # one that the user chose, up to this size, is used whole
+_MAX_GAP = 0.05
+_SINGLE_PRECISION_CELLS = 2**24
+
+Route = Callable[[Group], Iterator[tuple[Rows, Matrix]]]
+
+
+class CompletenessWarning(UserWarning):
+    """Attributions do not add up to the model's output."""
+
+
+def explain(
+    model: Any,
+    X: Any,
+    background: Any = None,
+    method: str = "auto",
+    target: str | int = "risk",
+    *,
+    baseline: str | Mapping[str, str] = "sample",
+    n_baselines: int | None = None,
+    n_steps: int | None = None,
+    max_features: int = 64,
+    random_state: int | None = 0,
+    progress: bool = False,
+) -> Attributions:
+    """Divide each patient's risk, or a latent factor, among the columns of ``X``.
+
+    A patient is compared with baselines that have the same views and come from the same stratum.
+    Missing views, strata and columns that the model drops get 0.
+
+    Parameters
+    ----------
+    model : estimator, pipeline or search
+        Fitted. It is not changed.
+    X : DataFrame or array of shape (n_patients, n_features)
+        The patients to explain, as ``model.predict`` takes them.
+    background : DataFrame or array, optional
+        The patients to compare them with, such as the training set; by default, ``X``.
+    method : {"auto", "exact", "integrated_gradients", "shap"}, default="auto"
+        ``"auto"`` takes the first that applies: exact Shapley values for a linear or quadratic
+        head, integrated gradients for networks, and sampled SHAP values for any other model.
+    target : "risk", int or str, default="risk"
+        The risk, or a latent factor as ``0`` or ``"latent__0"``.
+    baseline : {"sample", "mean", "zero"}, or mapping of view to one of them, default="sample"
+        Background patients, their mean, or 0 in the units of ``X``. Views that a mapping leaves
+        out get ``"sample"``.
+    n_baselines : int, optional
+        How many background patients to use: by default 256 for ``"exact"``, 16 for integrated
+        gradients and 8 for ``"shap"``, or all of a ``background`` of up to 64.
+    n_steps : int, optional
+        For each baseline, the points of integration or the permutations. By default, integrated
+        gradients add points until the values add up.
+    max_features : int, default=64
+        For ``"shap"``, how many of the most influential columns are sampled one by one. The
+        others are sampled view by view, and share that credit by their first-order effects.
+    random_state : int or None, default=0
+        Seeds the permutations of ``"shap"``. The other methods draw nothing.
+    progress : bool, default=False
+        Whether long runs show progress on standard error.
+
+    Returns
+    -------
+    Attributions
+
+    Warns
+    -----
+    CompletenessWarning
+        If some patient's values miss the output by over 5% of its standard deviation.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_cohort, make_model
+    >>> X, y = make_cohort(200, random_state=0).to_xy("os")
+    >>> model = make_model("clinical").fit(X, y)
+    >>> explain(model, X).top(1).column.tolist()
+    ['clinical__stage']
+    """
+    if method not in ("auto", *_N_BASELINES):
+        raise ValueError(f"Unknown method {method!r}. Use {listing(['auto', *_N_BASELINES])}.")
+    counts = {"n_baselines": n_baselines, "n_steps": n_steps, "max_features": max_features}
+    for name, count in counts.items():
+        check_count(1 if count is None else count, name)
+    steps, factor = _steps_to_target(model, target)
+    data = model_views(model, X)
+    reference = data if background is None else _like(data, background)
+    problem = Problem(steps, data, factor)
+    patients = problem.patients(data)
+    others = patients if background is None else problem.patients(reference)
+    baselines = Baselines(problem, reference, others, baseline)
+    baselines.check_covers(patients)
+    if background is None and len(data) == 1 and set(baselines.rules) != {"zero"}:
+        raise ValueError("One patient needs others to be compared with: pass background=X_train.")
+
+    method = _choose(method, problem)
+    whole = background is not None and len(reference) <= _SMALL_BACKGROUND
+    n_baselines = n_baselines or (_SMALL_BACKGROUND if whole else _N_BASELINES[method])
+    spread = float(np.append(patients.output, others.output).std())
+    route: Route
+    if method == "exact":
+        route = partial(_exact.attribute, problem, patients)
+    elif method == "integrated_gradients":
+        if n_steps == 1:
+            raise ValueError("Integrated gradients need n_steps of 2 or more.")
+        route = _gradients.IntegratedGradients(problem, patients, n_steps, spread).attribute
+    else:
+        seed = int(np.random.default_rng(random_state).integers(2**31))
+        probes = baselines.draw("", 16, match_mean=False)
+        route = SampledShap(problem, patients, probes, max_features, n_steps, seed).attribute
+    # Shifted baselines could be impossible patients, which only our own steps are sure to accept.
+    draw = partial(baselines.draw, count=n_baselines, match_mean=method != "shap")
+    values, base = _attribute(problem, patients, data.X.shape[1], draw, route, progress)
+
+    name = "risk" if factor is None else f"{LATENT}{SEPARATOR}{factor}"
+    result = Attributions(data, values, base, patients.output, spread, method, name)
+    if (gap := result.completeness_gap) > _MAX_GAP:
+        warnings.warn(
+            f"The attributions miss the {name} by up to {gap:.0%} of its spread. Use "
+            "baseline='sample' (layer normalisation jumps near a constant baseline), a larger "
+            "n_steps, or method='shap'.",
+            CompletenessWarning,
+            stacklevel=2,
+        )
+    return result
+
+
+def _attribute(
+    problem: Problem,
+    patients: Patients,
+    width: int,
+    draw: Callable[[str], Matrix],
+    route: Route,
+    progress: bool,
+) -> tuple[Matrix, Matrix]:
+    """Return the values, summed onto the user's columns, and the base values."""
+    n = len(patients.matrix)
+    values = np.zeros((n, width), np.float32 if n * width > _SINGLE_PRECISION_CELLS else np.float64)
+    base = np.empty(n)
+    with progress_meter(0, n, progress, label="explain", unit="patients") as advance:
+        for stratum in np.unique(patients.strata):
+            members = np.flatnonzero(patients.strata == stratum)
+            for group in problem.groups(patients, members, draw(stratum)):
+                base[group.rows] = group.base_value
+                moved = np.flatnonzero(group.movable)
+                cells = np.ones(len(moved)), (problem.sources[moved], moved)
+                collect = sparse.csr_array(cells, shape=(width, len(group.movable)))
+                for rows, part in route(group):
+                    values[rows] = (collect @ part.T).T
+                    advance(len(rows))
+    return values, base
+
+
+def _steps_to_target(model: Any, target: str | int) -> tuple[list[Any], int | None]:
+    """Return the steps up to the one that gives the target, and the factor if it is one."""
+    if isinstance(model, str):
+        raise ValueError(f"explain needs a fitted model: make_model({model!r}).fit(X, y).")
+    check_is_fitted(model)
+    steps = flatten(model)
+    if target == "risk":
+        if not hasattr(steps[-1], "predict"):
+            raise ValueError(
+                f"{type(steps[-1]).__name__} predicts no risk. Add a head, or explain a latent "
+                "factor with target=0."
+            )
+        return steps, None
+    named = re.fullmatch(rf"{LATENT}{SEPARATOR}(\d+)", str(target))
+    if not (named or isinstance(target, Integral)):
+        raise ValueError(f"target must be 'risk' or a factor, as 0 or 'latent__0', not {target!r}.")
+    factor = int(named[1] if named else target)
+    for stop in range(len(steps), 0, -1):
+        step = steps[stop - 1]
+        size = getattr(step, "n_components_", getattr(step, "n_components", None))
+        if isinstance(size, Integral) and hasattr(step, "transform"):
+            if not 0 <= factor < int(size):
+                who = type(step).__name__
+                raise ValueError(f"{who} has the factors 0 to {int(size) - 1}, not {factor}.")
+            return steps[:stop], factor
+    raise ValueError("This model has no latent factors. Use target='risk'.")
+
+
+def _like(data: Views, background: Any) -> Views:
+    """Return the background with the columns of ``X``, in their order."""
+    table = parse_views(background).X
+    if data.is_frame and isinstance(table, pd.DataFrame):
+        order = table.columns.get_indexer(data.X.columns)
+        if (order < 0).any():
+            raise ValueError(f"background lacks X's columns {listing(data.X.columns[order < 0])}.")
+        table = table if table.columns.equals(data.X.columns) else table.iloc[:, order]
+    if isinstance(table, pd.DataFrame) != data.is_frame or table.shape[1] != data.X.shape[1]:
+        raise ValueError("background must be the same kind of table as X, with the same columns.")
+    return Views(table, data.positions)
+
+
+def _choose(method: str, problem: Problem) -> str:
+    obstacles = {
+        "exact": _exact.obstacle(problem),
+        "integrated_gradients": _gradients.obstacle(problem),
+        "shap": None,
+    }
+    if method == "auto":
+        return next(name for name, obstacle in obstacles.items() if obstacle is None)
+    if obstacles[method]:
+        raise ValueError(f"method={method!r} does not apply: {obstacles[method]}. Use 'auto'.")
+    return method

@@ -1,0 +1,128 @@
+"""Integrated gradients, by captum, through every step of a pipeline."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from sksurvomics._extras import require
+from sksurvomics._views import RESERVED, STRATA, as_index
+from sksurvomics.inspection._problem import CHUNK_CELLS, Group, Matrix, Patients, Problem, Rows
+from sksurvomics.inspection._steps import is_columnwise, is_network, risk_gradient, source_columns
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_STEPS = (8, 32, 128)  # tried in turn on each patient whose values do not yet add up
+_TOLERANCE = 0.02  # of the output's spread
+_NUDGE = 1e-2  # large enough for float32, and small for a scaled feature
+
+
+def obstacle(problem: Problem) -> str | None:
+    """Say why the output cannot be differentiated, or return None."""
+    *middle, last = problem.core
+    for step in middle:
+        if not (is_network(step) or is_columnwise(step)):
+            return f"{type(step).__name__} has no gradient"
+    if problem.factor is None:
+        known = is_network(last) or risk_gradient(last) is not None
+    else:
+        known = hasattr(last, "forward_latent") or (
+            is_network(last) and not hasattr(last, "predict")
+        )
+    if not known:
+        return f"{type(last).__name__} has no gradient"
+    if any(problem.view_of[j] >= 0 for j in problem.labels):
+        return "labels reach the network without ViewScaler to encode them"
+    return None
+
+
+class IntegratedGradients:
+    """The midpoint rule along the line from each baseline to each patient.
+
+    Parameters
+    ----------
+    problem : Problem
+    patients : Patients
+    n_steps : int or None
+        Points on each line. None adds points for a patient until the values add up.
+    spread : float
+        The standard deviation of the output.
+    """
+
+    def __init__(self, problem: Problem, patients: Patients, n_steps: int | None, spread: float):
+        self.captum = require("captum.attr", "explain").IntegratedGradients(self._forward)
+        self.torch = require("torch", "explain")
+        self.problem, self.patients = problem, patients
+        self.schedule = _STEPS if n_steps is None else (n_steps,)
+        self.tolerance = _TOLERANCE * spread
+
+    def attribute(self, group: Group) -> Iterator[tuple[Rows, Matrix]]:
+        """Yield rows of attributions, averaged over the baselines."""
+        for rows in self.problem.chunks(group.rows):
+            values = np.zeros((len(rows), len(group.movable)))
+            change = self.patients.output[rows] - group.base_value
+            todo = np.arange(len(rows))
+            for n_steps in self.schedule:
+                values[todo] = self._integrate(self.patients.matrix[rows[todo]], group, n_steps)
+                todo = np.flatnonzero(np.abs(values.sum(axis=1) - change) > self.tolerance)
+                if not len(todo):
+                    break
+            yield rows, values
+
+    def _integrate(self, x: Matrix, group: Group, n_steps: int) -> Matrix:
+        total = np.zeros(x.shape)
+        if not group.movable.any():
+            return total
+        count, width = group.baselines.shape
+        for pairs in self.problem.chunks(np.arange(len(x) * count), copies=n_steps):
+            patient, baseline = np.divmod(pairs, count)
+            values = self.captum.attribute(
+                self.torch.from_numpy(x[patient]).float(),
+                self.torch.from_numpy(group.baselines[baseline]).float(),
+                n_steps=n_steps,
+                method="riemann_middle",
+                internal_batch_size=None if n_steps * width <= CHUNK_CELLS else 64,
+            )
+            first = np.flatnonzero(np.diff(patient, prepend=-1))
+            total[patient[first]] += np.add.reduceat(values.detach().numpy(), first, axis=0)
+        return np.where(group.movable, total / count, 0)
+
+    def _forward(self, x: "Tensor") -> "Tensor":
+        """Return a function with the gradient of the output; its value is never used."""
+        *middle, last = self.problem.core
+        for step in middle:
+            x = self._embed(step, x) if is_network(step) else self._columnwise(step, x)
+        if self.problem.factor is not None:
+            forward = getattr(last, "forward_latent", last.forward)
+            return forward(*_network_input(last, x))[:, self.problem.factor]
+        if (gradient := risk_gradient(last)) is None:
+            return last.forward(*_network_input(last, x))
+        slope = np.nan_to_num(np.array(gradient(_table(last, x)), dtype=np.float32))
+        return (x * self.torch.from_numpy(slope)).nansum(dim=1)
+
+    def _embed(self, step: Any, x: "Tensor") -> "Tensor":
+        passed = [x[:, step.views_[view]] for view in RESERVED if view in step.views_]
+        return self.torch.cat([step.forward(*_network_input(step, x)), *passed], dim=1)
+
+    def _columnwise(self, step: Any, x: "Tensor") -> "Tensor":
+        """Run a step that follows a network, with each column's slope by central differences."""
+        value, above, below = (
+            self.torch.from_numpy(np.array(step.transform(_table(step, x + h)), dtype=np.float32))
+            for h in (0, _NUDGE, -_NUDGE)
+        )
+        slope = ((above - below) / (2 * _NUDGE)).nan_to_num()
+        return value + slope * (x - x.detach()).nan_to_num()[:, source_columns(step)]
+
+
+def _network_input(step: Any, x: "Tensor") -> tuple[dict[str, "Tensor"], dict[str, "Tensor"]]:
+    embeds = not hasattr(step, "predict")
+    skipped = RESERVED if embeds else (STRATA,)
+    views = {v: x[:, as_index(where)] for v, where in step.views_.items() if v not in skipped}
+    return views, {view: ~block[:, 0].isnan() for view, block in views.items()}
+
+
+def _table(step: Any, x: "Tensor") -> Any:
+    values, names = x.detach().numpy(), getattr(step, "feature_names_in_", None)
+    return values if names is None else pd.DataFrame(values, columns=names, copy=False)

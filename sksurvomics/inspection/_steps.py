@@ -1,0 +1,82 @@
+"""What explanation needs to know about the steps of a model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn import preprocessing
+from sklearn.feature_selection import SelectorMixin
+from sklearn.impute import SimpleImputer
+from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
+
+from sksurvomics._views import Views, input_names, parse_views
+from sksurvomics.heads._linear import LinearHead
+from sksurvomics.metrics._predictions import _inner
+from sksurvomics.preprocessing import PresenceFlags
+
+# Each of these computes a column from the input column of the same name alone.
+_KEEP_NAMES = (
+    PresenceFlags,
+    SelectorMixin,
+    SimpleImputer,
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.PowerTransformer,
+    preprocessing.QuantileTransformer,
+    preprocessing.RobustScaler,
+    preprocessing.StandardScaler,
+)
+
+
+def flatten(model: Any) -> list[Any]:
+    """Return the steps that a model runs, out of their pipelines and fitted searches."""
+    if model is None or isinstance(model, str):  # "passthrough"
+        return []
+    if hasattr(model, "steps"):
+        return [inner for _, step in model.steps for inner in flatten(step)]
+    return [model] if (inner := _inner(model)) is None else flatten(inner)
+
+
+def template_steps(model: Any) -> list[Any]:
+    """Return the steps of a model that may be unfitted; a search stands for its estimator."""
+    steps = []
+    for step in flatten(model):
+        is_search = hasattr(step, "scoring") and hasattr(step, "estimator")
+        steps += template_steps(step.estimator) if is_search else [step]
+    return steps
+
+
+def model_views(model: Any, X: Any) -> Views:
+    """Split ``X`` as the model does: by prefix, or else by its first step's ``views``."""
+    steps = template_steps(model)
+    return parse_views(X, getattr(steps[0], "views", None) if steps else None)
+
+
+def is_columnwise(step: Any) -> bool:
+    """Whether each of a step's output columns stands for at most one input column."""
+    return hasattr(step, "source_columns") or isinstance(step, _KEEP_NAMES)
+
+
+def source_columns(step: Any) -> NDArray[np.intp]:
+    """Return the input position of each output column; -1 for a flag of what is missing."""
+    if hasattr(step, "source_columns"):
+        return step.source_columns()
+    return pd.Index(input_names(step)).get_indexer(step.get_feature_names_out())
+
+
+def is_network(step: Any) -> bool:
+    """Whether a step has a differentiable ``forward(views, present)``."""
+    return hasattr(step, "forward") and hasattr(step, "views_")
+
+
+def risk_gradient(head: Any) -> Callable[[Any], NDArray[np.float64]] | None:
+    """Return the gradient function of a linear or quadratic head; None for any other."""
+    if hasattr(head, "risk_gradient"):
+        return head.risk_gradient
+    if isinstance(head, LinearHead | CoxPHSurvivalAnalysis):
+        return lambda X: np.broadcast_to(head.coef_, X.shape)
+    if isinstance(head, CoxnetSurvivalAnalysis):  # it predicts with its last penalty
+        return lambda X: np.broadcast_to(head.coef_[:, -1], X.shape)
+    return None
