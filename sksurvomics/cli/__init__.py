@@ -1,0 +1,52 @@
+"""The ``sksurvomics`` command.
+
+Nothing heavy is imported until the arguments have been checked.
+"""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+__all__ = ["main"]
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit code.
+
+    Parameters
+    ----------
+    argv : list of str, optional
+        The arguments; by default, those of the process.
+
+    Returns
+    -------
+    int
+        0 for success, 1 for a failure, 2 for a mistake in the arguments, 130 after Ctrl-C.
+    """
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
+
+def _run(arguments: list[str]) -> int:
+    import typer
+
+    from sksurvomics.cli._app import app
+    from sksurvomics.cli._console import describe_error, show_warning, tell
+
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = show_warning
+            code = app(arguments or ["--help"], prog_name="sksurvomics", standalone_mode=False)
+    except Exception as error:
+        if os.environ.get("SKSURVOMICS_TRACEBACK"):
+            raise
+        tell(f"error: {describe_error(error)}")
+        return getattr(error, "exit_code", 1) if isinstance(error, typer.TyperException) else 1
+    if code == _INTERRUPTED:
+        tell("Interrupted.")
+    return code or 0

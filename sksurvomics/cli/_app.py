@@ -1,0 +1,243 @@
+"""The commands and their options. Each checks its arguments, and only then imports its work."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import sksurvomics
+from sksurvomics.cli import _checks as check
+from sksurvomics.cli._checks import Mistake
+from sksurvomics.cli._console import say
+from sksurvomics.cli._source import Source, reads_cohort
+from sksurvomics.presets import PRESETS
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # plain help starts faster
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+_NAMES = ", ".join(PRESETS)
+_SOLE_ENDPOINT = "By default the only one, or os."
+
+RunFolder = Annotated[
+    Path, Option("--output", "-o", metavar="DIR", help="The run folder. The same command resumes.")
+]
+Strata = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="A clinical column, such as cancer_type, to stratify by."),
+]
+Complete = Annotated[bool, Option("--complete", help="Keep only patients who have every view.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes every result.")]
+Jobs = Annotated[
+    int | None,
+    Option(
+        "--jobs",
+        "-j",
+        metavar="N",
+        help="Processes; -1 for every core. By default up to 4. Results do not depend on it.",
+    ),
+]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"sksurvomics {sksurvomics.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Predict survival from omics views and clinical data.
+
+    Start with: sksurvomics demo --output demo/
+    """
+
+
+@app.command()
+@reads_cohort
+def describe(source: Source) -> None:
+    """Show what is read, matched and dropped from a cohort."""
+    from sksurvomics.cli._describe import describe_source
+
+    describe_source(source)
+
+
+@app.command()
+@reads_cohort
+def compare(
+    source: Source,
+    *,
+    output: RunFolder = Path("run"),
+    endpoint: Annotated[
+        list[str] | None,
+        Option(
+            "--endpoint",
+            "--endpoints",
+            "-e",
+            metavar="NAME",
+            help=f"One or more, as in os,pfi; or all. {_SOLE_ENDPOINT}",
+        ),
+    ] = None,
+    models: Annotated[
+        list[str] | None,
+        Option(
+            "--models",
+            "--model",
+            "-m",
+            metavar="NAME",
+            help=f"Any of {_NAMES}; or all. By default auto and linear-cox. The baselines are "
+            "always added.",
+        ),
+    ] = None,
+    strata: Strata = None,
+    complete: Complete = False,
+    folds: Annotated[
+        int | None,
+        Option(min=2, metavar="N", help="By default 5, or a dataset's fixed split."),
+    ] = None,
+    repeats: Annotated[
+        int | None, Option(min=1, metavar="N", help="Shuffles of the folds; 10 by default.")
+    ] = None,
+    times: Annotated[
+        list[str] | None,
+        Option(metavar="T", help="When to check calibration, as in 365,1825."),
+    ] = None,
+    time_unit: Annotated[
+        str | None,
+        Option(metavar="UNIT", help="Such as days, for the axes, if the files do not say."),
+    ] = None,
+    jobs: Jobs = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler.")
+    ] = None,
+    seed: Seed = 0,
+    explain: Annotated[bool, Option(help="Find the leader's top features and views.")] = True,
+    report: Annotated[bool, Option(help="Write report.html.")] = True,
+) -> None:
+    """Cross-validate models, explain the leader, write a report."""
+    if scheduler is not None and jobs is not None:
+        raise Mistake("Give --jobs or --scheduler, not both: a cluster sets its own workers.")
+    plan = _plan(
+        output=check.run_folder(output, source.inputs),
+        models=check.presets(models),
+        strata=strata,
+        complete=complete,
+        folds=folds,
+        repeats=repeats,
+        times=check.times(times, "--times"),
+        time_unit=time_unit,
+        jobs=jobs,
+        scheduler=scheduler,
+        seed=seed,
+        explain=explain,
+        report=report,
+    )
+    from sksurvomics.cli._compare import Plan, compare_source
+
+    compare_source(source, check.items(endpoint), Plan(**plan))
+
+
+@app.command()
+@reads_cohort
+def fit(
+    source: Source,
+    *,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="Where to save the model.")
+    ] = Path("model.skops"),
+    endpoint: Annotated[
+        str | None,
+        Option("--endpoint", "-e", metavar="NAME", help=f"Such as pfi. {_SOLE_ENDPOINT}"),
+    ] = None,
+    model: Annotated[
+        str, Option("--model", "-m", metavar="NAME", help=f"One of {_NAMES}.")
+    ] = "auto",
+    strata: Strata = None,
+    complete: Complete = False,
+    seed: Seed = 0,
+) -> None:
+    """Fit one model on all patients, and save it."""
+    model, output = check.preset(model), check.writable(output)
+    if check.is_among(output, source.inputs) or (output.exists() and output.suffix != ".skops"):
+        raise Mistake(f"{output} exists, and only a .skops file is replaced. Name another file.")
+    check.need_extras({"neural": f"the preset {model}" if check.is_neural([model]) else None})
+    from sksurvomics.cli._fit import fit_source
+
+    fit_source(source, endpoint, model, output, strata, complete, seed)
+
+
+@app.command()
+@reads_cohort
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file that fit or save_model wrote.")],
+    source: Source,
+    *,
+    times: Annotated[
+        list[str] | None,
+        Option("--times", "-t", metavar="T", help="When to give survival, as in 365,1825."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="A .csv or .tsv file; or else printed."),
+    ] = None,
+    allow_absent: Annotated[
+        bool, Option("--allow-absent", help="Impute features that a view lacks, and name them.")
+    ] = False,
+) -> None:
+    """Predict risk and survival for new patients, without outcomes."""
+    if not (model := model.expanduser()).is_file():
+        raise Mistake(f"There is no model file {str(model)!r}. Give the model, then the patients.")
+    horizons = check.times(times, "--times")
+    if output is not None:
+        output = check.prediction_file(output, source.path, [model, *source.inputs])
+    from sksurvomics.cli._predict import predict_source
+
+    predict_source(model, source, horizons, output, allow_absent)
+
+
+@app.command()
+def demo(
+    output: RunFolder = Path("demo"),
+    models: Annotated[
+        list[str] | None,
+        Option("--models", "-m", metavar="NAME", help=f"Only some of {_NAMES}."),
+    ] = None,
+    jobs: Jobs = None,
+    seed: Seed = 0,
+) -> None:
+    """Compare every preset on a simulated cohort."""
+    plan = _plan(
+        output=check.run_folder(output),
+        models=check.presets(models or ["all"]),
+        jobs=jobs,
+        seed=seed,
+        explain=True,
+        report=True,
+    )
+    from sksurvomics.cli._compare import Plan, run_demo
+
+    run_demo(Plan(**plan))
+
+
+def _plan(**plan: Any) -> dict[str, Any]:
+    """Check that a comparison could run to its end."""
+    if plan["jobs"] == 0:
+        raise Mistake("--jobs must be 1 or more, or -1 for every core.")
+    neural = check.is_neural(plan["models"])
+    check.need_extras(
+        {
+            "neural": "the neural presets" if neural else None,
+            "plot": "the report" if plan["report"] else None,
+            "explain": "explaining networks" if neural and plan["explain"] else None,
+            "dask": "--scheduler" if plan.get("scheduler") else None,
+        }
+    )
+    return plan

@@ -1,0 +1,176 @@
+"""``sksurvomics compare`` and ``sksurvomics demo``."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import joblib
+import pandas as pd
+import typer
+
+import sksurvomics as sk
+from sksurvomics._extras import require
+from sksurvomics._output import safe_name, write_table, write_text
+from sksurvomics._views import CLINICAL, parse_views
+from sksurvomics.cli._console import describe_error, say, tell
+from sksurvomics.cli._describe import choose_endpoints
+from sksurvomics.cli._source import Source
+from sksurvomics.cohort import Cohort
+from sksurvomics.io import write_cohort
+
+_REPORT = "report.html"
+_MAX_DEFAULT_JOBS = 4  # each process holds its own scaled copy of a fold
+_IMPORTANCE_REPEATS = 3
+_TOP_FEATURES = 100
+_DEMO_PATIENTS = 300
+_DEMO_VIEWS = {"rna": ("count", 120), "protein": ("continuous", 40), "mutation": ("binary", 30)}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The options of a comparison."""
+
+    output: Path
+    models: list[str]
+    jobs: int | None
+    seed: int
+    explain: bool
+    report: bool
+    strata: str | None = None
+    complete: bool = False
+    folds: int | None = None
+    repeats: int | None = None
+    times: Sequence[float] = ()
+    time_unit: str | None = None
+    scheduler: str | None = None
+
+
+def compare_source(source: Source, endpoints: list[str], plan: Plan) -> None:
+    """Compare models on the cohort that the user named."""
+    with _workers(plan) as jobs:
+        cohort = source.open()
+        _compare(
+            cohort, source.title, choose_endpoints(cohort, endpoints), replace(plan, jobs=jobs)
+        )
+
+
+def run_demo(plan: Plan) -> None:
+    """Compare models on a simulated cohort, and leave its tables to try the other commands on."""
+    cohort = sk.make_cohort(_DEMO_PATIENTS, _DEMO_VIEWS, random_state=0)
+    if not (tables := plan.output / "simulated-cohort").exists():
+        write_cohort(cohort, tables)
+    with _workers(plan) as jobs:
+        _compare(cohort, "Simulated cohort", ["os"], replace(plan, jobs=jobs, repeats=1))
+    say(f"Cohort:  {tables}")
+
+
+@contextmanager
+def _workers(plan: Plan) -> Iterator[int]:
+    """Connect to the cluster if there is one, and yield ``n_jobs``."""
+    if plan.scheduler is None:
+        yield plan.jobs or min(joblib.cpu_count(), _MAX_DEFAULT_JOBS)
+        return
+    try:
+        client = require("distributed", "dask").Client(plan.scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise OSError(f"No Dask scheduler answers at {plan.scheduler!r}: {error}") from None
+    with client, joblib.parallel_config(backend="dask"):
+        if not client.nthreads():
+            tell("The scheduler has no workers yet; waiting for one.")
+            client.wait_for_workers(1)
+        yield -1
+
+
+def _compare(cohort: Cohort, title: str, endpoints: list[str], plan: Plan) -> None:
+    failed = [
+        _compare_endpoint(cohort, title, name, plan, name == endpoints[0]) for name in endpoints
+    ]
+    if names := list(dict.fromkeys(name for names in failed for name in names)):
+        tell(f"error: These models failed: {', '.join(names)}. The others' results are written.")
+        raise typer.Exit(1)
+
+
+def _compare_endpoint(
+    cohort: Cohort, title: str, endpoint: str, plan: Plan, first: bool
+) -> list[str]:
+    """Write one endpoint's results, and return the names of the models that failed."""
+    X, y = cohort.to_xy(endpoint, complete=plan.complete, strata=plan.strata)
+    tell(
+        f"Comparing models on {endpoint}: {len(X)} patients, {y['event'].sum()} events, "
+        f"{X.shape[1]} columns."
+    )
+    result = sk.compare(
+        plan.models or None,
+        X,
+        y,
+        cv=_splits(cohort, X, plan, plan.repeats or 10),
+        endpoint=endpoint,
+        n_jobs=plan.jobs,
+        output=plan.output,
+        random_state=plan.seed,
+        horizons=plan.times or None,
+    )
+    for line in ["", *str(result).splitlines(), ""]:
+        say(line)
+    folder = plan.output / safe_name(endpoint)
+    finished = result.summary.index[result.summary.status == "ok"]
+    best = result.leader or next((name for name in finished if name in sk.PRESETS), None)
+    extras: dict[str, Any] = {"notes": [str(n) for n in cohort.notes if n.kind == "dropped"]}
+    if plan.explain and best is not None:
+        cv = _splits(cohort, X, plan, min(plan.repeats or 10, _IMPORTANCE_REPEATS))
+        _explain(best, X, y, cv, plan, folder / safe_name(best), extras)
+    say(f"Tables:  {folder}")
+    if plan.report:
+        tell("Drawing the report.")
+        page, unit = folder / _REPORT, cohort.time_unit or plan.time_unit
+        result.to_html(page, cohort=cohort, title=title, time_unit=unit, **extras)
+        if first:
+            write_text(plan.output / _REPORT, page.read_text(encoding="utf-8"))
+        say(f"Report:  {plan.output / _REPORT if first else page}")
+    return [name for name in result.summary.index if name not in finished]
+
+
+def _splits(cohort: Cohort, X: pd.DataFrame, plan: Plan, repeats: int) -> Any:
+    if hasattr(cohort, "fixed_split") and plan.folds is None and plan.repeats is None:
+        return cohort.fixed_split(X)
+    return sk.RepeatedSurvivalKFold(plan.folds or 5, repeats, random_state=plan.seed)
+
+
+def _explain(
+    name: str, X: pd.DataFrame, y: Any, cv: Any, plan: Plan, folder: Path, extras: dict[str, Any]
+) -> None:
+    """Write a preset's top features and view importance, and add them to the report's extras."""
+    tell(f"Explaining {name}.")
+    extras["explained"] = name
+    with _optional(f"The features of {name}", extras["notes"]):
+        model = extras["model"] = sk.make_model(name, random_state=plan.seed).fit(X, y)
+        attributions = extras["attributions"] = sk.explain(model, X, progress=True)
+        attributions.to_tsv(path := folder / "top_features.tsv", _TOP_FEATURES)
+        say(f"Top features of {name}, refitted on all patients ({path}):")
+        for view, rows in attributions.top(5).groupby("view", sort=False):
+            say(f"  {view}: {', '.join(rows.feature)}")
+    if len(parse_views(X).features) < 2 or name == CLINICAL:
+        return
+    with _optional(f"The views of {name}", extras["notes"]):
+        importance = extras["importance"] = sk.view_importance(
+            name, X, y, cv, n_jobs=plan.jobs, random_state=plan.seed, progress=True
+        )
+        write_table(importance, path := folder / "view_importance.csv")
+        say(f"Held-out loss in C without each view, with 95% intervals ({path}):")
+        for view, row in importance.iterrows():
+            say(f"  {view}: {row.importance:+.3f} ({row.ci_lower:+.3f} to {row.ci_upper:+.3f})")
+
+
+@contextmanager
+def _optional(what: str, notes: list[str]) -> Iterator[None]:
+    """Turn a failure into a warning and a note, so that the comparison is still reported."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        notes.append(f"{what} could not be explained. {describe_error(error)}")
+        warnings.warn(notes[-1], stacklevel=1)

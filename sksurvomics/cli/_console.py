@@ -1,0 +1,84 @@
+"""What the command prints: results on standard output, and all else on standard error."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import typer
+
+# The library's messages name its keyword arguments; these are the same on the command line.
+_SPELLINGS = {
+    "allow_absent": "--allow-absent",
+    "categorical": "--categorical COLUMN",
+    "covariates": "--covariates COLUMN",
+    "decimal": "--decimal MARK",
+    "encoding": "--encoding NAME",
+    "endpoints": "--define-endpoint NAME=TIME,STATUS",
+    "id_column": "--id-column COLUMN",
+    "outcome": "--outcome FILE",
+    "patients_in": "--patients-in rows|columns",
+    "status_codes": "--status-codes CODE=0,CODE=1",
+    "views": "--views NAME[=FILE]",
+}
+_KEYWORD = re.compile(rf"\b({'|'.join(_SPELLINGS)})=")
+
+
+def plain(value: object) -> str:
+    """Return text that a terminal will not obey."""
+    if (text := str(value)).isprintable():
+        return text
+    from sksurvomics._output import printable  # imports pandas, which a mistake must not wait for
+
+    return printable(text)
+
+
+def say(text: str = "") -> None:
+    """Print one line of results."""
+    _write(plain(text), sys.stdout)
+
+
+def tell(text: str) -> None:
+    """Print one line about the run itself."""
+    _write(plain(text), sys.stderr)
+
+
+def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns: the first to the left, and the others to the right."""
+    lines = [[plain(cell) for cell in row] for row in (header, *rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+    for name, *cells in lines:
+        say("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+
+
+def with_options(message: str) -> str:
+    """Add the command line's spelling of the keyword arguments that a message names."""
+    options = [_SPELLINGS[name] for name in dict.fromkeys(_KEYWORD.findall(message))]
+    return f"{message} [Option: {'; '.join(options)}]" if options else message
+
+
+def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """Stand in for ``warnings.showwarning``, without the file and line of our source."""
+    for line in filter(str.strip, str(message).splitlines()):
+        tell(f"warning: {with_options(line.strip())}")
+
+
+def describe_error(error: Exception) -> str:
+    """Return an exception as one line."""
+    if isinstance(error, typer.TyperException):
+        text = getattr(error, "format_message", error.__str__)()
+    elif isinstance(error, OSError) and error.strerror:
+        text = f"{error.strerror}: {error.filename2 or error.filename or 'input or output failed'}"
+    elif isinstance(error, MemoryError):
+        text = "Out of memory. Use fewer --jobs or fewer --views."
+    elif isinstance(error, ValueError | OSError | ImportError):
+        text = with_options(str(error))
+    else:
+        text = f"{type(error).__name__}: {error} (Set SKSURVOMICS_TRACEBACK=1 to see where.)"
+    return " ".join(line.strip() for line in text.splitlines())
+
+
+def _write(line: str, stream: Any) -> None:
+    # A redirected stream on Windows cannot encode every gene name or symbol.
+    encoding = stream.encoding or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

@@ -1,0 +1,90 @@
+"""``sksurvomics describe``, and the choice of endpoints that other commands share."""
+
+import warnings
+
+import pandas as pd
+
+from sksurvomics._messages import listing
+from sksurvomics._views import CLINICAL, label
+from sksurvomics.cli._checks import Mistake
+from sksurvomics.cli._console import say, say_table, with_options
+from sksurvomics.cli._source import Source
+from sksurvomics.cohort import Cohort, ReadWarning
+
+_KINDS = ("read", "matched", "skipped", "dropped")
+
+
+def describe_source(source: Source) -> None:
+    """Print a cohort's views, endpoints and clinical columns, and how it was read."""
+    with warnings.catch_warnings(action="ignore", category=ReadWarning):  # all are listed below
+        cohort = source.open()
+    coverage = cohort.coverage
+    has_any, has_all = coverage.any(axis=1), coverage.all(axis=1)
+    say(
+        f"{source.title}: {len(coverage)} patients, of whom {has_any.sum()} have a view and "
+        f"{has_all.sum()} have every view."
+    )
+    say()
+    say_table(
+        ["View", "Patients", "Features", "Blank cells"],
+        [
+            [name, coverage[name].sum(), view.shape[1], f"{_blank_share(view):.1%}"]
+            for name, view in cohort.views.items()
+        ],
+    )
+    say()
+    if cohort.endpoints:
+        unit = f" ({cohort.time_unit})" if cohort.time_unit else ""
+        header = ["Endpoint", "Patients", "Events", f"Median time{unit}", "Longest", "Left out"]
+        say_table(header, [_endpoint_row(cohort, name, has_any) for name in cohort.endpoints])
+        say("Patients are left out if they have no view, or no known time or status.")
+    else:
+        say("No outcomes: these patients can be predicted for, but not trained on.")
+    if CLINICAL in cohort.views:
+        say()
+        say("Clinical columns")
+        for name, column in cohort.views[CLINICAL].items():
+            say(f"  {name}: {_summary(column)}")
+    for kind in _KINDS:
+        if notes := [note for note in cohort.notes if note.kind == kind]:
+            say()
+            say(kind.capitalize())
+            for note in notes:
+                say(f"  {with_options(str(note))}")
+
+
+def choose_endpoints(cohort: Cohort, names: list[str]) -> list[str]:
+    """Return the endpoints that ``--endpoint`` names; by default the only one, or ``os``."""
+    known, names = cohort.endpoints, list(dict.fromkeys(name.lower() for name in names))
+    if not known:
+        raise ValueError("The cohort has no outcomes. Add outcome.csv, or give --outcome FILE.")
+    if "all" in names or (not names and len(known) == 1):
+        return known
+    if not names and "os" not in known:
+        raise Mistake(f"Choose an --endpoint from {listing(known, 20)}.")
+    if unknown := [name for name in names if name not in known]:
+        raise Mistake(f"Unknown endpoint {listing(unknown)}. Choose from {listing(known, 20)}.")
+    return names or ["os"]
+
+
+def _blank_share(view: pd.DataFrame) -> float:
+    """Return the share of blank cells among the patients who have the view."""
+    blank = view.isna().to_numpy().mean(axis=1)
+    return float(blank[blank < 1].mean()) if (blank < 1).any() else 1.0
+
+
+def _endpoint_row(cohort: Cohort, name: str, has_view: pd.Series) -> list[object]:
+    known = cohort.outcomes[[f"{name}_time", f"{name}_event"]].dropna()
+    time, event = (column for _, column in known[has_view[known.index]].items())
+    spans = [f"{value:.5g}" for value in (time.median(), time.max())]
+    return [name, len(time), int(event.sum()), *spans, len(has_view) - len(time)]
+
+
+def _summary(column: pd.Series) -> str:
+    known = column.dropna()
+    blank = f"; {len(column) - len(known)} blank" if len(known) < len(column) else ""
+    if column.dtype.kind in "iuf":
+        return f"numbers from {known.min():.4g} to {known.max():.4g}{blank}"
+    counts = known.value_counts()
+    levels = ", ".join(f"{label(level)} ({count})" for level, count in counts.head(6).items())
+    return levels + f" and {len(counts) - 6} more" * (len(counts) > 6) + blank

@@ -1,0 +1,142 @@
+"""The cohort that a command names, and the options that settle how it is read."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sksurvomics.cli._checks import Mistake, items
+
+if TYPE_CHECKING:
+    from sksurvomics.cohort import Cohort
+
+_DATASET = re.compile(r"glioma|pancancer[-_]demo|tcga[-_][a-z]+", re.IGNORECASE)
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"Reading: {text}")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A cohort's place, and the options of ``open_cohort``."""
+
+    name: str
+    options: dict[str, Any]
+
+    @property
+    def path(self) -> Path:
+        """Where the cohort is, unless it is a dataset."""
+        return Path(self.name).expanduser()
+
+    @property
+    def inputs(self) -> list[Path]:
+        """Every file or folder that the user named."""
+        views = self.options["views"]
+        files = [self.options["outcome"], *(views.values() if isinstance(views, dict) else ())]
+        named = [Path(file).expanduser() for file in files if file]
+        return [self.path, *named, *(self.path / file for file in named)]
+
+    @property
+    def title(self) -> str:
+        """The cohort's name, without the folders above it."""
+        return self.path.resolve().name
+
+    def open(self, **options: Any) -> "Cohort":
+        """Read the cohort."""
+        from sksurvomics.io import open_cohort
+
+        return open_cohort(self.name, **self.options, **options)
+
+
+def _source(
+    cohort: Annotated[
+        str,
+        typer.Argument(
+            metavar="COHORT",
+            help="A folder or archive of tables, a cBioPortal study, Xena downloads, an .xlsx or "
+            ".h5mu file, or a dataset to download: glioma, pancancer-demo, tcga-kirc...",
+        ),
+    ],
+    *,
+    views: Annotated[
+        list[str] | None, _option("NAME[=FILE]", "only these views, as in rna,clinical.")
+    ] = None,
+    outcome: Annotated[
+        str | None, _option("FILE", "the outcome table, if it has another name or place.")
+    ] = None,
+    define_endpoint: Annotated[
+        list[str] | None,
+        _option("NAME=TIME,STATUS", "an endpoint whose columns have unusual names."),
+    ] = None,
+    status_codes: Annotated[
+        list[str] | None, _option("CODE=0|1", "what statuses mean, as in 1=0,2=1; 1 is an event.")
+    ] = None,
+    covariates: Annotated[
+        list[str] | None, _option("COLUMN", "clinical columns to keep that would be left out.")
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, _option("COLUMN", "numeric clinical columns that are categories.")
+    ] = None,
+    id_column: Annotated[str | None, _option("COLUMN", "the column of patient IDs.")] = None,
+    patients_in: Annotated[
+        list[str] | None, _option("rows|columns", "where the patients are; or as in rna=columns.")
+    ] = None,
+    decimal: Annotated[str | None, _option(".|,", "the decimal mark, where it is unclear.")] = None,
+    encoding: Annotated[str | None, _option("NAME", "the encoding, if not UTF-8.")] = None,
+) -> Source:
+    if not (cohort and Path(cohort).expanduser().exists()) and not _DATASET.fullmatch(cohort):
+        raise Mistake(f"There is no folder, file or dataset {cohort!r}.")
+    if decimal not in (None, ".", ","):
+        raise Mistake(f"--decimal takes '.' or ',', not {decimal!r}.")
+    columns = _pairs(define_endpoint or [], "--define-endpoint", "os=months,died", r"[^,]+,[^,]+")
+    codes = _pairs(items(status_codes), "--status-codes", "1=0,2=1", "[01]")
+    sides: Any = items(patients_in)
+    if sides not in ([], ["rows"], ["columns"]):
+        sides = _pairs(sides, "--patients-in", "rows, columns or rna=columns", "rows|columns")
+    files: Any = items(views)
+    if any("=" in entry for entry in files):
+        files = _pairs(files, "--views", "rna,clinical or rna=a.csv,clinical=b.csv", ".+")
+    options = {
+        "views": files,
+        "outcome": outcome,
+        "endpoints": {name: tuple(items([pair])) for name, pair in columns.items()},
+        "status_codes": {code: int(status) for code, status in codes.items()},
+        "covariates": items(covariates),
+        "categorical": items(categorical),
+        "id_column": id_column,
+        "patients_in": sides[0] if sides and isinstance(sides, list) else sides,
+        "decimal": decimal,
+        "encoding": encoding,
+    }
+    return Source(cohort, options)
+
+
+def _pairs(entries: list[str], option: str, example: str, pattern: str) -> dict[str, str]:
+    pairs = {}
+    for entry in entries:
+        if not (match := re.fullmatch(rf"(.+?)\s*=\s*({pattern})", entry)):
+            raise Mistake(f"{option} takes entries such as {example}, not {entry!r}.")
+        pairs[match[1]] = match[2]
+    return pairs
+
+
+def reads_cohort(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's parameter ``source`` by the COHORT argument and the reading options."""
+    shared = inspect.signature(_source).parameters
+    argument, *options = shared.values()
+    own = inspect.signature(command).parameters.values()
+    parameters = [argument if p.name == "source" else p for p in own] + options
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        command(source=_source(**{name: values.pop(name) for name in shared}), **values)
+
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapper

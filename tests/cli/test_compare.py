@@ -1,0 +1,99 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import sksurvomics as sk
+
+QUICK = ("-m", "linear-cox", "--folds", "3", "--repeats", "1", "--jobs", "1")
+BARE = (*QUICK, "--no-report", "--no-explain")
+
+
+@pytest.fixture
+def reports(monkeypatch):
+    """Record what each report is given, without drawing it."""
+    calls = []
+
+    def to_html(self, path, **options):
+        calls.append(options)
+        Path(path).write_text(self.endpoint)
+
+    monkeypatch.setattr(sk.Comparison, "to_html", to_html)
+    return calls
+
+
+def test_it_gives_the_numbers_of_the_library(run, study, folder, reports):
+    code, out, _ = run("compare", folder, *QUICK, "-e", "PFS,os", "--strata", "sex", "--seed", 3)
+    assert code == 0 and "Report:" in out
+    X, y = study.to_xy("pfs", strata="sex")
+    cv = sk.RepeatedSurvivalKFold(3, 1, random_state=3)
+    expected = sk.compare(["linear-cox"], X, y, cv, random_state=3).summary.c_index
+    pd.testing.assert_series_equal(sk.Comparison.load("run", "pfs").summary.c_index, expected)
+    top = sk.explain(sk.make_model("linear-cox", 3).fit(X, y), X).top(1, "rna").feature[0]
+    assert f"rna: {top}, " in out and top in Path("run/pfs/linear-cox/top_features.tsv").read_text()
+    views = pd.read_csv("run/pfs/linear-cox/view_importance.csv")
+    assert views.c_index[0] == pytest.approx(expected["linear-cox"])
+    pages = [Path("run", name, "report.html").read_text() for name in ("", "pfs", "os")]
+    assert pages == ["pfs", "pfs", "os"] and reports[0]["explained"] == "linear-cox"
+
+
+def test_the_same_command_resumes_and_other_folds_are_refused(run, folder):
+    first = run("compare", folder, *BARE)
+    stamps = {path: path.stat().st_mtime_ns for path in Path("run").rglob("*_fold*.json")}
+    assert run("compare", folder, *BARE).out == first.out and len(stamps) == 9
+    code, _, err = run("compare", folder, *BARE, "--seed", "1")
+    assert code == 1 and "the folds" in err
+    assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
+
+
+def test_an_unknown_endpoint_lists_the_known(run, folder):
+    assert run("compare", folder, "-e", "dss") == (
+        2,
+        "",
+        "error: Unknown endpoint 'dss'. Choose from 'os', 'pfs'.\n",
+    )
+
+
+def fail(*args, **kwargs):
+    raise RuntimeError("broken")
+
+
+def test_a_failing_explanation_keeps_the_comparison(run, folder, reports, monkeypatch):
+    monkeypatch.setattr("sksurvomics.inspection.explain", fail)
+    code, _, err = run("compare", folder, *QUICK)
+    assert code == 0 and "warning: The features of linear-cox could not be explained" in err
+    assert "importance" in reports[0] and "broken" in reports[0]["notes"][0]
+
+
+def test_a_failing_model_is_reported_and_fails_the_command(run, folder, reports, monkeypatch):
+    monkeypatch.setattr(sk.PenalizedCoxCV, "_fit", fail)
+    code, _, err = run("compare", folder, *QUICK)
+    assert code == 1 and "These models failed: linear-cox" in err and "Traceback" not in err
+    assert reports[0]["explained"] == "clinical"
+
+
+def test_a_dask_scheduler_gives_the_same_results(run, folder):
+    from distributed import LocalCluster
+
+    serial = run("compare", folder, *QUICK, "--no-report", "-o", "a")
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
+    with LocalCluster(1, threads_per_worker=1, processes=False, **settings) as cluster:
+        options = [*QUICK[:-2], "--no-report", "--scheduler", cluster.scheduler_address]
+        remote = run("compare", folder, *options, "-o", "b")
+        assert cluster.scheduler.n_tasks >= 9
+    assert serial.code == remote.code == 0
+    for name in "predictions.csv", "linear-cox/view_importance.csv":
+        assert Path("a/os", name).read_text() == Path("b/os", name).read_text()
+
+
+def test_the_demo_leaves_a_report_and_a_cohort(run):
+    assert run("demo", "--output", "out", "-m", "linear-cox", "-j", "1").code == 0
+    assert "Simulated cohort" in Path("out/report.html").read_text(encoding="utf-8")
+    assert run("describe", "out/simulated-cohort").code == 0
+
+
+def test_a_cbioportal_study_in_one_command(run, real_data):
+    study = real_data / "formats" / "cbioportal_nsclc_pd1_msk_2018"
+    assert run("compare", study, *BARE).code == 0
+    cohort = sk.Comparison.load("run").cohort
+    assert (cohort["n_patients"], cohort["n_events"]) == (240, 198)
