@@ -60,6 +60,8 @@ class Cohort:
         0 = censored, blank = unknown). New patients need none.
     notes : sequence of Note, optional
         What a reader did to arrive at the tables.
+    time_unit : str, optional
+        The unit of the times, such as ``"days"``, if it is known. It only labels output.
 
     Attributes
     ----------
@@ -84,10 +86,12 @@ class Cohort:
         self,
         views: Mapping[str, pd.DataFrame],
         outcomes: pd.DataFrame | None = None,
+        *,
         notes: Sequence[Note] = (),
+        time_unit: str | None = None,
     ):
         self.outcomes = pd.DataFrame() if outcomes is None else _check_outcomes(outcomes)
-        self.notes = list(notes)
+        self.notes, self.time_unit = list(notes), time_unit
         self.views: dict[str, pd.DataFrame] = {}
         for name, table in views.items():
             table = _check_view(name, table)

@@ -74,4 +74,4 @@ def fetch_glioma(*, data_home: PathLike | None = None, progress: bool = True) ->
         Note("read", GLIOMA.name, _CREDIT),
         Note("skipped", GLIOMA.name, f"{(time < 0).sum()} negative os time(s) are unknown."),
     ]
-    return Cohort(views, pd.DataFrame(outcomes, patients), notes)
+    return Cohort(views, pd.DataFrame(outcomes, patients), notes=notes, time_unit="days")

@@ -129,7 +129,9 @@ def _read(folder: Path) -> SplitCohort:
         if parts[0].shape[1] != parts[1].shape[1]:
             raise ValueError(f"View {name!r} has other features in its train and test arrays.")
         views[name] = pd.concat(parts).set_axis(_features(folder, name, parts[0].shape[1]), axis=1)
-    cohort = SplitCohort(views, outcomes, [Note("read", PANCANCER.name, _CREDIT)])
+    cohort = SplitCohort(
+        views, outcomes, notes=[Note("read", PANCANCER.name, _CREDIT)], time_unit="days"
+    )
     cohort.split = table["split"].rename_axis("patient_id")
     return cohort
 

@@ -78,7 +78,7 @@ def fetch_tcga(
     path = download(Remote(name, f"{_TABLES}/{name}", CANCERS[key]), data_home, progress)
     # There is a row for each slide, and a patient's rows differ in nothing else.
     table = pd.read_csv(path, low_memory=False).drop_duplicates("case_id").set_index("case_id")
-    reading = Reading()
+    reading = Reading(time_unit="days")
     reading.note("read", name, _CREDIT)
 
     if cdr:
@@ -103,4 +103,4 @@ def fetch_tcga(
     for suffix, view in _VIEWS.items():
         block = table.loc[:, table.columns.str.endswith(suffix)]
         views[view] = block.set_axis(block.columns.str.removesuffix(suffix), axis=1)
-    return Cohort({n: view for n, view in views.items() if not view.empty}, outcomes, reading.notes)
+    return reading.cohort({n: view for n, view in views.items() if not view.empty}, outcomes)

@@ -47,7 +47,8 @@ def baseline_covariates(
     table, names = records.table, records.cells.columns
     outcome = barred_columns(records, endpoints, endpoints.values())
     offered = {name_key(_ORIGIN.sub("", name)): name for name in reversed(names)}
-    columns, used = {}, []
+    columns: dict[str, pd.Series] = {}
+    used = []
     for covariate, aliases in (_NUMBERS | _CATEGORIES).items():
         for name in (offered[alias] for alias in aliases.split() if alias in offered):
             values = _values(records, name, covariate)

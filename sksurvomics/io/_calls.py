@@ -17,8 +17,15 @@ _SILENT = ["silent", "intron", "igr", "3'utr", "5'utr", "3'flank", "5'flank"]
 _NOT_CALLED = ["loh", "none", "wildtype", "uncalled"]
 
 
-def read_mutations(table: Table, sequenced: Iterable[str]) -> pd.DataFrame:
-    """Return 1 where a sample has a non-silent mutation in a gene, from a MAF."""
+def is_maf(table: Table) -> bool:
+    """Say whether a table is in the Mutation Annotation Format."""
+    return "tumor_sample_barcode" in table.keys and "variant_classification" in table.keys
+
+
+def read_mutations(table: Table, sequenced: Sequence[str], genes: Sequence[str]) -> pd.DataFrame:
+    """Return 1 where a sample has a non-silent mutation, for the file's genes and ``genes``."""
+    if not sequenced:
+        table.note("read", "there is no list of sequenced samples, so those in the file count.")
     calls = _columns(table, ["tumor_sample_barcode", "variant_classification"], ["mutation_status"])
     kind = calls["variant_classification"].str.lower()
     promoter = (calls["gene"] == "TERT") & (kind == "5'flank")
@@ -28,7 +35,11 @@ def read_mutations(table: Table, sequenced: Iterable[str]) -> pd.DataFrame:
     table.note("read", f"{counts.sum()} of {len(calls)} mutations are non-silent.")
     samples = [*sequenced, *calls["tumor_sample_barcode"]]
     calls = calls[counts]
-    return _grid(table, samples, calls["tumor_sample_barcode"], calls["gene"], np.ones(len(calls)))
+    frame = _grid(table, samples, calls["tumor_sample_barcode"], calls["gene"], np.ones(len(calls)))
+    if unseen := [gene for gene in genes if gene not in frame]:
+        table.note("read", f"no sample has a mutation in {listing(unseen)}, so they are 0.")
+        frame = frame.reindex(columns=[*frame.columns, *unseen], fill_value=np.float32(0))
+    return frame
 
 
 def read_long_calls(table: Table, profiled: Iterable[str]) -> pd.DataFrame:

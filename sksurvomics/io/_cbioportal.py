@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from sksurvomics._messages import listing
@@ -11,7 +10,13 @@ from sksurvomics._views import CLINICAL, check_view_names
 from sksurvomics.cohort import Cohort
 from sksurvomics.io._archive import as_folder
 from sksurvomics.io._baseline import baseline_covariates
-from sksurvomics.io._calls import mask_off_panel, read_long_calls, read_mutations, sequenced_samples
+from sksurvomics.io._calls import (
+    is_maf,
+    mask_off_panel,
+    read_long_calls,
+    read_mutations,
+    sequenced_samples,
+)
 from sksurvomics.io._clinical import check_named
 from sksurvomics.io._ids import (
     PATIENT_COLUMNS,
@@ -107,7 +112,7 @@ def read_cbioportal(
         )
     tables = {CLINICAL: clinical} | tables
     kept = {name: table for name, table in tables.items() if name in wanted and not table.empty}
-    return Cohort(kept, outcomes, reading.notes)
+    return reading.cohort(kept, outcomes)
 
 
 def _open(profile: Profile, reading: Reading) -> Table:
@@ -122,14 +127,9 @@ def _read_assay(
     profile = study.profiles[view]
     table = _open(profile, reading)
     panel_of = _panels(profile, view, records)
-    if view == "mutation" or "tumor_sample_barcode" in table.keys:
+    if view == "mutation" or is_maf(table):
         listed = study.case_list("_sequenced") or sequenced_samples(profile.path, reading.encoding)
-        if not listed:
-            table.note("read", "there is no list of sequenced samples, so those in the file count.")
-        frame = read_mutations(table, listed)
-        if unseen := [gene for gene in needed if gene not in frame]:
-            table.note("read", f"no sample has a mutation in {listing(unseen)}, so they are 0.")
-            frame = frame.reindex(columns=[*frame.columns, *unseen], fill_value=np.float32(0))
+        frame = read_mutations(table, listed, needed)
     elif {"sample_id", "value"} <= set(table.keys):
         frame = read_long_calls(table, study.case_list("_cna") or [])
     else:

@@ -41,6 +41,11 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def has_number(row: Iterable[str]) -> bool:
+    """Say whether any raw cell of a row looks like a number."""
+    return any(is_number(cell.strip()) for cell in row)
+
+
 @dataclass(frozen=True)
 class NumberFormat:
     """How one table writes numbers."""

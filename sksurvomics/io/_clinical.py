@@ -31,7 +31,8 @@ def own_covariates(
     table, reading = records.table, records.table.reading
     outcome = barred_columns(records, endpoints, pairs)
     named = {name_key(name) for name in (*reading.covariates, *expected)}
-    kept, left_out = [], {}
+    kept = []
+    left_out: dict[str, list[str]] = {}
     for name in dict.fromkeys(records.cells.columns):
         if name in outcome:
             continue

@@ -13,6 +13,7 @@ from sksurvomics._output import write_table
 from sksurvomics._views import CLINICAL
 from sksurvomics.cohort import Cohort
 from sksurvomics.io._archive import as_folder, existing
+from sksurvomics.io._calls import is_maf, read_mutations
 from sksurvomics.io._clinical import check_named, own_covariates
 from sksurvomics.io._ids import (
     Known,
@@ -117,7 +118,7 @@ def read_cohort(
         raise ValueError(
             f"{path.name} has no table of features, such as clinical.csv or rna.csv. {left_out}"
         )
-    return Cohort(kept, folder.outcomes, reading.notes)
+    return reading.cohort(kept, folder.outcomes)
 
 
 def write_cohort(cohort: Cohort, folder: PathLike) -> None:
@@ -150,8 +151,13 @@ def _open(
         if expected and name not in (*expected, OUTCOME, CLINICAL):
             text = f"left out, as the model's views are {listing(expected, 20)}."
             reading.note("dropped", str(source), text)
-        else:
+            continue
+        try:
             tables[name] = source.open(reading)
+        except ValueError as error:
+            if source.path.suffix.lower() != ".txt" or name in (OUTCOME, CLINICAL):
+                raise
+            reading.note("dropped", str(source), f"left out, as it is no table ({error})")
     return tables
 
 
@@ -173,16 +179,22 @@ class _Folder:
         if CLINICAL in tables:
             self._read_clinical(tables.pop(CLINICAL))
         known = self._known or named_ids(tables.values())
-        for name, table in tables.items():
-            if not is_stray(table, known):
-                self._read_assay(name, table, known)
+        assays = {
+            name: self._read_assay(name, table, known)
+            for name, table in tables.items()
+            if not is_stray(table, known)
+        }
+        self.views |= assays
+        # Largest first: without outcomes, two small assays may overlap only through a third.
+        for name in sorted(assays, key=lambda name: -len(assays[name])):
+            self.views[name] = self._matched(assays[name], tables[name])
 
     def _read_outcomes(self, table: Table) -> None:
         first_column = [table.text_of(row[0]) for row in table.preview]
         if not name_endpoints(table.header) and name_endpoints(first_column):
             table = transposed(table)
         ids = table.header[id_position(table, Known())]
-        if any(ids in pair for pair in name_endpoints(table.header).values()):
+        if ids and any(ids in pair for pair in name_endpoints(table.header).values()):
             table.fail("it has no column of patient IDs. Add one, headed 'patient_id'.")
         records = Records.read(table, Known())
         self._endpoints = find_endpoints(records, dedicated=True)
@@ -208,15 +220,19 @@ class _Folder:
         if own and self.outcomes is None:
             self.outcomes = barcodes_to_patients(read_outcomes(records, own), table)
 
-    def _read_assay(self, name: str, table: Table, known: Known) -> None:
+    def _read_assay(self, name: str, table: Table, known: Known) -> pd.DataFrame:
         needed = self._expected.get(name, [])
-        in_rows = patients_in_rows(table, name, known, needed)
-        frame = barcodes_to_patients(read_matrix(table, known, patients_in_rows=in_rows), table)
+        if is_maf(table):
+            frame, layout = read_mutations(table, [], needed), "a list of mutations"
+        else:
+            in_rows = patients_in_rows(table, name, known, needed)
+            frame = read_matrix(table, known, patients_in_rows=in_rows)
+            layout = "rows" if in_rows else "columns"
+        frame = barcodes_to_patients(frame, table)
         if needed:
             frame.columns = respelled(frame.columns, needed, str.lower)
-        side = "rows" if in_rows else "columns"
-        table.note("read", f"{len(frame)} patients, in {side}; {frame.shape[1]} features.")
-        self.views[name] = self._matched(frame, table)
+        table.note("read", f"{len(frame)} patients, in {layout}; {frame.shape[1]} features.")
+        return frame
 
     def _matched(self, frame: pd.DataFrame, table: Table) -> pd.DataFrame:
         if not self._known:

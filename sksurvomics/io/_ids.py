@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
+from itertools import takewhile
 
 import pandas as pd
 
 from sksurvomics._leaks import name_key
 from sksurvomics._messages import listing
+from sksurvomics.io._cells import is_number
 from sksurvomics.io._table import Table
 
 # In order of preference.
@@ -69,22 +71,36 @@ class Known:
         return sum(id_key(tcga_patient(label)) in self._keys for label in labels) / len(labels)
 
 
-def is_counter(cells: Sequence[str]) -> bool:
-    """Say whether a column looks like the row numbers that pandas and R write."""
-    return all(cell.strip().isdecimal() for cell in cells)
+def counter_positions(table: Table) -> list[int]:
+    """Return the leading columns that look like the row numbers which pandas and R write."""
+
+    def counts(i: int) -> bool:
+        nameless = re.fullmatch(r"(unnamed_\d+|x(_\d)?|index)?", table.keys[i])
+        return bool(nameless) and all(row[i].strip().isdecimal() for row in table.preview)
+
+    return list(takewhile(counts, range(len(table.header) - 1)))
 
 
 def id_position(table: Table, known: Known, names: Sequence[str] = ID_COLUMNS) -> int:
     """Return the column of IDs: as stated, or by its name and its matches, or the first."""
-    stated = [name_key(table.reading.id_column)] if table.reading.id_column else []
     position = {key: i for i, key in reversed(list(enumerate(table.keys)))}
-    if stated and stated[0] in position:
-        return position[stated[0]]
-    text = [i for i, cell in enumerate(table.preview[0]) if any(map(str.isalpha, cell))]
+    if (stated := table.reading.id_column) and name_key(stated) in position:
+        return position[name_key(stated)]
+
+    def cells(i: int) -> list[str]:
+        return [table.text_of(row[i]) for row in table.preview]
+
     candidates = [position[name] for name in names if name in position]
+    if after := len(counter_positions(table)):
+        # Taking row numbers for IDs would join the tables by position.
+        labels = cells(after)
+        words = not any(map(is_number, labels)) and len(set(labels)) == len(labels)
+        candidates += [after] * (
+            words or table.keys[after].endswith(("id", "mrn", "number", "_no"))
+        )
+    text = [i for i, cell in enumerate(table.preview[0]) if not is_number(cell)]
     candidates += [0, *text[:20], *text[-1:]]
-    columns = {i: [table.text_of(row[i]) for row in table.preview] for i in candidates}
-    return next((i for i in candidates if known.share(columns[i])), candidates[0])
+    return next((i for i in candidates if known.share(cells(i))), candidates[0])
 
 
 def usable_ids(ids: pd.Index, lines: Sequence[int] | None, table: Table) -> pd.Index:
@@ -133,7 +149,7 @@ def on_patients(frame: pd.DataFrame, patient_of: pd.Series) -> pd.DataFrame:
     return frame
 
 
-def take_rows(frame: pd.DataFrame, positions: Sequence[int]) -> pd.DataFrame:
+def take_rows(frame: pd.DataFrame, positions: Sized) -> pd.DataFrame:
     """Return some rows, without copying the values if they are all the rows."""
     return frame.copy(deep=False) if len(positions) == len(frame) else frame.iloc[positions]
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sksurvomics._leaks import name_key
+from sksurvomics._leaks import is_follow_up, name_key
 from sksurvomics._messages import listing
 from sksurvomics._views import CLINICAL, check_view_names
 from sksurvomics.io._archive import is_clutter
@@ -15,7 +15,7 @@ from sksurvomics.io._table import Table
 
 OUTCOME = "outcome"
 
-_FORMATS = {".csv", ".tsv", ".tab", ".txt", ".gct", ".parquet", ".xlsx"}
+_FORMATS = {".csv", ".tsv", ".tab", ".txt", ".gct", ".maf", ".parquet", ".xlsx"}
 _UNREADABLE = {".xls", ".ods", ".numbers", ".rds", ".rdata", ".feather", ".h5ad", ".h5", ".zip"}
 _ROLES = {
     OUTCOME: {"outcome", "outcomes", "survival", "endpoints"},
@@ -76,8 +76,8 @@ def find_tables(
             reading.note("skipped", str(source), "not asked for.")
         elif name not in (wanted or ()) and _DOCUMENT.fullmatch(name_key(stem)):
             reading.note("skipped", str(source), "documentation.")
-        elif name not in (wanted or ()) and (_RESULT.fullmatch(name) or _COPY.search(stem)):
-            text = "left out, as it is named like a result or a copy. To read it, rename it."
+        elif name not in (wanted or ()) and (_is_result(name) or _COPY.search(stem)):
+            text = "left out: it is named like follow-up, a result or a copy. Rename it to read it."
             reading.note("dropped", str(source), text)
         elif name in tables:
             raise ValueError(
@@ -120,7 +120,13 @@ def _candidates(place: Path, reading: Reading) -> list[tuple[str, Source]]:
     return found
 
 
+def _is_result(name: str) -> bool:
+    return name not in _ROLES and (bool(_RESULT.fullmatch(name)) or is_follow_up(name))
+
+
 def _role(stem: str) -> str:
+    if name_key(stem) in ("patients", "metadata", "demographics"):
+        return CLINICAL
     words = set(name_key(stem).split("_"))
     roles = [role for role, names in _ROLES.items() if words & names]
     # A clinical table may hold the outcomes too, so it wins a name with both words.

@@ -16,8 +16,8 @@ from sksurvomics.io._files import ESCAPED
 from sksurvomics.io._ids import (
     ID_COLUMNS,
     Known,
+    counter_positions,
     id_position,
-    is_counter,
     take_rows,
     usable_ids,
 )
@@ -32,16 +32,15 @@ _FORMAT_SAMPLE = 5_000
 
 def read_matrix(table: Table, known: Known, *, patients_in_rows: bool) -> pd.DataFrame:
     """Return a table's numbers, indexed by its IDs, with a column for each distinct feature."""
-    text = text_positions(table)
+    text = _text_positions(table)
     if patients_in_rows:
         naming = [id_position(table, known)]
         described = [i for i, key in enumerate(table.keys) if key in ID_COLUMNS]
-        if not table.header[0] and is_counter([row[0] for row in table.preview]):
-            described.append(0)
     else:
         naming = _feature_positions(table, text)
         annotations = {*FEATURE_COLUMNS, *_GENE_NUMBERS, *_ANNOTATIONS}
         described = [0, *(i for i, key in enumerate(table.keys) if key in annotations)]
+    described += counter_positions(table)
     unnamed = [i for i, name in enumerate(table.header) if not name]
     labels = sorted({*naming, *described, *text, *unnamed})
     if len(labels) == len(table.header):
@@ -69,7 +68,7 @@ def read_matrix(table: Table, known: Known, *, patients_in_rows: bool) -> pd.Dat
     return merge_repeats(frame, table)
 
 
-def text_positions(table: Table) -> list[int]:
+def _text_positions(table: Table) -> list[int]:
     """Return the columns whose first rows hold words, and no number."""
 
     def is_word(cell: str) -> bool:
@@ -102,8 +101,7 @@ def merge_repeats(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
 
 def _feature_positions(table: Table, text: list[int]) -> list[int]:
     """Return the column that names the features, then one to fall back on where it is blank."""
-    counter = not table.header[0] and is_counter([row[0] for row in table.preview])
-    first = text[0] if text and counter else 0
+    first = text[0] if text and counter_positions(table) else 0
     if table.keys[first] in _GENE_NUMBERS or first not in text:
         first = next((i for i in text if table.keys[i] in FEATURE_COLUMNS), first)
     return [first, *(i for i, key in enumerate(table.keys) if key in _GENE_NUMBERS)]

@@ -1,9 +1,11 @@
 """Fitted models as skops files."""
 
 import json
+import sys
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -50,21 +52,21 @@ def save_model(model: Any, path: PathLike) -> None:
     >>> bool((loaded.predict(X) == model.predict(X)).all())
     True
     """
-    import skops.io
     from sklearn.utils.validation import check_is_fitted
 
     if isinstance(model, str | Path):
         raise TypeError("The model comes first: save_model(model, path).")
     check_is_fitted(model)
+    skops = _skops()
     lean = _edited(model, _for_saving)
     try:
-        data = skops.io.dumps(lean, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
-        types = skops.io.get_untrusted_types(data=data)
+        data = skops.dumps(lean, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+        types = skops.get_untrusted_types(data=data)
         with zipfile.ZipFile(buffer := BytesIO(data), "a") as archive:
             _refuse_bytes(archive)
             manifest = {"format": FORMAT_VERSION, "sksurvomics": __version__}
             archive.writestr(_MANIFEST, json.dumps(manifest))
-        skops.io.loads(data, trusted=types)
+        skops.loads(data, trusted=types)
     except Exception as error:
         raise ValueError(
             f"This model cannot be saved without pickle ({error}). A function or class of your "
@@ -95,17 +97,17 @@ def load_model(path: PathLike, trusted: Iterable[Any] = ()) -> Any:
     -------
     estimator
     """
-    import skops.io
     import sksurv  # noqa: F401  (importing it gives Pipeline the curve methods)
 
     path = existing(path)
     _check_container(path)
+    skops = _skops()
     trusted = [trusted] if isinstance(trusted, str) or callable(trusted) else trusted
     names = [t if isinstance(t, str) else f"{t.__module__}.{t.__name__}" for t in trusted]
     allowed = [*TRUSTED, *names]
     try:
-        foreign = sorted(set(skops.io.get_untrusted_types(file=path)) - set(allowed))
-        model = None if foreign else skops.io.load(path, trusted=allowed)
+        foreign = sorted(set(skops.get_untrusted_types(file=path)) - set(allowed))
+        model = None if foreign else skops.load(path, trusted=allowed)
     except ImportError:
         raise
     except Exception as error:
@@ -116,6 +118,18 @@ def load_model(path: PathLike, trusted: Iterable[Any] = ()) -> Any:
             f"If you know the file's source and that code, pass trusted={foreign}."
         )
     return _edited(model, _after_loading)
+
+
+def _skops() -> Any:
+    """Import skops, which walks all of scikit-learn, without the shim there that loads torch."""
+    shim = "sklearn.externals.array_api_compat.torch"
+    if shim in sys.modules:
+        return import_module("skops.io")
+    sys.modules[shim] = None  # type: ignore[assignment]
+    try:
+        return import_module("skops.io")
+    finally:
+        del sys.modules[shim]
 
 
 def _check_container(path: Path) -> None:

@@ -85,7 +85,8 @@ def from_mudata(
         views[name] = views[name].join(frame, how="outer") if name in views else frame
     table.name = ".obs"
     views = {name: view for name, view in views.items() if wanted is None or name in wanted}
-    return Cohort(views, read_outcomes(records, endpoints) if endpoints else None, reading.notes)
+    outcomes = read_outcomes(records, endpoints) if endpoints else None
+    return table.reading.cohort(views, outcomes)
 
 
 def to_mudata(cohort: Cohort) -> Any:

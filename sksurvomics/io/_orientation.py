@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sksurvomics._leaks import name_key
 from sksurvomics._messages import listing
+from sksurvomics.io._calls import is_maf
+from sksurvomics.io._cells import has_number
 from sksurvomics.io._ids import PATIENT_COLUMNS, Known, id_position
-from sksurvomics.io._matrix import FEATURE_COLUMNS, text_positions
+from sksurvomics.io._matrix import FEATURE_COLUMNS
 from sksurvomics.io._table import Table
 
 
@@ -73,7 +75,7 @@ def is_stray(table: Table, known: Known) -> bool:
     if table.keys[1:2] == ["risk"] or {"risk", "fold"} <= set(table.keys):
         table.note("dropped", "left out, as it holds predictions.")
         return True
-    if len(text_positions(table)) < len(table.header):
+    if is_maf(table) or any(map(has_number, table.preview)):
         return False
     if known.share(table.header) or known.share(_row_labels(table, known)):
         return False

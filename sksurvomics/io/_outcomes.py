@@ -9,7 +9,7 @@ import pandas as pd
 
 from sksurvomics._leaks import ENDPOINTS, name_key
 from sksurvomics._messages import listing
-from sksurvomics.io._cells import NO_NUMBER, is_missing
+from sksurvomics.io._cells import NO_NUMBER, NumberFormat, is_missing
 from sksurvomics.io._matrix import not_a_number
 from sksurvomics.io._records import Records
 
@@ -27,6 +27,7 @@ _LONG_NAMES = {
     "recurrence_free_survival": "rfs",
     "event_free_survival": "efs",
 }
+_GDC_TIMES = ("days_to_death|death_days_to", "days_to_last_follow_?up|last_contact_days_to")
 _UNNAMED = "survival"
 _FAMILIAR = {*ENDPOINTS, _UNNAMED, "death", "recurrence", "relapse", "progression", "ttp"}
 
@@ -50,10 +51,11 @@ _WORDS = dict.fromkeys(
 
 
 class Endpoint(NamedTuple):
-    """The two columns of an endpoint."""
+    """The columns of an endpoint. The GDC keeps the censored patients' times apart."""
 
     time: str
     status: str
+    censored_time: str = ""
 
 
 def name_endpoints(columns: Sequence[str]) -> dict[str, Endpoint]:
@@ -62,12 +64,12 @@ def name_endpoints(columns: Sequence[str]) -> dict[str, Endpoint]:
     statuses: dict[str, str] = {}
     keys = {column: name_key(column) for column in columns}
     for column, key in keys.items():
-        for pattern, found in (_TIME, times), (_STATUS, statuses):
+        for pattern, named in (_TIME, times), (_STATUS, statuses):
             if match := pattern.fullmatch(key):
                 name = match["name"] or _UNNAMED
                 name = _LONG_NAMES.get(name, name)
-                if name not in found or key in (f"{name}_time", f"{name}_event"):
-                    found[name] = column
+                if name not in named or key in (f"{name}_time", f"{name}_event"):
+                    named[name] = column
     for (
         column,
         key,
@@ -77,7 +79,11 @@ def name_endpoints(columns: Sequence[str]) -> dict[str, Endpoint]:
             (statuses if name in times else times)[name] = column
     if "vital" in statuses and (name := next((n for n in ("os", _UNNAMED) if n in times), None)):
         statuses.setdefault(name, statuses["vital"])
-    return {name: Endpoint(times[name], statuses[name]) for name in times if name in statuses}
+    found = {name: Endpoint(times[name], statuses[name]) for name in times if name in statuses}
+    death, last = (next((c for c in keys if re.fullmatch(p, keys[c])), "") for p in _GDC_TIMES)
+    if death and last and "vital" in statuses:
+        found.setdefault("os", Endpoint(death, statuses["vital"], last))
+    return found
 
 
 def find_endpoints(records: Records, *, dedicated: bool = False) -> dict[str, Endpoint]:
@@ -118,18 +124,16 @@ def read_outcomes(
     A ``portal``'s file is not the user's to correct, so a negative time there becomes unknown.
     """
     number_format = records.number_format([pair.time for pair in endpoints.values()])
-    columns = {}
+    columns, in_days = {}, True
     for name, pair in endpoints.items():
-        time, bad = records.numbers(pair.time, number_format)
-        if len(bad):
-            records.fail(not_a_number(bad.iloc[0]), bad)
-        if len(negative := records.cells[pair.time][time < 0]):
-            if not portal:
-                problem = f"the time {negative.iloc[0]} is negative. Correct it or leave it blank."
-                records.fail(problem, negative)
-            records.table.note("skipped", f"{len(negative)} negative {name} time(s) are unknown.")
-        columns[f"{name}_time"] = time.mask(time < 0) * _days_per_unit(records, name, pair.time)
-        columns[f"{name}_event"] = event = _status(records, pair.status)
+        event = _status(records, pair.status)
+        time = _time(records, pair.time, number_format, portal)
+        if pair.censored_time:
+            time = time.where(event == 1, _time(records, pair.censored_time, number_format, portal))
+        days = _days_per_unit(records, name, pair.time)
+        in_days &= portal or days is not None
+        columns[f"{name}_time"] = time * (1 if days is None else days)
+        columns[f"{name}_event"] = event
         known = columns[f"{name}_time"].notna() & event.notna()
         records.table.note(
             "read",
@@ -137,6 +141,7 @@ def read_outcomes(
             f"{event[known].sum():.0f} events in {known.sum()} rows.",
         )
     outcomes = pd.DataFrame(columns)
+    records.table.reading.time_unit = "days" if in_days else None
     if (column := records.find("redaction")) is not None:  # TCGA withdrew these patients
         redacted = records.column(column).str.lower() == "redacted"
         records.table.note("skipped", f"the outcomes of {redacted.sum()} redacted patient(s).")
@@ -144,14 +149,26 @@ def read_outcomes(
     return outcomes
 
 
-def _days_per_unit(records: Records, name: str, column: str) -> float | pd.Series:
-    """Return what turns a time into days, by its name or a column such as 'OS.unit'; else 1."""
-    if match := re.search(f"(^|_){_UNIT}$", name_key(column)):
+def _time(records: Records, column: str, number_format: NumberFormat, portal: bool) -> pd.Series:
+    time, bad = records.numbers(column, number_format)
+    if len(bad):
+        records.fail(not_a_number(bad.iloc[0]), bad)
+    if len(negative := records.cells[column][time < 0]):
+        if not portal:
+            problem = f"the time {negative.iloc[0]} is negative. Correct it or leave it blank."
+            records.fail(problem, negative)
+        records.table.note("skipped", f"{len(negative)} negative time(s) in {column!r}.")
+    return time.mask(time < 0)
+
+
+def _days_per_unit(records: Records, name: str, column: str) -> float | pd.Series | None:
+    """Return what turns a time into days, if its name or a column such as 'OS.unit' says."""
+    if match := re.search(f"(^|_){_UNIT}($|_to)", name_key(column)):
         if match["unit"] != "day":
             records.table.note("read", f"{column!r} is converted from {match['unit']}s to days.")
         return DAYS[match["unit"]]
     if (units := records.find(f"{name}_unit") or records.find(f"{column}_unit")) is None:
-        return 1.0
+        return None
     cells = records.column(units)
     factors = cells.str.lower().str.rstrip("s").map(DAYS)
     if len(odd := cells[factors.isna() & ~cells.map(is_missing)]):

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
+
 from sksurvomics._views import CLINICAL, STRATA, split_name
-from sksurvomics.cohort import Note
+from sksurvomics.cohort import Cohort, Note
 
 PathLike = str | os.PathLike[str]
 
@@ -23,6 +25,7 @@ class Reading:
     status_codes: Mapping[Any, int] | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
+    time_unit: str | None = None
     notes: list[Note] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -40,6 +43,10 @@ class Reading:
             raise ValueError(f"patients_in must be 'rows' or 'columns', not {sides!r}.")
         if {*(self.status_codes or {}).values()} - {0, 1}:
             raise ValueError("status_codes must map each code to 1 (event) or 0 (censored).")
+
+    def cohort(self, views: Mapping[str, pd.DataFrame], outcomes: pd.DataFrame | None) -> Cohort:
+        """Return the cohort that this read has arrived at."""
+        return Cohort(views, outcomes, notes=self.notes, time_unit=self.time_unit)
 
     def note(self, kind: Any, source: str, text: str) -> None:
         """Record what was read, matched, skipped or dropped."""

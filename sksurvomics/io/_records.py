@@ -10,7 +10,14 @@ import pyarrow as pa
 
 from sksurvomics._leaks import name_key
 from sksurvomics.io._cells import NumberFormat, is_missing
-from sksurvomics.io._ids import ID_COLUMNS, Known, id_position, is_counter, on_patients, usable_ids
+from sksurvomics.io._ids import (
+    ID_COLUMNS,
+    Known,
+    counter_positions,
+    id_position,
+    on_patients,
+    usable_ids,
+)
 from sksurvomics.io._table import Table
 
 
@@ -32,8 +39,14 @@ class Records:
         if len(ids) and (ids == "").all():
             table.fail("the patient IDs are blank.", column=table.header[position])
         keep = usable_ids(ids, cells.index, table)
-        counter = not table.header[0] and is_counter(cells.iloc[:, 0].tolist())
-        columns = [i for i in range(cells.shape[1]) if i != position and (i or not counter)]
+        counters = counter_positions(table)
+        numbered = any(ids.equals(pd.RangeIndex(s, s + len(ids)).astype(str)) for s in (0, 1))
+        if position in counters and numbered and not known:
+            table.fail(
+                "its first column holds row numbers, and tables are never joined by position. "
+                "Head the column of IDs 'patient_id', or name it with id_column=."
+            )
+        columns = [i for i in range(cells.shape[1]) if i not in (position, *counters)]
         for i in columns:
             if not table.header[i] and not cells.iloc[:, i].map(is_missing).all():
                 table.note("dropped", f"left out column {i + 1}, which has no name.")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from statistics import median_high
 from typing import NoReturn
@@ -13,12 +13,11 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sksurvomics._leaks import name_key
 from sksurvomics.io import _files
-from sksurvomics.io._cells import NumberFormat, clean, is_number
+from sksurvomics.io._cells import NumberFormat, clean, has_number
 from sksurvomics.io._files import ESCAPED, Lines
 from sksurvomics.io._reading import Reading
 
@@ -176,17 +175,18 @@ class Table:
             )
 
     def _split(self, numbers: list[int], lines: list[str]) -> pa.Array:
-        rows = pc.split_pattern(pa.array(lines), self.separator)
-        if len(uneven := np.flatnonzero(rows.value_lengths().to_numpy() != len(self.header))):
-            for row in uneven:
-                lines[row] = self._fitted(numbers[row], lines[row])
-            rows = pc.split_pattern(pa.array(lines), self.separator)
-        return rows.flatten()
+        # Built from its buffers, the array costs a third of what Arrow's own split does.
+        text = self.separator.join([*map(self._fitted, numbers, lines), ""]).encode()
+        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(self.separator))
+        offsets = np.zeros(len(ends) + 1, dtype=np.int32)
+        np.subtract(ends, np.arange(len(ends)), out=offsets[1:], casting="same_kind")
+        cells = text.translate(None, self.separator.encode())
+        return pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), pa.py_buffer(cells))
 
     def _fitted(self, number: int, line: str) -> str:
         """Return a line with as many cells as the header, if only blank ones are in question."""
         count, width = line.count(self.separator) + 1, len(self.header)
-        if count < width and self._trimmed:
+        if count == width or (count < width and self._trimmed):
             return line + self.separator * (width - count)
         line, *surplus = line.rsplit(self.separator, max(count - width, 0))
         if count < width or "".join(surplus).strip():
@@ -256,9 +256,12 @@ def _header_position(rows: list[list[str]]) -> int:
         if filled[i] + (not rows[i][0].strip()) > max(usual / 2, 1)
     ]
     for i in candidates:
-        if i != candidates[0] and any(is_number(cell.strip()) for cell in rows[i]):
+        if i != candidates[0] and has_number(rows[i]):
             break  # the data have begun
-        corner = not rows[i][0].strip() or _lacks_corner(rows[i], rows[i + 1 :])
+        below = rows[i + 1 :]
+        # A title can be one cell short too, but then a row of names comes before the numbers.
+        names_below = bool(below) and not has_number(below[0]) and any(map(has_number, below))
+        corner = not rows[i][0].strip() or (_lacks_corner(rows[i], below) and not names_below)
         if filled[i] + corner >= usual:
             return i
-    return next(chain(candidates, [start]))
+    return candidates[0] if candidates else start

@@ -9,7 +9,7 @@ _MODULES = {
     "sksurvomics.heads.multiview_cox": "MultiViewCox",
     "sksurvomics.heads.penalized_cox": "PenalizedCox",
     "sksurvomics.heads.penalized_cox_cv": "PenalizedCoxCV",
-    "sksurvomics.heads.survival_stack": "SurvivalStack",
+    "sksurvomics.heads.stack": "SurvivalStack",
     "sksurvomics.heads.vae_cox": "VAECox",
     "sksurvomics.metrics._scorers": "SurvivalScorer",
     "sksurvomics.model_selection._split": "RepeatedSurvivalKFold",

@@ -124,7 +124,7 @@ def read_xena(
         if found := _endpoints(last, dedicated=survival is not None):
             outcomes = read_outcomes(last, found, portal=True)
     check_named(reading, columns)
-    return Cohort(views, outcomes, reading.notes)
+    return reading.cohort(views, outcomes)
 
 
 def read_survival_table(

@@ -1,0 +1,247 @@
+import gzip
+import shutil
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sksurvomics import (
+    Cohort,
+    PenalizedCox,
+    align_features,
+    make_model,
+    read_cohort,
+    write_cohort,
+)
+from sksurvomics.cohort import ReadWarning
+from sksurvomics.io import _files, _table, open_cohort
+
+
+def test_tables_are_paired_by_id_not_position(tmp_path):
+    ids = [f"s{i}" for i in range(10)]
+    outcomes = {
+        "os_time": [2, 3, 3, 3, 5, 7, 7, 9, 11, 12],
+        "os_event": [1, 1, 1, 0, 1, 1, 1, 0, 1, 0],
+    }
+    x = [1.5, 0.5, 1, -0.5, -1, 0.8, 0, 0.3, -1.2, -0.4]
+    z = [0, 1, 0, 1, 1, 0, 0, 1, 1, 0]
+    pd.DataFrame(outcomes, ids)[::-1].to_csv(tmp_path / "outcome.csv")
+    pd.DataFrame({"x": x}, ids).to_csv(tmp_path / "a.csv")
+    pd.DataFrame({"z": z}, ids)[::-1].T.to_csv(tmp_path / "b.csv")
+    model = PenalizedCox(alpha=0, ties="breslow").fit(*read_cohort(tmp_path).to_xy("os"))
+    # From scikit-survival's CoxPHSurvivalAnalysis on the aligned columns.
+    np.testing.assert_allclose(model.coef_, [1.205715, 0.545694], atol=1e-5)
+
+
+def test_write_then_read(cohort, tmp_path):
+    write_cohort(cohort, tmp_path)
+    X, y = read_cohort(tmp_path).to_xy("os")
+    expected, outcome = cohort.to_xy("os")
+    pd.testing.assert_frame_equal(
+        X, expected, check_like=True, check_dtype=False, check_categorical=False
+    )
+    np.testing.assert_array_equal(y, outcome)
+    with pytest.raises(FileExistsError):
+        write_cohort(cohort, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text", ["id,G\nX1,1\nX2,2\n", "patient_id,G\nX1,1\n", "gene,X1,X2\nG,1,2\n"]
+)
+def test_no_patient_in_common_shows_an_id_from_each(folder, text):
+    with pytest.raises(ValueError, match=r"rna\.csv.*no patient ID in common.*'X1'.*'007'"):
+        read_cohort(folder({"rna.csv": text}))
+
+
+def test_lost_leading_zeros_are_reported_not_guessed(folder, tables):
+    changes = {"outcome.csv": tables["outcome.csv"].replace("\n7,", "\n08,")}
+    with pytest.warns(ReadWarning, match="'8' is not .*'08'"):
+        cohort = read_cohort(folder(changes | {"rna.csv": "patient_id,G\n8,1\nP-3,2\n"}))
+    assert not cohort.coverage.loc["08", "rna"]
+
+
+def test_ids_respelled_by_r_or_by_case(folder):
+    rna = read_cohort(folder({"rna.csv": "gene,p.3,X007\nG,1,2\n"})).views["rna"]
+    assert rna["G"].to_dict() == {"P-3": 1, "007": 2}
+
+
+def test_barcodes_keep_the_primary_tumour(folder):
+    samples = [
+        "A1-0001-11A",
+        "A1-0001-06A",
+        "A1-0001-01B",
+        "A1-0001-01A",
+        "A1-0002-11A",
+        "A1-0003-06A",
+    ]
+    files = {
+        "outcome.csv": "id,os_time,os_event\n"
+        + "".join(f"TCGA-A1-000{i},5,1\n" for i in (1, 2, 3)),
+        "rna.csv": f"gene,{','.join('TCGA-' + s for s in samples)}\nG,1,2,3,4,5,6\n",
+    }
+    rna = read_cohort(folder(base=files)).views["rna"]
+    assert rna["G"].to_dict() == {"TCGA-A1-0001": 4, "TCGA-A1-0003": 6}
+
+
+def test_repeated_genes_are_averaged_and_annotations_ignored(folder):
+    text = (
+        "Hugo_Symbol,Entrez_Gene_Id,Band,7,007\nA,1,1p,1,NA\nB,2,2q,5,6\nA,3,1p,3,4\n,44,Xp,7,8\n"
+    )
+    rna = read_cohort(folder({"rna.csv": text})).views["rna"]
+    assert rna.to_dict("list") == {"A": [2, 4], "B": [5, 6], "44": [7, 8]}
+
+
+def test_numbered_patients_and_genes_need_the_option(folder):
+    files = {
+        "outcome.csv": "id,os_time,os_event\n1,5,1\n2,6,0\n",
+        "rna.csv": ",1,2\n1,0,3\n2,4,0\n",
+    }
+    with pytest.raises(ValueError, match="patients_in="):
+        read_cohort(folder(base=files))
+    for side, expected in ("rows", 3), ("columns", 4):
+        assert (
+            read_cohort(folder(base=files), patients_in=side).views["rna"].loc["1", "2"] == expected
+        )
+
+
+def test_stray_files_neither_break_nor_enter(folder, tables, assert_same):
+    quiet = {
+        "SOURCE.md": "# Origin",
+        "README.txt": "Hello, reader",
+        "~$clinical.xlsx": b"\0lock",
+        ".~lock.rna.csv#": "me",
+        "._rna.csv": b"\0\5",
+        "__MACOSX/._rna.csv": b"\0",
+        "run/os/predictions.csv": "patient,risk\n7,1\n",
+    }
+    reported = {
+        "rna (1).csv": tables["rna.csv"],
+        "predictions.csv": "patient,score\n7,1\n",
+        "new.csv": "patient_id,risk,survival_365\n7,1,0.5\n",
+        "todo.txt": "ask the lab, then rerun\nsend slides\n",
+        "line.txt": "sent on 3 May",
+        "relapse.csv": "patient_id,first\n7,1\n",
+        "protein.xls": b"\0",
+    }
+    with pytest.warns(ReadWarning) as caught:
+        cohort = read_cohort(folder(quiet | reported))
+    assert_same(cohort, read_cohort(folder()))
+    assert {note.source for note in cohort.notes if note.kind == "dropped"} == set(reported)
+    assert all(name in str(caught[0].message) for name in reported)
+
+
+def test_row_numbers_are_never_ids(folder):
+    files = {
+        "outcome.csv": '"",who,os_time,os_event\n1,a,5,1\n2,b,6,0\n',
+        "rna.csv": ",Unnamed: 0,who,G\n1,0,b,20\n2,1,a,10\n",
+    }
+    assert read_cohort(folder(base=files)).views["rna"].to_dict() == {"G": {"a": 10, "b": 20}}
+    with pytest.raises(ValueError, match="never joined by position"):
+        read_cohort(folder({"outcome.csv": ",os_time,os_event\n1,5,1\n2,6,0\n"}, files))
+
+
+def test_gdc_survival_columns_and_a_maf(folder):
+    files = {
+        "clinical.tsv": "case_id\tvital_status\tdays_to_death\tdays_to_last_follow_up\n"
+        "a\tDead\t50\t20\nb\tAlive\t'--\t70\n",
+        "mutation.maf": "Hugo_Symbol\tVariant_Classification\tTumor_Sample_Barcode\n"
+        "KRAS\tSilent\ta\nKRAS\tMissense_Mutation\tb\n",
+    }
+    X, y = read_cohort(folder(base=files)).to_xy("os")
+    assert X.to_dict("list") == {"mutation__KRAS": [0, 1]}
+    assert y.tolist() == [(True, 50), (False, 70)]
+
+
+def test_choosing_tables(folder, tables):
+    place = folder({"rna.tsv": tables["rna.csv"], "fu.csv": "n,futime,fustat\n7,9,1\n"})
+    with pytest.raises(ValueError, match=r"rna\.csv and rna\.tsv are both"):
+        read_cohort(place)
+    with pytest.raises(ValueError, match="unknown view 'dna'"):
+        read_cohort(place, views=["dna"])
+    options = {"outcome": "fu.csv", "endpoints": {"OS": ("futime", "fustat")}}
+    cohort = read_cohort(place, views={"expr": "rna.tsv"}, **options)
+    assert list(cohort.views) == ["expr"]
+    assert cohort.outcomes.to_numpy().tolist() == [[9, 1]]
+
+
+def test_outcomes_inside_the_clinical_table(folder):
+    text = "id,age,OS_MONTHS,OS_STATUS,smoking_years,smoking_status\n7,50,12,1:DECEASED,3,former\n"
+    place = folder({"outcome.csv": None, "clinical.csv": text})
+    cohort = read_cohort(place)
+    assert cohort.outcomes.to_dict("list") == {"os_time": [365.25], "os_event": [1]}
+    assert list(cohort.views["clinical"]) == ["age", "smoking_years", "smoking_status"]
+    assert (cohort.time_unit, read_cohort(folder()).time_unit) == ("days", None)
+    assert read_cohort(place, views=["rna"]).endpoints == ["os"]
+
+
+def test_new_patients_without_outcomes(cohort, tmp_path):
+    X, y = cohort.to_xy("os")
+    model = make_model("linear-cox").fit(X, y)
+    rna = cohort.views["rna"].iloc[:5, ::-1].assign(extra=1.0).rename(columns=str.swapcase)
+    rna.T.to_csv(tmp_path / "RNA.tsv", sep="\t", index_label="")
+    with pytest.raises(ValueError, match="patients_in="):
+        read_cohort(tmp_path)
+    new = open_cohort(tmp_path, features=model.feature_names_in_, decimal=None).to_x()
+    expected = X.loc[new.index].copy()
+    expected.loc[:, ~X.columns.str.startswith("rna")] = np.nan
+    np.testing.assert_allclose(model.predict(align_features(model, new)), model.predict(expected))
+
+    rna.iloc[:, 1:].to_csv(tmp_path / "RNA.tsv", sep="\t")
+    new = read_cohort(tmp_path, features=model.feature_names_in_).to_x()
+    with pytest.raises(ValueError, match=cohort.views["rna"].columns[-1]):
+        align_features(model, new)
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_of_the_folder(folder, assert_same, tmp_path, kind):
+    place = folder()
+    archive = shutil.make_archive(tmp_path / "study", kind, place.parent, place.name)
+    assert_same(open_cohort(archive), read_cohort(place))
+
+
+def test_unknown_source_lists_the_datasets(tmp_path):
+    with pytest.raises(FileNotFoundError, match="tcga-kirc"):
+        open_cohort(tmp_path / "nothing")
+
+
+def test_many_batches_and_a_late_flaw(folder, monkeypatch):
+    monkeypatch.setattr(_table, "_BATCH_CHARACTERS", 500)
+    values = np.random.default_rng(0).normal(size=(400, 3)).astype(np.float32)
+    values[::7, 1] = np.nan
+    text = (
+        pd.DataFrame(values, columns=["7", "007", "P-3"]).rename("G{}".format).to_csv(na_rep="NA")
+    )
+    np.testing.assert_array_equal(read_cohort(folder({"rna.csv": text})).views["rna"], values.T)
+    with pytest.raises(ValueError, match="line 402, column '007'"):
+        read_cohort(folder({"rna.csv": text + "LAST,1,oops,3\n"}))
+
+
+def test_limits(folder, monkeypatch, tmp_path):
+    text = "gene,7,007\n" + "G,1.5,2.5\n" * 300_000
+    with monkeypatch.context() as patch:
+        patch.setattr(_files, "MAX_CELLS", 500_000)
+        # The flaw at the end is never reached: the refusal comes from the start of the file.
+        with pytest.raises(ValueError, match="past the limit of 500,000"):
+            read_cohort(folder({"rna.csv": text.encode() + b"\xff"}))
+    monkeypatch.setattr(_files, "MAX_BYTES", 2**20)
+    with pytest.raises(ValueError, match=r"rna\.csv\.gz unpacks to more than"):
+        read_cohort(folder({"rna.csv": None, "rna.csv.gz": gzip.compress(text.encode())}))
+    with zipfile.ZipFile(tmp_path / "big.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("rna.csv", text)
+    with pytest.raises(ValueError, match=r"big\.zip unpacks to more than"):
+        read_cohort(tmp_path / "big.zip")
+
+
+def test_real_cohort_equals_pandas(real_data):
+    place = real_data / "cohorts" / "tcga_lihc"
+    tables = {
+        f.name.split(".")[0]: pd.read_csv(f, index_col=0) for f in sorted(place.glob("*.csv*"))
+    }
+    outcomes = tables.pop("outcome")
+    (X, y), (expected, outcome) = (
+        read_cohort(place).to_xy("os"),
+        Cohort(tables, outcomes).to_xy("os"),
+    )
+    pd.testing.assert_frame_equal(X, expected, check_dtype=False)
+    np.testing.assert_array_equal(y, outcome)
