@@ -10,6 +10,7 @@ from sksurvomics.nn._cox_loss import cox_loss  # noqa: E402
 from sksurvomics.nn._encoders import (  # noqa: E402
     LinearEncoder,
     MLPEncoder,
+    PrincipalComponents,
     ResidualEncoder,
     ViewEncoders,
 )
@@ -25,6 +26,7 @@ __all__ = [
     "MLPEncoder",
     "MixedPrecision",
     "NeuralEstimator",
+    "PrincipalComponents",
     "ResidualEncoder",
     "ViewEncoders",
     "ViewModule",

@@ -1,15 +1,16 @@
 """Networks that turn one view's features into hidden units."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from sksurvomics.nn._batch import Batch
-from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
+from sksurvomics.nn._layers import ACTIVATIONS, Dropout, Linear, MixedPrecision
 
 
-class LinearEncoder(nn.Linear):
+class LinearEncoder(Linear):
     """One affine map, with no activation and no dropout.
 
     Parameters
@@ -47,7 +48,7 @@ class MLPEncoder(nn.Sequential):
     ):
         super().__init__()
         for n_inputs in [n_features, *[width] * depth][:-1]:
-            self.extend([nn.Linear(n_inputs, width), ACTIVATIONS[activation](), Dropout(dropout)])
+            self.extend([Linear(n_inputs, width), ACTIVATIONS[activation](), Dropout(dropout)])
 
 
 class ResidualEncoder(nn.Module):
@@ -85,7 +86,7 @@ class ResidualEncoder(nn.Module):
 
         self.norm = norm(n_features)
         self.blocks = nn.ModuleList(
-            nn.Sequential(*narrow(), nn.Linear(width, n_features), Dropout(dropout))
+            nn.Sequential(*narrow(), Linear(width, n_features), Dropout(dropout, inplace=True))
             for _ in range(depth)
         )
         self.output = nn.Sequential(*narrow())
@@ -94,8 +95,49 @@ class ResidualEncoder(nn.Module):
         """Map patients × features to patients × width."""
         x = self.norm(x)
         for block in self.blocks:
-            x = x + block(x)
+            x = block(x).add_(x)
         return self.output(x)
+
+
+class PrincipalComponents(nn.Module):
+    """A frozen projection on a view's leading principal components.
+
+    The engine fits it to the training rows before the first step. The scores keep their
+    relative sizes, and have a mean variance of 1.
+
+    Parameters
+    ----------
+    n_features, n_components : int
+        Numbers of inputs and outputs.
+    """
+
+    axes: Tensor
+    offset: Tensor
+
+    def __init__(self, n_features: int, n_components: int):
+        super().__init__()
+        self.register_buffer("axes", torch.zeros(n_features, n_components))
+        self.register_buffer("offset", torch.zeros(n_components))
+
+    def fit(self, x: Tensor) -> None:
+        """Find the components of patients × features by randomised SVD."""
+        if len(x) < 2 or not x.any():
+            return
+        count = min(len(self.offset), len(x) - 1)
+        mean = x.mean(0)
+        x = x - mean
+        _, singular, axes = torch.svd_lowrank(x, min(count + 10, *x.shape), niter=3)
+        singular, axes = singular[:count], axes[:, :count]
+        # Beyond the rank of the data, the axes are rounding error.
+        if (real := singular > 1e-4 * singular[0]).any():
+            self.axes[:, :count] = (
+                axes * real * len(x) ** 0.5 / singular[real].square().mean().sqrt()
+            )
+            self.offset.copy_(mean @ self.axes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the scores."""
+        return x @ self.axes - self.offset
 
 
 class ViewEncoders(nn.Module):
@@ -122,6 +164,14 @@ class ViewEncoders(nn.Module):
 
     def __getitem__(self, view: str) -> nn.Module:
         return self.layers[list(self.widths).index(view)].get_submodule("inner")
+
+    def fit_components(self, table: Batch, rows: Any) -> None:
+        """Fit every :class:`PrincipalComponents` that an encoder starts with, on these rows."""
+        for view in self.widths:
+            first = next((m for m in self[view].modules() if not list(m.children())), None)
+            if isinstance(first, PrincipalComponents):
+                alone = Batch({view: table.views[view]}, {view: table.present[view]}, {})
+                first.fit(alone.take(rows).views[view])
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         """Return each view's hidden units, with the same rows as ``batch.views``."""

@@ -10,17 +10,23 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 from torch import Tensor, nn
 
-from sksurvomics._base import ViewEstimator
+from sksurvomics._base import Interval, StrOptions, ViewEstimator
 from sksurvomics._views import check_view_names
 from sksurvomics.nn._batch import Batch, Batches
 from sksurvomics.nn._callbacks import Cooldown, ProgressBar, Rollback
 from sksurvomics.nn._device import choose_device, fits_on, seeded, use_bfloat16
-from sksurvomics.nn._encoders import LinearEncoder, MLPEncoder, ResidualEncoder, ViewEncoders
+from sksurvomics.nn._encoders import (
+    LinearEncoder,
+    MLPEncoder,
+    PrincipalComponents,
+    ResidualEncoder,
+    ViewEncoders,
+)
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
 from sksurvomics.nn._net import ViewModule, ViewNet
 
@@ -32,9 +38,10 @@ _CHUNK_VALUES = 2**22  # inputs evaluated at a time, which bounds memory
 _NARROW = 16  # layer normalisation would erase much of a view with fewer features
 _RATE = Interval(Real, 0, 1, closed="left")
 _BY_VIEW: dict[str, list[Any]] = {
-    "encoder": [StrOptions({"residual", "mlp", "linear"}), callable],
+    "encoder": [StrOptions({"pca", "residual", "mlp", "linear"}), callable],
     "width": [Interval(Integral, 1, None, closed="left")],
     "depth": [Interval(Integral, 0, None, closed="left")],
+    "n_principal": [Interval(Integral, 1, None, closed="left")],
     "dropout": [_RATE],
     "input_dropout": [_RATE],
     "activation": [StrOptions(set(ACTIVATIONS))],
@@ -52,12 +59,15 @@ class NeuralEstimator(ViewEstimator):
 
     Parameters
     ----------
-    encoder : {"residual", "mlp", "linear"} or callable
-        Each view's encoder. A callable takes the number of features and returns a module.
+    encoder : {"pca", "mlp", "residual", "linear"} or callable
+        Each view's encoder; ``"pca"`` is the MLP on the view's principal components. A
+        callable takes the number of features and returns a module.
     width, depth : int
         Units in an encoder's layers, and its number of layers or residual blocks.
+    n_principal : int
+        Number of principal components that the ``"pca"`` encoder reads.
     dropout, input_dropout : float
-        Dropout on hidden units and on features, in the ``"residual"`` and ``"mlp"`` encoders.
+        Dropout on hidden units and on inputs; the ``"linear"`` encoder has neither.
     activation : str
         ``"gelu"``, ``"relu"``, ``"leaky_relu"``, ``"elu"``, ``"silu"``, ``"sigmoid"``,
         ``"tanh"`` or ``"identity"``.
@@ -103,6 +113,7 @@ class NeuralEstimator(ViewEstimator):
     encoder: Any = "mlp"
     width: int | Mapping[str, int] = 128
     depth: int | Mapping[str, int] = 1
+    n_principal: int | Mapping[str, int] = 32
     dropout: float | Mapping[str, float] = 0.3
     input_dropout: float | Mapping[str, float] = 0.0
     activation: str | Mapping[str, str] = "gelu"
@@ -167,7 +178,7 @@ class NeuralEstimator(ViewEstimator):
         return ViewEncoders({v: self._build_encoder(v, n_features[v]) for v in views}, n_features)
 
     def _build_encoder(self, view: str, n_features: int) -> nn.Module:
-        kind, width, depth, dropout, input_dropout, activation, layer_norm = (
+        kind, width, depth, n_principal, dropout, input_dropout, activation, layer_norm = (
             self._by_view(parameter, view) for parameter in _BY_VIEW
         )
         if isinstance(kind, nn.Module):
@@ -179,6 +190,12 @@ class NeuralEstimator(ViewEstimator):
             return kind(n_features)
         if kind == "linear":
             return LinearEncoder(n_features, width)
+        if kind == "pca":
+            count = min(n_principal, n_features)
+            layers = MLPEncoder(count, width, depth, dropout, activation)
+            return nn.Sequential(
+                PrincipalComponents(n_features, count), Dropout(input_dropout), layers
+            )
         shape = n_features, width, depth, dropout, activation
         if layer_norm == "auto":
             layer_norm = n_features >= _NARROW
@@ -218,6 +235,9 @@ class NeuralEstimator(ViewEstimator):
         callbacks += [progress] * bool(self.verbose) + [rollback] * bool(len(valid))
         with seeded(self._seed(), device), torch.enable_grad():
             module = self._build_module()
+            for part in module.modules():
+                if isinstance(part, ViewEncoders):
+                    part.fit_components(table, train)
             self._initialize_module(module, table, train)
             for part in module.modules():
                 if isinstance(part, MixedPrecision):
