@@ -29,8 +29,9 @@ from sksurvomics.plotting._style import (
 if TYPE_CHECKING:
     from sksurvomics.inspection import Attributions
 
-_CLEAR_DIRECTION = 0.3  # a weaker correlation of value and attribution has no one direction
+CLEAR_DIRECTION = 0.3  # a weaker correlation of value and attribution has no one direction
 _MAX_FEATURES = 100
+_MAX_POINTS = 1500  # per feature; more only pile up
 _MIDDLE = "#C4B7CB"
 
 
@@ -63,7 +64,7 @@ def plot_top_features(
         ``axes_`` and ``artists_`` are keyed by view, and ``data_`` is ``attributions.top(n)``.
     """
     top, target = _top(attributions, n, views), _target(attributions)
-    clear = top.direction.abs() >= _CLEAR_DIRECTION
+    clear = top.direction.abs() >= CLEAR_DIRECTION
     colors = pd.Series(np.where(clear, np.where(top.direction > 0, RED, BLUE), GREY), top.index)
     meanings = {
         RED: f"Higher value raises {target}",
@@ -89,7 +90,8 @@ def plot_shap_summary(
     """Draw a point for each patient's attribution to each view's top features.
 
     The colour is the patient's value of the feature, from its 5th to its 95th percentile.
-    Patients who lack the view are left out.
+    Patients who lack the view are left out. Of more than 1,500, evenly spaced ranks are drawn,
+    the extremes among them.
 
     Parameters
     ----------
@@ -105,9 +107,13 @@ def plot_shap_summary(
     for view, rows in top.groupby("view", sort=False):
         has, columns = attributions.present[view].to_numpy(), list(rows["column"])
         effects = attributions.values[columns].to_numpy(np.float64)[has]
-        levels = [_levels(attributions.data[column][has]) for column in columns]
+        levels = np.column_stack([_levels(attributions.data[column][has]) for column in columns])
+        if len(effects) > _MAX_POINTS:
+            ranks = np.linspace(0, len(effects) - 1, _MAX_POINTS).astype(int)
+            kept = np.argsort(effects, axis=0, kind="stable")[ranks]
+            effects, levels = (np.take_along_axis(part, kept, 0) for part in (effects, levels))
         heights = np.arange(len(columns)) + _swarm(effects)
-        clouds[view] = effects.ravel(), heights.ravel(), np.column_stack(levels).ravel()
+        clouds[view] = effects.ravel(), heights.ravel(), levels.ravel()
     entries = [(key(BLUE, "o"), "Low value"), (key(RED, "o"), "High value")]
     if any(np.isnan(levels).any() for *_, levels in clouds.values()):
         entries.append((key(GREY, "o"), "Category or blank"))

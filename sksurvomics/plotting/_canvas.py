@@ -106,7 +106,7 @@ class Canvas:
                 share = max(share, ratios[spec.colspan].sum() / ratios.sum())
             self.width = share * ax.figure.bbox.width / ax.figure.dpi
         elif isinstance(ax, mpl("figure").Figure) and not ax.axes:
-            self.width = ax.get_figwidth()
+            self.width = float(ax.get_figwidth())
         elif ax is not None:
             raise TypeError(f"ax must be one Axes or an empty Figure, not {type(ax).__name__}.")
 

@@ -87,7 +87,7 @@ def plot_convergence(
     for tile, (step, term, rows) in zip(tiles, panels, strict=True):
         name = f"{step}: {term}" if several else term
         axes[name], artists[name] = tile, _draw_term(tile, rows, term)
-        title = f"{step}: " * several + _title(term)
+        title = f"{step}: {_title(term)}" if several else _title(term)
         set_labels(tile, "Epoch", title=fit_name(title, 0.85 * (canvas.width / n_columns - 0.5), 2))
     return Display(axes, artists, history)
 

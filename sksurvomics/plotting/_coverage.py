@@ -63,8 +63,8 @@ def plot_coverage(data: Any, *, max_patterns: int = 30, ax: Any = None) -> Displ
     room = max(canvas.width - max(0.5, *map(text_width, labels)) - 1.1, 3 * _SLOT)
     n = min(n, int(room / _SLOT))
 
-    rows = len(labels) * row_height(labels)
-    grid = canvas.grid(rows + 2.0, [1.6, rows], [room, 0.4])
+    rows = len(labels) * (row_height(labels) + 0.02)
+    grid = canvas.grid(rows + (2.3 if n < len(sizes) else 2.0), [1.6, rows], [room, 0.4])
     bars = canvas.panel(grid[0, 0], spines=["left"])
     matrix, sets = canvas.blank_panel(grid[1, 0]), canvas.blank_panel(grid[1, 1])
 
@@ -84,8 +84,7 @@ def plot_coverage(data: Any, *, max_patterns: int = 30, ax: Any = None) -> Displ
     matrix.set_xlim(bars.get_xlim())
     set_rows(matrix, labels)
     if n < len(sizes):
-        rest = f"Not shown: {sizes[n:].sum():,} patients in\n{len(sizes) - n} rarer combination(s)"
-        set_labels(matrix, x=rest)
+        set_labels(matrix, x=f"Rarer combinations, not\nshown: n = {sizes[n:].sum():,}")
 
     artists["views"] = sets.barh(range(len(totals)), totals, 0.55, color=GREY)
     sets.set_ylim(matrix.get_ylim())

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sksurvomics._views import strata_codes, strata_of
 from sksurvomics.metrics import predict_risk, predict_survival
 from sksurvomics.plotting._canvas import Canvas, Display
 from sksurvomics.plotting._inputs import steps_of
@@ -17,7 +18,7 @@ from sksurvomics.plotting._style import (
     key,
     mpl,
 )
-from sksurvomics.plotting._time import survival_axes
+from sksurvomics.plotting._time import check_max_time, survival_axes
 
 _MAX_STEPS = 500  # finer than a printed panel resolves
 
@@ -53,8 +54,7 @@ def plot_survival_curves(
     Display
         ``data_`` is patients × times.
     """
-    if max_time is not None and not 0 < max_time < np.inf:
-        raise ValueError(f"max_time must be a positive time in y's unit; got {max_time!r}.")
+    check_max_time(max_time)
     if isinstance(X, pd.Series):
         raise ValueError("X must be a table, also for one patient: use X.loc[[patient]].")
     risk = predict_risk(model, X)
@@ -62,9 +62,12 @@ def plot_survival_curves(
     *before, head = steps_of(model)
     for step in before:
         X = step.transform(X)
-    predict_survival(head, X[:1], 0)  # says so if the model has no curves
-    curves = head.predict_survival_function(X)
-    ends = np.array([getattr(curve, "last", curve.x[-1]) for curve in curves])
+    predict_survival(head, getattr(X, "iloc", X)[:1], 0)  # says so if the model has no curves
+    _, firsts, codes = np.unique(
+        strata_codes(strata_of(X), len(risk)), return_index=True, return_inverse=True
+    )
+    curves = head.predict_survival_function(getattr(X, "iloc", X)[firsts])
+    ends = np.array([getattr(curve, "last", curve.x[-1]) for curve in curves])[codes]
     end = max_time or ends.max()
     times = np.union1d(curves[0].x[curves[0].x <= end], [0, end])
     if len(times) > _MAX_STEPS:

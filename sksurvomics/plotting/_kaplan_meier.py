@@ -23,7 +23,7 @@ from sksurvomics.plotting._style import (
     p_equals,
     text_width,
 )
-from sksurvomics.plotting._time import survival_axes
+from sksurvomics.plotting._time import check_max_time, survival_axes
 
 if TYPE_CHECKING:
     from sksurvomics.model_selection import Comparison
@@ -61,7 +61,8 @@ def plot_kaplan_meier(
     n_groups : int, default=3
         A measurement with more than six distinct values is cut into this many equal groups.
     time_unit : str, optional
-        The outcome's unit. ``"days"`` are shown as years, if there are two or more.
+        The outcome's unit, unless the cohort knows it. ``"days"`` are shown as years, if there
+        are two or more.
     max_time : float, optional
         Where the axis ends, in the outcome's unit. The test uses all follow-up.
     ax : Axes or Figure, optional
@@ -82,6 +83,7 @@ def plot_kaplan_meier(
     patients: Any = None
     if isinstance(y, Cohort):
         by = _inputs.cohort_column(y, by) if isinstance(by, str) else by
+        time_unit = time_unit or y.time_unit
         y, patients = _outcome(y, endpoint)
     elif isinstance(by, str):
         raise ValueError(f"To group by the name {by!r}, pass the cohort; with y, pass X[column].")
@@ -151,8 +153,7 @@ def _draw(
     max_time: float | None,
     ax: Any,
 ) -> Display:
-    if max_time is not None and not 0 < max_time < np.inf:
-        raise ValueError(f"max_time must be a positive time in y's unit; got {max_time!r}.")
+    check_max_time(max_time)
     lifelines, canvas = require("lifelines", "plot"), Canvas(ax)
     known = groups.codes >= 0
     event, time = (field[known] for field in check_y(y, need_events=False))

@@ -106,7 +106,9 @@ def plot_latent_space(
     if legend:
         legend.draw(ax)
     method = type(reducer).__name__
-    left_out = f"\n{(~measured).sum():,} with no omics view are left out" * (not measured.all())
+    left_out = (
+        f"\n{(~measured).sum():,} with no omics view are left out" if not measured.all() else ""
+    )
     ax.set(xticks=[], yticks=[])
     set_labels(ax, f"{method} 1{left_out}", f"{method} 2")
     table = {"x": points[:, 0], "y": points[:, 1], "value": values.to_numpy()}
@@ -120,11 +122,9 @@ def latent_values(model: Any, X: Any) -> NDArray[np.float64] | None:
         if not hasattr(step, "transform"):
             break
         X = step.transform(X)
-        # Given arrays, a step that embeds is known by its number of components.
-        view = LATENT if isinstance(X, pd.DataFrame) else UNNAMED
-        if view == LATENT or hasattr(step, "n_components"):
+        if hasattr(step, "n_components"):
             data = parse_views(X)
-            found = data.raw(view).astype(np.float64) if view in data.positions else found
+            found = data.raw(LATENT if LATENT in data.positions else UNNAMED).astype(np.float64)
     return found
 
 

@@ -64,7 +64,7 @@ def plot_pairwise(comparison: "Comparison", *, ax: Any = None) -> Display:
         (key(BLUE, "s"), "Column is better (FDR < 5%)"),
         (key(FAINT, "s"), "No clear difference"),
     ]
-    legend = Legend(entries, room, "Column's lead in C" * numbered)
+    legend = Legend(entries, room, "Column's lead in C" if numbered else "")
     footer = max(map(text_width, columns)) * (0.75 if slanted else 1) + 0.3
     ax = canvas.axes(n * (row_height(rows) + 0.04) + legend.height + footer, spines=())
 

@@ -98,7 +98,7 @@ def text_width(text: str) -> float:
     """Return the width of the longest line, in inches."""
     font = mpl("font_manager").FontProperties(size=FONT_SIZE)
     measure = mpl("textpath").text_to_path.get_text_width_height_descent
-    return max(measure(line, font, False)[0] if line else 0 for line in text.split("\n")) / 72
+    return float(max(measure(line or " ", font, False)[0] for line in text.split("\n"))) / 72
 
 
 def fit_name(name: object, inches: float, lines: int = 1) -> str:
@@ -194,9 +194,9 @@ def color_bar(ax: Any, mappable: Any, label: str, bounds: Sequence[float], **opt
     return bar
 
 
-def signed(value: float, digits: int = 3) -> str:
+def signed(value: float) -> str:
     """Format a difference, with a true minus sign."""
-    return f"{value:+.{digits}f}".replace("-", "−")
+    return f"{value:+.3f}".replace("-", "−") if round(value, 3) else "0.000"
 
 
 def p_text(value: float) -> str:

@@ -10,6 +10,12 @@ from sksurvomics.plotting._style import TEXT, fit_name, mpl, set_labels, text_wi
 _YEAR = 365.25
 
 
+def check_max_time(max_time: float | None) -> None:
+    """Refuse an axis that would end at or before 0."""
+    if max_time is not None and not 0 < max_time < np.inf:
+        raise ValueError(f"max_time must be a positive time in y's unit; got {max_time!r}.")
+
+
 def shown_unit(unit: str | None, longest: float) -> tuple[str | None, float]:
     """Return the unit to print, and its length in the outcome's unit."""
     if unit is not None and unit.lower() == "days" and longest >= 2 * _YEAR:

@@ -78,10 +78,13 @@ class Figures:
         if model is None:
             return {}
         result, draw = self.comparison, partial(render, time_unit=self.time_unit)
-        found = {"risk_groups": draw(plotting.plot_risk_groups, result, model)}
+        held_out = result.held_out(model)
+        end = held_out.time.quantile(0.98) or None  # the last few patients would take half the axis
+        groups = partial(draw, plotting.plot_risk_groups, result, max_time=end)
+        found = {"risk_groups": groups(model)}
         if model != CLINICAL and CLINICAL in self.finished:
-            found["clinical_groups"] = draw(plotting.plot_risk_groups, result, CLINICAL)
-        if result.held_out(model)[list(result.horizons)].notna().all(axis=None):
+            found["clinical_groups"] = groups(CLINICAL)
+        if held_out[list(result.horizons)].notna().all(axis=None):
             found["calibration"] = draw(plotting.plot_calibration, result, model)
         return found
 

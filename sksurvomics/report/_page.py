@@ -12,6 +12,7 @@ import pandas as pd
 from sksurvomics._extras import require
 from sksurvomics._messages import listing
 from sksurvomics._output import printable, write_text
+from sksurvomics.plotting._attributions import CLEAR_DIRECTION
 from sksurvomics.plotting._style import p_equals, p_text, signed
 from sksurvomics.report import _wording
 from sksurvomics.report._figures import Figures
@@ -48,7 +49,8 @@ def write_report(
     title : str, optional
         The cohort's name.
     time_unit : str, optional
-        The outcome's unit. ``"days"`` are shown as years, if there are two or more.
+        The outcome's unit, unless ``cohort`` knows it. ``"days"`` are shown as years, if there
+        are two or more.
     cohort : Cohort, optional
         Adds an OncoPrint, if it has a view of mutation or copy-number calls.
     attributions : Attributions, optional
@@ -75,7 +77,7 @@ def write_report(
     featured = (
         comparison.leader if comparison.leader is not None else next(iter(finished.index), None)
     )
-    figures = Figures(comparison, time_unit)
+    figures = Figures(comparison, time_unit or (None if cohort is None else cohort.time_unit))
     evidence = figures.of_comparison() | figures.of_predictions(featured)
 
     environment = jinja2.Environment(
@@ -89,7 +91,6 @@ def write_report(
         "count": "{:,}".format,
         "score": lambda value, digits=3: "–" if pd.isna(value) else f"{value:.{digits}f}",
         "signed": signed,
-        "small": lambda value: f"{value:.2g}".replace("-", "−"),
         "p": p_text,
         "p_equals": p_equals,
     }
@@ -108,6 +109,7 @@ def write_report(
         featured=featured,
         explained=featured if explained is None else explained,
         attributions=attributions,
+        clear_direction=CLEAR_DIRECTION,
         importance=importance,
         notes=[notes] if isinstance(notes, str) else notes,
         settings={

@@ -30,9 +30,10 @@ _ATTRIBUTION_METHODS = {
 
 
 class Answer(NamedTuple):
-    """The page's first sentence, and whether it reports an established gain."""
+    """The page's first sentence, what the tests mean, and whether a gain is established."""
 
     text: str
+    detail: str = ""
     established: bool = False
 
 
@@ -43,41 +44,44 @@ def endpoint_name(endpoint: str) -> str:
 
 
 def answer(result: "Comparison") -> Answer:
-    """Say in one sentence which model leads, and whether it beats the baselines."""
+    """Say which model leads, and whether it beats the baselines."""
     summary, leader = result.summary, result.leader
     if leader is None:
-        only = "Only baselines have scores." if (summary.status == "ok").any() else ""
-        return Answer(only or "No model finished, so there is no result.")
+        any_score = (summary.status == "ok").any()
+        return Answer("Only baselines have scores." if any_score else "No model has a score.")
+    best = f"“{leader}” has the best score"
     if not result.baselines:
-        return Answer(
-            f"“{leader}” has the best score, but there is no baseline to test it against."
-        )
+        return Answer(f"{best}, but there is no baseline to test it against.")
     if (summary.status[result.baselines] != "ok").any():
-        return Answer(
-            f"“{leader}” has the best score, but a baseline has none, so no gain is shown."
-        )
-    reference = (
-        "clinical data alone" if CLINICAL in result.baselines else "knowing which assays were run"
-    )
-    row = summary.loc[leader]
+        return Answer(f"{best}, but a baseline has none, so no gain can be established.")
+
+    clinical = CLINICAL in result.baselines
+    better = f"better than {'clinical data alone' if clinical else 'knowing which assays were run'}"
+    tried = len(summary) - len(result.baselines)
+    allowing = f", allowing for the {tried} models tried" if tried > 1 else ""
+    real = f"The gain is established: it is unlikely to be chance{allowing}."
+    row, winners = summary.loc[leader], summary.index[summary.gain_established]
     if row.gain_established:
-        return Answer(f"“{leader}” leads, and predicts better than {reference}.", True)
-    if summary.gain_established.any():
-        other = summary.index[summary.gain_established][0]
+        return Answer(f"“{leader}” leads, and predicts {better}.", real, True)
+    if len(winners):
         return Answer(
-            f"“{leader}” has the best score, but it is “{other}” that is shown to predict "
-            f"better than {reference}.",
-            True,
+            f"{best}, but it is “{winners[0]}” that is shown to predict {better}.", real, True
         )
-    if AVAILABILITY in result.baselines and row.delta_vs_clinical > 0 and row.p_vs_clinical < ALPHA:
+    if row.delta_vs_clinical > 0 and row.p_vs_clinical < ALPHA:
         return Answer(
             f"“{leader}” beats clinical data alone, but the gain may come from which assays were "
-            "run rather than from their results."
+            "run rather than from their results.",
+            "Who had which assay can itself predict survival, and the model is not shown to do "
+            f"better than that{allowing}.",
         )
-    if summary.index[0] in result.baselines:
-        return Answer(f"No model predicts better than {reference}; “{leader}” comes closest.")
+    if (rivals := summary.c_index[result.baselines]).max() >= row.c_index:
+        if rivals.idxmax() == AVAILABILITY and clinical:
+            better = "better than clinical data plus knowing which assays were run"
+        return Answer(f"No model predicts {better}; “{leader}” comes closest.")
     return Answer(
-        f"“{leader}” has the best score, but is not shown to predict better than {reference}."
+        f"{best}, but is not shown to predict {better}.",
+        f"A lead of this size could be chance{allowing}. That does not rule a gain out: "
+        "the intervals show how large one could be.",
     )
 
 
@@ -91,8 +95,8 @@ def meaning(result: "Comparison", model: str | None) -> str:
     return (
         f"Given {pair}, “{model}” picks the one whose event comes first {scores[model]:.1%} of "
         "the time. "
-        + (f"Clinical data alone manage {clinical:.1%}, and a" if pd.notna(clinical) else "A")
-        + " coin gets 50%. This share is the C-index, or C."
+        + (f"Clinical data alone get {clinical:.1%}, and a" if pd.notna(clinical) else "A")
+        + " coin toss gets 50%. This share is the C-index, or C."
     )
 
 
@@ -132,7 +136,7 @@ def _chain(described: Any) -> str:
     if not isinstance(described, dict):
         return str(described)
     if "steps" in described:
-        return ", then ".join(_chain(step) for _, step in described["steps"])
+        return " → ".join(_chain(step) for _, step in described["steps"])
     name = str(described.get("class", "")).partition(" #")[0].rpartition(".")[2]
     inner = described.get("estimator")
     return f"{name} of {_chain(inner)}" if isinstance(inner, dict) else name

@@ -1,0 +1,145 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sksurv.compare import compare_survival
+from sksurv.nonparametric import kaplan_meier_estimator
+from sksurv.util import Surv
+
+from sksurvomics import Cohort, read_cohort
+from sksurvomics.plotting import plot_coverage, plot_kaplan_meier, plot_oncoprint
+from sksurvomics.plotting._inputs import quantile_groups
+from tests.plotting import awkward
+from tests.plotting.layout import check_layout
+
+Y = Surv.from_arrays([1, 1, 1, 0, 1, 1, 1, 0, 1, 0], [0, 3, 3, 3, 5, 7, 7, 9, 11, 12])
+Z = np.array([0, 1, 0, 1, 1, 0, 0, 1, 1, 0])
+
+
+def test_curves_test_and_numbers_at_risk_match_scikit_survival():
+    display = plot_kaplan_meier(Y, Z)
+    statistic, p_value = compare_survival(Y, Z)
+    assert display.data_.attrs == pytest.approx({"statistic": statistic, "p_value": p_value})
+    assert f"p = {p_value:.3f}" in display.artists_["legend"].get_title().get_text()
+    for group in 0, 1:
+        event, time = Y["event"][group == Z], Y["time"][group == Z]
+        times, survival = kaplan_meier_estimator(event, time)
+        x, y = display.artists_["curves"][str(group)].get_data()
+        assert y[0] == 1 and y[np.searchsorted(x, times, "right") - 1] == pytest.approx(survival)
+        cells = display.artists_["at_risk"][str(group)]
+        assert [cell.xy[0] for cell in cells] == list(display.ax_.get_xticks())
+        assert [int(cell.get_text()) for cell in cells] == [(time >= c.xy[0]).sum() for c in cells]
+
+
+def test_a_cohort_matches_groups_by_id(cohort):
+    X, y = cohort.to_xy("os")
+    expected = plot_kaplan_meier(y, X["clinical__stage"]).data_
+    for by in "Stage", "clinical__stage", cohort.views["clinical"]["stage"][::-1]:
+        pd.testing.assert_frame_equal(plot_kaplan_meier(cohort, by, endpoint="OS").data_, expected)
+
+
+def test_unknown_groups_are_counted_and_rare_ones_pooled():
+    y = awkward.xy()[1]
+    by = np.array([None] * 10 + [f"type {i % 7}" for i in range(147)] + ["a", "b", "c"])
+    display = plot_kaplan_meier(y, by)
+    assert "10 unknown" in " ".join(check_layout(display.figure_))
+    assert display.artists_["at_risk"]["3 others"][0].get_text() == "3"
+    assert display.data_.groupby("group").at_risk.max().sum() == 150
+
+
+def test_days_are_labelled_in_years_but_stay_days():
+    ax = plot_kaplan_meier(awkward.xy()[1], time_unit="days", max_time=1900).ax_
+    years = [float(label.get_text()) for label in ax.get_xticklabels()]
+    assert ax.get_xlabel() == "Time (years)" and years[-1] == 5
+    assert ax.get_xticks() == pytest.approx(np.multiply(years, 365.25))
+
+
+def test_no_test_without_two_groups_and_an_event():
+    assert plot_kaplan_meier(Y).data_.attrs == {}
+    assert plot_kaplan_meier(Surv.from_arrays([False] * 10, Y["time"]), Z).data_.attrs == {}
+
+
+@given(st.lists(st.integers(0, 8), min_size=1, max_size=40), st.integers(2, 5))
+def test_quantile_groups_keep_order_and_ties(values, n):
+    values = pd.Series(values)
+    groups = quantile_groups(values, n)
+    spans = values.groupby(groups, observed=False).agg(["min", "max"]).to_numpy()
+    assert (spans[1:, 0] > spans[:-1, 1]).all()
+    assert min(values.nunique(), 2) <= len(spans) <= n
+    assert list(quantile_groups(3 * values[::-1] - 7, n)) == list(groups[::-1])
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda c: plot_kaplan_meier(c, "age"), "Choose endpoint= from 'os', 'pfs'"),
+        (lambda c: plot_kaplan_meier(c, "grade", endpoint="os"), "no column 'grade'"),
+        (lambda c: plot_kaplan_meier(c, pd.Series(range(150)), endpoint="os"), "patient's ID"),
+        (lambda c: plot_kaplan_meier(Y, "age"), "pass the cohort"),
+        (lambda c: plot_kaplan_meier(Y, Z[:5]), "each of the 10 patients"),
+        (lambda c: plot_kaplan_meier(Y, [np.nan] * 10), "no value"),
+        (lambda c: plot_kaplan_meier(Y, max_time=0), "positive time"),
+        (lambda c: plot_kaplan_meier(Y, range(10), n_groups=1), "n_groups"),
+        (lambda c: plot_oncoprint(c, "rna"), "Choose from 'mutation'"),
+        (lambda c: plot_oncoprint(c, "snv"), "unknown view"),
+        (lambda c: plot_oncoprint(c, genes=["TP53"]), "'TP53', not in 'mutation'"),
+        (lambda c: plot_oncoprint(c, genes=0), "genes must be"),
+    ],
+)
+def test_mistakes_name_their_cause(cohort, draw, message):
+    with pytest.raises(ValueError, match=message):
+        draw(cohort)
+
+
+def test_coverage_counts_each_combination():
+    def view(ids):
+        return pd.DataFrame({"f": 1.0}, list(ids))
+
+    cohort = Cohort({"b": view("abc"), "a": view("abcdef"), "c": view("f")})
+    for data in cohort, cohort.coverage, cohort.to_x():
+        display = plot_coverage(data)
+        assert [bar.get_height() for bar in display.artists_["patterns"]] == [3, 2, 1]
+        assert [bar.get_width() for bar in display.artists_["views"]] == [6, 3, 1]
+        assert [text.get_text() for text in display.axes_["matrix"].get_yticklabels()] == list(
+            "abc"
+        )
+        filled = display.artists_["dots"].get_facecolors()[:, 0] < 0.5
+        assert filled.reshape(3, 3).tolist() == [[1, 1, 0], [1, 0, 0], [1, 0, 1]]
+    assert "n = 3" in plot_coverage(cohort, max_patterns=1).axes_["matrix"].get_xlabel()
+
+
+def test_a_comparison_knows_its_coverage():
+    from_run, from_x = (plot_coverage(d).data_ for d in (awkward.comparison(), awkward.xy()[0]))
+    pd.testing.assert_frame_equal(from_run, from_x)
+
+
+def test_oncoprint_draws_each_alteration_on_its_patient():
+    mutation = pd.DataFrame({"A": [0, 1, 1, 0], "B": [1, 0, np.nan, 0]}, list("pqrs"))
+    cnv = pd.DataFrame({"A": [2, -1, -2]}, list("spt"))
+    clinical = pd.DataFrame({"arm": list("xyxyy")}, list("tsrqp"))
+    cohort = Cohort({"mutation": mutation, "cnv": cnv, "clinical": clinical})
+    display = plot_oncoprint(cohort, ["mutation", "cnv"])
+    status = display.data_
+
+    def drawn(kind):
+        covers = display.artists_[kind].get_path().contains_point
+        cells = np.ndindex(status.shape)
+        return {status.index[i] + status.columns[j] for i, j in cells if covers((j + 0.5, i))}
+
+    assert drawn("mutation") == {"Aq", "Ar", "Bp"}
+    assert (drawn("amplification"), drawn("deep deletion")) == ({"As"}, {"At"})
+    assert status.loc["A"].tolist() == [1, 1, 1, 1, 0]
+    assert {"80%", "33%", "not assayed"} <= set(check_layout(display.figure_))  # 4 of 5, 1 of 3
+    lightness = display.axes_["tracks"].images[0].get_array()[0, :, 0]
+    assert list(lightness > 0.5) == list(clinical.arm[status.columns] == "x")
+
+
+@pytest.mark.parametrize(
+    ("name", "column"), [("tcga_pancan", "cancer_type"), ("metabric", "histology")]
+)
+def test_real_cohorts_are_legible(real_data, name, column):
+    cohort = read_cohort(real_data / "cohorts" / name)
+    check_layout(plot_coverage(cohort).figure_)
+    check_layout(plot_kaplan_meier(cohort, column, endpoint="os", time_unit="days").figure_)
+    assert "TP53" in check_layout(plot_oncoprint(cohort, tracks=["age", column]).figure_)

@@ -1,0 +1,196 @@
+import base64
+import copy
+import html
+import re
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import matplotlib
+import matplotlib.pyplot as plt
+import pytest
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import ShuffleSplit
+
+from sksurvomics import PenalizedCox, compare, explain, read_cohort, view_importance
+from sksurvomics.report import _figures
+from sksurvomics.report._wording import answer
+from tests.plotting import awkward
+from tests.plotting.layout import check_layout
+
+SCRIPT = "</title><script>document.title='ran'</script>{{ 7 * 7 }}"
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+OFFLINE = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync"
+)
+
+
+def checked_report(result, path, **options):
+    """Write a report, failing if any of its figures has clipped or overlapping text."""
+    write = _figures.write_figure
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_figures, "write_figure", lambda f, *args: (write(f, *args), check_layout(f)))
+        return result.to_html(path, **options)
+
+
+def words(path):
+    body = path.read_text(encoding="utf-8").partition("<body>")[2]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+def pictures(path):
+    found = re.findall(r'src="data:image/svg\+xml;base64,([^"]*)"', path.read_text("utf-8"))
+    return [set(ElementTree.fromstring(base64.b64decode(svg)).itertext()) for svg in found]
+
+
+@pytest.fixture(scope="module")
+def full(tmp_path_factory):
+    X, y = awkward.xy()
+    return checked_report(
+        awkward.comparison(),
+        tmp_path_factory.mktemp("report") / "new folder" / "report.html",
+        title=SCRIPT,
+        notes=[SCRIPT, "left\u202eright"],
+        time_unit="days",
+        cohort=awkward.cohort(),
+        model=awkward.dlvpm(),
+        attributions=explain(awkward.dlvpm(), X[5:45]),
+        importance=view_importance(awkward.ridge(), X, y, cv=3),
+    )
+
+
+def test_starts_with_the_answer_and_ends_with_the_methods(full):
+    result, text = awkward.comparison(), words(full)
+    start = text.partition("How do the models compare?")[0]
+    assert answer(result).text in start and result.verdict() in start
+    assert f"{result.summary.c_index[result.leader]:.1%} of the time" in start
+    methods = text.rpartition("We compared")[2]
+    assert "ViewScaler → PenalizedCox" in methods and "integrated gradients" in methods
+    assert text.endswith("The seed was 0." + result.methods().partition("The seed was 0.")[2])
+    for row in result.summary.dropna(subset="c_index").itertuples():
+        assert f"{row.c_index:.3f} {row.ci_lower:.3f} to {row.ci_upper:.3f}" in text
+
+
+def test_names_stay_text_and_patients_stay_out(full):
+    source, text, figures = full.read_text(encoding="utf-8"), words(full), pictures(full)
+    assert "<script" not in source and "<b>x" not in source and "\u202e" not in source
+    assert all(name in text for name in [SCRIPT, *awkward.NAMES])
+    assert set(awkward.NAMES[:4]) <= figures[0]
+    assert "SIM-" in awkward.xy()[0].index[10] and "SIM-" not in f"{text}{figures}"
+    assert len(figures) == 20 and len(source) < 1_500_000
+
+
+@pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH")
+def test_in_a_browser(full):
+    sync_api = pytest.importorskip("playwright.sync_api")
+    with sync_api.sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE.split())
+        page, requests, messages = browser.new_page(offline=True), [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: messages.append(message.text))  # such as a blocked URL
+        page.goto(full.as_uri())
+        page.eval_on_selector_all("details", "all => all.forEach(d => d.open = true)")
+        for width in 1280, 360:
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            scales = page.eval_on_selector_all(
+                "img", "all => all.map(i => i.naturalWidth && i.clientWidth / i.naturalWidth)"
+            )
+            assert len(scales) == 20 and min(scales) * 8 * 96 / 72 >= 10  # 8-point text, in pixels
+            heading = page.locator("h1").bounding_box()
+            assert heading["y"] + heading["height"] < 800
+        assert page.title().startswith(SCRIPT)
+        links = "all => all.map(a => !!document.getElementById(a.hash.slice(1)))"
+        assert set(page.eval_on_selector_all("a", links)) == {True}
+    assert [url for url in requests if not url.startswith("data:")] == [full.as_uri()]
+    assert messages == []
+
+
+def test_a_reopened_run_gives_the_same_bytes_without_torch_or_umap(cohort, tmp_path):
+    X, y = cohort.to_xy("os", strata="sex", complete=True)
+    vae = awkward.vae()
+    result = compare({"模型": vae}, X, y, cv=2, output=tmp_path / "run", progress=False)
+    plt.close("all")
+    with matplotlib.rc_context({"font.size": 30, "savefig.bbox": "tight", "text.usetex": True}):
+        settings = dict(matplotlib.rcParams)
+        here = result.to_html(tmp_path / "here.html")
+        assert dict(matplotlib.rcParams) == settings and not plt.get_fignums()
+    assert "within 2 strata" in words(here) and "Left out" in words(here)
+    assert {"Cox loss", "Burn-in", "Best epoch"} <= pictures(here)[-1] and "模型" in pictures(here)[
+        0
+    ]
+    code = (
+        "import sys, sksurvomics\n"
+        "sksurvomics.Comparison.load('run').to_html('there.html')\n"
+        "print({'torch', 'umap', 'shap'} & set(sys.modules))"
+    )
+    run = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == ("set()\n", "")
+    assert (tmp_path / "there.html").read_bytes() == here.read_bytes()
+
+
+def test_one_view_one_model_and_one_split(cohort, tmp_path):
+    X, y = cohort.to_xy("os", views=["rna"])
+    result = compare(
+        {"mine": awkward.ridge()},
+        X,
+        y,
+        cv=ShuffleSplit(1, test_size=0.4, random_state=0),
+        progress=False,
+    )
+    page = checked_report(result, tmp_path / "report.html")
+    assert "no baseline to test it against" in words(page) and "one test set" in words(page)
+    assert "Chance" in pictures(page)[0] and len(pictures(page)) == 3
+
+
+def test_every_model_failed(cohort, tmp_path):
+    X, y = cohort.to_xy("os", views=["rna"])
+    X.iloc[::2, 0] = float("nan")
+    with pytest.warns(FitFailedWarning):
+        result = compare({"mine": PenalizedCox()}, X, y, cv=2, progress=False)
+    text = words(result.to_html(tmp_path / "report.html"))
+    assert "No model has a score" in text and "put ViewScaler first" in text
+    with pytest.raises(ValueError, match="not among 'mine'"):
+        result.to_html(tmp_path / "report.html", explained="yours")
+    assert words(tmp_path / "report.html") == text
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected", "established"),
+    [
+        ({}, "“$x_$” has the best score, but is not shown to predict better than clinical", False),
+        ({("$x_$", "gain_established"): True}, "“$x_$” leads, and predicts better", True),
+        ({("=1+1", "gain_established"): True}, "it is “=1+1” that is shown", True),
+        ({("$x_$", "p_vs_clinical"): 0.01}, "may come from which assays were run", False),
+        (
+            {("clinical", "c_index"): 0.9},
+            "No model predicts better than clinical data alone",
+            False,
+        ),
+        ({("availability", "c_index"): 0.9}, "plus knowing which assays were run", False),
+        ({("clinical", "status"): "failed"}, "a baseline has none", False),
+    ],
+)
+def test_the_answer_claims_only_what_the_tests_show(changes, expected, established):
+    result = copy.deepcopy(awkward.comparison())
+    result.leader = "$x_$"
+    result.summary = result.summary.assign(
+        c_index=0.6, gain_established=False, delta_vs_clinical=0.1, p_vs_clinical=0.5
+    )
+    for cell, value in {("$x_$", "c_index"): 0.7, **changes}.items():
+        result.summary.loc[cell] = value
+    assert expected in answer(result).text and answer(result).established == established
+
+
+@pytest.mark.filterwarnings("ignore::sksurvomics.cohort.DroppedPatientsWarning")
+@pytest.mark.parametrize(("name", "strata"), [("tcga_kirc", None), ("tcga_pancan", "cancer_type")])
+def test_real_cohorts_are_legible(real_data, tmp_path, name, strata):
+    cohort = read_cohort(real_data / "cohorts" / name)
+    X, y = cohort.to_xy("os", strata=strata)
+    model = awkward.ridge().set_params(viewscaler__max_features=10)
+    result = compare({"ridge": model}, X, y, cv=2, progress=False)
+    options = {"cohort": cohort, "attributions": explain(model.fit(X, y), X[:300])}
+    page = checked_report(result, tmp_path / "report.html", time_unit="days", **options)
+    assert f"{len(y):,} patients" in words(page) and page.stat().st_size < 2_000_000
