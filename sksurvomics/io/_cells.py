@@ -18,6 +18,8 @@ MISSING = frozenset(
 # "None" is a category of a treatment column, so it is missing only where numbers are expected.
 NO_NUMBER = MISSING | {"none", "nd", "n.d."}
 
+WORKBOOK = ""  # in place of a separator, which would hint at the decimal mark
+
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 _OTHER = {".": ",", ",": "."}
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?|true|false", re.I)
@@ -75,7 +77,7 @@ class NumberFormat:
         if not doubts:
             return cls(stated or ".", stated is not None)
         mark, example = max(doubts.items())
-        if mark == "." and separator != ";":
+        if mark == "." and separator not in (";", WORKBOOK):
             return cls(".", stated == ".")
         if stated is not None:
             return cls(stated, True)

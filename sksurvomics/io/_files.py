@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -111,13 +111,15 @@ def _workbook(path: Path) -> Iterator[Any]:
 
 
 def sheet_names(path: Path) -> list[str]:
-    """Return the names of a workbook's visible sheets that hold anything."""
+    """Return the names of a workbook's visible sheets, but for cover notes and empty ones."""
     with _workbook(path) as book:
-        return [
-            sheet.title
-            for sheet in book.worksheets
-            if sheet.sheet_state == "visible" and any(map(any, sheet.values))
-        ]
+        names = []
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()
+            wide = (row for row in islice(sheet.values, 200) if len(row) - row.count(None) > 1)
+            if sheet.sheet_state == "visible" and next(wide, None):
+                names.append(sheet.title)
+        return names
 
 
 def sheet_lines(path: Path, name: str) -> Lines:
@@ -126,7 +128,15 @@ def sheet_lines(path: Path, name: str) -> Lines:
         sheet = book[name]
         sheet.reset_dimensions()  # some programs record them wrongly
         for number, row in enumerate(sheet.values, start=1):
-            yield number, _joined(("" if cell is None else str(cell) for cell in row), "\t")
+            yield number, _joined(map(_cell_text, row), "\t")
+
+
+def _cell_text(cell: object) -> str:
+    text = "" if cell is None else str(cell)
+    # The number 1.624 gains a zero, to tell it from the text '1.624', which may be 1624.
+    return (
+        text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text
+    )
 
 
 def parquet_frame(path: Path) -> pd.DataFrame:

@@ -37,9 +37,11 @@ def read_matrix(table: Table, known: Known, *, patients_in_rows: bool) -> pd.Dat
         naming = [id_position(table, known)]
         described = [i for i, key in enumerate(table.keys) if key in ID_COLUMNS]
     else:
-        naming = _feature_positions(table, text)
+        # The first column describes the features, unless they are named further right.
+        first = text[0] if text and known.share(table.header[:1]) else 0
+        naming = _feature_positions(table, text, first)
         annotations = {*FEATURE_COLUMNS, *_GENE_NUMBERS, *_ANNOTATIONS}
-        described = [0, *(i for i, key in enumerate(table.keys) if key in annotations)]
+        described = [first, *(i for i, key in enumerate(table.keys) if key in annotations)]
     described += counter_positions(table)
     unnamed = [i for i, name in enumerate(table.header) if not name]
     labels = sorted({*naming, *described, *text, *unnamed})
@@ -99,9 +101,9 @@ def merge_repeats(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     return pd.DataFrame(values, frame.index, names, copy=False)
 
 
-def _feature_positions(table: Table, text: list[int]) -> list[int]:
+def _feature_positions(table: Table, text: list[int], first: int) -> list[int]:
     """Return the column that names the features, then one to fall back on where it is blank."""
-    first = text[0] if text and counter_positions(table) else 0
+    first = text[0] if text and counter_positions(table) else first
     if table.keys[first] in _GENE_NUMBERS or first not in text:
         first = next((i for i in text if table.keys[i] in FEATURE_COLUMNS), first)
     return [first, *(i for i, key in enumerate(table.keys) if key in _GENE_NUMBERS)]

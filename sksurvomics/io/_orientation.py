@@ -18,9 +18,9 @@ def patients_in_rows(
     stated = table.reading.patients_in
     if isinstance(stated, Mapping) and view in stated:
         return stated[view] == "rows"
-    if known.share(table.header[:1]):
-        table.fail(f"its first row is patient {table.header[0]!r}. Add a row of column names.")
     across, down = table.header[1:], _row_labels(table, known)
+    if known.share(table.header[:1]) and known.share(down):
+        table.fail(f"its first row is patient {table.header[0]!r}. Add a row of column names.")
     id_names = {*PATIENT_COLUMNS, name_key(table.reading.id_column or "patient")}
     named = not id_names.isdisjoint(table.keys)
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from sksurvomics._leaks import name_key
 from sksurvomics.io import _files
-from sksurvomics.io._cells import NumberFormat, clean, has_number
+from sksurvomics.io._cells import WORKBOOK, NumberFormat, clean, has_number
 from sksurvomics.io._files import ESCAPED, Lines
 from sksurvomics.io._reading import Reading
 
@@ -65,7 +65,7 @@ class Table:
             self._sheet, self._trimmed = sheet or self._first_sheet(source), True
         else:
             self.separator = _separator(_preview(_files.text_lines(source, reading.encoding)))
-        self.dialect = self.separator  # the original file's, which hints at its decimal mark
+        self.dialect = WORKBOOK if self._sheet else self.separator
         self._find_header()
 
     def fail(self, problem: str, line: int | None = None, column: str | None = None) -> NoReturn:
@@ -133,9 +133,11 @@ class Table:
         return pd.DataFrame(np.array(columns, dtype=object).T, lines, names, dtype=object)
 
     def _first_sheet(self, path: Path) -> str:
-        first, *others = _files.sheet_names(path) or self.fail("it is empty. Export it again.")
+        first, *others = _files.sheet_names(path) or self.fail("no sheet holds a table.")
         if others:
-            self.note("skipped", f"only the first of {len(others) + 1} sheets, {first!r}, is read.")
+            self.note(
+                "skipped", f"only {first!r} is read, of {len(others) + 1} sheets with tables."
+            )
         return first
 
     def _lines(self) -> Lines:

@@ -97,6 +97,7 @@ def test_formats(folder, tables, assert_same, tmp_path, suffix, transpose):
 def test_a_workbook_with_a_sheet_per_table(folder, assert_same, tmp_path):
     clean = read_cohort(folder())
     with pd.ExcelWriter(tmp_path / "study.xlsx") as book:
+        pd.DataFrame(["Exported on Monday"]).to_excel(book, sheet_name="Cover", index=False)
         for name, table in {"Survival": clean.outcomes, **clean.views}.items():
             table.to_excel(book, sheet_name=name, startrow=2, startcol=1)
     assert_same(read_cohort(tmp_path / "study.xlsx"), clean)
@@ -167,6 +168,21 @@ def test_thousands_or_decimals_is_asked(folder, separator, time, decimal):
     cohort = read_cohort(place, decimal=decimal)
     assert cohort.outcomes["os_time"].tolist() == [1624, 724]
     assert cohort.views["rna"].loc["007", "TP53"] == 1.75  # a table with no doubt is unaffected
+
+
+def test_a_workbook_tells_numbers_from_text(folder):
+    place = folder({"outcome.csv": None})
+    table = pd.DataFrame({"os_time": [1.624, 724], "os_event": 1}, ["7", "007"])
+    table.to_excel(place / "outcome.xlsx")
+    assert read_cohort(place).outcomes["os_time"].tolist() == [1.624, 724]
+    table.assign(os_time=["1.624", "724"]).to_excel(place / "outcome.xlsx")
+    with pytest.raises(ValueError, match="decimal="):
+        read_cohort(place)
+
+
+def test_gene_names_in_the_last_column(folder):
+    rna = read_cohort(folder({"rna.csv": "7,007,probe\n1,2,G\n"})).views["rna"]
+    assert rna.to_dict() == {"G": {"7": 1, "007": 2}}
 
 
 def test_status_codes_leave_a_plain_column_alone(folder):
