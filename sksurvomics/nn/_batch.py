@@ -38,6 +38,8 @@ class Batch:
             block, has = data.observed(view)
             with np.errstate(over="ignore"):
                 rows = np.array(block if has.all() else block[has], dtype=np.float32, order="C")
+            if block.dtype != np.float32:  # values beyond float32's range
+                data.refuse_infinite(view, rows)
             views[view], present[view] = torch.from_numpy(rows), torch.from_numpy(has)
         return cls(views, present, {k: torch.from_numpy(np.array(v)) for k, v in extra.items()})
 

@@ -28,9 +28,10 @@ def choose_device(device: Any) -> torch.device:
     return torch.device(device)
 
 
-def use_bfloat16(precision: str, device: torch.device, n_weights: int) -> bool:
-    """Resolve the ``precision`` parameter for a network with this many weights."""
-    return precision == "bfloat16"
+def bfloat16_pays(device: torch.device, n_weights: int, n_rows: int) -> bool:
+    """Whether bfloat16 has been measured to be faster: large products, on a CPU that has it."""
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    return device.type == "cpu" and native and n_weights >= 250_000 and n_rows >= 128
 
 
 def fits_on(device: torch.device, table: Batch) -> bool:

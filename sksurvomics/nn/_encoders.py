@@ -121,19 +121,21 @@ class PrincipalComponents(nn.Module):
 
     def fit(self, x: Tensor) -> None:
         """Find the components of patients × features by randomised SVD."""
-        if len(x) < 2 or not x.any():
+        if len(x) < 2 or not (unit := max(x.max(), -x.min())):
             return
         count = min(len(self.offset), len(x) - 1)
+        x = x / unit  # so that no square overflows
         mean = x.mean(0)
-        x = x - mean
+        x -= mean
         _, singular, axes = torch.svd_lowrank(x, min(count + 10, *x.shape), niter=3)
         singular, axes = singular[:count], axes[:, :count]
         # Beyond the rank of the data, the axes are rounding error.
-        if (real := singular > 1e-4 * singular[0]).any():
+        if (real := singular > 1e-4 * singular[0].clamp(min=1)).any():
             self.axes[:, :count] = (
                 axes * real * len(x) ** 0.5 / singular[real].square().mean().sqrt()
             )
             self.offset.copy_(mean @ self.axes)
+            self.axes /= unit
 
     def forward(self, x: Tensor) -> Tensor:
         """Return the scores."""

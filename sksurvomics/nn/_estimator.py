@@ -19,7 +19,7 @@ from sksurvomics._base import Interval, StrOptions, ViewEstimator
 from sksurvomics._views import check_view_names
 from sksurvomics.nn._batch import Batch, Batches
 from sksurvomics.nn._callbacks import Cooldown, ProgressBar, Rollback
-from sksurvomics.nn._device import choose_device, fits_on, seeded, use_bfloat16
+from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded
 from sksurvomics.nn._encoders import (
     LinearEncoder,
     MLPEncoder,
@@ -152,6 +152,8 @@ class NeuralEstimator(ViewEstimator):
     }
     # Cox losses need one risk set; losses over pairs of patients need batches.
     _validate_in_batches: ClassVar[bool] = False
+    # Whether bfloat16 has been measured to cost this kind of model no accuracy.
+    _tolerates_bfloat16: ClassVar[bool] = False
 
     def _build_module(self) -> ViewModule:
         """Return an untrained module, from parameters and fitted attributes only.
@@ -234,15 +236,14 @@ class NeuralEstimator(ViewEstimator):
         callbacks = [*(self.callbacks or []), Cooldown(self.cooldown)]
         callbacks += [progress] * bool(self.verbose) + [rollback] * bool(len(valid))
         with seeded(self._seed(), device), torch.enable_grad():
-            module = self._build_module()
+            module = self._build_module().float()
             for part in module.modules():
                 if isinstance(part, ViewEncoders):
                     part.fit_components(table, train)
             self._initialize_module(module, table, train)
             for part in module.modules():
                 if isinstance(part, MixedPrecision):
-                    n_weights = sum(p.numel() for p in part.parameters())
-                    part.bfloat16 = use_bfloat16(self.precision, device, n_weights)
+                    part.bfloat16 = self._use_bfloat16(part, device, len(train))
             resident = fits_on(device, table)
             table = table.to(device) if resident else table
             valid_size = self.batch_size if self._validate_in_batches else len(valid)
@@ -259,12 +260,16 @@ class NeuralEstimator(ViewEstimator):
         net.optimizer_.zero_grad()
         net.optimizer_.state.clear()
         module.eval()
-        self._built_with = {
-            k: v for k, v in self.get_params(deep=False).items() if k != "callbacks"
-        }
+        self._built_with = _plain(self.get_params(deep=False) | {"callbacks": None})
         self.net_ = net
         self.history_ = _history_frame(net.history)
         self.best_epoch_ = rollback.best_epoch_ or len(net.history)
+
+    def _use_bfloat16(self, part: nn.Module, device: torch.device, n_rows: int) -> bool:
+        if self.precision != "auto" or not self._tolerates_bfloat16:
+            return self.precision == "bfloat16"
+        n_weights = sum(parameter.numel() for parameter in part.parameters())
+        return bfloat16_pays(device, n_weights, min(n_rows, self.batch_size))
 
     def _make_net(self, module: ViewModule, device: torch.device, callbacks: Any = None) -> ViewNet:
         return ViewNet(
@@ -329,15 +334,14 @@ class NeuralEstimator(ViewEstimator):
         return output.to(next(iter(views.values())).device)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
+        state = _plain(super().__getstate__())
         if (net := state.pop("net_", None)) is not None:
+            del state["history_"]
             weights = net.module_.state_dict()
             state["_network"] = {
                 "version": _STATE_VERSION,
                 "weights": {name: values.cpu().numpy() for name, values in weights.items()},
-                "history": {
-                    name: values.to_numpy() for name, values in state.pop("history_").items()
-                },
+                "history": {name: values.to_numpy() for name, values in self.history_.items()},
             }
         return state
 
@@ -353,11 +357,16 @@ class NeuralEstimator(ViewEstimator):
         builder = object.__new__(type(self))
         vars(builder).update(state, **self._built_with)
         with seeded(0, _CPU):
-            module = builder._build_module()
+            module = builder._build_module().float()
         module.load_state_dict({k: torch.tensor(v) for k, v in network["weights"].items()})
         self.net_ = builder._make_net(module.eval(), _CPU).initialize()
         self.history_ = pd.DataFrame(network["history"])
         self.net_.history = History(self.history_.to_dict("records"))
+
+
+def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Copy a mapping, with each labelled matrix as a mapping of its rows."""
+    return {k: v.to_dict("index") if isinstance(v, pd.DataFrame) else v for k, v in values.items()}
 
 
 def _history_frame(history: History) -> pd.DataFrame:

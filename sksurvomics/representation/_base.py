@@ -1,6 +1,7 @@
 """What every representation inherits."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -56,6 +57,10 @@ class Representation(NeuralEstimator, ViewTransformer):
     _: KW_ONLY
     l1: float = 0.0
     l2: float = 0.0
+    encoder: Any = "pca"
+    dropout: float | Mapping[str, float] = 0.1
+    max_epochs: int = 30
+    lr: float = 3e-3
     cooldown: float = 0.25
     validation_fraction: float = 0.0
 
@@ -66,6 +71,7 @@ class Representation(NeuralEstimator, ViewTransformer):
         "l2": NON_NEGATIVE,
     }
     _validate_in_batches = True
+    _tolerates_bfloat16 = True
 
     def _loss(self, z: Tensor, mask: Tensor) -> dict[str, Any]:
         """Return ``{"loss": ...}`` and any named terms to log."""
@@ -101,6 +107,7 @@ class Representation(NeuralEstimator, ViewTransformer):
         data = self._start_fit(X)
         data.need_omics(2, type(self).__name__)
         self.omics_views_ = data.omics
+        self._paths = self._links()
         table = Batch.from_views(data, data.omics)
         present = np.stack([has.numpy() for has in table.present.values()])
         self._used = self._choose_views(present)
@@ -120,7 +127,7 @@ class Representation(NeuralEstimator, ViewTransformer):
                 f"{type(self).__name__} needs an omics view with at least 2 patients, but the "
                 f"largest has {shared.max():.0f} sample(s)."
             )
-        group = connected_components((shared >= _MIN_SHARED) * self._links(), directed=False)[1]
+        group = connected_components((shared >= _MIN_SHARED) * self._paths, directed=False)[1]
         sizes = [((group == g).sum(), present[group == g].sum()) for g in group]
         used = group == group[max(range(len(group)), key=sizes.__getitem__)]
         if not used.all():
@@ -233,7 +240,7 @@ class Representation(NeuralEstimator, ViewTransformer):
             NaN if no three patients share two connected views.
         """
         values = self.view_correlations(X).to_numpy()
-        return float(pd.Series(values[self._links() > 0]).mean())
+        return float(pd.Series(values[self._paths > 0]).mean())
 
     def redundancy(self, X: Any) -> float:
         """Return the mean absolute correlation between different factors of one view.

@@ -103,7 +103,7 @@ class DLVPMModule(RepresentationModule):
         )
         for projection in self.projections:
             nn.init.normal_(projection.weight)
-        self.register_buffer("paths", torch.tensor(model._links(), dtype=torch.float32))
+        self.register_buffer("paths", torch.tensor(model._paths, dtype=torch.float32))
         self.register_buffer("n_train", torch.tensor(1.0))
         self.register_buffer("moment", self.basis.clone())
         self.register_buffer("started", torch.zeros_like(self.used))

@@ -95,6 +95,7 @@ class DLVPM(Representation):
     (100, 4)
     """
 
+    lr: float = 1e-3
     path_matrix: Any = None
     orthogonalization: str = "zca"
     order: bool = True
@@ -125,7 +126,7 @@ class DLVPM(Representation):
     @property
     def path_matrix_(self) -> pd.DataFrame:
         """The paths, by view name."""
-        return pd.DataFrame(self._links(), self.omics_views_, self.omics_views_)
+        return pd.DataFrame(self._paths, self.omics_views_, self.omics_views_)
 
     def _links(self) -> NDArray[np.float64]:
         return path_array(self.path_matrix, self.omics_views_)
@@ -144,7 +145,7 @@ class DLVPM(Representation):
         n = mask.sum(1).clamp(min=1)[:, None, None]
         mean, z = z.sum(1, keepdim=True) / n, centered(z, mask)
         basis = _whitener(z, n, zca)
-        association = _association(z @ basis, mask, self._links())
+        association = _association(z @ basis, mask, self._paths)
         strength = association.diagonal()
         if zca and self.order:
             strength, rotation = (part.flip(-1) for part in torch.linalg.eigh(association))

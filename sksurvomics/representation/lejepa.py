@@ -77,7 +77,8 @@ class LeJEPA(Representation):
     (100, 4)
     """
 
-    sigreg_weight: float = 0.05
+    lr: float = 1e-2
+    sigreg_weight: float = 0.005
     n_slices: int = 64
 
     _parameter_constraints = {
