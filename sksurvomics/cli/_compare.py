@@ -1,5 +1,6 @@
 """``sksurvomics compare`` and ``sksurvomics demo``."""
 
+import signal
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -50,11 +51,10 @@ class Plan:
 
 def compare_source(source: Source, endpoints: list[str], plan: Plan) -> None:
     """Compare models on the cohort that the user named."""
+    cohort = source.open()
+    endpoints = choose_endpoints(cohort, endpoints)
     with _workers(plan) as jobs:
-        cohort = source.open()
-        _compare(
-            cohort, source.title, choose_endpoints(cohort, endpoints), replace(plan, jobs=jobs)
-        )
+        _compare(cohort, source.title, endpoints, replace(plan, jobs=jobs))
 
 
 def run_demo(plan: Plan) -> None:
@@ -71,7 +71,9 @@ def run_demo(plan: Plan) -> None:
 def _workers(plan: Plan) -> Iterator[int]:
     """Connect to the cluster if there is one, and yield ``n_jobs``."""
     if plan.scheduler is None:
-        yield plan.jobs or min(joblib.cpu_count(), _MAX_DEFAULT_JOBS)
+        jobs = plan.jobs or min(joblib.cpu_count(), _MAX_DEFAULT_JOBS)
+        _start_processes(jobs)
+        yield jobs
         return
     try:
         client = require("distributed", "dask").Client(plan.scheduler, timeout=10)
@@ -82,6 +84,18 @@ def _workers(plan: Plan) -> Iterator[int]:
             tell("The scheduler has no workers yet; waiting for one.")
             client.wait_for_workers(1)
         yield -1
+
+
+def _start_processes(jobs: int) -> None:
+    """Start joblib's reusable workers deaf to Ctrl-C, at which each would print a traceback."""
+    if joblib.effective_n_jobs(jobs) == 1:
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        started = joblib.Parallel(jobs, return_as="generator")([joblib.delayed(int)()])
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    list(started)
 
 
 def _compare(cohort: Cohort, title: str, endpoints: list[str], plan: Plan) -> None:

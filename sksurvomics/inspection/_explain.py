@@ -71,8 +71,9 @@ def explain(
         Background patients, their mean, or 0 in the units of ``X``. Views that a mapping leaves
         out get ``"sample"``.
     n_baselines : int, optional
-        How many background patients to use: by default 256 for ``"exact"``, 16 for integrated
-        gradients and 8 for ``"shap"``, or all of a ``background`` of up to 64.
+        How many background patients to use: by default 256 for a quadratic head, 16 for integrated
+        gradients and 8 for ``"shap"``, or all of a ``background`` of up to 64. A linear head uses
+        the mean of them all.
     n_steps : int, optional
         For each baseline, the points of integration or the permutations. By default, integrated
         gradients add points until the values add up.
@@ -119,6 +120,8 @@ def explain(
 
     method = _choose(method, problem)
     whole = background is not None and len(reference) <= _SMALL_BACKGROUND
+    if method == "exact" and not hasattr(steps[-1], "risk_gradient"):
+        n_baselines = 1  # it is shifted to the mean, which is all that a linear model sees
     n_baselines = n_baselines or (_SMALL_BACKGROUND if whole else _N_BASELINES[method])
     spread = float(np.append(patients.output, others.output).std())
     route: Route

@@ -1,3 +1,8 @@
+import os
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -97,3 +102,22 @@ def test_a_cbioportal_study_in_one_command(run, real_data):
     assert run("compare", study, *BARE).code == 0
     cohort = sk.Comparison.load("run").cohort
     assert (cohort["n_patients"], cohort["n_events"]) == (240, 198)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_ctrl_c_stops_the_workers_quietly(folder, tmp_path):
+    command = [sys.executable, "-m", "sksurvomics", "compare", folder, "-j", "2", "--no-report"]
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        while process.poll() is None and not any(tmp_path.glob("run/os/*/model.json")):
+            time.sleep(0.05)
+        time.sleep(0.5)  # the workers are now importing
+        os.killpg(process.pid, signal.SIGINT)
+        err = process.communicate(timeout=120)[1]
+    assert process.returncode == 130 and err.splitlines()[1:] == ["Interrupted."]

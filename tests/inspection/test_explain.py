@@ -152,6 +152,16 @@ def test_a_wide_forest_adds_up_and_finds_the_planted_features(planted):
     assert not result.values.to_numpy()[X[:60].isna()].any()
 
 
+def test_a_stack_on_raw_columns(small):
+    X, y = small
+    members = [
+        (view, make_model("multiview-cox"), [view, "clinical"]) for view in ("rna", "protein")
+    ]
+    model = sk.SurvivalStack(members, cv=2).fit(X, y)
+    result = explain(model, X[:1], X[10:12], n_steps=1)
+    np.testing.assert_allclose(result.values.iloc[0], shapley(model, X[:1], X[10:12]), atol=1e-5)
+
+
 def test_features_that_share_a_player_are_exact_in_a_linear_model(planted):
     X, y = planted[0].filter(regex="rna|junk").astype(float), planted[1]
     model = make_pipeline(PCA(10), PenalizedCox()).fit(X, y)
@@ -306,10 +316,10 @@ def test_memory_is_a_few_times_the_table(monkeypatch):
     model = make_pipeline(ViewScaler(), PenalizedCox(10)).fit(X, y)
     monkeypatch.setattr("sksurvomics.inspection._explain._SINGLE_PRECISION_CELLS", 2**15)
     tracemalloc.start()
-    explain(model, X, n_baselines=16).top()
+    explain(model, X).top()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 3.5 * X.size * 4
+    assert peak < 4 * X.size * 4
 
 
 def test_the_exact_route_imports_no_extra():
