@@ -1,32 +1,46 @@
 """What neural heads share: the clinical start, the inner split and calibration."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sksurvomics._base import Interval, StrOptions
-from sksurvomics._views import CLINICAL, Views
+from sksurvomics._views import CLINICAL, Views, check_view_names
 from sksurvomics.cox import RiskSets
 from sksurvomics.cox._ridge import newton
 from sksurvomics.heads._base import SurvivalHead
+from sksurvomics.heads._calibration import as_if_held_out, posterior_slope
+from sksurvomics.heads._folds import Rows
 from sksurvomics.heads._linear import Design, Floats
 from sksurvomics.nn import ACTIVATIONS, Batch, NeuralEstimator
-from sksurvomics.nn._cox_module import RiskNetwork
+from sksurvomics.nn._cox_module import OUTCOMES, RiskNetwork
 
 ACTIVATION = [StrOptions(set(ACTIVATIONS))]
-_SLOPES = np.geomspace(1e-4, 4, 100)
+_AUTO = StrOptions({"auto"})
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class NeuralHead(NeuralEstimator, SurvivalHead):
-    """Base class of the survival models that train a network."""
+    """Base class of the survival models that train a network.
 
+    The risk is a clinical Cox model's, plus a correction that the network learns. Held-out
+    patients choose the epoch, by their Cox loss, and the slope that scales the correction.
+    A subclass implements ``_build_module``, which returns a :class:`~sksurvomics.nn.CoxModule`.
+    The parameters are described in :class:`~sksurvomics.DeepCox`.
+    """
+
+    width: int | Mapping[str, int] = 16
+    dropout: float | Mapping[str, float] = 0.0
+    input_dropout: Any = "auto"
+    activation: str | Mapping[str, str] = "tanh"
+    max_epochs: int = 200
+    lr: Any = "auto"
+    burn_in: int = 30
     risk_widths: Sequence[int] = (32,)
-    risk_activation: str = "tanh"
+    risk_activation: str = "gelu"
     risk_dropout: float = 0.0
     risk_batch_norm: bool = False
     clinical_start: bool = True
@@ -35,6 +49,8 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
 
     _parameter_constraints = {
         **NeuralEstimator._parameter_constraints,
+        "input_dropout": [*NeuralEstimator._parameter_constraints["input_dropout"], _AUTO],
+        "lr": [*NeuralEstimator._parameter_constraints["lr"], _AUTO],
         "risk_widths": [list, tuple],
         "risk_activation": ACTIVATION,
         "risk_dropout": [Interval(Real, 0, 1, closed="left")],
@@ -48,70 +64,86 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
     def _n_clinical(self) -> int:
         return len(self.views_.get(CLINICAL, ()))
 
+    def _by_view(self, parameter: str, view: str) -> Any:
+        value = getattr(self, parameter)
+        if isinstance(value, Mapping):
+            check_view_names(value, self.views_, parameter)
+            value = value.get(view, "auto")
+        if parameter == "input_dropout" and value == "auto":
+            # Dropout needs features that can stand in for one another.
+            return 0.6 * min(1, len(self.views_[view]) / 100)
+        return super()._by_view(parameter, view)
+
+    def _make_net(self, module: Any, device: Any, callbacks: Any = None) -> Any:
+        net = super()._make_net(module, device, callbacks)
+        if self.lr == "auto":
+            # Adam moves every weight alike, so more inputs move a unit further in a step.
+            net.lr = min(0.01, 0.04 / self.n_features_in_**0.5)
+        return net
+
     def _build_risk_network(self, n_inputs: int) -> RiskNetwork:
+        """Return a risk network for this many inputs, followed by the clinical columns."""
         if not all(isinstance(width, Integral) and width > 0 for width in self.risk_widths):
             raise ValueError(
                 f"risk_widths must list positive whole numbers, but is {self.risk_widths!r}."
             )
-        return RiskNetwork(
+        network = RiskNetwork(
             n_inputs + self._n_clinical,
             self.risk_widths,
             self.risk_activation,
             self.risk_dropout,
             self.risk_batch_norm,
         )
+        if self.clinical_start:
+            network.output.weight.data.zero_()
+        return network
 
     def _fit(self, data: Views, sets: RiskSets) -> Floats:
         if not data.features:
             raise ValueError("X holds only strata. Add clinical or omics columns.")
         self.omics_views_ = data.omics
-        sets = RiskSets(
-            sets.event, sets.time, sets.weight / sets.weight.mean(), sets.strata, sets.ties
-        )
-        outcomes = {name: getattr(sets, name) for name in ("time", "event", "strata", "weight")}
+        outcomes = {name: getattr(sets, name) for name in OUTCOMES}
+        # Priors count patients, so the scale of the weights must not add information.
+        outcomes["weight"] = sets.weight / sets.weight.mean()
         table = Batch.from_views(data, data.features, **outcomes)
         train, valid = self._split(table, stratify=sets.event)
-        if not sets.event[valid].any():
+        if not sets.event[valid].any():  # they could neither choose an epoch nor calibrate
             train, valid = np.append(train, valid), valid[:0]
         self._train(table, (train, valid), monitor="cox")
-        return self._calibrate(table, sets, valid)
+        return self._calibrate(table, train, valid)
 
-    def _initialize_module(self, module: Any, table: Batch, rows: NDArray[np.intp]) -> None:
+    def _risk_sets(self, table: Batch) -> RiskSets:
+        return RiskSets(**{name: table[name].numpy() for name in OUTCOMES}, ties=self.ties)
+
+    def _initialize_module(self, module: Any, table: Batch, rows: Rows) -> None:
         for v, view in enumerate(self.omics_views_):
             module.used[v] = table.present[view][rows].any()
         if self._n_clinical:
-            self._start_clinical(module, table)
-        if self.clinical_start:
-            module.risk_network[-2].weight.data.zero_()
+            self._fit_clinical(module, table)
 
-    def _start_clinical(self, module: Any, table: Batch) -> None:
-        values = table.spread(CLINICAL, table.views[CLINICAL]).double().numpy()
-        values[~table.present[CLINICAL].numpy()] = np.nan
-        sets = RiskSets(
-            *(table[k].numpy() for k in ("event", "time", "weight", "strata")), self.ties
-        )
-        columns = Views(values, {CLINICAL: np.arange(self._n_clinical)})
-        design = Design(columns, sets.weight, standardize=True, clinical_scale=True)
+    def _fit_clinical(self, module: Any, table: Batch) -> None:
+        """Fit the clinical model as ``PenalizedCox`` does: on everyone, with a unit prior."""
+        values = np.full((len(table), self._n_clinical), np.nan)
+        values[table.present[CLINICAL].numpy()] = table.views[CLINICAL].numpy()
+        sets, clinical = self._risk_sets(table), Views(values, {CLINICAL: np.arange(len(values.T))})
+        design = Design(clinical, sets.weight, standardize=True, clinical_scale=True)
         module.clinical_mean.numpy()[:] = design.mean
         module.clinical_scale.numpy()[:] = design.scale
         if self.clinical_start:
-            module.clinical_coef.numpy()[:] = newton(design.Z, sets, np.ones(self._n_clinical)).coef
+            module.clinical_coef.numpy()[:] = newton(design.Z, sets, np.ones(len(values.T))).coef
 
-    def _calibrate(self, table: Batch, sets: RiskSets, valid: NDArray[np.intp]) -> Floats:
-        module = self.net_.module_
-        correction = self._evaluate(table, lambda net, batch: net.correction(batch))
-        clinical = self._evaluate(table, lambda net, batch: net.clinical(batch) @ net.clinical_coef)
+    def _calibrate(self, table: Batch, train: Rows, valid: Rows) -> Floats:
+        """Centre and scale the correction, and return the risks for the baseline hazard."""
+        module, sets = self.net_.module_, self._risk_sets(table)
+        clinical, correction = self._evaluate(table, lambda net, batch: net.parts(batch)).T
+        correction -= module.shift.fill_(np.average(correction, weights=sets.weight)).item()
         self.calibration_slope_ = 1.0
-        if self.calibrate:
-            module.shift.fill_(np.average(correction, weights=sets.weight))
-            if len(valid):
-                held_out = sets.rows(valid)
-                loss = [held_out.at(clinical[valid] + s * correction[valid]).loss for s in _SLOPES]
-                log_posterior = 2 * np.log(_SLOPES) - 2 * _SLOPES - loss
-                posterior = np.exp(log_posterior - log_posterior.max())
-                self.calibration_slope_ = float(np.average(_SLOPES, weights=posterior))
-        module.slope.fill_(self.calibration_slope_)
-        return clinical + module.slope.item() * (correction - module.shift.item())
+        if self.calibrate and len(valid):
+            slope = posterior_slope(sets.rows(valid), clinical[valid], correction[valid])
+            self.calibration_slope_ = module.slope.fill_(slope).item()
+            correction *= self.calibration_slope_
+            correction[train] = as_if_held_out(sets.rows(train), clinical[train], correction[train])
+        return clinical + correction
 
     def _risk(self, data: Views) -> Floats:
         return self._evaluate(Batch.from_views(data, data.features))

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from sksurvomics.heads._neural import ACTIVATION, NeuralHead  # isort: skip
+from sksurvomics.heads._neural import ACTIVATION, NeuralHead  # isort: skip (before torch)
 
 import numpy as np
 import torch
@@ -14,24 +14,65 @@ from torch import Tensor
 
 from sksurvomics._base import Interval, ViewTransformer
 from sksurvomics._views import LATENT, RESERVED, SEPARATOR, input_names, match_views
+from sksurvomics.heads._folds import Rows
 from sksurvomics.nn import Batch
 from sksurvomics.nn._vae_module import VAEModule
 
 
 @dataclass(eq=False, repr=False)
 class VAECox(NeuralHead, ViewTransformer):
-    """A variational autoencoder with a Cox risk network on its latent mean."""
+    """A variational autoencoder with a Cox risk network on its latent mean.
+
+    Each omics view has its own encoder and decoder, and they meet in one Gaussian bottleneck.
+    Clinical columns bypass the autoencoder and join the latent mean at the risk network. The
+    loss is ``(squared error + kl_weight * KL) / n_features + cox_weight * Cox loss``, with the
+    error summed over the views that a patient has. Scale the input with ``ViewScaler`` first.
+
+    It takes every parameter of :class:`DeepCox`; ``activation`` also serves the bottleneck.
+
+    Parameters
+    ----------
+    n_components : int, default=16
+        Size of the latent space.
+    decoder_activation : str, default="leaky_relu"
+        Activation of the decoders; the choices are those of ``activation``.
+    kl_weight : float, default=1
+        Weight of the divergence from the standard normal prior.
+    cox_weight : float, default=1
+        Weight of the Cox loss. Lower it to favour reconstruction over prognosis.
+    risk_widths : sequence of int, default=(8,)
+        Units in each hidden layer of the risk network.
+    risk_activation : str, default="tanh"
+        Activation of the risk network.
+
+    Attributes
+    ----------
+    history_ : DataFrame
+        A row per epoch: ``epoch``, and with the prefixes ``train_`` and ``valid_``: ``loss``,
+        ``kl`` (per patient), ``reconstruction_<view>`` (mean squared error), ``cox`` and
+        ``c_index``.
+    best_epoch_, calibration_slope_, net_
+        As in :class:`DeepCox`.
+
+    Examples
+    --------
+    >>> from sksurvomics import ViewScaler, make_cohort
+    >>> X, y = make_cohort(100, random_state=0).to_xy("os", views=["rna", "protein"])
+    >>> X = ViewScaler().fit_transform(X)
+    >>> model = VAECox(n_components=2, max_epochs=5, random_state=0).fit(X, y)
+    >>> list(model.transform(X))
+    ['latent__0', 'latent__1']
+    >>> print(X.isna().any(axis=None), model.reconstruct(X).isna().any(axis=None))
+    True False
+    """
 
     n_components: int = 16
     _: KW_ONLY
     decoder_activation: str = "leaky_relu"
     kl_weight: float = 1.0
-    cox_weight: float = 0.1
-    width: int | Mapping[str, int] = 32
-    dropout: float | Mapping[str, float] = 0.0
-    activation: str | Mapping[str, str] = "leaky_relu"
+    cox_weight: float = 1.0
     risk_widths: Sequence[int] = (8,)
-    batch_size: int = 128
+    risk_activation: str = "tanh"
 
     _parameter_constraints = {
         **NeuralHead._parameter_constraints,
@@ -44,9 +85,10 @@ class VAECox(NeuralHead, ViewTransformer):
     def _build_module(self) -> VAEModule:
         views = self.omics_views_
         shared = self.activation if isinstance(self.activation, str) else type(self).activation
-        module = VAEModule(
+        return VAEModule(
             self._build_encoders(views),
             self._n_clinical,
+            self._build_risk_network(self.n_components),
             self.ties,
             n_features={view: len(self.views_[view]) for view in views},
             depths={view: self._by_view("depth", view) for view in views},
@@ -56,8 +98,14 @@ class VAECox(NeuralHead, ViewTransformer):
             kl_weight=self.kl_weight,
             cox_weight=self.cox_weight,
         )
-        module.risk_network = self._build_risk_network(self.n_components)
-        return module
+
+    def _initialize_module(self, module: Any, table: Batch, rows: Rows) -> None:
+        super()._initialize_module(module, table, rows)
+        # Decoders start at the training means, which Adam would take long to reach.
+        trained = torch.zeros(len(table)).index_fill(0, torch.from_numpy(rows), 1)
+        for view, decoder in zip(self.omics_views_, module.decoders, strict=True):
+            share = trained[table.present[view]]
+            decoder.inner[-1].bias.data = share @ table.views[view] / share.sum().clamp(min=1)
 
     def transform(self, X: Any) -> Any:
         """Return the latent means.

@@ -7,6 +7,7 @@ require("skorch", "neural")
 
 from sksurvomics.nn._batch import Batch  # noqa: E402
 from sksurvomics.nn._cox_loss import cox_loss  # noqa: E402
+from sksurvomics.nn._cox_module import CoxModule  # noqa: E402
 from sksurvomics.nn._encoders import (  # noqa: E402
     LinearEncoder,
     MLPEncoder,
@@ -21,6 +22,7 @@ from sksurvomics.nn._net import ViewModule  # noqa: E402
 __all__ = [
     "ACTIVATIONS",
     "Batch",
+    "CoxModule",
     "Dropout",
     "LinearEncoder",
     "MLPEncoder",

@@ -15,6 +15,9 @@ from sksurvomics.nn._encoders import ViewEncoders
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout
 from sksurvomics.nn._net import ViewModule
 
+#: The entries of a batch that the Cox loss reads.
+OUTCOMES = ("event", "time", "weight", "strata")
+
 
 class RiskNetwork(nn.Sequential):
     """Hidden layers, then one linear output with no bias, which a Cox loss could not see.
@@ -48,6 +51,11 @@ class RiskNetwork(nn.Sequential):
             n_inputs = width
         self.extend([nn.Linear(n_inputs, 1, bias=False), nn.Flatten(0)])
 
+    @property
+    def output(self) -> Any:
+        """The last linear layer."""
+        return self[-2]
+
 
 class CoxModule(ViewModule):
     """A network whose risk is ``clinical_risk + slope * (correction - shift)``.
@@ -61,6 +69,8 @@ class CoxModule(ViewModule):
         One encoder per omics view.
     n_clinical : int
         Number of clinical columns, which may be 0.
+    risk_network : Module
+        Maps what ``correction`` gives it to one number per patient.
     ties : {"efron", "breslow"}
     """
 
@@ -70,11 +80,10 @@ class CoxModule(ViewModule):
     clinical_coef: Tensor
     slope: Tensor
     shift: Tensor
-    risk_network: RiskNetwork
 
-    def __init__(self, encoders: ViewEncoders, n_clinical: int, ties: str):
+    def __init__(self, encoders: ViewEncoders, n_clinical: int, risk_network: nn.Module, ties: str):
         super().__init__()
-        self.encoders, self.ties = encoders, ties
+        self.encoders, self.risk_network, self.ties = encoders, risk_network, ties
         self.register_buffer("used", torch.ones(len(encoders.widths), dtype=torch.bool))
         self.register_buffer("clinical_mean", torch.zeros(n_clinical))
         self.register_buffer("clinical_scale", torch.ones(n_clinical))
@@ -105,9 +114,17 @@ class CoxModule(ViewModule):
             flags.append((batch.present[view] & used)[:, None])
         return torch.cat(hidden, 1), torch.cat(flags, 1)
 
+    def clinical_risk(self, batch: Batch) -> Tensor:
+        """Return the risk of the linear model that training starts from."""
+        return self.clinical(batch) @ self.clinical_coef
+
+    def parts(self, batch: Batch) -> Tensor:
+        """Return two columns: the clinical risk, and the correction before calibration."""
+        return torch.stack([self.clinical_risk(batch), self.correction(batch)], 1)
+
     def risk(self, batch: Batch, correction: Tensor) -> Tensor:
         """Add the calibrated correction to the clinical risk."""
-        return self.clinical(batch) @ self.clinical_coef + self.slope * (correction - self.shift)
+        return self.clinical_risk(batch) + self.slope * (correction - self.shift)
 
     def forward(self, batch: Batch) -> Tensor:
         """Return each patient's log hazard ratio."""
@@ -116,9 +133,7 @@ class CoxModule(ViewModule):
     def survival_terms(self, batch: Batch, correction: Tensor) -> dict[str, Any]:
         """Return the Cox loss per event and Harrell's C, which is NaN without a pair."""
         risk = self.risk(batch, correction)
-        time, event, strata, weight = (
-            batch[name].cpu().numpy() for name in ("time", "event", "strata", "weight")
-        )
+        event, time, weight, strata = (batch[name].cpu().numpy() for name in OUTCOMES)
         pairs = Pairs(event, time, strata)
         ranks = pairs.ranks(np.nan_to_num(risk.detach().double().cpu().numpy()))
         concordant, total = pairs.count(ranks, weight, weight)

@@ -18,12 +18,17 @@ def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
 
 
 class VAEModule(CoxModule):
-    """Peripheral encoders, a bottleneck, mirrored decoders and a risk network."""
+    """Peripheral encoders, a bottleneck, mirrored decoders and a risk network.
+
+    ``n_features`` and ``depths`` give each view's width and its encoder's number of layers.
+    The other parameters are those of :class:`CoxModule` and :class:`~sksurvomics.VAECox`.
+    """
 
     def __init__(
         self,
         encoders: ViewEncoders,
         n_clinical: int,
+        risk_network: nn.Module,
         ties: str,
         *,
         n_features: Mapping[str, int],
@@ -34,8 +39,9 @@ class VAEModule(CoxModule):
         kl_weight: float,
         cox_weight: float,
     ):
-        super().__init__(encoders, n_clinical, ties)
+        super().__init__(encoders, n_clinical, risk_network, ties)
         self.kl_weight, self.cox_weight = kl_weight, cox_weight
+        # Without omics views, one constant input stands in for them.
         self.n_features = max(sum(n_features.values()), 1)
         joint = max(sum(encoders.widths.values()), 1)
         self.mean, self.log_variance = (
@@ -85,7 +91,7 @@ class VAEModule(CoxModule):
         mean, log_variance = self.mean(joint), self.log_variance(joint)
         z = mean + (log_variance / 2).exp() * torch.randn_like(mean) if self.training else mean
         terms = {"kl": kl_divergence(mean, log_variance).mean()}
-        squares = 0.0
+        squares = mean.new_zeros(())
         for view, decoded in self.decode(z, batch.present).items():
             error = nn.functional.mse_loss(decoded, batch.views[view], reduction="sum")
             terms[f"reconstruction_{view}"] = error.detach() / decoded.numel()
