@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sksurvomics.heads._neural import NeuralHead
+from sksurvomics.heads.neural_head import NeuralHead
 from sksurvomics.nn import Batch, CoxModule
 
 # Only now, so that a missing torch has already named the extra to install.

@@ -5,18 +5,19 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
 
-from sksurvomics.heads._neural import ACTIVATION, NeuralHead  # isort: skip (before torch)
-
 import numpy as np
-import torch
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
 from sksurvomics._base import Interval, ViewTransformer
 from sksurvomics._views import LATENT, RESERVED, SEPARATOR, input_names, match_views
 from sksurvomics.heads._folds import Rows
+from sksurvomics.heads.neural_head import ACTIVATION, NeuralHead
 from sksurvomics.nn import Batch
 from sksurvomics.nn._vae_module import VAEModule
+
+# Only now, so that a missing torch has already named the extra to install.
+import torch  # isort: skip
+from torch import Tensor  # isort: skip
 
 
 @dataclass(eq=False, repr=False)
@@ -28,18 +29,22 @@ class VAECox(NeuralHead, ViewTransformer):
     loss is ``(squared error + kl_weight * KL) / n_features + cox_weight * Cox loss``, with the
     error summed over the views that a patient has. Scale the input with ``ViewScaler`` first.
 
-    It takes every parameter of :class:`DeepCox`; ``activation`` also serves the bottleneck.
+    It takes every parameter of :class:`~sksurvomics.DeepCox`; ``activation`` also serves the bottleneck.
 
     Parameters
     ----------
     n_components : int, default=16
         Size of the latent space.
-    decoder_activation : str, default="leaky_relu"
+    decoder_activation : str, default="tanh"
         Activation of the decoders; the choices are those of ``activation``.
     kl_weight : float, default=1
         Weight of the divergence from the standard normal prior.
-    cox_weight : float, default=1
-        Weight of the Cox loss. Lower it to favour reconstruction over prognosis.
+    cox_weight : float, default=0.05
+        Weight of the Cox loss. Near 1, it crowds out reconstruction.
+    width : int or mapping of view to int, default=32
+        Units in the layers of a view's encoder and decoder.
+    batch_size : int, default=128
+        The most patients in a batch.
     risk_widths : sequence of int, default=(8,)
         Units in each hidden layer of the risk network.
     risk_activation : str, default="tanh"
@@ -52,7 +57,7 @@ class VAECox(NeuralHead, ViewTransformer):
         ``kl`` (per patient), ``reconstruction_<view>`` (mean squared error), ``cox`` and
         ``c_index``.
     best_epoch_, calibration_slope_, net_
-        As in :class:`DeepCox`.
+        As in :class:`~sksurvomics.DeepCox`.
 
     Examples
     --------
@@ -68,9 +73,11 @@ class VAECox(NeuralHead, ViewTransformer):
 
     n_components: int = 16
     _: KW_ONLY
-    decoder_activation: str = "leaky_relu"
+    decoder_activation: str = "tanh"
     kl_weight: float = 1.0
-    cox_weight: float = 1.0
+    cox_weight: float = 0.05
+    width: int | Mapping[str, int] = 32
+    batch_size: int = 128
     risk_widths: Sequence[int] = (8,)
     risk_activation: str = "tanh"
 
@@ -136,7 +143,8 @@ class VAECox(NeuralHead, ViewTransformer):
         Returns
         -------
         DataFrame or ndarray
-            The columns of ``X``, on its scale. Clinical and strata columns are as they came.
+            The columns of ``X``, on its scale. Clinical and strata columns are as they came,
+            and a view that no training patient had is NaN.
         """
         data = match_views(self, X)
         data.need_omics(1, "VAECox.reconstruct")
@@ -145,7 +153,10 @@ class VAECox(NeuralHead, ViewTransformer):
             return torch.cat(list(module.decode(module.latent(batch)).values()), 1)
 
         decoded = self._evaluate(Batch.from_views(data, data.features), decode)
-        where = np.concatenate([self.views_[view] for view in self.omics_views_])
+        columns = [self.views_[view] for view in self.omics_views_]
+        trained = np.repeat(self.net_.module_.used.tolist(), [len(part) for part in columns])
+        decoded[:, ~trained] = np.nan
+        where = np.concatenate(columns)
         output = data.output(decoded.astype(_output_type(data.X)), input_names(self)[where])
         kept = [self.views_[view] for view in RESERVED if view in self.views_]
         order = np.argsort(np.concatenate([where, *kept]))

@@ -52,6 +52,8 @@ class VAEModule(CoxModule):
             )
             for _ in range(2)
         )
+        # Starting with little noise and orthogonal maps lets the signal through from the start.
+        nn.init.constant_(self.log_variance.get_parameter("2.bias"), -4)
         self.expand = MLPEncoder(n_components, joint, activation=decoder_activation)
         self.decoders = nn.ModuleList(
             MixedPrecision(
@@ -62,6 +64,9 @@ class VAEModule(CoxModule):
             )
             for view, width in encoders.widths.items()
         )
+        for layer in *self.mean, *self.expand:
+            if isinstance(layer, nn.Linear):
+                nn.init.orthogonal_(layer.weight)
 
     def joint(self, batch: Batch) -> Tensor:
         """Return the input of the bottleneck."""
