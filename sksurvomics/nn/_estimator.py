@@ -35,7 +35,9 @@ Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 _STATE_VERSION = 1
 _CPU = torch.device("cpu")
 _CHUNK_VALUES = 2**22  # inputs evaluated at a time, which bounds memory
-_NARROW = 16  # layer normalisation would erase much of a view with fewer features
+# In a view of fewer features, layer normalisation erases much of the signal, and hidden units
+# are so alike that whitening them magnifies noise.
+_NARROW = 16
 _RATE = Interval(Real, 0, 1, closed="left")
 _BY_VIEW: dict[str, list[Any]] = {
     "encoder": [StrOptions({"pca", "residual", "mlp", "linear"}), callable],
@@ -60,8 +62,9 @@ class NeuralEstimator(ViewEstimator):
     Parameters
     ----------
     encoder : {"pca", "mlp", "residual", "linear"} or callable
-        Each view's encoder; ``"pca"`` is the MLP on the view's principal components. A
-        callable takes the number of features and returns a module.
+        Each view's encoder; ``"pca"`` is the MLP on the view's principal components, or a
+        linear map for a view of fewer than 16 features. A callable takes the number of
+        features and returns a module.
     width, depth : int
         Units in an encoder's layers, and its number of layers or residual blocks.
     n_principal : int
@@ -194,10 +197,13 @@ class NeuralEstimator(ViewEstimator):
             return LinearEncoder(n_features, width)
         if kind == "pca":
             count = min(n_principal, n_features)
-            layers = MLPEncoder(count, width, depth, dropout, activation)
-            return nn.Sequential(
-                PrincipalComponents(n_features, count), Dropout(input_dropout), layers
+            layers = (
+                MLPEncoder(count, width, depth, dropout, activation)
+                if n_features >= _NARROW
+                else LinearEncoder(count, width)
             )
+            components = PrincipalComponents(n_features, count)
+            return nn.Sequential(components, Dropout(input_dropout), layers)
         shape = n_features, width, depth, dropout, activation
         if layer_norm == "auto":
             layer_norm = n_features >= _NARROW

@@ -59,7 +59,7 @@ class Representation(NeuralEstimator, ViewTransformer):
     l2: float = 0.0
     encoder: Any = "pca"
     dropout: float | Mapping[str, float] = 0.1
-    max_epochs: int = 30
+    max_epochs: int = 20
     lr: float = 3e-3
     cooldown: float = 0.25
     validation_fraction: float = 0.0

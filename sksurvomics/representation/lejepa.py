@@ -79,7 +79,7 @@ class LeJEPA(Representation):
 
     lr: float = 1e-2
     sigreg_weight: float = 0.005
-    n_slices: int = 64
+    n_slices: int = 16
 
     _parameter_constraints = {
         **Representation._parameter_constraints,

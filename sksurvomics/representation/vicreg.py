@@ -53,9 +53,9 @@ class VICReg(Representation):
     (100, 4)
     """
 
-    invariance_weight: float = 25.0
+    invariance_weight: float = 10.0
     variance_weight: float = 25.0
-    covariance_weight: float = 1.0
+    covariance_weight: float = 10.0
 
     _parameter_constraints = {
         **Representation._parameter_constraints,

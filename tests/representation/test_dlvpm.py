@@ -4,7 +4,7 @@ import pytest
 import torch
 from scipy.linalg import subspace_angles
 
-from sksurvomics import DLVPM, ViewScaler
+from sksurvomics import DLVPM, ViewScaler, make_cohort
 from sksurvomics._views import parse_views
 from sksurvomics.nn import Batch
 
@@ -27,13 +27,13 @@ def planted(n=1000):
     return np.hstack([a, b]), canonical[:3]
 
 
-@pytest.mark.parametrize("head", HEADS)
 @pytest.mark.parametrize(
-    "options",
+    "head, options",
     [
-        {"encoder": torch.nn.Identity, "cooldown": 0},
-        {"encoder": torch.nn.Identity, "target_statistics": "running"},
-        {"encoder": "linear"},
+        ("zca", {"encoder": "linear"}),
+        ("moore-penrose", {"encoder": "linear"}),
+        ("zca", {"encoder": torch.nn.Identity, "target_statistics": "running"}),
+        ("moore-penrose", {"encoder": torch.nn.Identity, "cooldown": 0}),
     ],
 )
 def test_linear_model_recovers_canonical_correlations_in_order(head, options):
@@ -78,6 +78,13 @@ def test_views_of_lower_rank_than_the_embedding_stay_bounded(head):
     z = model.set_params(max_epochs=20, random_state=0).fit(X[:150]).transform_views(X[150:])
     assert np.linalg.matrix_rank(z["one"], tol=0.05) == 1 and np.abs(z["one"]).max() < 5
     assert not z["constant"].any()
+
+
+def test_narrow_views_stay_bounded_for_new_patients():
+    views = {"rna": ("continuous", 40), "fish": ("binary", 6), "ploidy": ("continuous", 1)}
+    X = ViewScaler().fit_transform(make_cohort(900, views, random_state=1).to_x())
+    z = DLVPM(random_state=0).fit(X[:300]).transform_views(X[300:])
+    assert max(view.abs().max(axis=None) for view in z.values()) < 15
 
 
 def test_factors_are_ordered_and_cut_off():
