@@ -29,7 +29,8 @@ class VAECox(NeuralHead, ViewTransformer):
     loss is ``(squared error + kl_weight * KL) / n_features + cox_weight * Cox loss``, with the
     error summed over the views that a patient has. Scale the input with ``ViewScaler`` first.
 
-    It takes every parameter of :class:`~sksurvomics.DeepCox`; ``activation`` also serves the bottleneck.
+    It takes every parameter of :class:`~sksurvomics.DeepCox`.
+    ``activation`` also serves the bottleneck.
 
     Parameters
     ----------
