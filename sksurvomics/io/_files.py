@@ -24,6 +24,8 @@ MAX_CELLS = 1_000_000_000  # of one table: 4 GB as float32
 MAX_BYTES = 16 * 2**30  # of one file or archive, unpacked
 MAX_WORKBOOK_BYTES = 2 * 2**30
 MAX_LINE = 64 * 2**20
+# A huge file is refused by projecting from its start, but the very first rows can be untypical.
+PROJECT_AFTER = 64 * 2**20
 
 # Stands for a separator inside a cell, so that any line can be split without regard to quotes.
 ESCAPED = "\x1f"
@@ -55,7 +57,7 @@ def text_lines(path: Path, encoding: str) -> Lines:
     """Yield the numbered lines of a text file, which may be compressed."""
     encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     size, unpack = path.stat().st_size, COMPRESSED.get(path.suffix.lower(), lambda raw: raw)
-    characters = checked = 0
+    characters = 0
     with path.open("rb", buffering=2**16) as raw, io.TextIOWrapper(unpack(raw), encoding) as text:
         try:
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), start=1):
@@ -64,9 +66,7 @@ def text_lines(path: Path, encoding: str) -> Lines:
                         f"{path.name}, line {number} is past the limit of {MAX_LINE:,} characters."
                     )
                 characters += len(line)
-                if characters > checked + 2**20:
-                    # Projecting from the part read refuses a huge file at its start.
-                    checked = characters
+                if characters > PROJECT_AFTER:
                     check_bytes(characters * size / raw.tell(), path.name)
                 yield number, line.rstrip("\n")
         except UnicodeError as error:

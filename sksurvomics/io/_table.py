@@ -97,7 +97,7 @@ class Table:
         """Yield line numbers, and those rows' raw cells as one flat array."""
         numbers: list[int] = []
         lines: list[str] = []
-        size = n_rows = 0
+        size = n_rows = characters = 0
         with closing(self._lines()) as source:
             for number, line in source:
                 if number > self._header_line and self._is_row(line):
@@ -106,7 +106,8 @@ class Table:
                     size += len(line) + len(self.header)
                     if size > _BATCH_CHARACTERS:
                         n_rows += len(lines)
-                        self._check_size(n_rows, size / len(lines) - len(self.header))
+                        characters += sum(map(len, lines))
+                        self._check_size(n_rows, characters)
                         yield np.array(numbers), self._split(numbers, lines)
                         numbers, lines, size = [], [], 0
         if lines:
@@ -200,11 +201,10 @@ class Table:
             )
         return line
 
-    def _check_size(self, n_rows: int, line_length: float) -> None:
+    def _check_size(self, n_rows: int, characters: int) -> None:
         rows: float = n_rows
-        if self.frame is None and self._sheet is None and line_length > 0:
-            # A low estimate from the file's size, which refuses a huge one at its start.
-            rows = max(rows, 0.8 * self._source.stat().st_size / (line_length + 2))
+        if self.frame is None and self._sheet is None and characters > _files.PROJECT_AFTER:
+            rows *= max(1, 0.9 * self._source.stat().st_size / characters)  # a low estimate
         _files.check_cells(rows * len(self.header), self.name)
 
 

@@ -4,6 +4,9 @@ Saved files refer to these by module and name, so a class listed here cannot mov
 """
 
 _MODULES = {
+    "sksurvomics.heads._bends": "Bends",
+    "sksurvomics.heads._interactions": "Interaction",
+    "sksurvomics.heads.adaptive_cox": "AdaptiveCox",
     "sksurvomics.heads._curves": "BaselineHazard",
     "sksurvomics.heads.deep_cox": "DeepCox",
     "sksurvomics.heads.multiview_cox": "MultiViewCox",

@@ -219,6 +219,7 @@ def test_many_batches_and_a_late_flaw(folder, monkeypatch):
 
 def test_limits(folder, monkeypatch, tmp_path):
     text = "gene,7,007\n" + "G,1.5,2.5\n" * 300_000
+    monkeypatch.setattr(_files, "PROJECT_AFTER", 2**18)
     with monkeypatch.context() as patch:
         patch.setattr(_files, "MAX_CELLS", 500_000)
         # The flaw at the end is never reached: the refusal comes from the start of the file.
