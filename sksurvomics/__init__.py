@@ -11,7 +11,14 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "cohort": ["Cohort"],
     "_views": ["align_features"],
-    "io": ["read_cohort", "read_cbioportal", "read_xena", "write_cohort", "save_model", "load_model"],
+    "io": [
+        "read_cohort",
+        "read_cbioportal",
+        "read_xena",
+        "write_cohort",
+        "save_model",
+        "load_model",
+    ],
     "datasets": ["make_cohort", "fetch_glioma", "fetch_tcga", "fetch_pancancer_demo"],
     "preprocessing": ["ViewScaler", "CoxScreen", "SelectViews", "PresenceFlags"],
     "representation": ["DLVPM", "CLIP", "VICReg", "LeJEPA", "DGCCA"],
@@ -20,6 +27,7 @@ _EXPORTS = {
         "PenalizedCoxCV",
         "cox_path",
         "MultiViewCox",
+        "AdaptiveCox",
         "SurvivalStack",
         "median_survival_time",
         "restricted_mean_survival_time",

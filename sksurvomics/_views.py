@@ -64,7 +64,8 @@ def check_view_names(names: Any, known: Any, parameter: str) -> None:
     """Refuse view names that the data do not have."""
     if unknown := [name for name in names if name not in known]:
         raise ValueError(
-            f"{parameter} names the unknown view {listing(unknown)}. Choose from {listing(known, 20)}."
+            f"{parameter} names the unknown view {listing(unknown)}. "
+            f"Choose from {listing(known, 20)}."
         )
 
 
@@ -73,6 +74,24 @@ def as_index(positions: NDArray[np.intp]) -> slice | NDArray[np.intp]:
     if len(positions) and (np.diff(positions) == 1).all():
         return slice(int(positions[0]), int(positions[-1]) + 1)
     return positions
+
+
+def take_columns(X: Any, positions: NDArray[np.intp]) -> Any:
+    """Return some columns of a frame or array; a long run of them is not copied."""
+    where = as_index(positions)
+    if not isinstance(X, pd.DataFrame):
+        return X[:, where]
+    if len(positions) < 5000 or not isinstance(where, slice):
+        return X.iloc[:, where]
+    if len(positions) == X.shape[1]:
+        return X
+    # pandas 2 copies a slice of a mixed frame, but not what is left after `del`.
+    part, wanted = X.copy(deep=False), np.zeros(X.shape[1], dtype=int)
+    wanted[where] = 1
+    part.columns = wanted
+    del part[0]
+    part.columns = X.columns[where]
+    return part
 
 
 def column_chunks(block: NDArray[Any]) -> Iterator[tuple[slice, NDArray[Any]]]:
@@ -139,15 +158,14 @@ class Views:
 
     def frame(self, view: str) -> pd.DataFrame:
         """Return a view's columns as they came, strings included."""
-        where = as_index(self.positions[view])
+        part = take_columns(self.X, self.positions[view])
         if self.is_frame:
-            return self.X.iloc[:, where]
-        return pd.DataFrame(self.X[:, where], columns=[f"x{i}" for i in self.positions[view]])
+            return part
+        return pd.DataFrame(part, columns=[f"x{i}" for i in self.positions[view]])
 
     def raw(self, view: str) -> NDArray[Any]:
         """Return a view as float32 or float64, unchecked. It may share memory with ``X``."""
-        where = as_index(self.positions[view])
-        block = self.X.iloc[:, where].to_numpy() if self.is_frame else self.X[:, where]
+        block = np.asarray(take_columns(self.X, self.positions[view]))
         if block.dtype in (np.float32, np.float64):
             return block
         if block.dtype.kind in "biuf":
@@ -163,8 +181,9 @@ class Views:
     def refuse_infinite(self, view: str, block: NDArray[Any]) -> None:
         """Name the columns of ``block`` that hold an infinite value."""
         if (infinite := np.isinf(block).any(axis=0)).any():
+            columns = listing(self.frame(view).columns[infinite])
             raise ValueError(
-                f"View {view!r} has infinite values in {listing(self.frame(view).columns[infinite])}. "
+                f"View {view!r} has infinite values in {columns}. "
                 "Replace them with NaN or a finite value; log(0) is a common cause."
             )
 
@@ -180,8 +199,9 @@ class Views:
             blank = np.isnan(rows)
             present[suspect] = ~blank.all(axis=1)
             if (scattered := blank[present[suspect]].any(axis=0)).any():
+                columns = listing(self.frame(view).columns[scattered])
                 raise ValueError(
-                    f"View {view!r} has scattered NaN in {listing(self.frame(view).columns[scattered])}. "
+                    f"View {view!r} has scattered NaN in {columns}. "
                     "A view must be whole or all NaN for a patient: put ViewScaler first to impute."
                 )
         return block, present
@@ -197,7 +217,10 @@ class Views:
         """Return who has any value in a view, which may still hold text or scattered NaN."""
         if view in RESERVED:
             return self.frame(view).notna().to_numpy().any(axis=1)
-        return ~np.isnan(self.raw(view)).all(axis=1)
+        block = self.raw(view)
+        present = ~np.isnan(block[:, 0])
+        present[~present] = ~np.isnan(block[~present]).all(axis=1)
+        return present
 
     def strata(self) -> NDArray[np.str_] | None:
         """Return each patient's stratum as text, or None if there are no strata."""

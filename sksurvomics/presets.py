@@ -30,7 +30,7 @@ def _steps(name: str, seed: Any) -> list[tuple[str, Any]]:
         "multiview-cox": lambda: sk.MultiViewCox(),
         "deep-cox": lambda: sk.DeepCox(random_state=seed),
         "vae": lambda: sk.VAECox(random_state=seed),
-        "auto": lambda: sk.MultiViewCox(),
+        "auto": lambda: sk.AdaptiveCox(),
     }
     return [("cox", heads[name]())]
 

@@ -14,7 +14,6 @@ from sksurvomics._compile import simd_kernel
 from sksurvomics.cox._likelihood import Floats, RiskSets, scan, workspace
 from sksurvomics.cox._ridge import MAX_SQUARE, Solution, add_diagonal, descend, dot, information
 
-_SWEEPS = 200  # before a Newton step is worth its cost
 _MEMORY = 6  # sweeps behind each extrapolation
 
 
@@ -214,7 +213,7 @@ def _sweeps(
     value = scan(sets, risk, relative, expected, table) + _penalty(beta, l1, l2)
     trail = np.empty((_MEMORY + 1, len(beta)))
     everything, converged = True, False
-    for sweep in range(_SWEEPS):
+    for sweep in range(60 + len(beta)):  # about the cost of the Newton steps that follow
         slot = sweep % _MEMORY
         trail[slot] = beta
         change, moved = _sweep(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
+from scipy import linalg, optimize
 from scipy.sparse.linalg import LinearOperator, cg
 
 from sksurvomics.cox._likelihood import Floats, Likelihood, RiskSets
@@ -111,6 +111,8 @@ def newton(
     if not Z.shape[1]:
         return Solution(coef, 1, True)
     Z = np.ascontiguousarray(Z, dtype=np.float64)
+    if start is None and Z.shape[1] > max(200, len(Z) / 2):
+        coef = _rough_optimum(Z, sets, penalty)
     factor, moved = None, np.inf
     for n_iter in range(1, max_iter + 1):
         likelihood = sets.at(risk := Z @ coef)
@@ -132,6 +134,24 @@ def newton(
         if abs(slope @ step) < 1e-11 * sets.weight.mean() and moved > 0.1:
             break  # long steps that gain nothing: a coefficient is heading for infinity
     return Solution(coef, n_iter, False)
+
+
+def _rough_optimum(Z: Floats, sets: RiskSets, penalty: Floats) -> Floats:
+    """Approach the optimum by L-BFGS: a near-saturated fit takes Newton many costly steps."""
+    unit = 1 / np.sqrt(sets.weight @ Z**2 + penalty + 1e-300)
+
+    def objective(scaled: Floats) -> tuple[float, Floats]:
+        coef = unit * scaled
+        likelihood = sets.at(Z @ coef)
+        return likelihood.loss + penalty @ coef**2 / 2, unit * (
+            Z.T @ likelihood.gradient + penalty * coef
+        )
+
+    options = {"maxiter": 200, "ftol": 1e-7}
+    start = np.zeros(len(unit))
+    return (
+        unit * optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
+    )
 
 
 def _conjugate_gradient(

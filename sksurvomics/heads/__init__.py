@@ -7,12 +7,14 @@ from sksurvomics.heads._curves import (
     restricted_mean_survival_time,
 )
 from sksurvomics.heads._path import cox_path
+from sksurvomics.heads.adaptive_cox import AdaptiveCox
 from sksurvomics.heads.multiview_cox import MultiViewCox
 from sksurvomics.heads.penalized_cox import PenalizedCox
 from sksurvomics.heads.penalized_cox_cv import PenalizedCoxCV
 from sksurvomics.heads.stack import SurvivalStack
 
 __all__ = [
+    "AdaptiveCox",
     "BeyondFollowUpWarning",
     "MultiViewCox",
     "PenalizedCox",

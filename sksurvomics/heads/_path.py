@@ -16,7 +16,7 @@ from sksurvomics.cox._ridge import Solution, dot, newton, redundant_columns, rid
 from sksurvomics.heads._base import outcome_sets
 from sksurvomics.heads._linear import Design, Floats
 
-PATH_TOL = 1e-5
+PATH_TOL = 1e-4
 
 
 class Problem:
@@ -81,7 +81,8 @@ class Problem:
                 largest = self._names[self.design.positions[np.abs(solution.coef).argmax()]]
                 warnings.warn(
                     f"The Cox fit did not converge at alpha={alpha:g}. Column {str(largest)!r} has "
-                    "the largest coefficient, and may separate early from late events. Raise alpha.",
+                    "the largest coefficient, and may separate early from late events. "
+                    "Raise alpha.",
                     ConvergenceWarning,
                     stacklevel=2,
                 )

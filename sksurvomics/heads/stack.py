@@ -19,6 +19,7 @@ from sksurvomics.cox import RiskSets
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._folds import inner_folds
 from sksurvomics.heads._linear import Floats
+from sksurvomics.metrics import predict_risk
 
 
 class SurvivalStack(SurvivalHead):
@@ -195,11 +196,7 @@ def _member_risk(estimator: Any, views: list[str], data: Views) -> Floats:
     """Return a member's risks; NaN for patients who lack its views, or if it was never fitted."""
     risk, rows = np.full(len(data), np.nan), _has_any(views, data)
     if estimator is not None and rows.any():
-        risk[rows] = estimator.predict(_member_input(estimator, views, data.rows(rows)))
-        if not np.isfinite(risk[rows]).all():
-            raise ValueError(f"{type(estimator).__name__} predicted risks that are not finite.")
-        if not getattr(_parts(estimator)[-1], "_predict_risk_score", True):
-            risk = -risk  # scikit-survival marks the models that predict a time
+        risk[rows] = predict_risk(estimator, _member_input(estimator, views, data.rows(rows)))
     return risk
 
 

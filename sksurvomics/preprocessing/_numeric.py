@@ -106,7 +106,7 @@ class NumericScaler:
             return
         self.log = "arcsinh"
         if whole and block.shape[1] >= _DEPTH_FEATURES:
-            # Median of ratios (Anders and Huber, 2010), on well-covered features alone.
+            # Median of ratios (Anders and Huber, 2010), on the best-covered features.
             floor = np.nan_to_num(
                 np.fmin.reduce(
                     block, axis=0, where=(block > 0).any(axis=1)[:, None], initial=np.inf
@@ -134,9 +134,7 @@ class NumericScaler:
         for at, columns in column_chunks(block):
             if self.log is not None:
                 if self.log == "log1p" and (columns <= -1).any():
-                    raise ValueError(
-                        "log1p needs values above -1. Name only the count views in log1p."
-                    )
+                    raise ValueError("log1p needs values above -1. Name only the count views.")
                 columns = getattr(np, self.log)(columns if depth is None else columns / depth)
                 columns.flags.writeable = False
             yield at, columns

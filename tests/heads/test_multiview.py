@@ -1,0 +1,114 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize
+
+from sksurvomics import AdaptiveCox, MultiViewCox, PenalizedCox, ViewScaler, make_cohort
+from sksurvomics._outcome import make_y
+from sksurvomics.cox import RiskSets, _evidence
+
+
+def planted(risk, n=400, widths=(40, 40), seed=0):
+    """Simulate independent features; return training and test halves."""
+    rng = np.random.default_rng(seed)
+    names = [f"{view}__{j}" for view, width in zip("ab", widths, strict=True) for j in range(width)]
+    X = pd.DataFrame(rng.normal(size=(2 * n, len(names) + 1)), columns=[*names, "clinical__age"])
+    y = make_y(rng.random(2 * n) < 0.75, np.ceil(100 * rng.exponential(np.exp(-risk(X)))))
+    return (X[:n], y[:n]), (X[n:], y[n:])
+
+
+def dense(X):
+    return X.filter(like="a__").sum(axis=1) / 6
+
+
+@pytest.mark.parametrize("n", [50, 300], ids=["patient space", "feature space"])
+def test_coefficients_are_penalised_cox_at_the_learned_penalties(n):
+    (X, y), _ = planted(dense, n)
+    X = X.drop(columns="clinical__age").assign(strata__site=np.arange(n) % 2)
+    X.iloc[:10, :40] = np.nan
+    weight = np.random.default_rng(0).uniform(0.5, 2, n)
+    model = MultiViewCox({"b": 0.7}).fit(X, y, weight)
+    ridge = PenalizedCox(1, standardize=False, penalty_factor=model.penalties_).fit(X, y, weight)
+    assert model.penalties_["b"] == pytest.approx(0.7)
+    np.testing.assert_allclose(model.coef_, ridge.coef_, atol=1e-7)
+
+
+def test_both_spaces_give_the_same_penalties_and_freedom():
+    (X, y), _ = planted(dense, 100)
+    results = []
+    for space in _evidence._FeatureSpace, _evidence._PatientSpace:
+        blocks = [
+            _evidence.Block(X.filter(like=v).to_numpy(), 40, 0.1, (2, 8)) for v in ("a__", "b__")
+        ]
+        fit = space(blocks, RiskSets(y["event"], y["time"]))
+        fit.learn(100, tol=1e-5)
+        fit.settle()
+        results.append([(block.theta, block.dof) for block in blocks])
+    np.testing.assert_allclose(*results, rtol=0.02)
+
+
+def test_plain_evidence_is_near_the_maximum_of_a_direct_laplace_approximation():
+    (X, y), _ = planted(dense, 400)
+    X, sets = X.filter(like="a__"), RiskSets(y["event"], y["time"])
+    Z = (X - X.mean()).to_numpy()
+
+    def loss(log_alpha):
+        precision = np.exp(log_alpha) * len(y)
+        coef = PenalizedCox(np.exp(log_alpha), standardize=False).fit(X, y).coef_
+        at = sets.at(Z @ coef)
+        volume = np.linalg.slogdet(np.eye(40) + Z.T @ at.hessian_dot(Z) / precision)[1]
+        return at.loss + precision * coef @ coef / 2 + volume / 2
+
+    best = np.exp(optimize.minimize_scalar(loss, bounds=(-8, 3), method="bounded").x)
+    assert MultiViewCox(hyperprior=False).fit(X, y).penalties_["a"] == pytest.approx(best, rel=0.1)
+
+
+@pytest.mark.parametrize("head", [MultiViewCox, AdaptiveCox])
+def test_noise_views_get_little_weight_and_cost_little(head):
+    noise = {f"noise{k}": ("noise", 1000) for k in range(3)}
+    X, y = make_cohort(900, {"signal": ("continuous", 50), **noise}, random_state=0).to_xy("os")
+    X = ViewScaler().fit_transform(X)
+    clean = X.filter(regex="signal|clinical")
+    model = head().fit(X[:300], y[:300])
+    assert all(model.theta_["signal"] > 3 * model.theta_[view] for view in noise)
+    assert (
+        model.score(X[300:], y[300:])
+        > head().fit(clean[:300], y[:300]).score(clean[300:], y[300:]) - 0.005
+    )
+
+
+@pytest.mark.parametrize(
+    ("risk", "widths"),
+    [
+        (lambda X: X["a__3"] - X["b__7"], (600, 600)),
+        (lambda X: X["a__3"] * X["b__7"], (100, 100)),
+        (lambda X: 1.5 * X["clinical__age"].abs(), (20, 20)),
+    ],
+    ids=["sparse", "interaction", "bend"],
+)
+def test_adaptive_model_finds_what_ridge_misses(risk, widths):
+    train, test = planted(risk, widths=widths)
+    assert AdaptiveCox().fit(*train).score(*test) > MultiViewCox().fit(*train).score(*test) + 0.08
+
+
+def test_adaptive_model_adds_no_interaction_to_an_additive_truth():
+    found = [
+        len(AdaptiveCox().fit(*planted(dense, 200, seed=seed)[0]).interactions_)
+        for seed in range(5)
+    ]
+    assert not any(found)
+
+
+def test_gradient_matches_finite_differences():
+    (X, y), _ = planted(lambda X: X["a__0"] * X["b__1"] + X["clinical__age"].abs(), widths=(3, 3))
+    model, new = AdaptiveCox().fit(X, y), X[:20] + 0.01
+    new.iloc[:5, :3] = np.nan
+    assert model.interactions_
+    slopes = [(model.predict(new + h) - model.predict(new - h)) / 2e-6 for h in 1e-6 * np.eye(7)]
+    np.testing.assert_allclose(model.risk_gradient(new), np.transpose(slopes), atol=1e-6)
+
+
+def test_a_problem_too_large_either_way_is_refused(monkeypatch):
+    monkeypatch.setattr(_evidence, "MAX_SIDE", 20)
+    with pytest.raises(ValueError, match="max_features"):
+        MultiViewCox().fit(*planted(dense, 50)[0])
