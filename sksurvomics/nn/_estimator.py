@@ -249,7 +249,7 @@ class NeuralEstimator(ViewEstimator):
             self._initialize_module(module, table, train)
             for part in module.modules():
                 if isinstance(part, MixedPrecision):
-                    part.bfloat16 = self._use_bfloat16(part, device, len(train))
+                    part.enabled = self._use_bfloat16(part, device, len(train))
             resident = fits_on(device, table)
             table = table.to(device) if resident else table
             valid_size = self.batch_size if self._validate_in_batches else len(valid)
@@ -360,7 +360,7 @@ class NeuralEstimator(ViewEstimator):
         if network["version"] > _STATE_VERSION:
             raise ValueError("This network was saved by a newer sksurvomics. Upgrade to load it.")
         # set_params may have changed the architecture since the fit.
-        builder = object.__new__(type(self))
+        builder: Any = object.__new__(type(self))
         vars(builder).update(state, **self._built_with)
         with seeded(0, _CPU):
             module = builder._build_module().float()

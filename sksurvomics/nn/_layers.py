@@ -103,11 +103,11 @@ class MixedPrecision(nn.Module):
     def __init__(self, inner: nn.Module):
         super().__init__()
         self.inner = inner
-        self.bfloat16 = False
+        self.enabled = False
 
     def forward(self, x: Tensor) -> Tensor:
         """Run the inner module."""
-        if not (self.bfloat16 and self.training):
+        if not (self.enabled and self.training):
             return self.inner(x)
         with torch.autocast(x.device.type, torch.bfloat16):
             return self.inner(x.bfloat16()).to(x.dtype)

@@ -39,7 +39,7 @@ class ViewNet(NeuralNet):
     def initialize_optimizer(self, triggered_directly: Any = None) -> "ViewNet":
         """Make a fused Adam that decays weight matrices, but no bias or gain."""
         parameters = [parameter for _, parameter in self.get_all_learnable_params()]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.ndim > 1]},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]

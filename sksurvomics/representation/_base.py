@@ -113,7 +113,7 @@ class Representation(NeuralEstimator, ViewTransformer):
         self._used = self._choose_views(present)
         present &= self._used[:, None]
         train, valid = self._split(table, self._split_labels(present))
-        informative = present.any(axis=0)
+        informative = present.sum(axis=0) > 0
         train, valid = train[informative[train]], valid[informative[valid]]
         self._train(table, (train, valid))
         self._finalize(table, present)

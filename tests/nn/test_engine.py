@@ -204,7 +204,7 @@ def test_bfloat16_is_used_in_training_only(X):
     assert {training for training, dtype in seen if dtype == torch.bfloat16} == {True}
     np.testing.assert_allclose(half, small(encoder=spy).fit_transform(X), atol=0.02)
     parts = small().fit(X).net_.module_.modules()
-    assert {part.bfloat16 for part in parts if isinstance(part, MixedPrecision)} == {False}
+    assert {part.enabled for part in parts if isinstance(part, MixedPrecision)} == {False}
 
 
 def test_state_is_plain_and_survives_later_set_params(X):
