@@ -1,7 +1,8 @@
 """Time and peak memory of read_cohort against pandas.read_csv, on simulated tables.
 
-Each read runs in a fresh process on one thread. Memory is the peak above the interpreter's own
-after its imports, as a multiple of the table's float32 size; it needs Linux.
+Each read runs in a fresh process. read_cohort uses two threads and pandas one; `--clock cpu`
+counts both. Memory is the peak above the interpreter's own after its imports, as a multiple of
+the table's float32 size; it needs Linux.
 """
 
 import argparse
