@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from sksurvomics._views import CLINICAL
+from sksurvomics.cox import RiskSets
 from sksurvomics.metrics._pairs import Pairs
 from sksurvomics.nn._batch import Batch
-from sksurvomics.nn._cox_loss import cox_loss
 from sksurvomics.nn._encoders import ViewEncoders
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout
 from sksurvomics.nn._net import ViewModule
@@ -133,12 +133,20 @@ class CoxModule(ViewModule):
     def survival_terms(self, batch: Batch, correction: Tensor) -> dict[str, Any]:
         """Return the Cox loss per event and Harrell's C, which is NaN without a pair."""
         risk = self.risk(batch, correction)
+        values = risk.detach().double().cpu().numpy()
         event, time, weight, strata = (batch[name].cpu().numpy() for name in OUTCOMES)
+        strata = strata if strata.any() else None
+        if not np.isfinite(values).all():
+            return {"cox": risk.sum(), "c_index": np.nan}  # the engine reports the divergence
+        # The solvers' compiled likelihood gives the value and gradient of ``cox_loss`` without
+        # its dozens of small tensor operations, which were a quarter of a step.
+        likelihood = RiskSets(event, time, weight, strata, self.ties).at(values)
+        n_events = float(weight @ event) or 1.0
+        tangent = (risk - risk.detach()) @ risk.new_tensor(likelihood.gradient / n_events)
         pairs = Pairs(event, time, strata)
-        ranks = pairs.ranks(np.nan_to_num(risk.detach().double().cpu().numpy()))
-        concordant, total = pairs.count(ranks, weight, weight)
+        concordant, total = pairs.count(pairs.ranks(values), weight, weight)
         return {
-            "cox": cox_loss(risk, time, event, self.ties, strata=strata, weight=weight),
+            "cox": tangent + likelihood.loss / n_events,
             "c_index": concordant / total if total else np.nan,
         }
 

@@ -11,7 +11,7 @@ from skorch.callbacks import Callback
 
 from sksurvomics import PenalizedCox, concordance_index, integrated_brier_score, make_cohort
 from sksurvomics._outcome import make_y
-from sksurvomics.nn import cox_loss
+from sksurvomics.nn import Batch, CoxModule, ViewEncoders, cox_loss
 
 
 def view(X, *names):
@@ -224,3 +224,24 @@ def test_seeds_differ_and_a_saved_model_ignores_later_settings(head, scaled):
     assert not np.allclose(head(random_state=1).fit(X, y).predict(X), expected)
     model.set_params(width=3, risk_widths=(2, 2), clinical_start=False)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
+
+
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+def test_the_training_gradient_is_that_of_the_public_loss(ties):
+    rng = np.random.default_rng(0)
+    outcomes = {
+        "event": rng.random(40) < 0.6,
+        "time": rng.integers(8, size=40).astype(float),
+        "weight": rng.uniform(0.5, 2, 40),
+        "strata": rng.integers(3, size=40),
+    }
+    batch = Batch({}, {}, {name: torch.tensor(values) for name, values in outcomes.items()})
+    module = CoxModule(ViewEncoders({}, {}), 0, torch.nn.Identity(), ties).double()
+    for spread in 1, 1000:
+        risk = torch.tensor(rng.normal(0, spread, 40), requires_grad=True)
+        ours, public = (
+            module.survival_terms(batch, risk)["cox"],
+            cox_loss(risk, ties=ties, **outcomes),
+        )
+        torch.testing.assert_close(ours, public)
+        torch.testing.assert_close(*(torch.autograd.grad(loss, risk) for loss in (ours, public)))
