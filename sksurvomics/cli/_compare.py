@@ -16,7 +16,8 @@ import sksurvomics as sk
 from sksurvomics._extras import require
 from sksurvomics._output import safe_name, write_table, write_text
 from sksurvomics._views import CLINICAL, parse_views
-from sksurvomics.cli._console import describe_error, say, tell
+from sksurvomics.cli._checks import Mistake
+from sksurvomics.cli._console import describe_error, say, tell, working
 from sksurvomics.cli._describe import choose_endpoints
 from sksurvomics.cli._source import Source
 from sksurvomics.cohort import Cohort
@@ -112,6 +113,8 @@ def _compare_endpoint(
 ) -> list[str]:
     """Write one endpoint's results, and return the names of the models that failed."""
     X, y = cohort.to_xy(endpoint, complete=plan.complete, strata=plan.strata)
+    if max(plan.times, default=0) > (last := y["time"].max()):
+        raise Mistake(f"--times must lie within the follow-up of {endpoint}, 0 to {last:.5g}.")
     tell(
         f"Comparing models on {endpoint}: {len(X)} patients, {y['event'].sum()} events, "
         f"{X.shape[1]} columns."
@@ -138,9 +141,9 @@ def _compare_endpoint(
         _explain(best, X, y, cv, plan, folder / safe_name(best), extras)
     say(f"Tables:  {folder}")
     if plan.report:
-        tell("Drawing the report.")
         page, unit = folder / _REPORT, cohort.time_unit or plan.time_unit
-        result.to_html(page, cohort=cohort, title=title, time_unit=unit, **extras)
+        with working("Drawing the report"):
+            result.to_html(page, cohort=cohort, title=title, time_unit=unit, **extras)
         if first:
             write_text(plan.output / _REPORT, page.read_text(encoding="utf-8"))
         say(f"Report:  {plan.output / _REPORT if first else page}")
@@ -160,7 +163,8 @@ def _explain(
     tell(f"Explaining {name}.")
     extras["explained"] = name
     with _optional(f"The features of {name}", extras["notes"]):
-        model = extras["model"] = sk.make_model(name, random_state=plan.seed).fit(X, y)
+        with working("Fitting on all patients"):
+            model = extras["model"] = sk.make_model(name, random_state=plan.seed).fit(X, y)
         attributions = extras["attributions"] = sk.explain(model, X, progress=True)
         attributions.to_tsv(path := folder / "top_features.tsv", _TOP_FEATURES)
         say(f"Top features of {name}, refitted on all patients ({path}):")

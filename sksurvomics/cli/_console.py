@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import typer
@@ -41,6 +42,21 @@ def say(text: str = "") -> None:
 def tell(text: str) -> None:
     """Print one line about the run itself."""
     _write(plain(text), sys.stderr)
+
+
+@contextmanager
+def working(text: str) -> Iterator[None]:
+    """In a terminal, show the time spent on work that has no steps to count."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn(text), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as spinner:
+        spinner.add_task(text)
+        yield
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import sksurvomics as sk
 from sksurvomics._views import CLINICAL
-from sksurvomics.cli._checks import Mistake, is_neural
-from sksurvomics.cli._console import say, tell
+from sksurvomics.cli._checks import Mistake
+from sksurvomics.cli._console import say, tell, working
 from sksurvomics.cli._describe import choose_endpoints
 from sksurvomics.cli._source import Source
 
@@ -31,10 +31,7 @@ def fit_source(
         f"Fitting {preset} on {endpoint}: {len(X)} patients, {y['event'].sum()} events, "
         f"{X.shape[1]} columns."
     )
-    model = sk.make_model(preset, random_state=seed)
-    bars = [name for name in model.get_params() if name.endswith("__verbose")]
-    model.set_params(**dict.fromkeys(bars if is_neural([preset]) else [], True))
-    model.fit(X, y).set_params(**dict.fromkeys(bars, False))
-    sk.save_model(model, output)
+    with working("Fitting"):
+        sk.save_model(sk.make_model(preset, random_state=seed).fit(X, y), output)
     unit = cohort.time_unit or "in the outcome table's unit"
     say(f"Saved {output}. It predicts {endpoint} for times up to {y['time'].max():.5g} {unit}.")

@@ -1,9 +1,11 @@
 """The cohort that a command names, and the options that settle how it is read."""
 
+import codecs
 import functools
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sksurvomics.cli._checks import Mistake, items
+from sksurvomics.cli._console import working
 
 if TYPE_CHECKING:
     from sksurvomics.cohort import Cohort
@@ -51,7 +54,9 @@ class Source:
         """Read the cohort."""
         from sksurvomics.io import open_cohort
 
-        return open_cohort(self.name, **self.options, **options)
+        # A download shows its own progress.
+        with working("Reading") if self.path.exists() else nullcontext():
+            return open_cohort(self.name, **self.options, **options)
 
 
 def _source(
@@ -94,6 +99,10 @@ def _source(
         raise Mistake(f"There is no folder, file or dataset {cohort!r}.")
     if decimal not in (None, ".", ","):
         raise Mistake(f"--decimal takes '.' or ',', not {decimal!r}.")
+    try:
+        codecs.lookup(encoding or "utf-8")
+    except LookupError:
+        raise Mistake(f"Unknown --encoding {encoding!r}. Try cp1252 or utf-16.") from None
     columns = _pairs(define_endpoint or [], "--define-endpoint", "os=months,died", r"[^,]+,[^,]+")
     codes = _pairs(items(status_codes), "--status-codes", "1=0,2=1", "[01]")
     sides: Any = items(patients_in)

@@ -17,13 +17,14 @@ MISTAKES = {
     "Unknown preset 'forest'": ["fit", ".", "--model", "forest"],
     "--folds": ["compare", ".", "--folds", "1"],
     "--jobs must": ["demo", "--jobs", "0"],
-    "not both": ["compare", ".", "--jobs", "2", "--scheduler", "tcp://127.0.0.1:1"],
+    "not both": ["compare", ".", "--jobs", "2", "--scheduler", "inproc://unused"],
     "--times takes numbers": ["compare", ".", "--times", "1y"],
     "no model file": ["predict", "model.skops", "."],
     "--status-codes takes": ["describe", ".", "--status-codes", "1=dead"],
     "--patients-in takes": ["describe", ".", "--patients-in", "top"],
     "--define-endpoint takes": ["describe", ".", "--define-endpoint", "os"],
     "is the cohort itself": ["compare", ".", "--output", "."],
+    "Unknown --encoding": ["describe", ".", "--encoding", "excel"],
     "is a folder": ["fit", ".", "--output", "."],
 }
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import sksurvomics as sk
+from sksurvomics.datasets import DATASETS, SplitCohort
 
 QUICK = ("-m", "linear-cox", "--folds", "3", "--repeats", "1", "--jobs", "1")
 BARE = (*QUICK, "--no-report", "--no-explain")
@@ -57,6 +58,17 @@ def test_an_unknown_endpoint_lists_the_known(run, folder):
         "",
         "error: Unknown endpoint 'dss'. Choose from 'os', 'pfs'.\n",
     )
+
+
+def test_a_fixed_split_is_used_unless_folds_are_asked_for(run, study, reports, monkeypatch):
+    cohort = SplitCohort(study.views, study.outcomes)
+    cohort.split = pd.Series(["train"] * 80 + ["test"] * 40, study.patients)
+    monkeypatch.setitem(DATASETS, "pancancer-demo", lambda: cohort)
+    assert run("compare", "pancancer-demo", "-m", "linear-cox", "-j", "1").code == 0
+    assert set(sk.Comparison.load("run").predictions.patient) == set(study.patients[80:])
+    assert "bootstrap" in reports[0]["importance"].attrs["method"]
+    assert run("compare", "pancancer-demo", *BARE, "-o", "folds").code == 0
+    assert sk.Comparison.load("folds").design["n_folds"] == 3
 
 
 def fail(*args, **kwargs):
