@@ -110,6 +110,7 @@ def plot_shap_summary(
         levels = np.column_stack([_levels(attributions.data[column][has]) for column in columns])
         if len(effects) > _MAX_POINTS:
             ranks = np.linspace(0, len(effects) - 1, _MAX_POINTS).astype(int)
+            ranks = np.random.default_rng(0).permutation(ranks)  # in order, they form stripes
             kept = np.argsort(effects, axis=0, kind="stable")[ranks]
             effects, levels = (np.take_along_axis(part, kept, 0) for part in (effects, levels))
         heights = np.arange(len(columns)) + _swarm(effects)

@@ -99,6 +99,7 @@ class Canvas:
         self.target, self.width = ax, width
         self._is_axes = isinstance(ax, mpl("axes").Axes)
         if self._is_axes:
+            _make_room(ax)
             # A layout engine gives the gaps between a grid's cells to their labels.
             share = ax.get_position().width
             if (spec := ax.get_subplotspec()) and ax.figure.figure.get_layout_engine():
@@ -152,3 +153,13 @@ class Canvas:
         grid = self.grid(total, [HAIRLINE] + [1] * n_rows, [1] * n_columns)
         legend.draw(self.blank_panel(grid[0, :]))
         return [self.panel(grid[1 + i // n_columns, i % n_columns]) for i in range(n)]
+
+
+def _make_room(ax: Any) -> None:
+    """Give a figure that nobody has laid out the layout that keeps labels inside it."""
+    figure, spec = ax.figure.figure, ax.get_subplotspec()
+    if spec is None or figure.get_layout_engine():
+        return
+    margins = spec.get_topmost_subplotspec().get_gridspec().get_subplot_params(figure)
+    if vars(margins) == vars(mpl("figure").SubplotParams()):
+        figure.set_layout_engine("constrained")

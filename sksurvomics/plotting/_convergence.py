@@ -28,7 +28,7 @@ _TITLES = {
     "kl": "KL divergence",
     "sigreg": "SIGReg",
 }
-_BEST = {"color": INK, "linestyle": (0, (1, 1.5)), "linewidth": 0.9}
+_BEST: dict[str, Any] = {"color": INK, "linestyle": (0, (1, 1.5)), "linewidth": 0.9}
 _PANEL = 1.75  # inches
 
 

@@ -84,7 +84,7 @@ def plot_coverage(data: Any, *, max_patterns: int = 30, ax: Any = None) -> Displ
     matrix.set_xlim(bars.get_xlim())
     set_rows(matrix, labels)
     if n < len(sizes):
-        set_labels(matrix, x=f"Rarer combinations, not\nshown: n = {sizes[n:].sum():,}")
+        set_labels(matrix, x=f"Patients in rarer combinations,\nnot shown: {sizes[n:].sum():,}")
 
     artists["views"] = sets.barh(range(len(totals)), totals, 0.55, color=GREY)
     sets.set_ylim(matrix.get_ylim())
@@ -97,8 +97,8 @@ def _patterns(data: Any) -> pd.Series:
     """Return the number of patients, indexed by a flag per view."""
     if isinstance(data, Comparison):
         views, patterns = list(data.cohort["views"]), data.cohort["patterns"]
-        flags = [[view in pattern["views"] for view in views] for pattern in patterns]
-        index = pd.MultiIndex.from_tuples(map(tuple, flags), names=views)
+        rows = [[view in pattern["views"] for view in views] for pattern in patterns]
+        index = pd.MultiIndex.from_tuples(map(tuple, rows), names=views)
         return pd.Series([pattern["n_patients"] for pattern in patterns], index)
     if isinstance(data, Cohort):
         data = data.coverage

@@ -39,7 +39,7 @@ _SOLID = {"color": BLUE, "marker": "o"}
 _OPEN = {"color": BLUE, "marker": "o", "markerfacecolor": "white"}
 _BASELINE = {"color": GREY, "marker": "s"}
 _WORSE = {"color": RED, "marker": "X"}
-_REFERENCE = {"color": INK, "linestyle": (0, (3, 2)), "linewidth": 0.8}
+_REFERENCE: dict[str, Any] = {"color": INK, "linestyle": (0, (3, 2)), "linewidth": 0.8}
 
 
 def plot_comparison(comparison: "Comparison", *, ax: Any = None) -> Display:
@@ -104,7 +104,7 @@ def plot_gain(comparison: "Comparison", baseline: str = CLINICAL, *, ax: Any = N
     p = data.iloc[:, 3]
     kinds = np.where(p < ALPHA, np.where(data[delta] > 0, "Better", "Worse"), "No clear difference")
     marks = {"Better": _SOLID, "No clear difference": _OPEN, "Worse": _WORSE}
-    label = f"Gain in C over {baseline}\nwith {_level(comparison)} interval"
+    label = f"Gain in C over {baseline}\n({_level(comparison)} interval, unadjusted)"
     return _draw(data, kinds, marks, ("", 0.0), label, p.map(p_text).rename("Adj. p"), ax)
 
 

@@ -74,7 +74,9 @@ def categories(values: pd.Series) -> pd.Categorical:
         other = f"{len(names) - len(common)} others"
         text = text.where(text.isin(common) | text.isna(), other)
         names = [*(name for name in names if name in common), other]
-    return pd.Categorical(text, names)
+    return pd.Categorical(
+        text, names, ordered=found.ordered and len(found.categories) == len(names)
+    )
 
 
 def quantile_groups(values: pd.Series, n: int) -> pd.Categorical:

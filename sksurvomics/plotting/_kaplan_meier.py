@@ -162,8 +162,8 @@ def _draw(
     room = canvas.width - 0.9
 
     if not known.all():
-        title += f" ({(~known).sum():,} unknown, left out)"
-    heading, test = [fit_name(title.strip(), room * 0.85, 3)] if title else [], {}
+        title += f"{'; ' if title else ''}{(~known).sum():,} unknown, left out"
+    heading, test = [fit_name(title, room * 0.85, 3)] if title else [], {}
     if len(names) > 1 and event.any():
         result = require("lifelines.statistics", "plot").multivariate_logrank_test(
             time, codes, event

@@ -1,5 +1,6 @@
 """A map of the latent space."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,10 @@ def plot_latent_space(
     if reducer is None:
         neighbors = int(min(15, measured.sum() - 1))
         reducer = require("umap", "plot").UMAP(neighbors, random_state=random_state, n_jobs=1)
-    points = np.asarray(clone(reducer).fit_transform(embedding[measured]))
+    with warnings.catch_warnings():
+        # UMAP announces a new default layout; either makes a valid map.
+        warnings.filterwarnings("ignore", "compatibility_layout", FutureWarning)
+        points = np.asarray(clone(reducer).fit_transform(embedding[measured]))
     if points.shape[1] < 2:
         raise ValueError("reducer must return two dimensions, as PCA(2) does.")
 

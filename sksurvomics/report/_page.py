@@ -69,7 +69,7 @@ def write_report(
     -------
     Path
     """
-    jinja2 = require("jinja2", "plot")
+    template = _template()
     if explained is not None and explained not in comparison.models:
         raise ValueError(f"explained={explained!r} is not among {listing(comparison.models, 20)}.")
     summary = comparison.summary
@@ -80,23 +80,7 @@ def write_report(
     figures = Figures(comparison, time_unit or (None if cohort is None else cohort.time_unit))
     evidence = figures.of_comparison() | figures.of_predictions(featured)
 
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "count": "{:,}".format,
-        "score": lambda value, digits=3: "–" if pd.isna(value) else f"{value:.{digits}f}",
-        "signed": signed,
-        "p": p_text,
-        "p_equals": p_equals,
-    }
-    environment.tests["number"] = pd.notna
-    template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    page = environment.from_string(template).render(
+    page = template.render(
         result=comparison,
         rows=summary.reset_index().to_dict("records"),
         baselines=[name for name in comparison.baselines if name in finished.index],
@@ -123,3 +107,28 @@ def write_report(
     )
     write_text(path, page)
     return Path(path)
+
+
+def _template() -> Any:
+    """Return the page's template, in which every value is escaped and printable."""
+    jinja2 = require("jinja2", "plot")
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "count": "{:,}".format,
+        "score": _score,
+        "signed": signed,
+        "p": p_text,
+        "p_equals": p_equals,
+    }
+    environment.tests["known"] = pd.notna
+    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+
+
+def _score(value: float, digits: int = 3) -> str:
+    return "–" if pd.isna(value) else f"{value:.{digits}f}"

@@ -106,7 +106,7 @@ def test_coverage_counts_each_combination():
         )
         filled = display.artists_["dots"].get_facecolors()[:, 0] < 0.5
         assert filled.reshape(3, 3).tolist() == [[1, 1, 0], [1, 0, 0], [1, 0, 1]]
-    assert "n = 3" in plot_coverage(cohort, max_patterns=1).axes_["matrix"].get_xlabel()
+    assert "not shown: 3" in plot_coverage(cohort, max_patterns=1).axes_["matrix"].get_xlabel()
 
 
 def test_a_comparison_knows_its_coverage():

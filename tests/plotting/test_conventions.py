@@ -66,13 +66,20 @@ def test_names_stay_text_and_nothing_overlaps(name, monkeypatch):
 @pytest.mark.parametrize("name", ["plot_risk_groups", "plot_coverage", "plot_shap_summary"])
 def test_draws_within_the_given_axes(name):
     args, options, _ = CASES[name]()
-    figure = Figure((7.2, 3.8), layout="constrained")
+    figure = Figure((7.2, 3.8))
     other, ax = figure.subplots(1, 2)
     display = getattr(plotting, name)(*args, ax=ax, **options)
     check_layout(figure)
     assert display.figure_ is figure and figure.get_size_inches().tolist() == [7.2, 3.8]
     assert all(panel.bbox.x0 > other.bbox.x1 for panel in display.axes_.values())
     assert not other.has_data() and not plt.get_fignums()
+
+
+def test_margins_set_by_hand_are_kept():
+    figure = Figure()
+    ax = figure.subplots(gridspec_kw={"left": 0.4})
+    check_layout(plotting.plot_view_importance(IMPORTANCE, ax=ax).figure_)
+    assert ax.get_position().x0 == 0.4 and figure.get_layout_engine() is None
 
 
 def test_axes_outside_a_grid_are_divided_too():

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -49,14 +51,21 @@ def test_latent_map_pairs_each_patient_with_their_risk():
     assert f"{len(X) - len(kept)} with no omics view" in "".join(check_layout(display.figure_))
 
 
-@pytest.mark.skipif(bool(os.environ.get("SKSURVOMICS_SKIP_UMAP")), reason="numba compiles UMAP")
 def test_umap_keeps_clusters_apart():
-    X = np.random.default_rng(0).normal(size=(40, 6)) + np.repeat([0, 30], 20)[:, None]
-    display = plotting.plot_latent_space(PCA(4).fit(X), X, np.repeat(["a", "b"], 20))
-    points = display.data_[["x", "y"]].to_numpy()
-    nearest = np.linalg.norm(points[:, None] - points, axis=2).argsort(axis=1)[:, 1]
-    assert display.ax_.get_xlabel() == "UMAP 1"
-    assert list(nearest < 20) == [True] * 20 + [False] * 20
+    code = """
+import numpy as np, sksurvomics
+from sklearn.decomposition import PCA
+X = np.random.default_rng(0).normal(size=(24, 6)) + np.repeat([0, 30], 12)[:, None]
+display = sksurvomics.plotting.plot_latent_space(PCA(4).fit(X), X, np.repeat(["a", "b"], 12))
+points = display.data_[["x", "y"]].to_numpy()
+nearest = np.linalg.norm(points[:, None] - points, axis=2).argsort(axis=1)[:, 1]
+print(display.ax_.get_xlabel(), *nearest // 12)
+"""
+    # For so few points, running UMAP as plain Python is far quicker than compiling it.
+    env = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    run = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    assert run.stdout.strip() == "UMAP 1" + " 0" * 12 + " 1" * 12, run.stderr
+    assert "FutureWarning" not in run.stderr
 
 
 def test_path_diagram_shows_only_the_paths_and_their_correlations():

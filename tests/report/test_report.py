@@ -19,6 +19,8 @@ from sksurvomics.report._wording import answer
 from tests.plotting import awkward
 from tests.plotting.layout import check_layout
 
+pytestmark = pytest.mark.filterwarnings("ignore::sksurvomics.cohort.DroppedPatientsWarning")
+
 SCRIPT = "</title><script>document.title='ran'</script>{{ 7 * 7 }}"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = (
@@ -184,7 +186,6 @@ def test_the_answer_claims_only_what_the_tests_show(changes, expected, establish
     assert expected in answer(result).text and answer(result).established == established
 
 
-@pytest.mark.filterwarnings("ignore::sksurvomics.cohort.DroppedPatientsWarning")
 @pytest.mark.parametrize(("name", "strata"), [("tcga_kirc", None), ("tcga_pancan", "cancer_type")])
 def test_real_cohorts_are_legible(real_data, tmp_path, name, strata):
     cohort = read_cohort(real_data / "cohorts" / name)
