@@ -1,34 +1,23 @@
 """Score the defaults of DeepCox and VAECox on real cohorts and on two simulations.
 
-python benchmarks/neural_heads_defaults.py COHORTS [--quick] [--set max_epochs=60 lr=3e-4]
+python benchmarks/neural_heads_defaults.py cohorts/ --endpoint tcga_brca=pfi --skip tcga_pancan
 
-COHORTS holds one folder per cohort. Each gets five folds, stratified on the event, over the
-patients with a positive time. --set changes both heads, to compare a setting with the default.
+--set max_epochs=60 lr=3e-4 changes both heads, to compare a setting with the default.
 """
 
 import argparse
 import ast
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import StratifiedKFold
+from _cohorts import add_arguments, cohorts, folds, print_table
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
 import sksurvomics as sk
 
-ENDPOINTS = {
-    "tcga_gbmlgg": "os",
-    "tcga_kirc": "os",
-    "tcga_brca": "pfi",
-    "tcga_luad": "os",
-    "tcga_blca": "os",
-    "tcga_lihc": "os",
-    "metabric": "os",
-}
 HEADS = ("deep-cox", "vae")
 N_TRAIN, N_TEST = 600, 1500
 
@@ -45,26 +34,23 @@ def score_fold(X, y, train, test, seed, changes):
     steps, survival = kaplan_meier_estimator(y_train["event"], y_train["time"])
     pooled = np.append(1, survival)[np.searchsorted(steps, times, side="right")]
     pooled_brier = sk.integrated_brier_score(y_test, np.tile(pooled, (len(test), 1)), times)
-    row = {("C", "clinical"): sk.make_model("clinical").fit(X_train, y_train).score(X_test, y_test)}
+    row = {"C, clinical": sk.make_model("clinical").fit(X_train, y_train).score(X_test, y_test)}
     omics = X.columns[~X.columns.str.startswith("clinical__")]
     for name in HEADS:
         start = time.process_time()
         model = build(name, seed, changes).fit(X_train, y_train)
-        row["CPU seconds a fit", name] = time.process_time() - start
-        row["C", name] = model.score(X_test, y_test)
+        row[f"CPU seconds a fit, {name}"] = time.process_time() - start
+        row[f"C, {name}"] = model.score(X_test, y_test)
         curves = model.predict_survival_function(X_test, times=times)
         brier = sk.integrated_brier_score(y_test, curves, times)
-        row["Brier minus Kaplan–Meier's", name] = brier - pooled_brier
+        row[f"Brier minus Kaplan–Meier's, {name}"] = brier - pooled_brier
         blind = build(name, seed, changes).fit(X_train[omics], y_train)
-        row["C without clinical", name] = blind.score(X_test[omics], y_test)
+        row[f"C without clinical, {name}"] = blind.score(X_test[omics], y_test)
     return row
 
 
-def score_cohort(folder, endpoint, n_folds, changes):
-    X, y = sk.read_cohort(folder).to_xy(endpoint)
-    X, y = X[y["time"] > 0], y[y["time"] > 0]
-    folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y["event"]))[:n_folds]
-    rows = [score_fold(X, y, *fold, seed, changes) for seed, fold in enumerate(folds)]
+def score_cohort(X, y, n_folds, changes):
+    rows = [score_fold(X, y, *fold, seed, changes) for seed, fold in enumerate(folds(y)[:n_folds])]
     return pd.DataFrame(rows).mean().sort_index()
 
 
@@ -97,42 +83,26 @@ def score_simulation(simulate, n_seeds, changes):
         truth = sk.concordance_index(y[N_TRAIN:], risk[N_TRAIN:])
         models = {name: build(name, seed, changes).fit(X[:N_TRAIN], y[:N_TRAIN]) for name in HEADS}
         rows.append({name: truth - m.score(X[N_TRAIN:], y[N_TRAIN:]) for name, m in models.items()})
-    return pd.DataFrame(rows).agg(["mean", "max"]).stack().sort_index()
-
-
-def show(title, rows):
-    """Print each named row as it arrives, and then their mean."""
-
-    def line(name, row):
-        print(f"| {name} | " + " | ".join(f"{value:.3f}" for value in row) + " |", flush=True)
-
-    seen = []
-    for name, row in rows:
-        if not seen:
-            print(f"| {title} | " + " | ".join(map(", ".join, row.index)) + " |")
-            print("|---" * (len(row) + 1) + "|")
-        line(name, row)
-        seen.append(row)
-    line("Mean", np.mean(seen, axis=0))
-    print()
+    return pd.DataFrame(rows).agg(["mean", "max"]).unstack()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cohorts", type=Path, nargs="?", help="without it, only the simulations")
-    parser.add_argument("--quick", action="store_true", help="one fold of one cohort, one seed")
+    add_arguments(parser)
     parser.add_argument("--set", nargs="+", default=[], metavar="NAME=VALUE")
     args = parser.parse_args()
     changes = {k: ast.literal_eval(v) for k, v in (item.split("=", 1) for item in args.set)}
     warnings.simplefilter("ignore")
     n_runs = 1 if args.quick else 5
-    if args.cohorts:
-        names = ["tcga_lihc"] if args.quick else ENDPOINTS
-        rows = ((n, score_cohort(args.cohorts / n, ENDPOINTS[n], n_runs, changes)) for n in names)
-        show("Cohort", rows)
-    simulations = {"make_cohort": shared_factors, "wide views": wide_views}
-    rows = ((name, score_simulation(f, n_runs, changes)) for name, f in simulations.items())
-    show("C of the true risk minus ours, simulated", rows)
+    table = pd.DataFrame(
+        {name: score_cohort(X, y, n_runs, changes) for name, X, y in cohorts(args)}
+    )
+    print_table("Five-fold means", table.assign(Mean=table.mean(axis=1)))
+    simulations = {"make_cohort": shared_factors} | ({} if args.quick else {"wide": wide_views})
+    gaps = pd.DataFrame({k: score_simulation(f, n_runs, changes) for k, f in simulations.items()})
+    print_table(
+        "C of the true risk minus ours, simulated", gaps.set_axis(gaps.index.map(", ".join))
+    )
 
 
 if __name__ == "__main__":

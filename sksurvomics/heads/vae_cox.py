@@ -158,7 +158,7 @@ class VAECox(NeuralHead, ViewTransformer):
         trained = np.repeat(self.net_.module_.used.tolist(), [len(part) for part in columns])
         decoded[:, ~trained] = np.nan
         where = np.concatenate(columns)
-        output = data.output(decoded.astype(_output_type(data.X)), input_names(self)[where])
+        output = data.output(decoded.astype(_output_type(data.X)), list(input_names(self)[where]))
         kept = [self.views_[view] for view in RESERVED if view in self.views_]
         order = np.argsort(np.concatenate([where, *kept]))
         if data.is_frame:

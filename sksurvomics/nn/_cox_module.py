@@ -134,8 +134,8 @@ class CoxModule(ViewModule):
         """Return the Cox loss per event and Harrell's C, which is NaN without a pair."""
         risk = self.risk(batch, correction)
         values = risk.detach().double().cpu().numpy()
-        event, time, weight, strata = (batch[name].cpu().numpy() for name in OUTCOMES)
-        strata = strata if strata.any() else None
+        event, time, weight, codes = (batch[name].cpu().numpy() for name in OUTCOMES)
+        strata = codes if codes.any() else None
         if not np.isfinite(values).all():
             return {"cox": risk.sum(), "c_index": np.nan}  # the engine reports the divergence
         # The solvers' compiled likelihood gives the value and gradient of ``cox_loss`` without

@@ -73,6 +73,6 @@ def test_it_learns_an_interaction_that_a_linear_model_cannot():
     X = rng.normal(size=(1000, 2))
     y = make_y(np.ones(1000), rng.exponential(np.exp(-2 * X[:, 0] * X[:, 1])))
     views = {"rna": [0], "clinical": [1]}
-    model = DeepCox(views=views, lr=0.01, max_epochs=40, random_state=0).fit(X[:600], y[:600])
+    model = DeepCox(views=views, random_state=0).fit(X[:600], y[:600])
     assert PenalizedCox().fit(X[:600], y[:600]).score(X[600:], y[600:]) < 0.55
     assert model.score(X[600:], y[600:]) > 0.72
