@@ -1,7 +1,7 @@
 """Elastic-net Cox regression by coordinate descent on working sets.
 
 Strong rules (Tibshirani et al., 2012) guess the working set and a full gradient checks it.
-Sweeps are sped up by Anderson extrapolation, and exact Newton steps finish the hard cases.
+Sweeps are sped up by momentum with restarts, and exact Newton steps finish the hard cases.
 """
 
 from typing import Any
@@ -13,8 +13,6 @@ from scipy import linalg
 from sksurvomics._compile import simd_kernel
 from sksurvomics.cox._likelihood import Floats, RiskSets, scan, workspace
 from sksurvomics.cox._ridge import MAX_SQUARE, Solution, add_diagonal, descend, dot, information
-
-_MEMORY = 6  # sweeps behind each extrapolation
 
 
 def elastic_net_path(
@@ -151,10 +149,12 @@ def _sweep(
     gradient: Floats,
     curvature: Floats,
     everything: bool,
+    backwards: bool,
 ) -> tuple[Floats, float]:
     """Update each coordinate on a diagonal quadratic model; return the change in risk."""
     change, largest = np.zeros(len(gradient)), 0.0
-    for a in range(len(working)):
+    for at in range(len(working)):
+        a = len(working) - 1 - at if backwards else at
         if beta[a] == 0 and not everything:
             continue
         column = columns[working[a]]
@@ -178,25 +178,6 @@ def _sweep(
 
 
 @simd_kernel
-def _extrapolate(trail: Floats) -> Floats:
-    """Return the affine mix of the iterates that best cancels their steps, signs held."""
-    steps = trail[1:] - trail[:-1]
-    system = np.empty((_MEMORY, _MEMORY))
-    for a in range(_MEMORY):
-        for b in range(a + 1):
-            total = 0.0
-            for j in range(steps.shape[1]):
-                total += steps[a, j] * steps[b, j]
-            system[a, b] = system[b, a] = total
-        system[a, a] = system[a, a] * (1 + 1e-10) + 1e-300
-    mix = np.linalg.solve(system, np.ones(_MEMORY))
-    guess = np.zeros(trail.shape[1])
-    for a in range(_MEMORY):
-        guess += mix[a] / mix.sum() * trail[a + 1]
-    return np.where(guess * trail[-1] > 0, guess, 0.0)
-
-
-@simd_kernel
 def _sweeps(
     columns: NDArray[Any],
     sets: tuple,
@@ -211,32 +192,31 @@ def _sweeps(
     relative, expected, table = workspace(sets)
     risk = _predict(columns, working, beta)
     value = scan(sets, risk, relative, expected, table) + _penalty(beta, l1, l2)
-    trail = np.empty((_MEMORY + 1, len(beta)))
+    last_beta, last_risk, streak = beta, risk, 0
     everything, converged = True, False
     for sweep in range(60 + len(beta)):  # about the cost of the Newton steps that follow
-        slot = sweep % _MEMORY
-        trail[slot] = beta
+        push = streak / (streak + 3)
+        start, start_risk = beta + push * (beta - last_beta), risk + push * (risk - last_risk)
+        scan(sets, start_risk, relative, expected, table)
+        new, gradient = start.copy(), expected - observed
         change, moved = _sweep(
-            columns, working, beta, l1, l2, expected - observed, expected, everything
+            columns, working, new, l1, l2, gradient, expected, everything, sweep % 2 == 1
         )
-        for _ in range(40):
-            trial = scan(sets, risk + change, relative, expected, table) + _penalty(beta, l1, l2)
-            if trial <= value + 1e-13 * (1 + abs(value)):
+        for _ in range(1 if streak else 40):
+            trial = scan(sets, start_risk + change, relative, expected, table) + _penalty(
+                new, l1, l2
+            )
+            lower = trial <= value + 1e-13 * (1 + abs(value))
+            if lower:
                 break
-            beta, change = (beta + trail[slot]) / 2, change / 2
-        risk, value = risk + change, trial
-        if everything and moved < tol:
+            new, change = (new + start) / 2, change / 2
+        if lower:
+            last_beta, last_risk = beta, risk
+            beta, risk, value = new, start_risk + change, trial
+        streak = streak + 1 if lower else 0
+        if everything and moved < tol and lower:
             converged = True
             break
-        everything = moved < tol or slot == _MEMORY - 1
-        if slot == _MEMORY - 1 and np.isfinite(value):
-            trail[_MEMORY] = beta
-            guess = _extrapolate(trail)
-            guess_risk = _predict(columns, working, guess)
-            trial = scan(sets, guess_risk, relative, expected, table) + _penalty(guess, l1, l2)
-            if trial < value:
-                beta, risk, value = guess, guess_risk, trial
-            else:
-                scan(sets, risk, relative, expected, table)
+        everything = moved < tol or sweep % 5 == 0
     coef[working] = beta
     return risk, converged

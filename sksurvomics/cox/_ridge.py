@@ -111,15 +111,18 @@ def newton(
     if not Z.shape[1]:
         return Solution(coef, 1, True)
     Z = np.ascontiguousarray(Z, dtype=np.float64)
-    if start is None and Z.shape[1] > max(200, len(Z) / 2):
+    # With many columns, a Hessian costs more than the products that it would save.
+    iterative = Z.shape[1] > min(max(200, len(Z) / 4), MAX_SQUARE)
+    if iterative and start is None:
         coef = _rough_optimum(Z, sets, penalty)
     factor, moved = None, np.inf
     for n_iter in range(1, max_iter + 1):
         likelihood = sets.at(risk := Z @ coef)
         slope = Z.T @ likelihood.gradient + penalty * coef
-        if Z.shape[1] > 1.1 * MAX_SQUARE:
-            step = _conjugate_gradient(Z, likelihood, penalty, slope)
-        else:
+        if iterative:
+            step, solved = _conjugate_gradient(Z, likelihood, penalty, slope)
+            iterative = solved or Z.shape[1] > 1.1 * MAX_SQUARE
+        if not iterative:
             # The Hessian changes about as much as the risks do: near the optimum, keep it.
             if factor is None or moved > 0.1:
                 hessian = add_diagonal(information(Z, likelihood), penalty)
@@ -156,12 +159,18 @@ def _rough_optimum(Z: Floats, sets: RiskSets, penalty: Floats) -> Floats:
 
 def _conjugate_gradient(
     Z: Floats, likelihood: Likelihood, penalty: Floats, slope: Floats
-) -> Floats:
+) -> tuple[Floats, bool]:
+    """Return an approximate Newton step, and whether it was found for less than a Hessian costs."""
+
+    def product(vector: Floats) -> Floats:
+        return Z.T @ likelihood.hessian_dot(Z @ vector) + penalty * vector
+
     shape = (len(slope), len(slope))
-    hessian = LinearOperator(shape, lambda v: Z.T @ likelihood.hessian_dot(Z @ v) + penalty * v)
-    diagonal = np.einsum("i,ij,ij->j", likelihood.expected, Z, Z) + penalty + 1e-12
-    scaling = LinearOperator(shape, lambda v: v / diagonal)
-    return -cg(hessian, slope, rtol=1e-3, maxiter=500, M=scaling)[0]
+    diagonal = np.einsum("ij,ij->j", Z, Z) * likelihood.expected.mean() + penalty + 1e-12
+    scaling = LinearOperator(shape, lambda vector: vector / diagonal, dtype=float)
+    hessian = LinearOperator(shape, product, dtype=float)
+    step, failed = cg(hessian, -slope, rtol=1e-2, maxiter=max(30, len(slope) // 20), M=scaling)
+    return step, not failed
 
 
 def ridge_path(

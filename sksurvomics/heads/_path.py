@@ -16,7 +16,7 @@ from sksurvomics.cox._ridge import Solution, dot, newton, redundant_columns, rid
 from sksurvomics.heads._base import outcome_sets
 from sksurvomics.heads._linear import Design, Floats
 
-PATH_TOL = 1e-4
+PATH_TOL = 5e-5
 
 
 class Problem:

@@ -25,7 +25,8 @@ class PenalizedCoxCV(LinearHead):
     Parameters
     ----------
     alphas : array of float, optional
-        Penalties to try. By default, a grid as in :func:`cox_path`.
+        Penalties to try. By default, a grid as in :func:`cox_path`, whose last third is
+        skipped if the loss has already passed its minimum.
     l1_ratio, ties, standardize, penalty_factor, views, max_iter, tol
         As in :class:`PenalizedCox`.
     n_alphas, alpha_min_ratio
@@ -81,27 +82,38 @@ class PenalizedCoxCV(LinearHead):
         self.tol = tol
 
     def _fit(self, data: Views, sets: RiskSets) -> Floats:
-        settings = self.l1_ratio, self.standardize, self.penalty_factor
-        problem = Problem(data, sets, *settings)
+        problem = self._problem(data, sets)
+        folds = list(inner_folds(5 if self.cv is None else self.cv, data, sets))
         if self.alphas is None:
-            self.alphas_ = problem.alphas(self.n_alphas, self.alpha_min_ratio)
+            grid = problem.alphas(self.n_alphas, self.alpha_min_ratio)
+            # The weakest penalties cost the most, and are tried only if the loss still falls.
+            loss = self._cv_loss(grid[: max(4, 2 * len(grid) // 3)], folds, data, sets)
+            if len(loss) < len(grid) and loss.argmin() >= len(loss) - 2:
+                loss = np.append(loss, self._cv_loss(grid[len(loss) :], folds, data, sets))
         else:
-            self.alphas_ = np.sort(check_alphas(self.alphas))[::-1].copy()
-        loss, events = np.zeros(len(self.alphas_)), 0.0
-        for train, test in inner_folds(5 if self.cv is None else self.cv, data, sets):
+            grid = np.sort(check_alphas(self.alphas))[::-1]
+            loss = self._cv_loss(grid, folds, data, sets)
+        self.alphas_, self.cv_loss_ = grid[: len(loss)].copy(), loss
+        best = self.alphas_[[np.nanargmin(self.cv_loss_)]]
+        (solution,) = problem.solve(best, self.max_iter, min(self.tol, 1e-9))
+        problem.warn_unconverged(best, [solution])
+        self.alpha_, self.n_iter_ = float(best[0]), solution.n_iter
+        return self._store(problem.design, solution.coef)
+
+    def _problem(self, data: Views, sets: RiskSets) -> Problem:
+        return Problem(data, sets, self.l1_ratio, self.standardize, self.penalty_factor)
+
+    def _cv_loss(self, alphas: Floats, folds: list[Any], data: Views, sets: RiskSets) -> Floats:
+        loss, events = np.zeros(len(alphas)), 0.0
+        for train, test in folds:
             if not sets.event[train].any():
                 raise ValueError("An inner training fold has no events. Pass a number as cv.")
-            fold = Problem(data.rows(train), sets.rows(train), *settings)
-            path = fold.solve(self.alphas_, self.max_iter, self.tol)
+            fold = self._problem(data.rows(train), sets.rows(train))
+            path = fold.solve(alphas, self.max_iter, self.tol)
             coefs = fold.design.to_input(np.array([solution.coef for solution in path]))
             risks = linear_risk(data, coefs.T, fold.design.to_input(fold.design.mean, scaled=False))
             both = np.append(train, test)
             whole = sets.rows(both)
             loss += [whole.at(risk[both]).loss - fold.sets.at(risk[train]).loss for risk in risks.T]
             events += sets.weight[test] @ sets.event[test]
-        self.cv_loss_ = loss / max(events, 1e-300)
-        best = self.alphas_[[np.nanargmin(self.cv_loss_)]]
-        (solution,) = problem.solve(best, self.max_iter, min(self.tol, 1e-9))
-        problem.warn_unconverged(best, [solution])
-        self.alpha_, self.n_iter_ = float(best[0]), solution.n_iter
-        return self._store(problem.design, solution.coef)
+        return loss / max(events, 1e-300)

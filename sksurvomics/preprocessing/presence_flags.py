@@ -53,6 +53,8 @@ class PresenceFlags(ViewTransformer):
         """
         data = self._start_fit(X)
         data.need_omics(1, "PresenceFlags")
+        for view in data.omics:
+            data.raw(view)  # refuses text now, not at the first transform
         self.flagged_ = data.omics
         return self
 

@@ -1,0 +1,51 @@
+"""Score every preset beside the peers, on the same folds of each cohort. A rerun resumes.
+
+python benchmarks/accuracy.py cohorts/ --endpoint tcga_brca=pfi --skip tcga_pancan --jobs 2
+"""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+from _cohorts import add_arguments, cohorts, folds, print_table
+from accuracy_peers import PEERS
+
+from sksurvomics import PRESETS, compare
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_arguments(parser)
+    parser.add_argument("--models", nargs="+", choices=[*PRESETS, *PEERS], metavar="MODEL")
+    parser.add_argument(
+        "--repeats", type=int, default=1, help="of five folds, with seeds 0, 1, ..."
+    )
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--output", type=Path, default=Path("build/accuracy"))
+    args = parser.parse_args()
+
+    names = args.models or (["auto", "Coxnet"] if args.quick else [*PRESETS, *PEERS])
+    models, summaries = {name: PEERS.get(name, name) for name in names}, {}
+    for name, X, y in cohorts(args):
+        cv = [fold for seed in range(args.repeats) for fold in folds(y, seed)]
+        result = compare(models, X, y, cv=cv, n_jobs=args.jobs, output=args.output / name)
+        summaries[name] = result.summary
+        for failure in result.failures.itertuples():
+            print(f"{failure.model} failed on {name}: {failure.error}")
+
+    def by_cohort(column):
+        table = pd.DataFrame({name: summary[column] for name, summary in summaries.items()})
+        return table.assign(Mean=table.mean(axis=1, skipna=False))
+
+    c_index = by_cohort("c_index").sort_values("Mean", ascending=False)
+    print_table("Harrell's C", c_index, 4)
+    for title, column, digits in [
+        ("Difference from clinical", "delta_vs_clinical", 3),
+        ("Integrated Brier score", "integrated_brier", 4),
+        ("Seconds per fit, one thread", "fit_time", 2),
+    ]:
+        print_table(title, by_cohort(column).loc[c_index.index], digits)
+
+
+if __name__ == "__main__":
+    main()

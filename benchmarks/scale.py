@@ -1,0 +1,71 @@
+"""Time and peak memory of each preset's fit, each in a fresh process; and the import time.
+
+python benchmarks/scale.py [--quick] [--models auto vae]     # simulated, wide and tall
+python benchmarks/scale.py --cohort tcga_pancan/ --models ridge multiview-cox auto
+"""
+
+import argparse
+import resource
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import sksurvomics as sk
+
+SHAPES = [(1000, 6000), (1000, 60_000), (10_000, 500), (100_000, 500)]
+
+
+def simulate(n, p):
+    views = {
+        "rna": ("count", p * 3 // 5),
+        "cnv": ("continuous", p * 3 // 10),
+        "mutation": ("binary", p // 10),
+    }
+    return sk.make_cohort(n, views, random_state=0).to_xy("os")
+
+
+def measure(name, X, y):
+    """Return seconds and the process's peak in GB, libraries and data included."""
+    model = sk.make_model("linear-cox" if name == "ridge" else name, random_state=0)
+    if name == "ridge":
+        model.set_params(cox=sk.PenalizedCox())
+    model.fit(*simulate(60, 60))  # imports and compiled kernels are not part of the job
+    start = time.perf_counter()
+    model.fit(X, y)
+    seconds = time.perf_counter() - start
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", default=sk.PRESETS, choices=["ridge", *sk.PRESETS])
+    parser.add_argument("--cohort", help="a folder, in place of the simulated shapes")
+    parser.add_argument("--quick", action="store_true")
+    args = parser.parse_args()
+
+    program = (
+        "import time; t = time.perf_counter(); import sksurvomics; print(time.perf_counter() - t)"
+    )
+    print(
+        f"import sksurvomics: {float(subprocess.check_output([sys.executable, '-c', program])):.4f} s\n"
+    )
+    with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
+        pool.submit(int).result()  # a worker's peak starts from its parent's, so start that small
+        if args.cohort:
+            tables = [sk.read_cohort(args.cohort).to_xy("os")]
+        else:
+            tables = [simulate(n, p) for n, p in ([(100, 200)] if args.quick else SHAPES)]
+        print(f"| Preset | {' | '.join(f'{len(X):,} × {X.shape[1]:,}' for X, _ in tables)} |")
+        print("|" + "---|" * (len(tables) + 1))
+        for name in args.models:
+            results = [pool.submit(measure, name, X, y).result() for X, y in tables]
+            print(
+                f"| `{name}` | {' | '.join(f'{s:.1f} s, {gb:.1f} GB' for s, gb in results)} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
