@@ -126,7 +126,8 @@ def path(n, p, adelie):
     for name, result in peers.items():
         if result:
             excess = objectives(coefs[:, : result[1].shape[1]]) - objectives(result[1])
-            quality = f"our objective minus theirs: {excess.min():.0e} to {excess.max():.0e}, {len(excess)} penalties"
+            quality = f"objective minus theirs: {excess.min():.0e} to {excess.max():.0e}"
+            quality += f", at {len(excess)} penalties"
             row(f"Elastic-net path, {n:,} × {p:,}", name, ours, result[0], quality)
 
 

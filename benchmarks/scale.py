@@ -45,12 +45,9 @@ def main():
     parser.add_argument("--quick", action="store_true")
     args = parser.parse_args()
 
-    program = (
-        "import time; t = time.perf_counter(); import sksurvomics; print(time.perf_counter() - t)"
-    )
-    print(
-        f"import sksurvomics: {float(subprocess.check_output([sys.executable, '-c', program])):.4f} s\n"
-    )
+    program = "from time import time; t = time(); import sksurvomics; print(time() - t)"
+    seconds = float(subprocess.check_output([sys.executable, "-c", program]))
+    print(f"import sksurvomics: {seconds:.4f} s\n")
     with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
         pool.submit(int).result()  # a worker's peak starts from its parent's, so start that small
         if args.cohort:

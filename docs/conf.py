@@ -11,7 +11,7 @@ autodoc_typehints = "none"
 autodoc_member_order = "groupwise"
 autodoc_default_options = {
     "members": True,
-    "inherited-members": "BaseEstimator, Module, StepFunction, TransformerMixin, tuple, BaseException",
+    "inherited-members": "BaseEstimator, Module, tuple",
     # scikit-learn generates these, with references into its own manual.
     "exclude-members": "set_fit_request, set_score_request, set_split_request, set_output, "
     "get_metadata_routing",

@@ -49,8 +49,9 @@ if binary:
 
 widths = {"rna": 64, "cnv": 16, "gistic": 8, "signature": 2, "fish": 2, "igh": 1}
 vae = sk.VAECox(
-    n_components=16, width={view: widths.get(view, 16) for view in cohort.views if view != "clinical"},
-    encoder="mlp", depth=1, activation="leaky_relu", decoder_activation="leaky_relu", input_dropout=0,
+    n_components=16, encoder="mlp", depth=1, input_dropout=0,
+    width={view: widths.get(view, 16) for view in cohort.views if view != "clinical"},
+    activation="leaky_relu", decoder_activation="leaky_relu",
     risk_widths=(4,), risk_activation="tanh", clinical_start=False, kl_weight=1, cox_weight=1,
     lr=1e-4, batch_size=128, max_epochs=2 if args.quick else 300, burn_in=50, patience=20,
     random_state=0,

@@ -11,7 +11,8 @@ ROOT = Path(__file__).parents[1]
 
 CORE_ONLY = """
 import sys
-for name in "torch skorch matplotlib lifelines captum shap mudata pooch openpyxl dask jinja2".split():
+extras = "torch skorch matplotlib lifelines captum shap mudata pooch openpyxl dask jinja2"
+for name in extras.split():
     sys.meta_path.insert(0, type("Absent", (), {"name": name, "find_spec": find_spec})())
 
 import sksurvomics as sk

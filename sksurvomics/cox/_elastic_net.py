@@ -113,7 +113,7 @@ def _newton_step(Z: Floats, sets: RiskSets, coef: Floats, l1: Floats, l2: Floats
         inverse -= np.outer(pivot, inverse[first])
         target[free[first]] = step[first] = inverse[first] = inverse[:, first] = 0
 
-    def objective(size: float) -> float:
+    def objective(size: float) -> Any:
         trial = coef + size * (target - coef)
         return sets.at(Z @ trial).loss + l1 @ np.abs(trial) + l2 @ trial**2 / 2
 

@@ -70,7 +70,7 @@ def add_diagonal(matrix: Floats, values: Any) -> Floats:
     return matrix
 
 
-def descend(objective: Callable[[float], float], current: float) -> float:
+def descend(objective: Callable[[float], Any], current: Any) -> float:
     """Return the longest of the steps 1, 1/2, ... that does not raise the objective, or 0."""
     slack = 1e-13 * (1 + abs(current))  # rounding, which decides once the steps are tiny
     for halvings in range(30):
@@ -91,7 +91,7 @@ def newton_step(
     """Take a damped step; return the new coefficients and the full step's largest risk change."""
     change = Z @ step
 
-    def objective(size: float) -> float:
+    def objective(size: float) -> Any:
         return sets.at(risk + size * change).loss + penalty @ (coef + size * step) ** 2 / 2
 
     size = descend(objective, loss + penalty @ coef**2 / 2)
@@ -143,7 +143,7 @@ def _rough_optimum(Z: Floats, sets: RiskSets, penalty: Floats) -> Floats:
     """Approach the optimum by L-BFGS: a near-saturated fit takes Newton many costly steps."""
     unit = 1 / np.sqrt(sets.weight @ Z**2 + penalty + 1e-300)
 
-    def objective(scaled: Floats) -> tuple[float, Floats]:
+    def objective(scaled: Floats) -> tuple[Any, Floats]:
         coef = unit * scaled
         likelihood = sets.at(Z @ coef)
         return likelihood.loss + penalty @ coef**2 / 2, unit * (

@@ -123,7 +123,7 @@ class SurvivalStack(SurvivalHead):
     def _fit(self, data: Views, sets: RiskSets) -> Floats:
         if not self.estimators or not self._well_formed():
             raise ValueError("estimators must list (name, estimator) or (name, estimator, views).")
-        self.views_used_ = {}
+        self.views_used_: dict[str, list[str]] = {}
         for name, _, *views in self.estimators:
             if name in self.views_used_ or name in self.get_params(deep=False) or "__" in name:
                 raise ValueError(f"Rename member {name!r}: use no '__', repeat or parameter name.")

@@ -106,10 +106,10 @@ class NumericScaler:
             return
         self.log = "arcsinh"
         if whole and block.shape[1] >= _DEPTH_FEATURES:
-            # Median of ratios (Anders and Huber, 2010), on the best-covered features.
+            # Median of ratios (Anders and Huber, 2010), on well-covered features.
             floor = np.nan_to_num(
                 np.fmin.reduce(
-                    block, axis=0, where=(block > 0).any(axis=1)[:, None], initial=np.inf
+                    block, axis=0, where=np.any(block > 0, axis=1, keepdims=True), initial=np.inf
                 ),
                 posinf=0,
             )
