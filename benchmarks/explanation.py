@@ -30,7 +30,7 @@ def presets(X, y, names):
 def memory(n_patients, n_features):
     views = {name: ("continuous", n_features // 2) for name in ("rna", "methylation")}
     X, y = sk.make_cohort(n_patients, views, random_state=0).to_xy("os")
-    model = sk.make_model("multiview-cox").fit(X[:200], y[:200])
+    model = sk.make_model("auto").fit(X[:200], y[:200])
     tracemalloc.start()
     sk.explain(model, X).top()
     peak = tracemalloc.get_traced_memory()[1] / (4 * X.size)

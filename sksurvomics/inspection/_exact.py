@@ -19,21 +19,31 @@ def obstacle(problem: Problem) -> str | None:
 def attribute(problem: Problem, patients: Patients, group: Group) -> Iterator[tuple[Rows, Matrix]]:
     """Yield rows of the mean, over baselines b, of (x − b) · gradient((x + b) / 2).
 
-    The gradient is affine, so it is the mean of those at x and b, and no pair is formed.
+    The gradient is affine, so it is the mean of those at x and b, and no pair is formed. A term
+    of one column alone, of any shape, adds its value at x minus that at b.
     """
-    gradient = risk_gradient(problem.core[0])
-    assert gradient is not None
-    sums = np.zeros((3, len(group.movable)))
+    sums = np.zeros((4, len(group.movable)))
     for part in problem.chunks(np.arange(len(group.baselines))):
         b = group.baselines[part]
-        at_b = np.asarray(gradient(problem.decode(b)), dtype=np.float64)
-        sums += [b.sum(axis=0, dtype=np.float64), at_b.sum(axis=0), (b * at_b).sum(axis=0)]
-    mean, slope, product = sums / len(group.baselines)
-    covariance = product - mean * slope
-    covariance[np.ptp(group.baselines, axis=0) == 0] = 0  # not even rounding error
+        at_b, bends = _split(problem, b)
+        sums += [terms.sum(axis=0, dtype=np.float64) for terms in (b, at_b, b * at_b, bends)]
+    mean, slope, product, bend = sums / len(group.baselines)
+    offset = bend + (product - mean * slope) / 2
+    constant = np.ptp(group.baselines, axis=0) == 0
     for rows in problem.chunks(group.rows):
         x = patients.matrix[rows]
-        yield (
-            rows,
-            ((x - mean) * (np.asarray(gradient(problem.decode(x))) + slope) - covariance) / 2,
-        )
+        at_x, bends = _split(problem, x)
+        values = (x - mean) * (at_x + slope) / 2 + bends - offset
+        values[constant & (x == group.baselines[0])] = 0  # not even rounding error
+        yield rows, values
+
+
+def _split(problem: Problem, matrix: Matrix) -> tuple[Matrix, Matrix]:
+    """Return the gradient of the risk's quadratic part, and the terms of single columns."""
+    head, X = problem.core[0], problem.decode(matrix)
+    gradient = risk_gradient(head)
+    assert gradient is not None
+    if hasattr(head, "bend_effects"):
+        bends, slopes = head.bend_effects(X)
+        return gradient(X) - slopes, bends
+    return np.asarray(gradient(X), dtype=np.float64), np.broadcast_to(0.0, matrix.shape)

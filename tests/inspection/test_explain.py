@@ -23,6 +23,7 @@ from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 
 import sksurvomics as sk
 from sksurvomics import PenalizedCox, ViewScaler, explain, make_model
+from sksurvomics._outcome import make_y
 from sksurvomics.inspection import CompletenessWarning
 
 pytestmark = pytest.mark.filterwarnings("error::sksurvomics.inspection.CompletenessWarning")
@@ -128,6 +129,21 @@ def test_all_methods_give_the_shapley_values_up_to_second_order(small, head, met
         truth = shapley(model, X[i : i + 1], X[10:15])
         np.testing.assert_allclose(result.values.iloc[i], truth, atol=1e-4)
     np.testing.assert_allclose(result.base_value, model.predict(X[10:15]).mean(), atol=1e-5)
+
+
+def test_the_auto_preset_is_exact_with_bends_and_interactions():
+    rng = np.random.default_rng(0)
+    names = ["rna__a", "rna__b", "protein__c", "clinical__age"]
+    X = pd.DataFrame(rng.normal(size=(600, 4)), columns=names)
+    risk = X.rna__a * (1 + X.protein__c) + X.protein__c + 2 * X.clinical__age.abs()
+    X["clinical__sex"] = rng.choice(["f", "m"], len(X))
+    model = make_model("auto").fit(X, make_y(np.ones(len(X)), rng.exponential(np.exp(-risk))))
+    assert model[-1].interactions_ and model[-1].bends_ is not None
+    result = explain(model, X[:2], X[10:15])
+    assert result.method == "exact"
+    for i in range(2):
+        truth = shapley(model, X[i : i + 1], X[10:15])
+        np.testing.assert_allclose(result.values.iloc[i], truth, atol=1e-5)
 
 
 def test_a_forest_gets_nearly_its_shapley_values(small):
