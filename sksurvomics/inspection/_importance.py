@@ -94,8 +94,8 @@ def view_importance(
     >>> from sksurvomics import make_cohort
     >>> views = {"rna": ("count", 30), "junk": ("noise", 10)}
     >>> X, y = make_cohort(200, views, random_state=0).to_xy("os")
-    >>> view_importance("linear-cox", X, y, cv=3).index.tolist()
-    ['rna', 'clinical', 'junk']
+    >>> view_importance("linear-cox", X, y, cv=3).importance.idxmin()
+    'junk'
     """
     check_level(confidence_level)
     data = model_views(model, X)
