@@ -43,6 +43,7 @@ TUTORIAL = dict(
     width=WIDTH,
     depth=1,
     dropout=DROPOUT,
+    input_dropout=0,
     batch_size=BATCH,
     lr=RATE,
     cooldown=0,
@@ -139,13 +140,18 @@ def measure(method, library, split, epochs, arguments, seed=0):
         torch.cuda.synchronize()
     seconds = clock() - start
     z, z_test = (embed(part).astype(np.float64) for part in (X, X_test))
-    head = PenalizedCox(alpha=0.1).fit(z.mean(axis=0), y)
+    white, white_test = whitened(z, z), whitened(z, z_test)
+
+    def concordance(train, test):
+        return PenalizedCox(alpha=0.1).fit(train.mean(axis=0), y).score(test.mean(axis=0), y_test)
+
     return {
         "Seconds": seconds,
         "Correlation, as returned": mean_correlation(z_test),
-        "Correlation, whitened": mean_correlation(whitened(z, z_test)),
+        "Correlation, whitened": mean_correlation(white_test),
         "Redundancy": np.mean([np.abs(np.corrcoef(v.T))[np.triu_indices(K, 1)] for v in z_test]),
-        "C": head.score(z_test.mean(axis=0), y_test),
+        "C": concordance(z, z_test),
+        "C, whitened": concordance(white, white_test),
     }
 
 

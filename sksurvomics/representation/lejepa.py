@@ -1,6 +1,7 @@
 """Joint embedding with a sketched test for an isotropic Gaussian."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -77,8 +78,9 @@ class LeJEPA(Representation):
     (100, 4)
     """
 
-    lr: float = 1e-2
-    sigreg_weight: float = 0.005
+    n_components: int = field(default=32, kw_only=False)
+    input_dropout: float | Mapping[str, float] = 0.2
+    sigreg_weight: float = 0.002
     n_slices: int = 16
 
     _parameter_constraints = {
