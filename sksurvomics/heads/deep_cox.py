@@ -57,7 +57,7 @@ class DeepCox(NeuralHead):
     ties : {"efron", "breslow"}, default="efron"
         Treatment of tied event times.
     lr : float or "auto", default="auto"
-        Adam's rate: ``0.04 / sqrt(n_features)``, and at most 0.01.
+        Adam's rate: 0.011 over the cube root of the number of features.
     max_epochs, burn_in, patience : int, default=200, 30 and 10
         The most epochs; the first epochs, which cannot be chosen; and how long to wait for a
         lower validation Cox loss.

@@ -78,7 +78,7 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
         net = super()._make_net(module, device, callbacks)
         if self.lr == "auto":
             # Adam moves every weight alike, so more inputs move a unit further in a step.
-            net.lr = min(0.01, 0.04 / self.n_features_in_**0.5)
+            net.lr = 0.011 / self.n_features_in_ ** (1 / 3)
         return net
 
     def _build_risk_network(self, n_inputs: int) -> RiskNetwork:
