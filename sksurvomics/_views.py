@@ -45,6 +45,7 @@ def view_positions(columns: Sequence[Any], views: Mapping[str, Any] | None = Non
             "Give every column a prefix, such as 'clinical__age', or none."
         )
     if found:
+        _refuse_renamed(columns, found)
         return {view: np.array(positions, dtype=np.intp) for view, positions in found.items()}
     everything = np.arange(len(columns))
     if views is None:
@@ -58,6 +59,16 @@ def view_positions(columns: Sequence[Any], views: Mapping[str, Any] | None = Non
     if not np.array_equal(used, everything) or not all(map(len, positions.values())):
         raise ValueError(f"{rule}, and leave no view empty.")
     return positions
+
+
+def _refuse_renamed(columns: Sequence[Any], found: Mapping[str, list[int]]) -> None:
+    """Refuse reserved columns behind a further prefix, which would make strata a feature."""
+    omics = (str(columns[at]) for view in found if view not in RESERVED for at in found[view])
+    if renamed := [name for name in omics if "__clinical__" in name or "__strata__" in name]:
+        raise ValueError(
+            f"An earlier step has put its own prefix on {listing(renamed)}, which hides the "
+            "views. Give ColumnTransformer or FeatureUnion verbose_feature_names_out=False."
+        )
 
 
 def check_view_names(names: Any, known: Any, parameter: str) -> None:
@@ -170,6 +181,8 @@ class Views:
             return block
         if block.dtype.kind in "biuf":
             return block.astype(np.float32 if block.dtype.itemsize <= 2 else np.float64)
+        if self.is_frame and any(dtype.kind in "mM" for dtype in self.frame(view).dtypes):
+            raise ValueError(f"View {view!r} holds dates or durations. Convert them to numbers.")
         try:
             return np.where(pd.isna(block), np.nan, block.astype(object)).astype(np.float64)
         except ValueError as error:
@@ -292,9 +305,15 @@ def _check_table(X: Any) -> Any:
     return X
 
 
-def _column_names(X: Any) -> NDArray[np.object_] | None:
+def _column_names(X: Any) -> NDArray[Any] | None:
     named = isinstance(X, pd.DataFrame) and X.columns.inferred_type == "string"
     return np.array(X.columns, dtype=object) if named else None
+
+
+def _column_numbers(X: Any) -> NDArray[np.int64] | None:
+    """Return integer column names, such as Entrez IDs, which scikit-learn takes for no names."""
+    numbered = isinstance(X, pd.DataFrame) and X.columns.inferred_type == "integer"
+    return np.array(X.columns, dtype=np.int64) if numbered else None
 
 
 def parse_views(X: Any, views: Mapping[str, Any] | None = None) -> Views:
@@ -313,6 +332,8 @@ def fit_views(estimator: Any, X: Any) -> Views:
         estimator.feature_names_in_ = names
     else:
         vars(estimator).pop("feature_names_in_", None)
+    if (numbers := _column_numbers(data.X)) is not None:
+        estimator.column_numbers_ = numbers
     return data
 
 
@@ -329,6 +350,8 @@ def match_views(estimator: Any, X: Any) -> Views:
             f"{who} was fitted on named columns, but X has none. Pass a DataFrame; an earlier "
             "step may have dropped the column names."
         )
+    if fitted is None:
+        fitted, names = getattr(estimator, "column_numbers_", None), _column_numbers(X)
     if fitted is not None and names is not None and not np.array_equal(fitted, names):
         order = X.columns.get_indexer(fitted)
         absent, extra = fitted[order < 0], np.delete(names, order[order >= 0])
@@ -376,7 +399,8 @@ def align_features(model: Any, X: pd.DataFrame, *, allow_absent: bool = False) -
     DataFrame
         ``X`` with the model's columns, in the model's order.
     """
-    fitted = model.feature_names_in_
+    first = model[0] if hasattr(model, "steps") else model
+    fitted = first.column_numbers_ if hasattr(first, "column_numbers_") else model.feature_names_in_
     known = _check_table(X).columns.get_indexer(fitted) >= 0
     offered = view_positions(X.columns.tolist())
     if not known.any():

@@ -152,6 +152,8 @@ class SurvivalHead(ViewEstimator):
         return risk
 
     def _curves(self, X: Any, times: Any, return_array: bool, survival: bool) -> NDArray[Any]:
+        if np.ndim(return_array) or return_array not in (True, False):
+            raise ValueError("return_array must be True or False. Pass times by name: times=[...].")
         data = match_views(self, X)
         risk, strata = self._finite_risk(data), data.strata()
         if times is not None:

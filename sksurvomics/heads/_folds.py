@@ -21,12 +21,21 @@ def inner_folds(cv: Any, data: Views, sets: RiskSets) -> Iterator[tuple[Rows, Ro
     three, and needs no seed.
     """
     if not isinstance(cv, Integral):
-        yield from cv.split(data.X, make_y(sets.event, sets.time)) if hasattr(cv, "split") else cv
+        splits = cv.split(data.X, make_y(sets.event, sets.time)) if hasattr(cv, "split") else cv
+        rows = np.arange(len(sets))
+        for train, test in splits:
+            try:
+                yield rows[train], rows[test]
+            except IndexError:
+                raise ValueError(
+                    f"cv must give positions among the {len(rows)} patients of positive weight "
+                    "that this fit sees. Pass a number or a splitter in place of fixed splits."
+                ) from None
         return
     if sets.event.sum() < 2:
         raise ValueError("Inner cross-validation needs at least 2 events, but y has 1.")
     # Patient IDs settle ties, so that the order of the rows does not.
-    ids = data.X.index.astype(str).to_numpy(str) if data.is_frame else np.arange(len(sets))
+    ids = np.array(list(map(str, data.X.index))) if data.is_frame else np.arange(len(sets))
     order = np.lexsort((ids, sets.time, sets.strata, ~sets.event))
     count = min(int(cv), int(sets.event.sum()))
     for fold in range(count):

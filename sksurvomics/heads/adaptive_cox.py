@@ -16,6 +16,7 @@ from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._bends import Bends
 from sksurvomics.heads._interactions import Interaction, add_interactions
 from sksurvomics.heads._linear import Design, Floats, linear_risk
+from sksurvomics.heads._weights import effective_sets, repeated_patients
 from sksurvomics.heads.multiview_cox import settled_coefs, view_blocks
 
 
@@ -56,6 +57,10 @@ class AdaptiveCox(SurvivalHead):
     n_iter_ : int
         Rounds of the first update of the penalties.
 
+    Notes
+    -----
+    Only the ratios of sample weights matter: they are rescaled to the effective sample size.
+
     Examples
     --------
     >>> from sksurvomics import ViewScaler, make_cohort
@@ -91,6 +96,7 @@ class AdaptiveCox(SurvivalHead):
         self.views = views
 
     def _fit(self, data: Views, sets: RiskSets) -> Floats:
+        sets = effective_sets(sets, repeated_patients(data, sets))
         design = Design(data, sets.weight, standardize=False, clinical_scale=True)
         linear = view_blocks(design, sets)
         self.mean_ = design.to_input(design.mean, scaled=False)

@@ -13,6 +13,7 @@ from sksurvomics._views import CLINICAL, Views, check_view_names
 from sksurvomics.cox import RiskSets
 from sksurvomics.cox._evidence import Block, Posterior, posterior
 from sksurvomics.heads._linear import Design, Floats, LinearHead
+from sksurvomics.heads._weights import effective_sets, repeated_patients
 
 # Gamma priors (shape, rate) on the spread of log hazard that a view adds: about 1 for the
 # clinical columns, and about 0.25 for an omics view until the data say otherwise.
@@ -77,7 +78,7 @@ class MultiViewCox(LinearHead):
 
     Notes
     -----
-    Sample weights count as numbers of patients, so keep their mean near 1.
+    Only the ratios of sample weights matter: they are rescaled to the effective sample size.
 
     Examples
     --------
@@ -113,6 +114,7 @@ class MultiViewCox(LinearHead):
         self.views = views
 
     def _fit(self, data: Views, sets: RiskSets) -> Floats:
+        sets = effective_sets(sets, repeated_patients(data, sets))
         fixed, total = self.penalties or {}, sets.weight.sum()
         check_view_names(fixed, data.features, "penalties")
         if not all(0 < value < np.inf for value in fixed.values()):

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
@@ -19,6 +20,7 @@ from sksurvomics.cox import RiskSets
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._folds import inner_folds
 from sksurvomics.heads._linear import Floats
+from sksurvomics.heads._weights import effective_sets
 from sksurvomics.metrics import predict_risk
 
 
@@ -145,12 +147,16 @@ class SurvivalStack(SurvivalHead):
         self.estimators_, self.center_ = {}, np.empty(len(self.estimators))
         for m, name in enumerate(self.views_used_):
             *inner, final = fits[m * (len(folds) + 1) : (m + 1) * (len(folds) + 1)]
-            self.estimators_[name], self.center_[m], _ = final
-            for (_, test), (_, _, risk) in zip(folds, inner, strict=True):
-                held_out[test, m] = risk
+            self.estimators_[name], self.center_[m] = final.estimator, final.centre
+            # Our heads predict log hazard ratios. Another's unit may depend on the training
+            # set, as a forest's does, so each fold's is converted to the refitted member's.
+            foreign = not isinstance(_parts(self.estimators[m][1])[-1], SurvivalHead)
+            for (_, test), fit in zip(folds, inner, strict=True):
+                unit = final.spread / fit.spread if foreign and fit.spread > 1e-9 else 1
+                held_out[test, m] = fit.held_out * unit
         spread = np.sqrt(np.average(held_out**2, axis=0, weights=sets.weight))
         self.scale_ = np.where(spread > 1e-9, spread, np.inf)  # a constant member drops out
-        weights = _stack_weights(held_out / self.scale_, sets, self.shrinkage)
+        weights = _stack_weights(held_out / self.scale_, effective_sets(sets), self.shrinkage)
         self.weights_ = dict(zip(self.views_used_, weights.tolist(), strict=True))
         return held_out / self.scale_ @ weights
 
@@ -162,6 +168,15 @@ class SurvivalStack(SurvivalHead):
             np.column_stack(risks) - self.center_, posinf=np.inf, neginf=-np.inf
         )
         return centred / self.scale_ @ np.array(list(self.weights_.values()))
+
+
+class _Member(NamedTuple):
+    """A fitted member, the mean and spread of its training risks, and centred held-out risks."""
+
+    estimator: Any
+    centre: float
+    spread: float
+    held_out: Floats
 
 
 def _parts(estimator: Any) -> list[Any]:
@@ -202,11 +217,11 @@ def _member_risk(estimator: Any, views: list[str], data: Views) -> Floats:
 
 def _fit_member(
     estimator: Any, views: list[str], data: Views, sets: RiskSets, train: Any, test: Any
-) -> tuple[Any, float, Floats]:
-    """Return a fitted member, its mean training risk, and its centred risks for ``test``."""
+) -> _Member:
+    """Fit a copy of a member on ``train``, and predict ``test``."""
     train = train[_has_any(views, data)[train]]
     if len(train) < 2 or not sets.event[train].any():
-        return None, 0.0, np.zeros(len(test))
+        return _Member(None, 0.0, 0.0, np.zeros(len(test)))
     seen, estimator, options = data.rows(train), clone(estimator), {}
     if (sets.weight != 1).any():
         if not has_fit_parameter(last := _parts(estimator)[-1], "sample_weight"):
@@ -214,14 +229,17 @@ def _fit_member(
         inner = getattr(estimator, "estimator", estimator)
         prefix = f"{inner.steps[-1][0]}__" if isinstance(inner, Pipeline) else ""
         options[f"{prefix}sample_weight"] = sets.weight[train]
-    estimator.fit(
-        _member_input(estimator, views, seen),
-        make_y(sets.event[train], sets.time[train]),
-        **options,
-    )
-    centre = np.average(_member_risk(estimator, views, seen), weights=sets.weight[train])
+    with config_context(enable_metadata_routing=False):  # the weights are addressed by step name
+        estimator.fit(
+            _member_input(estimator, views, seen),
+            make_y(sets.event[train], sets.time[train]),
+            **options,
+        )
+    fitted = _member_risk(estimator, views, seen)
+    centre = np.average(fitted, weights=sets.weight[train])
+    spread = np.sqrt(np.average((fitted - centre) ** 2, weights=sets.weight[train]))
     risk = _member_risk(estimator, views, data.rows(test)) if len(test) else np.zeros(0)
-    return estimator, float(centre), np.nan_to_num(risk - centre)
+    return _Member(estimator, float(centre), float(spread), np.nan_to_num(risk - centre))
 
 
 def _stack_weights(risks: Floats, sets: RiskSets, shrinkage: float) -> Floats:

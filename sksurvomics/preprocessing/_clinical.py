@@ -42,6 +42,8 @@ def _is_numeric(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return False
     known = column.dropna()
+    if known.empty:  # a fold may hold none of a rare label: a category takes whatever comes later
+        return False
     if not any(isinstance(value, str) for value in known.unique()):
         return True
     parsed = pd.to_numeric(known.astype(object), errors="coerce")
@@ -49,6 +51,8 @@ def _is_numeric(column: pd.Series) -> bool:
 
 
 def _grade(key: str) -> tuple[int, str] | None:
+    if key.isdecimal():  # a score such as Gleason's 10 is one number, not 1 with a suffix
+        return int(key), ""
     match = _GRADED.fullmatch(key)
     return None if match is None else (_ROMAN.get(match[1]) or int(match[1]), match[2])
 

@@ -80,7 +80,7 @@ class NumericScaler:
             self.quantiles = np.vstack([_quantiles(columns) for _, columns in chunks])
 
     def transform(self, block: NDArray[Any], out: NDArray[Any]) -> None:
-        """Write the kept columns of ``block``, scaled and imputed, to ``out`` (features × patients)."""
+        """Write the kept columns, scaled and imputed, to ``out`` (features × patients)."""
         low, high = {"auto": (-CLIP, CLIP), "minmax": (0.0, 1.0)}.get(
             self.method, (-np.inf, np.inf)
         )

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from sksurvomics._views import RESERVED, STRATA, check_view_names
+from sksurvomics._views import CLINICAL, RESERVED, STRATA, check_view_names, side_by_side
 from sksurvomics.preprocessing._selector import ColumnSelector
 
 
@@ -20,8 +21,8 @@ class SelectViews(ColumnSelector):
         Views to drop. Ahead of another library's estimator, drop ``"strata"``. A reserved
         view may be named here even if ``X`` lacks it.
     fill_missing : float, optional
-        Replace NaN by this, for an estimator that does not accept missing views. After
-        ``ViewScaler``, 0 is the training mean of an omics feature.
+        Replace NaN in numeric columns by this, for an estimator that does not accept missing
+        views. After ``ViewScaler``, 0 is the training mean of an omics feature.
     views : mapping of str to slice, optional
         The views of an array, or of a frame without prefixes.
 
@@ -67,6 +68,11 @@ class SelectViews(ColumnSelector):
         positions = self._start_fit(X).positions
         keep = list(positions) if self.keep is None else np.atleast_1d(self.keep).tolist()
         drop = [] if self.drop is None else np.atleast_1d(self.drop).tolist()
+        if CLINICAL in keep and CLINICAL not in positions:
+            raise ValueError(
+                "X has no clinical view to keep. Name clinical columns like 'clinical__age', or "
+                "choose a model that does not need them."
+            )
         check_view_names(keep, positions, "keep")
         check_view_names([view for view in drop if view not in RESERVED], positions, "drop")
         chosen = [view for view in positions if view in (*keep, STRATA) and view not in drop]
@@ -91,8 +97,12 @@ class SelectViews(ColumnSelector):
         if self.fill_missing is None:
             return X
         if isinstance(X, np.ndarray):
-            return np.where(np.isnan(X), self.fill_missing, X)
-        return X.fillna(self.fill_missing)
+            return np.where(pd.isna(X), self.fill_missing, X)
+        numeric = np.array([dtype.kind in "iuf" for dtype in X.dtypes])
+        if numeric.all():
+            return X.fillna(self.fill_missing)
+        filled = X.loc[:, numeric].fillna(self.fill_missing)
+        return side_by_side([filled, X.loc[:, ~numeric]])[X.columns]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from sksurvomics._base import Interval, StrOptions, ViewTransformer
-from sksurvomics._views import CLINICAL, STRATA, Views, check_view_names, input_names, match_views
+from sksurvomics._views import (
+    CLINICAL,
+    STRATA,
+    Views,
+    check_view_names,
+    input_names,
+    match_views,
+    take_columns,
+)
 from sksurvomics.preprocessing._clinical import fit_encoder
 from sksurvomics.preprocessing._numeric import InfiniteValueError, NumericScaler
 
@@ -112,6 +120,9 @@ class ViewScaler(ViewTransformer):
     def transform(self, X: Any) -> Any:
         """Return the omics views, then the clinical columns, then any strata.
 
+        With ``views``, the columns keep their order, so that it also describes the output
+        unless features are filtered out or categories are expanded.
+
         Parameters
         ----------
         X : DataFrame or array of shape (n_patients, n_features)
@@ -140,10 +151,18 @@ class ViewScaler(ViewTransformer):
                 with _naming_infinite(data, CLINICAL):
                     encoder.transform(column, out[stop : (stop := stop + len(encoder.names))])
             out[start:, ~data.present(CLINICAL)] = np.nan
-        return data.output(out.T, names, keep=[STRATA])
+        table = data.output(out.T, names, keep=[STRATA])
+        return table if self.views is None else take_columns(table, self._order())
 
     def source_columns(self) -> np.ndarray:
         """Return, for each output column, the position of the input column that it encodes."""
+        return self._sources()[self._order()]
+
+    def _order(self) -> np.ndarray:
+        sources = self._sources()
+        return np.arange(len(sources)) if self.views is None else np.argsort(sources, kind="stable")
+
+    def _sources(self) -> np.ndarray:
         parts = [self.views_[view][scaler.kept] for view, scaler in self.scalers_.items()]
         if self.encoders_:
             parts.append(np.repeat(self.views_[CLINICAL], [len(e.names) for e in self.encoders_]))
@@ -173,8 +192,9 @@ class ViewScaler(ViewTransformer):
             [names[:0], *omics, *(np.array(e.names, dtype=object) for e in self.encoders_)]
         ).tolist()
 
-    def _output_names(self) -> list[str]:
-        return [*self._feature_names(), *input_names(self)[self.views_.get(STRATA, slice(0))]]
+    def _output_names(self) -> np.ndarray:
+        names = [*self._feature_names(), *input_names(self)[self.views_.get(STRATA, slice(0))]]
+        return np.array(names, dtype=object)[self._order()]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "scalers_")

@@ -44,3 +44,9 @@ def test_median_and_restricted_mean_match_the_exponential_distribution():
         (1 - np.exp(-rate)) / rate, rel=0.04
     )
     assert model.predict_median_survival_time(np.array([[-3]])) == np.inf
+
+
+@pytest.mark.parametrize("times", [[3, 5], np.array([3, 5]), 365])
+def test_times_in_the_place_of_return_array_are_refused(times):
+    with pytest.raises(ValueError, match="times by name"):
+        PenalizedCox().fit(X1[:, None], Y).predict_survival_function([[0]], times)

@@ -112,3 +112,21 @@ def test_a_problem_too_large_either_way_is_refused(monkeypatch):
     monkeypatch.setattr(_evidence, "MAX_SIDE", 20)
     with pytest.raises(ValueError, match="max_features"):
         MultiViewCox().fit(*planted(dense, 50)[0])
+
+
+@pytest.mark.parametrize("head", [MultiViewCox, AdaptiveCox])
+def test_weights_and_copies_of_patients_are_not_taken_for_more_evidence(head):
+    (X, y), (new, _) = planted(dense, 100, widths=(40, 200))
+    plain = head().fit(X, y).predict(new)
+    for weight in 1e-3, 1e3:
+        np.testing.assert_allclose(head().fit(X, y, np.full(100, weight)).predict(new), plain)
+    weight = 1 + 4 * (np.arange(100) % 2)
+    copies = np.repeat(np.arange(100), weight)
+    for model in head().fit(X, y, weight), head().fit(X.iloc[copies], y[copies]):
+        assert model.predict(new).std() < dense(new).std()
+
+
+def test_equal_rows_of_coarse_features_are_different_patients():
+    X = pd.DataFrame({"mutation__a": np.arange(400) % 2})
+    y = make_y(np.ones(400), np.random.default_rng(0).geometric(0.2 + 0.3 * X["mutation__a"]))
+    assert MultiViewCox().fit(X, y).coef_ == pytest.approx(PenalizedCox(0).fit(X, y).coef_, rel=0.1)

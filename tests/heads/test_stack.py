@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sksurv.ensemble import RandomSurvivalForest
@@ -44,3 +45,29 @@ def test_presets_stack_on_raw_data_and_members_are_tunable():
     assert clone(stack).set_params(b=PenalizedCox(3)).estimators[1][1].alpha == 3
     with pytest.raises(ValueError, match="unknown view 'rna'"):
         SurvivalStack([("a", PenalizedCox(), ["rna"])]).fit(X, Y)
+
+
+def test_a_refitted_forest_keeps_the_scale_that_it_was_weighed_on():
+    forest = RandomSurvivalForest(10, min_samples_leaf=15, random_state=0)
+    signal = X.filter(like="signal").fillna(0)
+    stack = SurvivalStack([("forest", forest)], cv=2).fit(signal[:200], Y[:200])
+    assert stack.predict(signal[200:]).std() == pytest.approx(stack.weights_["forest"], rel=0.25)
+
+
+def test_weights_reach_a_pipeline_under_metadata_routing_and_their_scale_does_not_matter():
+    stack = SurvivalStack([("clinical", make_model("clinical")), MEMBERS[0]], cv=2)
+    weight = np.linspace(1, 3, 100)
+    expected = stack.fit(X[:100], Y[:100], weight).weights_
+    with config_context(enable_metadata_routing=True):
+        assert stack.fit(X[:100], Y[:100], 100 * weight).weights_ == pytest.approx(
+            expected, rel=0.02
+        )
+
+
+def test_inner_folds_take_any_index_and_refuse_splits_of_other_patients():
+    visits = X[:60].assign(visit=1).set_index("visit", append=True)
+    assert SurvivalStack(MEMBERS[:1], cv=2).fit(visits, Y[:60]).weights_["signal"] > 0
+    halves = [list(range(30)), list(range(30, 60))]
+    stack = SurvivalStack(MEMBERS[:1], cv=[halves, halves[::-1]]).fit(X[:60], Y[:60])
+    with pytest.raises(ValueError, match="59 patients of positive weight"):
+        stack.fit(X[:60], Y[:60], np.arange(60))

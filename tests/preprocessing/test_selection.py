@@ -53,3 +53,10 @@ def test_direct_linear_model_of_the_pan_cancer_study(cohort):
     model = PenalizedCox(0.002 * events / len(y)).fit(features, y)
     peer = CoxPHSurvivalAnalysis(0.002 * events, ties="efron", tol=1e-14).fit(features / sd, y)
     np.testing.assert_allclose(model.coef_ * sd, peer.coef_, atol=1e-6)
+
+
+def test_filling_spares_labels():
+    X, _ = regression(4, 2)
+    X = X.assign(strata__site=list("aabb"), b__0=np.nan).astype({"strata__site": "string"})
+    out = SelectViews(fill_missing=0).fit_transform(X)
+    assert out.equals(X.assign(b__0=0.0))

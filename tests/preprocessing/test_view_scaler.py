@@ -94,6 +94,7 @@ def test_categories_blank_unseen_and_respelled():
     [
         ["Stage II", "Stage IIIA", "Stage IV"],
         ["G1", "G2", "G3"],
+        pd.Categorical([8, 9, 10]),
         pd.Categorical(["low", "mid", "high"], ["low", "mid", "high"], ordered=True),
     ],
 )
@@ -125,3 +126,32 @@ def test_shift_scale_and_order_do_not_matter(method, factor, shift, seed):
     moved[:, [0, 3]] = moved[:, [0, 3]] * factor + shift
     result = ViewScaler(method).fit_transform(moved[rows, ::-1])
     np.testing.assert_allclose(result, ViewScaler(method).fit_transform(X)[rows, ::-1], atol=1e-5)
+
+
+@pytest.mark.parametrize("table", [np.asarray, pd.DataFrame])
+def test_views_given_by_position_still_describe_the_output(table):
+    values = np.random.default_rng(0).normal(size=(15, 5))
+    views = {"strata": [0], "clinical": [1], "b": [4], "a": slice(2, 4)}
+    scaler = ViewScaler("standard", views=views)
+    out = np.asarray(scaler.fit_transform(table(values)))
+    np.testing.assert_allclose(out[:, 1:], stats.zscore(values[:, 1:]), atol=1e-6)
+    assert scaler.source_columns().tolist() == [0, 1, 2, 3, 4]
+    assert [name[-1] for name in scaler.get_feature_names_out()] == list("01234")
+
+
+def test_a_clinical_column_that_is_blank_in_training_takes_labels_later():
+    X = pd.DataFrame({"clinical__rare": [None, None, "yes", 3], "clinical__age": [1, 2, 3, 4]})
+    assert not ViewScaler().fit(X[:2]).transform(X)["clinical__rare"].any()
+
+
+def test_integer_column_names_are_matched_like_any_others():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 3)), columns=[7157, 672, 1956])
+    scaler = ViewScaler().fit(X)
+    pd.testing.assert_frame_equal(scaler.transform(X.iloc[:, ::-1]), scaler.transform(X))
+    with pytest.raises(ValueError, match=r"Missing: '?672"):
+        scaler.transform(X.rename(columns={672: 675}))
+
+
+def test_reserved_views_behind_a_column_transformers_prefix_are_refused():
+    with pytest.raises(ValueError, match="verbose_feature_names_out=False"):
+        scale(log__rna__a=[1, 2], remainder__strata__site=[0, 1])
