@@ -1,5 +1,6 @@
 """Which columns are an outcome, or were recorded during follow-up."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -15,18 +16,24 @@ _OUTCOME = (
     f"|(overall )?survival( ({_PART}))*|(death|follow up)( ({_PART}))+"
 )
 _FOLLOW_UP = re.compile(
-    "^(time|status|days|months)$|(^|_)("
-    "deaths?|dead|died|deceased|alive|living|vital|mortality|surv|surviv[a-z]*|censor[a-z]*|dod"
-    "|events?|outcomes?|follow_?up|fu|last_(contact|seen|visit|known)|(time|days|months|years)_to"
-    "|recurr[a-z]*|relaps[a-z]*|progress[a-z]*|respon(se|der|ded)|recist|benefit|dcb|bor|ttp"
+    "^(time|status|days|months|duration|time_(days|months|years))$|(^|_)("
+    "deaths?|dead|died|deceased|alive|living(?!_(alone|situation))|vital(?!_capacity)|mortality"
+    "|surv|surviv(?!in(_|$))[a-z]*|censor[a-z]*|dod|cod|events?|outcomes?|(last)?follow_?up"
+    "|(?<!5_)fu|lt?fu|last_(contact|seen|visit|known)|(time|days|months|years)_to|tt[defp]"
+    "|recurr[a-z]*|relaps[a-z]*|progress[a-z]*|respon(se|der|ded)|recist|benefit|dcb|[bd]or|orr"
+    "|(treatment|therapy)_duration|(time_on|duration_of)_(treatment|therapy)|[dl]rfs|idfs"
     f"|new_(tumou?r|neoplasm)|(tumou?r|cancer|disease)_(status|free)|{'|'.join(ENDPOINTS)}"
     r")\d*(_|$)"
 )
+# 'prior_relapse' is baseline, but 'days_from_baseline_to_death' only starts there.
 _BASELINE = re.compile(
-    "(^|_)(prior|previous|history|family|baseline|birth|programmed|recurrence_score)(_|$)"
+    "(^|_)(prior|previous|history|family|programmed|recurrence_score"
+    "|(?<!from_)(?<!since_)(baseline|birth)(?!_to_))(_|$)"
 )
 _MIN_PATIENTS = 15  # with fewer, a true covariate can match an outcome by chance
-_NARROW = 50  # wider views are assays, and are screened by name alone
+_MIN_MINORITY = 5  # so can one that sets fewer patients apart
+_NARROW = 50  # in a wider view, only the suspects of a quick look are examined
+_QUICK_LOOK = 16  # patients with an event, and as many without
 
 
 def name_key(name: object) -> str:
@@ -62,40 +69,68 @@ def outcome_columns(table: pd.DataFrame, outcomes: pd.DataFrame, *, genes: bool)
     """Return the columns of a view that hold an outcome, by their name or by their values."""
     endpoints = [name.removesuffix("_time") for name in outcomes if name.endswith("_time")]
     found = outcome_names(table.columns, endpoints, genes=genes)
-    if endpoints and not (genes and table.shape[1] > _NARROW):
-        outcomes = outcomes.reindex(table.index)
-        pairs = [outcomes[[f"{name}_time", f"{name}_event"]].to_numpy().T for name in endpoints]
+    outcomes = outcomes.reindex(table.index)
+    wide = genes and table.shape[1] > _NARROW
+    odds = 500 * (table.shape[1] if wide else 1)
+    for endpoint in endpoints:
+        time, event = outcomes[[f"{endpoint}_time", f"{endpoint}_event"]].to_numpy().T
+        suspects = table.loc[:, _suspects(table.to_numpy(), time, event)] if wide else table
         found += [
             name
-            for name, column in table.items()
+            for name, column in suspects.items()
             if name not in found
-            and any(_is_time(column, time) or _is_status(column, event) for time, event in pairs)
+            and (_is_time(column, time, odds) or _is_status(column, event, odds))
         ]
     return found
 
 
-def _is_time(column: pd.Series, time: np.ndarray) -> bool:
-    """Say whether a column is the follow-up time, in any unit."""
+def _suspects(values: np.ndarray, time: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """Mark the columns that follow the time or the status closely in a few patients."""
+    sides = [np.flatnonzero((event == flag) & ~np.isnan(time))[:_QUICK_LOOK] for flag in (0, 1)]
+    rows = np.concatenate(sides)
+    if len(rows) < _MIN_PATIENTS:
+        return np.zeros(values.shape[1], dtype=bool)
+    block = np.nan_to_num(values[rows], copy=False)
+    time, event = time[rows], event[rows]
+    # The last is a time of death, blank for the living.
+    targets = np.array([time, np.log1p(time), event, time * event], dtype=block.dtype)
+    with np.errstate(all="ignore"):
+        block -= block.mean(axis=0)
+        targets -= targets.mean(axis=1, keepdims=True)
+        sizes = np.outer(np.linalg.norm(targets, axis=1), np.linalg.norm(block, axis=0))
+        return (np.abs(targets @ block) > 0.9 * sizes).any(axis=0)
+
+
+def _is_time(column: pd.Series, time: np.ndarray, odds: int) -> bool:
+    """Say whether a column is the follow-up time, in any unit, on any scale or in bins."""
     if not pd.api.types.is_numeric_dtype(column):
         return False
     values = column.to_numpy(np.float64, na_value=np.nan)
     known = ~np.isnan(values + time)
     values, time = values[known], time[known]
-    varied = min(len(np.unique(values)), len(np.unique(time))) >= _MIN_PATIENTS
-    return varied and abs(np.corrcoef(values, time)[0, 1]) > 0.999
+    counts = np.unique(values, return_counts=True)[1]
+    if len(np.unique(time)) < _MIN_PATIENTS:
+        return False
+    if len(counts) >= _MIN_PATIENTS and abs(np.corrcoef(values, time)[0, 1]) > 0.99:
+        return True
+    steps = np.diff(values[np.argsort(time)])
+    apart = min(len(values) - counts.max(), len(values) // 2)
+    return not steps.min() < 0 < steps.max() and _beyond_chance(len(values), apart, 2, odds)
 
 
-def _is_status(column: pd.Series, event: np.ndarray) -> bool:
-    """Say whether a column's two values, or its blanks, are the status."""
+def _is_status(column: pd.Series, event: np.ndarray, odds: int) -> bool:
+    """Say whether a column's values, or its blanks, tell every patient's status."""
     known = ~np.isnan(event)
     codes, event = pd.factorize(column[known])[0], event[known] == 1
     filled = codes >= 0
-    splits = [(filled, event)]
-    if codes.max(initial=0) == 1:
-        splits.append((codes[filled] == 1, event[filled]))
     return any(
-        len(truth) >= _MIN_PATIENTS
-        and min(truth.sum(), (~truth).sum()) >= 5
-        and len(np.unique(guess == truth)) == 1
-        for guess, truth in splits
+        not np.isin(labels[truth], labels[~truth]).any()
+        and _beyond_chance(len(truth), truth.sum(), len(np.unique(labels)), odds)
+        for labels, truth in ((filled, event), (codes[filled], event[filled]))
     )
+
+
+def _beyond_chance(n: int, k: int, n_levels: int, odds: int) -> bool:
+    """Say whether the odds are against a column's levels picking out k of n patients by chance."""
+    enough = n >= _MIN_PATIENTS and min(k, n - k) >= _MIN_MINORITY
+    return bool(enough and math.comb(n, k) > odds * 2**n_levels)

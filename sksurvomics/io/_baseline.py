@@ -37,7 +37,9 @@ _CATEGORIES = {
 }
 # Xena's GDC tables add where a column came from, as in 'gender.demographic'.
 _ORIGIN = re.compile(r"\.(demographic|diagnoses|exposures|samples)$")
-_STAGE = re.compile(r"(?:stage )?(IV|I{1,3}|[0-4])(?:[ABC][12]?)?", re.I)
+_STAGE = re.compile(r"(?:stage )?(IV|I{1,3}|[0-4])(?:\.0|[A-D][1-3]?i*)?", re.I)
+_ROMAN = {"1": "I", "2": "II", "3": "III", "4": "IV"}
+_OLDEST = 125  # a higher age is a code for "unknown", such as 999
 
 
 def baseline_covariates(
@@ -75,14 +77,17 @@ def _values(records: Records, name: str, covariate: str) -> pd.Series:
         values, bad = capped.numbers(name, NumberFormat())
         if len(bad):
             records.table.note("skipped", f"{listing(bad.unique(), 3)} in {name!r}: not numbers.")
-        # The GDC gives the age at diagnosis in days.
-        return values / 365.25 if covariate == "age" and values.max() > 365 else values
+        if covariate == "age":
+            if values.dropna().gt(_OLDEST).mean() > 0.5:  # the GDC gives it in days
+                values = values / 365.25
+            values = values.where(values.between(0, _OLDEST))
+        return values
     if covariate == "sex":
         cells = cells.str.lower().replace({"f": "female", "m": "male"})
     elif covariate == "stage":
         cells = cells.map(
             lambda cell: match[1].upper() if (match := _STAGE.fullmatch(cell)) else ""
-        )
+        ).replace(_ROMAN)
     elif covariate == "grade":
         cells = cells.mask(cells.str.upper() == "GX", "")
     return categories(cells)

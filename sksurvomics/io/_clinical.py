@@ -40,6 +40,8 @@ def own_covariates(
             kept.append(name)
         else:
             left_out.setdefault(reason, []).append(name)
+    if dashes := [name for name in kept if (records.column(name) == "-").all()]:
+        table.note("dropped", f"{listing(dashes)} holds only '-', so it is missing, not negative.")
     if names := [name for name in records.cells.columns if name in outcome]:
         table.note("skipped", f"{listing(names, 20)}: an outcome is never a feature.")
     for reason, names in left_out.items():
@@ -99,7 +101,11 @@ def typed_columns(records: Records, names: Sequence[str]) -> pd.DataFrame:
 
 def categories(cells: pd.Series) -> pd.Series:
     """Return text with NaN where missing, and one spelling, the commonest, for each category."""
-    cells = cells.mask(cells.map(is_missing).astype(bool))
+    missing = cells.map(is_missing).astype(bool)
+    if cells.str.endswith("+").any():  # beside '+' or '2+', a dash is a negative result
+        cells = cells.replace(["–", "−"], "-")
+        missing &= cells != "-"
+    cells = cells.mask(missing)
     spelling: dict[str, str] = {}
     counts = cells.value_counts()
     keys = {cell: cell.casefold().rstrip(".") for cell in counts.index}

@@ -154,6 +154,15 @@ def take_rows(frame: pd.DataFrame, positions: Sized) -> pd.DataFrame:
     return frame.copy(deep=False) if len(positions) == len(frame) else frame.iloc[positions]
 
 
+def first_aliquots(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """Keep the first of a TCGA sample's aliquots, where cut barcodes have given them one name."""
+    ids = frame.index
+    later = ids.duplicated() & (ids.map(tcga_sample) != ids.map(tcga_patient))
+    if later.any():
+        table.note("skipped", f"the later aliquot(s) of {listing(ids[later].unique())}.")
+    return take_rows(frame, (~later).nonzero()[0])
+
+
 def barcodes_to_patients(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     """Index a table of TCGA samples by patient; leave any other table as it is."""
     if all(tcga_sample(id_) == tcga_patient(id_) for id_ in frame.index):

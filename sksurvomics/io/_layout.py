@@ -77,7 +77,10 @@ def find_tables(
         elif name not in (wanted or ()) and _DOCUMENT.fullmatch(name_key(stem)):
             reading.note("skipped", str(source), "documentation.")
         elif name not in (wanted or ()) and (_is_result(name) or _COPY.search(stem)):
-            text = "left out: it is named like follow-up, a result or a copy. Rename it to read it."
+            text = (
+                "left out: it is named like follow-up, a result or a copy. To read it, rename it "
+                "or list it in views=; if it is the outcome table, pass it as outcome=."
+            )
             reading.note("dropped", str(source), text)
         elif name in tables:
             raise ValueError(

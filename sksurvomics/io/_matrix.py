@@ -17,6 +17,7 @@ from sksurvomics.io._ids import (
     ID_COLUMNS,
     Known,
     counter_positions,
+    first_aliquots,
     id_position,
     take_rows,
     usable_ids,
@@ -66,6 +67,7 @@ def read_matrix(table: Table, known: Known, *, patients_in_rows: bool) -> pd.Dat
     frame, lines = take_rows(frame, np.flatnonzero(~nameless)), cells.index[~nameless]
     if not patients_in_rows:
         frame = take_rows(frame, np.flatnonzero(~frame.index.isin(["Total", "TOTAL", "Sum"]))).T
+        frame = first_aliquots(frame, table)
     frame = take_rows(frame, usable_ids(frame.index, lines if patients_in_rows else None, table))
     return merge_repeats(frame, table)
 

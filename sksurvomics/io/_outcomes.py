@@ -31,6 +31,7 @@ _GDC_TIMES = ("days_to_death|death_days_to", "days_to_last_follow_?up|last_conta
 _UNNAMED = "survival"
 _FAMILIAR = {*ENDPOINTS, _UNNAMED, "death", "recurrence", "relapse", "progression", "ttp"}
 
+_REVERSED = re.compile("(.*_)?censor(ed|ship)|(is_)?(alive|living|survived)(_status)?")
 _FLAGS = dict.fromkeys(["1", "true", "t", "yes", "y"], 1) | dict.fromkeys(
     ["0", "false", "f", "no", "n"], 0
 )
@@ -70,10 +71,8 @@ def name_endpoints(columns: Sequence[str]) -> dict[str, Endpoint]:
                 name = _LONG_NAMES.get(name, name)
                 if name not in named or key in (f"{name}_time", f"{name}_event"):
                     named[name] = column
-    for (
-        column,
-        key,
-    ) in keys.items():  # 'OS' is the status beside 'OS.time', the time beside '_OS_IND'
+    # 'OS' is the status beside 'OS.time', and the time beside '_OS_IND'.
+    for column, key in keys.items():
         name = _LONG_NAMES.get(key, key)
         if (name in times) != (name in statuses):
             (statuses if name in times else times)[name] = column
@@ -181,7 +180,7 @@ def _status(records: Records, column: str) -> pd.Series:
     codes = {_code(str(code)): v for code, v in (records.table.reading.status_codes or {}).items()}
     found = {cell: _code(cell) for cell in cells.unique() if not is_missing(cell, NO_NUMBER)}
     flags = _FLAGS
-    if name_key(column).endswith(("censored", "censorship")):
+    if _REVERSED.fullmatch(name_key(column)):
         flags = {flag: 1 - value for flag, value in _FLAGS.items()}
     meanings = flags | _WORDS
     # Codes for a column of 1s and 2s must not turn round the 0s and 1s of its neighbour.
@@ -201,6 +200,10 @@ def _status(records: Records, column: str) -> pd.Series:
 
 def _code(cell: str) -> str:
     """Return a status as '1' for '1.0' and '1:DECEASED', and as 'dead' for 'Dead.'."""
-    if match := re.fullmatch(r"(-?\d+)([.,]0*)?([eE]\+?0+)?|([01]) ?:.*", cell):
-        return match[1] or match[4]
+    if match := re.fullmatch(r"([01]) ?:(.*)", cell):
+        # '1:LIVING' contradicts itself, and so is left for the user to settle.
+        agrees = _WORDS.get(name_key(match[2].lower())) != 1 - int(match[1])
+        return match[1] if agrees else cell
+    if match := re.fullmatch(r"(-?\d+)([.,]0*)?([eE]\+?0+)?", cell):
+        return match[1]
     return cell if re.search(r"\d", cell) else name_key(cell.lower())

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from sksurvomics._messages import listing
 from sksurvomics._views import CLINICAL, STRATA, split_name
 from sksurvomics.cohort import Cohort, Note
 
@@ -35,17 +36,18 @@ class Reading:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         sides = self.patients_in
-        if {*(sides.values() if isinstance(sides, Mapping) else [sides])} - {
-            None,
-            "rows",
-            "columns",
-        }:
+        stated = sides.values() if isinstance(sides, Mapping) else [sides]
+        if {*stated} - {None, "rows", "columns"}:
             raise ValueError(f"patients_in must be 'rows' or 'columns', not {sides!r}.")
         if {*(self.status_codes or {}).values()} - {0, 1}:
             raise ValueError("status_codes must map each code to 1 (event) or 0 (censored).")
 
     def cohort(self, views: Mapping[str, pd.DataFrame], outcomes: pd.DataFrame | None) -> Cohort:
         """Return the cohort that this read has arrived at."""
+        for name, pair in (self.endpoints or {}).items():
+            if outcomes is None or f"{name.lower()}_time" not in outcomes:
+                text = f"left out {name!r}, as no table has the columns {listing(pair)}."
+                self.note("dropped", "endpoints=", text)
         return Cohort(views, outcomes, notes=self.notes, time_unit=self.time_unit)
 
     def note(self, kind: Any, source: str, text: str) -> None:

@@ -246,3 +246,22 @@ def test_real_cohort_equals_pandas(real_data):
     )
     pd.testing.assert_frame_equal(X, expected, check_dtype=False)
     np.testing.assert_array_equal(y, outcome)
+
+
+def test_a_dash_beside_a_plus_is_a_result(folder):
+    text = "patient_id,er,her2,sex\n007,+,2+,-\n7,-,–,male\nP-3,,3+,male\n"
+    clinical = read_cohort(folder({"clinical.csv": text})).views["clinical"].fillna("")
+    assert clinical.to_numpy().tolist() == [["+", "2+", ""], ["-", "-", "male"], ["", "3+", "male"]]
+    with pytest.warns(UserWarning, match="'er' holds only '-'"):
+        read_cohort(folder({"clinical.csv": "patient_id,er,age\n7,-,50\n"}), covariates=["er"])
+
+
+def test_statuses_that_run_the_other_way(folder):
+    place = folder({"outcome.csv": "patient_id,days,alive\n007,5,yes\n7,9,no\n"})
+    outcomes = read_cohort(place, endpoints={"os": ("days", "alive")}).outcomes
+    assert outcomes["os_event"].tolist() == [0, 1]
+    place = folder({"outcome.csv": "patient_id,os_time,os_status\n007,5,1:LIVING\n7,9,0:DEAD\n"})
+    with pytest.raises(ValueError, match="1:LIVING"):
+        read_cohort(place)
+    outcomes = read_cohort(place, status_codes={"1:LIVING": 0, "0:DEAD": 1}).outcomes
+    assert outcomes["os_event"].tolist() == [0, 1]

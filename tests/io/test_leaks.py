@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from sksurvomics import Cohort, read_cohort
+from sksurvomics._leaks import is_follow_up
 from sksurvomics.cohort import ReadWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -84,3 +85,32 @@ def test_frames(tables):
 def test_a_strong_covariate_stays(cohort):
     clinical = cohort.true_risk.to_frame("risk")
     assert list(Cohort({"clinical": clinical}, cohort.outcomes).views["clinical"]) == ["risk"]
+
+
+@pytest.mark.parametrize("view, width", [("clinical", 3), ("rna", 3), ("rna", 2000)])
+def test_copies_are_found_by_their_values(cohort, view, width):
+    time, dead = cohort.outcomes["os_time"], cohort.outcomes["os_event"]
+    rng = np.random.default_rng(0)
+    genes = pd.DataFrame(rng.poisson(0.3, (len(time), width)), time.index).add_prefix("G")
+    copies = {"T": time, "E": dead + 1, "log": np.log1p(time), "dtd": time.where(dead == 1)}
+    if view == "clinical":
+        kinds = rng.choice(["a", "b"], len(time))
+        copies["state"] = np.char.add(np.where(dead, "D", "A"), kinds)
+        copies["late"] = time > time.median()
+    with pytest.warns(ReadWarning, match="never a feature"):
+        kept = Cohort({view: genes.assign(**copies)}, cohort.outcomes).views[view]
+    assert list(kept) == list(genes)
+
+
+def test_a_chance_match_among_many_genes_stays():
+    event = np.arange(16) < 5
+    outcomes = pd.DataFrame({"os_time": np.arange(16) * 7 % 16, "os_event": event})
+    genes = pd.DataFrame(np.random.default_rng(0).random((16, 20_000)) < 0.3)
+    assert genes.eq(event, axis=0).all().any()
+    assert Cohort({"mutation": genes}, outcomes).views["mutation"].shape == genes.shape
+
+
+def test_names_of_follow_up():
+    later = ["days_from_baseline_to_death", "baseline_to_relapse", "treatment_duration", "TTF"]
+    baseline = ["survivin_ihc", "vital_capacity", "living_alone", "baseline_tumor_status"]
+    assert list(filter(is_follow_up, later + baseline)) == later

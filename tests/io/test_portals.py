@@ -180,3 +180,21 @@ def test_real_xena(real_data):
     np.testing.assert_array_equal(y["time"], raw.loc[X.index + "-01", "OS.time"])
     with pytest.raises(ValueError, match="no patient ID in common"):
         read_xena(place / "miRNA_GA_gene.gz", survival=place / "TCGA-LUAD.survival.tsv")
+
+
+def test_ages_and_stages_as_studies_code_them(folder):
+    text = "PATIENT_ID|AGE|STAGE\nA|999|3.0\nB|50|Stage IA3\nC|60|IIID\nD|70|2b\n"
+    cohort = read_cbioportal(folder(tabbed({"data_clinical_patient.txt": text}), STUDY))
+    clinical = cohort.views["clinical"].fillna(-9).to_dict("list")
+    assert clinical == {"age": [-9, 50, 60, 70], "stage": ["III", "I", "III", "II"]}
+
+
+def test_a_mistyped_endpoint_is_named(folder):
+    with pytest.warns(UserWarning, match="no table has the columns 'OS_MONTH'"):
+        read_cbioportal(folder(base=STUDY), endpoints={"os": ("OS_MONTH", "OS_STATUS")})
+
+
+def test_a_repeated_tcga_sample_keeps_its_first_column(folder):
+    matrix = "sample|TCGA-AA-0001-01|TCGA-AA-0002-01|TCGA-AA-0001-01\nG|1|2|3\n"
+    cohort = read_xena(folder(base=tabbed({"rna.tsv": matrix})) / "rna.tsv")
+    assert cohort.views["rna"]["G"].to_dict() == {"TCGA-AA-0001": 1, "TCGA-AA-0002": 2}
