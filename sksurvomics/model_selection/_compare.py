@@ -8,11 +8,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import FitFailedWarning
 
 from sksurvomics._outcome import check_y
 from sksurvomics._views import parse_views
+from sksurvomics.cohort import Cohort
 from sksurvomics.model_selection._comparison import Comparison
 from sksurvomics.model_selection._design import (
     choose_times,
@@ -116,6 +118,8 @@ def compare(
     >>> result.leader, result.baselines
     ('linear-cox', ['clinical', 'availability'])
     """
+    if isinstance(models, Cohort | pd.DataFrame) or isinstance(X, Cohort):
+        raise ValueError("Call compare(models, X, y), with X, y = cohort.to_xy(endpoint).")
     check_level(confidence_level)
     check_count(n_resamples, "n_resamples")
     check_count(n_threads, "n_threads")

@@ -118,14 +118,19 @@ def _describe_code(value: Any, seen: tuple[int, ...]) -> str:
     """Name a function or class, with a hash of what it does if it is the user's own.
 
     A function also depends on the variables that it reads, such as a list of genes. An
-    estimator's settings are its parameters, so only the code of a class counts.
+    estimator's settings are its parameters, so of a class only the code counts, with that of the
+    user's functions and classes that it names.
     """
     name = f"{value.__module__}.{value.__qualname__}"
     parts: list[Any] = []
     if isinstance(value, type):
         members = [m for base in value.__mro__ if _is_users(base) for m in vars(base).values()]
         methods = [unwrap(getattr(m, "fget", m)) for m in members]
-        parts = [_read_code(m.__code__)[0] for m in methods if isinstance(m, FunctionType)]
+        for method in (m for m in methods if isinstance(m, FunctionType)):
+            content, used = _read_code(method.__code__)
+            named = (method.__globals__.get(key) for key in sorted(used))
+            helpers = [h for h in named if isinstance(h, type | FunctionType) and _is_users(h)]
+            parts.append([content, helpers])
     elif _is_users(value) or "<" in name:
         content, used = _read_code(value.__code__)
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
@@ -150,6 +155,8 @@ def _read_code(code: CodeType) -> tuple[list[Any], set[str]]:
 
 def _is_users(value: Any) -> bool:
     module = value.__module__ or ""
+    if module == "__main__":  # under 'python -m', its file is a library's
+        return True
     if module.partition(".")[0] in (*sys.stdlib_module_names, "sksurvomics"):
         return False
     return not (getattr(sys.modules.get(module), "__file__", None) or "").startswith(_LIBRARIES)

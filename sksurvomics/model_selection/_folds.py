@@ -95,6 +95,8 @@ def make_folds(
     if hasattr(cv, "split"):
         cv = ready_splitter(cv, seed)
         name, splits = " ".join(repr(cv).split()), cv.split(data.X, y, groups)
+        if "(" not in name:  # the default repr is a memory address
+            name = f"{type(cv).__name__}()"
     checked = [_check_split(split, data, groups) for split in splits]
     folds = [
         Fold(repeat, number, *split)

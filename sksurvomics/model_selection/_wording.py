@@ -1,5 +1,6 @@
 """A comparison in words, and its summary as a table for people."""
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pandas as pd
 from sksurvomics._output import printable
 from sksurvomics._views import CLINICAL
 from sksurvomics.model_selection._inference import ALPHA
+from sksurvomics.model_selection._split import RepeatedSurvivalKFold
 from sksurvomics.model_selection._tables import AVAILABILITY, SINGLE_SPLIT
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ _BASELINE_METHODS = {
     CLINICAL: "a model of the clinical variables",
     AVAILABILITY: "a model of which assays were run, with any clinical variables",
 }
+_ERROR_WIDTH = 100  # the whole error is in the summary
 _OTHER_SCORES = {
     "train_c_index": ("training C", "{:.3f}"),
     "uno_c_index": ("Uno's C", "{:.3f}"),
@@ -53,7 +56,8 @@ def verdict(result: "Comparison") -> str:
     for name, row in summary[summary.status != "ok"].iterrows():
         if row.status == "failed":
             count = (result.failures.model == name).sum()
-            error = gist(row.error).rstrip(".")
+            sentence = row.error.splitlines()[0].partition(". ")[0].rstrip(".")
+            error = printable(textwrap.shorten(sentence, _ERROR_WIDTH, placeholder=" …"))
             what = f"failed in {count} of {result.design['n_folds']} folds ({error})"
         else:
             what = f"has only {row.n_folds} of {result.design['n_folds']} folds so far"
@@ -67,15 +71,14 @@ def methods(result: "Comparison") -> str:
     level = _level(result)
     if design["kind"] == SINGLE_SPLIT:
         sizes = result.scores[["n_train", "n_test"]].max()
-        split = f"one split, with {sizes.n_train:,.0f} to train and {sizes.n_test:,.0f} to test"
+        split = f"one split into {sizes.n_train:,.0f} to train and {sizes.n_test:,.0f} to test"
         inference = (
             f"Intervals ({level}) are percentiles of {design['n_resamples']:,} bootstrap resamples "
             f"of the test {design['resampled']}, shared by all models. Models were compared by "
             f"two-sided paired permutation tests on ranks ({design['n_resamples']:,} draws)."
         )
     else:
-        repeats = f" in {design['n_repeats']} repeats" if design["n_repeats"] > 1 else ""
-        split = f"{design['n_folds']} shared folds{repeats}"
+        split = _cross_validation(design)
         inference = (
             f"Scores were computed in each fold and averaged. Intervals ({level}) and two-sided "
             "paired t-tests use the variance correction of Nadeau and Bengio (2003)."
@@ -84,8 +87,8 @@ def methods(result: "Comparison") -> str:
     count = _n_candidates(result)
     sentences = [
         f"We compared {len(result.summary)} models of the endpoint '{result.endpoint}' in "
-        f"{cohort['n_patients']:,} patients ({cohort['n_events']:,} events), using {split}; the "
-        f"splitter was {design['splitter']}.",
+        f"{cohort['n_patients']:,} patients ({cohort['n_events']:,} events), using {split}.",
+        _splitting(result),
         design["n_groups"] and f"Each of {design['n_groups']:,} groups was kept on one side.",
         design["n_skipped_folds"]
         and f"{design['n_skipped_folds']} more fold(s) had no comparable pair and were left out.",
@@ -137,6 +140,26 @@ def gist(message: str) -> str:
     """Return a message on one line; of several, the first and last, where a traceback ends."""
     first, *rest = message.strip().splitlines()
     return printable(" … ".join([first.strip(), *rest[-1:]]))
+
+
+def _cross_validation(design: dict[str, Any]) -> str:
+    n_folds, n_repeats = design["n_folds"] + design["n_skipped_folds"], design["n_repeats"]
+    if n_folds == n_repeats or n_folds % n_repeats:
+        return f"{n_folds} splits into training and test patients"
+    repeats = f"{n_repeats} repeats of " if n_repeats > 1 else ""
+    return f"{repeats}{n_folds // n_repeats}-fold cross-validation"
+
+
+def _splitting(result: "Comparison") -> str:
+    """Put the splitter's stored repr into words."""
+    name, is_call, arguments = result.design["splitter"].partition("(")
+    how = f"made by {name}" if is_call else "given in advance"
+    if name == RepeatedSurvivalKFold.__name__:
+        how = "drawn at random and balanced on events"
+        how += " and strata" * bool(result.cohort["n_strata"])
+    splits = "split, which was" if result.design["kind"] == SINGLE_SPLIT else "folds, which were"
+    complete = " Only patients with every view were held out." * ("complete_only=True" in arguments)
+    return f"All models shared the same {splits} {how}.{complete}"
 
 
 def _about_leader(result: "Comparison", leader: str) -> list[str]:

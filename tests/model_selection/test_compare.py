@@ -305,3 +305,37 @@ def test_bad_input(omics, change, message):
     X = change.get("X", lambda X: X)(omics[0])
     with pytest.raises(ValueError, match=message):
         compare(**{"models": PenalizedCox(), "y": omics[1], "cv": 2, **change, "X": X})
+
+
+def test_the_verdict_quotes_only_the_start_of_an_error(omics):
+    class Wordy(PenalizedCox):
+        def fit(self, X, y):
+            raise ValueError("It broke. Here is much advice.\nAnd a traceback.")
+
+    with pytest.warns(FitFailedWarning):
+        result = compare(Wordy(), *omics, cv=2)
+    assert "2 of 2 folds (ValueError: It broke), and" in result.verdict()
+    assert result.summary.error.iloc[0].endswith("traceback.")
+
+
+@pytest.mark.parametrize(
+    "cv, phrases",
+    [
+        (
+            RepeatedSurvivalKFold(3, 2, complete_only=True),
+            ["2 repeats of 3-fold cross-validation", "balanced on events", "with every view"],
+        ),
+        (KFold(2), ["using 2-fold cross-validation", "made by KFold."]),
+        (ShuffleSplit(2, test_size=0.4), ["2 splits into training and test patients"]),
+        ([(range(100), range(100, 150))], ["100 to train and 50 to test", "given in advance"]),
+    ],
+)
+def test_methods_put_the_folds_into_words(omics, cv, phrases):
+    text = compare(PenalizedCox(), *omics, cv).methods()
+    assert all(phrase in text for phrase in phrases) and "=" not in text
+
+
+def test_data_in_the_wrong_place_get_the_call_spelled_out(xy, cohort):
+    for arguments in (*xy, ["linear-cox"]), (["linear-cox"], cohort, "os"):
+        with pytest.raises(ValueError, match=r"compare\(models, X, y\)"):
+            compare(*arguments)

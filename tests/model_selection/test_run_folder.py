@@ -212,3 +212,13 @@ def test_the_digest_of_a_table_ignores_its_layout(xy):
     X = xy[0]
     assert table_digest(X) == table_digest(pd.concat([X[column] for column in X], axis=1))
     assert table_digest(X) != table_digest(X.replace("III", "IV"))
+
+
+def test_a_class_is_described_with_the_helpers_that_it_calls():
+    def described(result):
+        space = {"__name__": "__main__"}
+        exec(f"def helper(X): return {result}", space)
+        exec("class Mine:\n def predict(self, X): return helper(X), Mine", space)
+        return describe(space["Mine"])
+
+    assert described("X") == described("X") != described("-X")
