@@ -94,12 +94,11 @@ def take_columns(X: Any, positions: NDArray[np.intp]) -> Any:
         return X[:, where]
     if len(positions) < 5000 or not isinstance(where, slice):
         return X.iloc[:, where]
-    if len(positions) == X.shape[1]:
-        return X
     # pandas 2 copies a slice of a mixed frame, but not what is left after `del`.
     part, wanted = X.copy(deep=False), np.zeros(X.shape[1], dtype=int)
     wanted[where] = 1
     part.columns = wanted
+    part.insert(X.shape[1], 0, 0, allow_duplicates=True)  # `del` would shatter a lone block
     del part[0]
     part.columns = X.columns[where]
     return part

@@ -10,6 +10,7 @@ from sksurvomics import (
     make_cohort,
     make_model,
 )
+from sksurvomics._views import parse_views
 from sksurvomics.cohort import DroppedPatientsWarning
 from tests.data import EVENT, TIME, X1, X2
 
@@ -83,3 +84,13 @@ def test_simulated_truth_is_the_log_hazard_ratio():
     assert y["event"].mean() == pytest.approx(0.65, abs=0.01)
     assert cohort.coverage["a"].mean() == pytest.approx(0.7, abs=0.03)
     assert len(np.unique(y["time"])) < 1000
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("extra", [{}, {"clinical__sex": "f"}])
+def test_a_wide_view_is_read_without_a_copy(extra):
+    names = [f"{'ab'[j // 6000]}__{j}" for j in range(12_000)]
+    X = pd.DataFrame(np.random.default_rng(0).random((3, 12_000)), columns=names).assign(**extra)
+    block = parse_views(X).raw("b")
+    np.testing.assert_array_equal(block, X.filter(like="b__"))
+    assert np.shares_memory(block, X["b__6000"].to_numpy())

@@ -10,7 +10,7 @@ from sksurvomics.heads._linear import Floats
 
 _KNOTS = [0.2, 0.35, 0.5, 0.65, 0.8]  # quantiles
 _MIN_VALUES = 9  # a column with fewer distinct values is left straight
-_PRIOR = (2.0, 10.0)
+_RATE = 10.0  # of the gamma prior on the spread that bends add
 
 
 class Bends:
@@ -51,8 +51,7 @@ class Bends:
         values = self.coef * (np.abs(z - self.knot) - self.intercept - self.slope * z)
         return values, self.coef * (np.sign(z - self.knot) - self.slope) / self.scale
 
-    def block(self, terms: Floats) -> Block:
+    def block(self, terms: Floats, openness: float) -> Block:
         """Return the terms, before their coefficients are fitted, under one prior."""
-        return Block(
-            terms, len(np.unique(self.columns[self.coef > 0])), (_PRIOR[0] / _PRIOR[1]) ** 2, _PRIOR
-        )
+        size, shape = len(np.unique(self.columns[self.coef > 0])), 2 * openness
+        return Block(terms, size, (shape / _RATE) ** 2, (shape, _RATE))

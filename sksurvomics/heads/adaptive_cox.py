@@ -17,7 +17,7 @@ from sksurvomics.heads._bends import Bends
 from sksurvomics.heads._interactions import Interaction, add_interactions
 from sksurvomics.heads._linear import Design, Floats, linear_risk
 from sksurvomics.heads._weights import effective_sets, repeated_patients
-from sksurvomics.heads.multiview_cox import settled_coefs, view_blocks
+from sksurvomics.heads.multiview_cox import openness, settled_coefs, view_blocks
 
 
 class AdaptiveCox(SurvivalHead):
@@ -106,7 +106,7 @@ class AdaptiveCox(SurvivalHead):
         if linear:
             blocks = list(linear.values())
             if self.bends_ is not None:
-                blocks.append(self.bends_.block(self._bend_terms(data)[0]))
+                blocks.append(self.bends_.block(self._bend_terms(data)[0], openness(sets)))
             fit = posterior(blocks, sets)
             self.n_iter_ = fit.learn(self.max_iter)
             if self.sparse:
@@ -139,7 +139,7 @@ class AdaptiveCox(SurvivalHead):
         strong, log_odds = np.zeros(design.Z.shape[1]), np.full(design.Z.shape[1], -np.inf)
         for view in views:  # each view is as likely as another to hold one
             part = design.slices[view]
-            log_odds[part] = -np.log(len(views) * (part.stop - part.start))
+            log_odds[part] = np.log(openness(fit.sets) ** 2 / len(views) / (part.stop - part.start))
         for _ in range(4 if views else 0):
             strong = sparse_effects(design.Z, log_odds, fit, strong)
             before, fit.offset = fit.offset, dot(design.Z, strong)

@@ -16,18 +16,27 @@ from sksurvomics.heads._linear import Design, Floats, LinearHead
 from sksurvomics.heads._weights import effective_sets, repeated_patients
 
 # Gamma priors (shape, rate) on the spread of log hazard that a view adds: about 1 for the
-# clinical columns, and about 0.25 for an omics view until the data say otherwise.
-CLINICAL_PRIOR = (2.0, 2.0)
-OMICS_PRIOR = (2.0, 8.0)
+# clinical columns, and up to 0.25 for an omics view until the data say otherwise.
+_CLINICAL_PRIOR = (2.0, 2.0)
+_OMICS_RATE = 8.0
+_FEW_EVENTS = 40
+
+
+def openness(sets: RiskSets) -> float:
+    """Return a number that rises from 0 to 1 with the events, and scales the priors' hopes.
+
+    A few dozen events can hardly refute a useless term, so they start from a doubtful prior.
+    """
+    return 1 / (1 + (_FEW_EVENTS / float(sets.weight @ sets.event)) ** 2)
 
 
 def view_blocks(design: Design, sets: RiskSets) -> dict[str, Block]:
     """Return a block for each view that varies, at its prior mean."""
-    blocks = {}
+    blocks, omics_prior = {}, (1 + openness(sets), _OMICS_RATE)
     for view, part in design.slices.items():
         Z = design.Z[:, part]
         if (total := sets.weight @ np.einsum("ij,ij->i", Z, Z)) > 0:
-            shape, rate = prior = CLINICAL_PRIOR if view == CLINICAL else OMICS_PRIOR
+            shape, rate = prior = _CLINICAL_PRIOR if view == CLINICAL else omics_prior
             size = total / sets.weight[design.present[view]].sum()
             blocks[view] = Block(Z, size, (shape / rate) ** 2, prior)
     return blocks

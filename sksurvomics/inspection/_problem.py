@@ -178,7 +178,8 @@ def has_view(data: Views, view: str) -> NDArray[np.bool_]:
 
 def _fitted_order(step: Any, data: Views) -> Rows:
     """Return the position in the user's table of each column that the model was fitted on."""
-    width, names = data.X.shape[1], getattr(step, "feature_names_in_", None)
+    width = data.X.shape[1]
+    names = getattr(step, "feature_names_in_", getattr(step, "column_numbers_", None))
     if names is None or not data.is_frame:
         return np.arange(width)
     order = data.X.columns.get_indexer(names)
