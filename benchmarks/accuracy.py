@@ -20,13 +20,18 @@ def main():
     parser.add_argument(
         "--repeats", type=int, default=1, help="of five folds, with seeds 0, 1, ..."
     )
+    parser.add_argument("--without", metavar="VIEW", help="leave a view out; use another --output")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--output", type=Path, default=Path("build/accuracy"))
     args = parser.parse_args()
 
     names = args.models or (["auto", "Coxnet"] if args.quick else [*PRESETS, *PEERS])
+    if args.without == "clinical":
+        names = [name for name in names if "clinical" not in name.lower()]
     models, summaries = {name: PEERS.get(name, name) for name in names}, {}
     for name, X, y in cohorts(args):
+        if args.without:
+            X = X.loc[:, ~X.columns.str.startswith(f"{args.without}__")]
         cv = [fold for seed in range(args.repeats) for fold in folds(y, seed)]
         result = compare(models, X, y, cv=cv, n_jobs=args.jobs, output=args.output / name)
         summaries[name] = result.summary

@@ -8,7 +8,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sksurv.ensemble import RandomSurvivalForest
+from sksurv.functions import StepFunction
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
+from sksurv.nonparametric import kaplan_meier_estimator
 
 from sksurvomics import MultiViewCox, SelectViews, concordance_index
 
@@ -87,7 +89,22 @@ class BinnedForest(RandomSurvivalForest):
         return super().fit(X, y)
 
 
+class KaplanMeier(BaseEstimator):
+    """One curve for everyone: the reference for Brier scores."""
+
+    def fit(self, X, y):
+        self.curve_ = StepFunction(*kaplan_meier_estimator(y["event"], y["time"]))
+        return self
+
+    def predict(self, X):
+        return np.zeros(len(X))
+
+    def predict_survival_function(self, X):
+        return np.array([self.curve_] * len(X))
+
+
 PEERS = {
+    "Kaplan-Meier": KaplanMeier(),
     "Clinical CoxPH": make_pipeline(
         SelectViews("clinical"), Plain(), CoxPHSurvivalAnalysis(alpha=1)
     ),

@@ -9,14 +9,10 @@ their mean correlation across views, so the table also gives it after the same w
     python benchmarks/neural_speed.py speed
     python benchmarks/neural_speed.py speed --device cuda --patients 6144 --features 17700
     python benchmarks/neural_speed.py quality path/to/tcga_kirc
-    python benchmarks/neural_speed.py scale  # no peer: time and memory of the default presets
 """
 
 import argparse
-import resource
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -28,9 +24,7 @@ import sksurvomics
 from sksurvomics import (
     PenalizedCox,
     ViewScaler,
-    concordance_index,
     make_cohort,
-    make_model,
     read_cohort,
 )
 
@@ -204,35 +198,6 @@ def quality(arguments):
     show(rows)
 
 
-def fit_preset(name, n, p, device, cpu_time):
-    """Fit in a fresh process, so that the peak memory is this fit's, data included."""
-    views = {f"view{v}": ("continuous", p // 5) for v in range(5)}
-    cohort = make_cohort(n + 300, views, random_state=0)
-    X, y = cohort.to_xy("os")
-    truth = concordance_index(y[n:], cohort.true_risk[X.index[n:]])
-    del cohort
-    model = make_model(name, random_state=0)
-    model.set_params(**{key: device for key in model.get_params() if key.endswith("__device")})
-    clock = time.process_time if cpu_time else time.perf_counter
-    start = clock()
-    model.fit(X[:n], y[:n])
-    seconds, c = clock() - start, model.score(X[n:], y[n:])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # KiB on Linux
-    return {"Seconds": seconds, "Peak GiB": peak, "C": c, "C of the true risk": truth}
-
-
-def scale(arguments):
-    rows = {}
-    for name in arguments.presets:
-        for shape in ["200x500"] if arguments.quick else arguments.shapes:
-            n, p = map(int, shape.split("x"))
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                job = pool.submit(fit_preset, name, n, p, arguments.device, arguments.cpu_time)
-                rows[f"{name}, {n:,} × {p:,}"] = job.result()
-    print("Simulated, in 5 views that 15% of the patients lack; default settings.\n")
-    show(rows)
-
-
 def main():
     shared = argparse.ArgumentParser(add_help=False)
     shared.add_argument("--device", default="cpu")
@@ -253,11 +218,6 @@ def main():
     job.add_argument("--endpoint", default="os")
     job.add_argument("--seeds", type=int, default=5)
     job.set_defaults(run=quality)
-    job = jobs.add_parser("scale", parents=[shared])
-    job.add_argument("--presets", nargs="+", default=[method.lower() for method in METHODS])
-    shapes = ["1000x6000", "1000x60000", "10000x500", "100000x500"]
-    job.add_argument("--shapes", nargs="+", default=shapes, metavar="PATIENTSxFEATURES")
-    job.set_defaults(run=scale)
     arguments = parser.parse_args()
     arguments.run(arguments)
 

@@ -14,6 +14,7 @@ from multiprocessing import get_context
 
 import sksurvomics as sk
 
+N_TEST = 200
 SHAPES = [(1000, 6000), (1000, 60_000), (10_000, 500), (100_000, 500)]
 
 
@@ -27,15 +28,16 @@ def simulate(n, p):
 
 
 def measure(name, X, y):
-    """Return seconds and the process's peak in GB, libraries and data included."""
+    """Return seconds, the process's peak in GB with libraries and data, and a held-out C."""
     model = sk.make_model("linear-cox" if name == "ridge" else name, random_state=0)
     if name == "ridge":
         model.set_params(cox=sk.PenalizedCox())
     model.fit(*simulate(60, 60))  # imports and compiled kernels are not part of the job
     start = time.perf_counter()
-    model.fit(X, y)
+    model.fit(X[:-N_TEST], y[:-N_TEST])
     seconds = time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return f"{seconds:.1f} s, {peak:.1f} GB, C {model.score(X[-N_TEST:], y[-N_TEST:]):.2f}"
 
 
 def main():
@@ -53,13 +55,15 @@ def main():
         if args.cohort:
             tables = [sk.read_cohort(args.cohort).to_xy("os")]
         else:
-            tables = [simulate(n, p) for n, p in ([(100, 200)] if args.quick else SHAPES)]
-        print(f"| Preset | {' | '.join(f'{len(X):,} × {X.shape[1]:,}' for X, _ in tables)} |")
+            tables = [simulate(n + N_TEST, p) for n, p in ([(100, 200)] if args.quick else SHAPES)]
+        print(
+            f"| Preset | {' | '.join(f'{len(X) - N_TEST:,} × {X.shape[1]:,}' for X, _ in tables)} |"
+        )
         print("|" + "---|" * (len(tables) + 1))
         for name in args.models:
             results = [pool.submit(measure, name, X, y).result() for X, y in tables]
             print(
-                f"| `{name}` | {' | '.join(f'{s:.1f} s, {gb:.1f} GB' for s, gb in results)} |",
+                f"| `{name}` | {' | '.join(results)} |",
                 flush=True,
             )
 
