@@ -24,6 +24,35 @@ test: $(READY)
 docs: $(READY)
 	$(BIN)/sphinx-build -q -W --keep-going docs build/docs
 
+# make bench COHORTS=folder adds the benchmarks on real cohorts; see docs/benchmarks.md.
+PROTOCOL ?= --endpoint tcga_brca=pfi --skip tcga_pancan
+bench: $(READY) build/peers
+	$(BIN)/python benchmarks/cox_speed.py --adelie build/adelie/bin/python
+	$(BIN)/python benchmarks/statistics_speed.py
+	PYTHONPATH=build/peers $(BIN)/python benchmarks/neural_speed.py speed
+	PYTHONPATH=build/peers $(BIN)/python benchmarks/deep_cox_speed.py
+	$(BIN)/python benchmarks/reading.py
+	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/statistics_validity.py
+	$(BIN)/python benchmarks/simulated_gap.py
+ifdef COHORTS
+	$(BIN)/python benchmarks/accuracy.py "$$COHORTS" $(PROTOCOL) --jobs -1
+	$(BIN)/python benchmarks/accuracy.py "$$COHORTS" $(PROTOCOL) --jobs -1 --without clinical \
+		--output build/accuracy-omics
+	$(BIN)/python benchmarks/auto_stress.py "$$COHORTS" $(PROTOCOL)
+	PYTHONPATH=build/peers $(BIN)/python benchmarks/neural_speed.py quality "$$COHORTS/tcga_gbmlgg"
+	$(BIN)/python benchmarks/explanation.py "$$COHORTS/tcga_gbmlgg" --without clinical
+	$(BIN)/python benchmarks/scale.py --cohort "$$COHORTS/tcga_pancan" --models ridge multiview-cox auto
+	$(BIN)/python benchmarks/within_strata.py "$$COHORTS/tcga_pancan"
+endif
+
+# The peers stay out of the pinned environment; adelie needs NumPy 1.
+build/peers: | $(READY)
+	$(PYTHON) -m venv build/adelie
+	build/adelie/bin/pip install --quiet adelie==1.1.52
+	$(BIN)/pip install --quiet --no-deps --target $@ deep-lvpm==0.2.0 pycox==0.3.0 \
+		torchtuples==0.2.2 feather-format py7zr pydot
+
 # torch goes first, so that nothing else pulls in another build of it.
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

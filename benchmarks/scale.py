@@ -56,9 +56,8 @@ def main():
             tables = [sk.read_cohort(args.cohort).to_xy("os")]
         else:
             tables = [simulate(n + N_TEST, p) for n, p in ([(100, 200)] if args.quick else SHAPES)]
-        print(
-            f"| Preset | {' | '.join(f'{len(X) - N_TEST:,} × {X.shape[1]:,}' for X, _ in tables)} |"
-        )
+        shapes = [f"{len(X) - N_TEST:,} × {X.shape[1]:,}" for X, _ in tables]
+        print(f"| Preset | {' | '.join(shapes)} |")
         print("|" + "---|" * (len(tables) + 1))
         for name in args.models:
             results = [pool.submit(measure, name, X, y).result() for X, y in tables]

@@ -17,7 +17,7 @@ WRITES = {
         "myeloma-run/pfs_shap.pdf",
     ],
     "own_files": ["own-files-run/report.html"],
-    "pancancer_study": ["pancancer-run/bootstrap.pdf", "pancancer-run/factor_2_top10.tsv"],
+    "pancancer_study": ["pancancer-run/bootstrap.pdf", "pancancer-run/factor_1_top10.tsv"],
     "readme_figure": ["comparison.png"],
     "saved_model": ["model.skops"],
 }
