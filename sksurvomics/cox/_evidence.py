@@ -1,7 +1,7 @@
 """Ridge Cox regression with one prior variance per block, learned by marginal likelihood.
 
 Block v adds a term of prior variance θ_v to the risk. Rounds alternate a Newton step towards
-the posterior mode with MacKay's fixed point for θ under the Laplace approximation. A gamma
+the posterior mode with one for log θ on the Laplace evidence. A gamma
 prior on each √θ keeps the estimates steady when events are few.
 """
 
@@ -55,8 +55,8 @@ class Posterior:
         """Take a Newton step, on a new Hessian if ``refresh``; return the largest risk change."""
         raise NotImplementedError
 
-    def evidence_terms(self) -> tuple[Floats, Floats]:
-        """Return each block's squared length in prior units, and its degrees of freedom."""
+    def evidence_terms(self) -> tuple[Floats, Floats, Floats]:
+        """Return the blocks' squared lengths in prior units, freedoms and shares of the risk."""
         raise NotImplementedError
 
     def precision_dot(self, matrix: Floats) -> Floats:
@@ -71,36 +71,43 @@ class Posterior:
         """Add a block, whose coefficients start at 0."""
         raise NotImplementedError
 
-    def learn(self, max_iter: int, tol: float = 0.03) -> int:
+    def learn(self, max_iter: int, tol: float = 0.04) -> int:
         """Update θ until no block's effect on the fit would change; return the rounds taken."""
         for n_iter in range(1, max_iter + 1):
-            moved = self.step(refresh=True)
-            for _ in range(3):
+            self.step(refresh=True)
+            for _ in range(5):
                 if self.step(refresh=False) < 0.01:
                     break
-            change = 0.0
-            for block, length, dof in zip(self.blocks, *self.evidence_terms(), strict=True):
-                if block.prior is not None and (n_iter > 1 or moved < 1):
-                    shape, rate = block.prior
-                    ratio = (length + shape + 1e-300) / (dof + rate * np.sqrt(block.theta) + 1e-300)
-                    # The fixed point creeps, so each step is lengthened.
-                    step = np.clip(1.3 * np.log(ratio), -np.log(5), np.log(5))
-                    block.theta *= np.exp(step)
-                    change = max(change, abs(step) * min(1, dof))
-            if change < tol and n_iter > 1:
+            length, dof, shares = self.evidence_terms()
+            for block, value in zip(self.blocks, dof, strict=True):
+                block.dof = float(value)
+            steps = self._log_theta_steps(length, dof, shares)
+            if n_iter == max_iter or (n_iter > 1 and (abs(steps) * dof.clip(max=1)).max() < tol):
                 break
+            for block, step in zip(self.blocks, steps, strict=True):
+                block.theta *= np.exp(step)
         return n_iter
 
+    def _log_theta_steps(self, length: Floats, dof: Floats, shares: Floats) -> Floats:
+        """Return a Newton step on the log evidence, with the average information as Hessian."""
+        free = np.array([block.prior is not None for block in self.blocks])
+        shape, rate = np.array([block.prior or (0, 0) for block in self.blocks]).T
+        pull = rate * np.sqrt([block.theta for block in self.blocks])
+        slope = length + shape - dof - pull
+        # The diagonal term is the prior's curvature, and damps a block that the data say little of.
+        damping = np.maximum(pull / 2, np.maximum(shape / 2, -slope)) + 1e-12
+        curvature = add_diagonal(shares.T @ self.precision_dot(shares), damping)
+        steps = np.zeros(len(free))
+        steps[free] = np.linalg.solve(curvature[np.ix_(free, free)], slope[free])
+        return steps.clip(-np.log(5), np.log(5))
+
     def settle(self, tol: float = 1e-8) -> bool:
-        """Find the mode at the current θ and record the degrees of freedom; say if it was found."""
-        moved = np.inf
+        """Go on from ``learn`` to the mode at the current θ; say if it was found."""
+        moved = 0.0
         for n_iter in range(100):
-            if (moved := self.step(refresh=moved > 0.3 or n_iter % 10 == 9)) < tol:
-                break
-        self.step(refresh=True)
-        for block, dof in zip(self.blocks, self.evidence_terms()[1], strict=True):
-            block.dof = float(dof)
-        return moved < tol
+            if (moved := self.step(refresh=moved > 0.3 or n_iter % 20 == 19)) < tol:
+                return True
+        return False
 
 
 class _FeatureSpace(Posterior):
@@ -136,10 +143,11 @@ class _FeatureSpace(Posterior):
         )
         return moved
 
-    def evidence_terms(self) -> tuple[Floats, Floats]:
+    def evidence_terms(self) -> tuple[Floats, Floats, Floats]:
         length = np.add.reduceat(self._penalty * self.coef**2, self._starts())
         dof = np.einsum("ij,ij->i", self._covariance, self._information)
-        return length, np.add.reduceat(dof, self._starts())
+        shares = [dot(b.Z, coef) for b, coef in zip(self.blocks, self.coefs(), strict=True)]
+        return length, np.add.reduceat(dof, self._starts()), np.column_stack(shares)
 
     def precision_dot(self, matrix: Floats) -> Floats:
         weighted = self._likelihood.hessian_dot(matrix)
@@ -190,11 +198,11 @@ class _PatientSpace(Posterior):
         before, self.risk = self.risk, fitted + size * change + self.offset
         return float(np.abs(fitted + change + self.offset - before).max())
 
-    def evidence_terms(self) -> tuple[Floats, Floats]:
+    def evidence_terms(self) -> tuple[Floats, Floats, Floats]:
         R = self._likelihood.hessian_dot(self._inverse.T)
         theta = np.array([block.theta for block in self.blocks])
-        length = [self.dual @ kernel @ self.dual for kernel in self._kernels]
-        return theta * length, theta * [np.vdot(kernel, R) for kernel in self._kernels]
+        shares = theta * np.column_stack([kernel @ self.dual for kernel in self._kernels])
+        return self.dual @ shares, theta * [np.vdot(kernel, R) for kernel in self._kernels], shares
 
     def precision_dot(self, matrix: Floats) -> Floats:
         return self._inverse @ self._likelihood.hessian_dot(matrix)
