@@ -30,6 +30,7 @@ from sksurvomics import (
 
 METHODS = ["DLVPM", "CLIP", "VICReg", "LeJEPA", "DGCCA"]
 LIBRARIES = ["deep-lvpm", "float32", "bfloat16"]  # the peer, then ours in each precision
+UNWHITENED = "whiten=False, order=False"
 K, WIDTH, DROPOUT, BATCH, RATE = 100, 256, 0.3, 1024, 1e-4
 TUTORIAL = dict(
     n_components=K,
@@ -103,6 +104,8 @@ def fit_peer(method, X, epochs, device, seed):
 
 def fit_ours(method, X, epochs, device, seed, precision):
     settings = TUTORIAL | TUTORIAL_LOSS.get(method, {})
+    if precision == UNWHITENED:
+        settings, precision = settings | {"whiten": False, "order": False}, "float32"
     ours = getattr(sksurvomics, method)(
         **settings, max_epochs=epochs, device=device, precision=precision, random_state=seed
     ).fit(X)
@@ -188,7 +191,7 @@ def quality(arguments):
     print(f"{len(X)} complete patients, 30% held out, {epochs} epochs, mean of {seeds} seeds.\n")
     splits = [scaled_split(X, y, test_size=0.3, random_state=seed) for seed in range(seeds)]
     runs, rows = {}, {}
-    for library in LIBRARIES:
+    for library in [*LIBRARIES, UNWHITENED]:
         runs[library] = pd.DataFrame(
             measure("DLVPM", library, split, epochs, arguments, seed)
             for seed, split in enumerate(splits)

@@ -22,11 +22,13 @@ from sksurvomics.representation._paths import path_array
 _EMPTY = 1e-6
 
 
-def _whitener(z: Tensor, n: Tensor, zca: bool) -> Tensor:
+def _whitener(z: Tensor, n: Tensor, zca: bool, whiten: bool) -> Tensor:
     """Return each view's map from its centred ``z`` to uncorrelated factors of variance 1."""
     covariance = z.mT @ z / n
     deviation = covariance.diagonal(dim1=1, dim2=2).sqrt()
     inverse = torch.where(deviation > 1e-12, 1 / deviation, 0)[..., None]
+    if not whiten:
+        return torch.diag_embed(inverse[..., 0])
     values, vectors = torch.linalg.eigh(inverse * covariance * inverse.mT)
     kept, floored = (values > _EMPTY)[:, None], values.clamp(min=1e-12)[:, None]
     if zca:
@@ -62,6 +64,9 @@ class DLVPM(Representation):
         towards its column view. A path runs both ways unless its reverse is stated.
     orthogonalization : {"zca", "moore-penrose"}
         Whiten all factors together, or deflate each by the earlier ones.
+    whiten : bool
+        Whether the final factors are made uncorrelated within each view. False only scales
+        them, which can predict better when there are few patients for each factor.
     order : bool
         Whether to rotate ZCA factors so that the best shared comes first. Moore-Penrose
         factors come in the order in which they were extracted.
@@ -98,6 +103,7 @@ class DLVPM(Representation):
     lr: float = 1e-3
     path_matrix: Any = None
     orthogonalization: str = "zca"
+    whiten: bool = True
     order: bool = True
     order_cutoff: float | None = None
     missing_strategy: str = "project"
@@ -112,6 +118,7 @@ class DLVPM(Representation):
         **Representation._parameter_constraints,
         "path_matrix": ["array-like", Mapping, None],
         "orthogonalization": [StrOptions({"zca", "moore-penrose"})],
+        "whiten": ["boolean"],
         "order": ["boolean"],
         "order_cutoff": [Interval(Real, 0, 1, closed="right"), None],
         "missing_strategy": [StrOptions({"project", "impute"})],
@@ -144,7 +151,7 @@ class DLVPM(Representation):
         zca = self.orthogonalization == "zca"
         n = mask.sum(1).clamp(min=1)[:, None, None]
         mean, z = z.sum(1, keepdim=True) / n, centered(z, mask)
-        basis = _whitener(z, n, zca)
+        basis = _whitener(z, n, zca, self.whiten)
         association = _association(z @ basis, mask, self._paths)
         strength = association.diagonal()
         if zca and self.order:
