@@ -34,8 +34,10 @@ if args.quick:
     pipe.set_params(embed__max_epochs=2)
 folds = sk.RepeatedSurvivalKFold(2 if args.quick else 5, 1, random_state=0)
 
-scores = cross_val_score(pipe, X, y, cv=folds, scoring=sk.concordance_scorer)
-print(f"Held-out C: {scores.mean():.3f}; by fold: {scores.round(3)}")
+# One round of folds moves by 0.01 or more with its seed, so the estimate takes ten.
+repeated = folds if args.quick else sk.RepeatedSurvivalKFold(5, 10, random_state=0)
+scores = cross_val_score(pipe, X, y, cv=repeated, scoring=sk.concordance_scorer)
+print(f"Held-out C: {scores.mean():.3f}, the mean of {len(scores)} folds")
 
 # The search's own best score chose these values, so it is no estimate of accuracy.
 grid = {"embed__n_components": [8, 32], "cox__alpha": [0.1, 1]}

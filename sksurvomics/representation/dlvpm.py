@@ -100,6 +100,7 @@ class DLVPM(Representation):
     (100, 4)
     """
 
+    dropout: float | Mapping[str, float] = 0.5
     lr: float = 1e-3
     path_matrix: Any = None
     orthogonalization: str = "zca"
