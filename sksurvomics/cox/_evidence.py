@@ -136,7 +136,7 @@ class _FeatureSpace(Posterior):
                 [np.full(b.Z.shape[1], b.size / b.theta) for b in self.blocks]
             )
             hessian = add_diagonal(self._information.copy(), self._penalty)
-            self._covariance = linalg.inv(hessian, overwrite_a=True, check_finite=False)
+            self._covariance = np.linalg.inv(hessian)
         step = -self._covariance @ (self.Z.T @ likelihood.gradient + self._penalty * self.coef)
         self.coef, moved = newton_step(
             self.Z, self.sets, self._penalty, self.coef, step, self.risk, likelihood.loss
@@ -182,7 +182,7 @@ class _PatientSpace(Posterior):
             # W is taken where the risks were: a new θ moves the mode far less than it moves K·a.
             self._likelihood = self.sets.at(self.risk)
             system = add_diagonal(self._likelihood.hessian_dot(self._K), 1)
-            self._inverse = linalg.inv(system, overwrite_a=True, check_finite=False)
+            self._inverse = np.linalg.inv(system)
             pull = self._likelihood.hessian_dot(self.risk - self.offset) - self._likelihood.gradient
             step = self._inverse @ pull - self.dual
         else:

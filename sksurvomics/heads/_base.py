@@ -10,6 +10,7 @@ from sksurvomics._base import ViewEstimator
 from sksurvomics._outcome import check_weight, check_y
 from sksurvomics._views import Views, match_views, strata_codes
 from sksurvomics.cox import RiskSets
+from sksurvomics.cox._threads import one_blas_pool
 from sksurvomics.heads._curves import (
     BaselineHazard,
     median_survival_time,
@@ -70,7 +71,9 @@ class SurvivalHead(ViewEstimator):
         """
         ties = getattr(self, "ties", "efron")
         data, sets = outcome_sets(self._start_fit(X), y, sample_weight, ties)
-        self.baseline_ = BaselineHazard(sets, self._fit(data, sets), data.strata())
+        with one_blas_pool():
+            risk = self._fit(data, sets)
+        self.baseline_ = BaselineHazard(sets, risk, data.strata())
         self.unique_times_ = np.unique(sets.time)
         return self
 

@@ -13,6 +13,7 @@ from sksurvomics._views import CLINICAL, Views, check_view_names, parse_views
 from sksurvomics.cox import RiskSets
 from sksurvomics.cox._elastic_net import elastic_net_path
 from sksurvomics.cox._ridge import Solution, dot, newton, redundant_columns, ridge_path
+from sksurvomics.cox._threads import one_blas_pool
 from sksurvomics.heads._base import outcome_sets
 from sksurvomics.heads._linear import Design, Floats
 
@@ -198,6 +199,7 @@ def cox_path(
     problem = Problem(data, sets, l1_ratio, standardize, penalty_factor)
     grid = problem.alphas(n_alphas, alpha_min_ratio) if alphas is None else check_alphas(alphas)
     order = np.argsort(-grid, kind="stable")
-    path = problem.solve(grid[order], max_iter, tol)
+    with one_blas_pool():
+        path = problem.solve(grid[order], max_iter, tol)
     problem.warn_unconverged(grid[order], path)
     return grid, problem.design.to_input(np.array([path[k].coef for k in np.argsort(order)])).T
