@@ -98,7 +98,7 @@ def speed(args):
         models["Coxnet, five inner folds"] = make_pipeline(Plain(), TunedCoxnet(folds=5))
         rows[name] = {}
         for label, model in models.items():
-            for _ in range(2 if label in MODELS else 1):  # the first fit loads compiled code
+            for _ in range(2):  # the first fit warms the caches
                 start = time.perf_counter()
                 model.fit(X, y)
                 rows[name][label] = time.perf_counter() - start
