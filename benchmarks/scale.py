@@ -27,15 +27,15 @@ def simulate(n, p):
     return sk.make_cohort(n, views, random_state=0).to_xy("os")
 
 
-def measure(name, X, y):
+def measure(name, X, y, clock):
     """Return seconds, the process's peak in GB with libraries and data, and a held-out C."""
     model = sk.make_model("linear-cox" if name == "ridge" else name, random_state=0)
     if name == "ridge":
         model.set_params(cox=sk.PenalizedCox())
     model.fit(*simulate(60, 60))  # imports and compiled kernels are not part of the job
-    start = time.perf_counter()
+    start = clock()
     model.fit(X[:-N_TEST], y[:-N_TEST])
-    seconds = time.perf_counter() - start
+    seconds = clock() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     return f"{seconds:.1f} s, {peak:.1f} GB, C {model.score(X[-N_TEST:], y[-N_TEST:]):.2f}"
 
@@ -45,7 +45,9 @@ def main():
     parser.add_argument("--models", nargs="+", default=sk.PRESETS, choices=["ridge", *sk.PRESETS])
     parser.add_argument("--cohort", help="a folder, in place of the simulated shapes")
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     args = parser.parse_args()
+    clock = time.process_time if args.cpu_time else time.perf_counter
 
     program = "from time import time; t = time(); import sksurvomics; print(time() - t)"
     seconds = float(subprocess.check_output([sys.executable, "-c", program]))
@@ -60,7 +62,7 @@ def main():
         print(f"| Preset | {' | '.join(shapes)} |")
         print("|" + "---|" * (len(tables) + 1))
         for name in args.models:
-            results = [pool.submit(measure, name, X, y).result() for X, y in tables]
+            results = [pool.submit(measure, name, X, y, clock).result() for X, y in tables]
             print(
                 f"| `{name}` | {' | '.join(results)} |",
                 flush=True,

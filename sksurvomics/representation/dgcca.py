@@ -40,7 +40,10 @@ def dgcca_loss(z: Tensor, mask: Tensor, ridge: float) -> Tensor:
     mask = _paired(mask)
     blocks, _, weight = _whitened(z, mask, ridge)
     q = _side_by_side(blocks) * weight
-    top = torch.linalg.eigvalsh(q.T @ q)[-z.shape[2] :]
+    # The sum is stationary in the eigenvectors, so they need neither a gradient nor float64.
+    rough = q.detach().to(z.dtype)
+    vectors = torch.linalg.eigh(rough.T @ rough)[1][:, -z.shape[2] :].double()
+    top = (q @ vectors).square().sum(0) / vectors.square().sum(0)
     return (mask.any(1).sum() - top).sum().to(z.dtype)
 
 
