@@ -84,7 +84,5 @@ dlvpm = models["DLVPM"].fit(X.iloc[train], y[train])
 for factor in 0, 1:
     attributions = sk.explain(dlvpm, X.iloc[test], background=X.iloc[train], target=factor)
     attributions.to_tsv(args.output / f"factor_{factor}_top10.tsv", n=10)
-    plotting.plot_top_features(attributions, n=10).save(
-        args.output / f"factor_{factor}_top10.pdf"
-    )
+    plotting.plot_top_features(attributions, n=10).save(args.output / f"factor_{factor}_top10.pdf")
 print(f"\nTables and figures are in {args.output}")
