@@ -49,7 +49,7 @@ class Representation(NeuralEstimator, ViewTransformer):
         Number of ``latent__*`` columns.
     omics_views_ : list of str
         The views that are embedded.
-    correlations_ : ndarray of shape (n_views, n_views, n_components_)
+    correlations_ : ndarray of shape (n_views, n_views, n_components)
         Same-factor correlations between views in the training data.
     """
 

@@ -89,7 +89,7 @@ class DLVPM(Representation):
     ----------
     path_matrix_ : DataFrame
         The paths, by view name. :meth:`view_correlations` gives their correlations.
-    association_ : ndarray of shape (n_components_,)
+    association_ : ndarray of shape (n_components,)
         Each factor's path-weighted sum of covariances between views, in the training data.
 
     Examples
