@@ -10,11 +10,11 @@ import argparse
 import shutil
 import subprocess
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
+from _timing import fastest
 from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.util import Surv
@@ -55,15 +55,6 @@ def simulate(n, p):
     X = (X - X.mean(axis=0)) / X.std(axis=0, ddof=1)
     times = rng.exponential(np.exp(-X[:, :10] @ rng.choice([-0.4, 0.4], 10)))
     return X, Surv.from_arrays(rng.random(n) < 0.7, times)
-
-
-def fastest(function, repeats=5):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - start)
-    return min(times), result
 
 
 def row(job, peer, ours, theirs, quality):

@@ -7,10 +7,10 @@ run 20 of the 1,000 draws and the time is scaled up; --peer-draws 1000 runs them
 """
 
 import argparse
-import time
 from itertools import combinations
 
 import numpy as np
+from _timing import fastest
 from lifelines.utils import concordance_index as lifelines_concordance
 from scipy.stats import rankdata
 
@@ -26,15 +26,6 @@ def simulate(n_patients, n_models):
         for k in range(n_models)
     }
     return cohort.to_xy("os")[1], risks
-
-
-def best_time(function, repeats):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - start)
-    return min(times), result
 
 
 def peer_c(y, risk):
@@ -55,8 +46,8 @@ def peer_loops(y, risks, n_draws):
 def time_concordance(n_patients):
     y, risks = simulate(n_patients, 1)
     risk = risks["model 0"]
-    ours, value = best_time(lambda: concordance_index(y, risk), 30)
-    peer, expected = best_time(lambda: peer_c(y, risk), 5)
+    ours, value = fastest(lambda: concordance_index(y, risk), 30)
+    peer, expected = fastest(lambda: peer_c(y, risk), 5)
     return f"C-index, {n_patients:,} patients", ours, peer, abs(value - expected)
 
 
@@ -67,8 +58,8 @@ def time_tests(n_patients, n_models, n_draws, peer_draws):
         pairwise_permutation_tests(y, risks, n_draws, random_state=0)
         return bootstrap_concordance(y, risks, n_draws, random_state=0)
 
-    ours, bootstrap = best_time(run, 3)
-    peer, (nulls, samples) = best_time(lambda: peer_loops(y, risks, peer_draws), 1)
+    ours, bootstrap = fastest(run, 3)
+    peer, (nulls, samples) = fastest(lambda: peer_loops(y, risks, peer_draws), 1)
     our_nulls = [
         permutation_test(y, a, b, n_draws, random_state=0).null_distribution[:peer_draws]
         for a, b in combinations(risks.values(), 2)

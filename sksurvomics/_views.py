@@ -329,8 +329,6 @@ def fit_views(estimator: Any, X: Any) -> Views:
     estimator.n_features_in_ = data.X.shape[1]
     if (names := _column_names(data.X)) is not None:
         estimator.feature_names_in_ = names
-    else:
-        vars(estimator).pop("feature_names_in_", None)
     if (numbers := _column_numbers(data.X)) is not None:
         estimator.column_numbers_ = numbers
     return data

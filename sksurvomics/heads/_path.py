@@ -53,13 +53,12 @@ class Problem:
         Z, shrunk = self.design.Z, self.factor > 0
         if not shrunk.any():
             return np.ones(1)
-        gradient = self.sets.at(dot(Z, self._unshrunk_fit())).gradient
-        slope = np.abs(dot(Z.T, gradient))[shrunk] / self.factor[shrunk]
+        gradient = dot(Z.T, self.sets.at(dot(Z, self._unshrunk_fit())).gradient)
+        direction = np.divide(gradient, self.factor, out=np.zeros(len(gradient)), where=shrunk)
         if self.l1_ratio > 0:
-            top, ratio = slope.max() / self.l1_ratio, 0.01 if Z.shape[1] > len(Z) else 1e-3
+            top, ratio = abs(direction).max() / self.l1_ratio, 0.01 if Z.shape[1] > len(Z) else 1e-3
         else:
             # Ridge reaches zero only in the limit: start where risks spread by about 0.01.
-            direction = np.where(shrunk, dot(Z.T, gradient) / np.where(shrunk, self.factor, 1), 0)
             top, ratio = dot(Z, direction).std() / 0.01, 1e-4
         top = max(top / self.sets.weight.sum(), 1e-12) * (1 + 1e-6)
         return np.geomspace(top, top * (min_ratio or ratio), count)
