@@ -10,7 +10,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "cohort": ["Cohort"],
-    "_views": ["align_features"],
+    "_matching": ["align_features"],
     "io": [
         "read_cohort",
         "read_cbioportal",

@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from sksurvomics._views import Views, fit_views
+from sksurvomics._matching import fit_views
+from sksurvomics._views import Views
 
 # scikit-learn keeps its constraint types private, so they are imported here alone.
 __all__ = ["Interval", "StrOptions", "ViewEstimator", "ViewTransformer"]

@@ -227,11 +227,9 @@ class Views:
 
     def present(self, view: str) -> NDArray[np.bool_]:
         """Return who has any value in a view, which may still hold text or scattered NaN."""
-        if view in RESERVED:
-            return self.frame(view).notna().to_numpy().any(axis=1)
-        block = self.raw(view)
-        present = ~np.isnan(block[:, 0])
-        present[~present] = ~np.isnan(block[~present]).all(axis=1)
+        block = np.asarray(take_columns(self.X, self.positions[view]))
+        present = pd.notna(block[:, 0])
+        present[~present] = pd.notna(block[~present]).any(axis=1)
         return present
 
     def strata(self) -> NDArray[np.str_] | None:
@@ -289,7 +287,8 @@ def strata_of(X: Any) -> NDArray[np.str_] | None:
     return Views(X, {STRATA: np.array(where)}).strata() if where else None
 
 
-def _check_table(X: Any) -> Any:
+def check_table(X: Any) -> Any:
+    """Return ``X`` as a frame with unique, flat column names, or as a 2-D array."""
     if not isinstance(X, pd.DataFrame):
         from sklearn.utils import check_array
 
@@ -304,115 +303,8 @@ def _check_table(X: Any) -> Any:
     return X
 
 
-def _column_names(X: Any) -> NDArray[Any] | None:
-    named = isinstance(X, pd.DataFrame) and X.columns.inferred_type == "string"
-    return np.array(X.columns, dtype=object) if named else None
-
-
-def _column_numbers(X: Any) -> NDArray[np.int64] | None:
-    """Return integer column names, such as Entrez IDs, which scikit-learn takes for no names."""
-    numbered = isinstance(X, pd.DataFrame) and X.columns.inferred_type == "integer"
-    return np.array(X.columns, dtype=np.int64) if numbered else None
-
-
 def parse_views(X: Any, views: Mapping[str, Any] | None = None) -> Views:
     """Split ``X`` into views, outside any estimator."""
-    X = _check_table(X)
+    X = check_table(X)
     columns = X.columns.tolist() if isinstance(X, pd.DataFrame) else range(X.shape[1])
     return Views(X, view_positions(columns, views))
-
-
-def fit_views(estimator: Any, X: Any) -> Views:
-    """Split ``X`` in ``fit``, and record ``views_`` and the feature names on the estimator."""
-    data = parse_views(X, getattr(estimator, "views", None))
-    estimator.views_ = data.positions
-    estimator.n_features_in_ = data.X.shape[1]
-    if (names := _column_names(data.X)) is not None:
-        estimator.feature_names_in_ = names
-    if (numbers := _column_numbers(data.X)) is not None:
-        estimator.column_numbers_ = numbers
-    return data
-
-
-def match_views(estimator: Any, X: Any) -> Views:
-    """Split ``X`` for a fitted estimator, matching columns by name in any order."""
-    from sklearn.utils.validation import check_is_fitted
-
-    check_is_fitted(estimator)
-    X = _check_table(X)
-    who = type(estimator).__name__
-    fitted, names = getattr(estimator, "feature_names_in_", None), _column_names(X)
-    if fitted is not None and names is None and len(estimator.views_) > 1:
-        raise ValueError(
-            f"{who} was fitted on named columns, but X has none. Pass a DataFrame; an earlier "
-            "step may have dropped the column names."
-        )
-    if fitted is None:
-        fitted, names = getattr(estimator, "column_numbers_", None), _column_numbers(X)
-    if fitted is not None and names is not None and not np.array_equal(fitted, names):
-        order = X.columns.get_indexer(fitted)
-        absent, extra = fitted[order < 0], np.delete(names, order[order >= 0])
-        if len(absent) or len(extra):
-            raise ValueError(
-                f"X has other columns than {who} saw in fit. "
-                + (f"Missing: {listing(absent)}. " if len(absent) else "")
-                + (f"Unseen: {listing(extra)}. " if len(extra) else "")
-                + "sksurvomics.align_features(model, X) drops extra columns and marks absent "
-                "views as missing."
-            )
-        X = X.iloc[:, order]
-    if X.shape[1] != estimator.n_features_in_:
-        raise ValueError(
-            f"X has {X.shape[1]} features, but {who} is expecting {estimator.n_features_in_} "
-            "features as input. Pass the columns that it was fitted on."
-        )
-    return Views(X, estimator.views_)
-
-
-def input_names(estimator: Any) -> NDArray[np.object_]:
-    """Return the names of a fitted estimator's columns; x0, x1, ... after an array."""
-    if hasattr(estimator, "feature_names_in_"):
-        return estimator.feature_names_in_
-    return np.array([f"x{i}" for i in range(estimator.n_features_in_)], dtype=object)
-
-
-def align_features(model: Any, X: pd.DataFrame, *, allow_absent: bool = False) -> pd.DataFrame:
-    """Give new patients the columns that a model was fitted on.
-
-    Extra columns are dropped, and a view that is wholly absent becomes a missing view.
-
-    Parameters
-    ----------
-    model : estimator
-        A model or pipeline fitted on a DataFrame.
-    X : DataFrame
-        New patients, with ``view__feature`` columns in any order.
-    allow_absent : bool, default=False
-        Whether features absent from a view that is otherwise there become NaN, for
-        ``ViewScaler`` to impute. By default they are an error that names them.
-
-    Returns
-    -------
-    DataFrame
-        ``X`` with the model's columns, in the model's order.
-    """
-    first = model[0] if hasattr(model, "steps") else model
-    fitted = first.column_numbers_ if hasattr(first, "column_numbers_") else model.feature_names_in_
-    known = _check_table(X).columns.get_indexer(fitted) >= 0
-    offered = view_positions(X.columns.tolist())
-    if not known.any():
-        raise ValueError(
-            f"X has none of the model's columns: it has {listing(X.columns, 3)}, "
-            f"and the model needs {listing(fitted, 3)}."
-        )
-    for view, where in view_positions(fitted).items():
-        absent = fitted[where[~known[where]]]
-        if len(absent) and view == STRATA:
-            raise ValueError(f"The model has a baseline for each stratum: add {listing(absent)}.")
-        if len(absent) and view in offered and not allow_absent:
-            raise ValueError(
-                f"View {view!r} lacks {len(absent)} of the model's {len(where)} features: "
-                f"{listing(absent, 10)}. Add them, leave the whole view out, or pass "
-                "allow_absent=True to impute them."
-            )
-    return X.reindex(columns=fitted)

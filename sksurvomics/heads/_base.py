@@ -7,9 +7,10 @@ import sksurv  # noqa: F401  (importing it gives Pipeline the curve methods)
 from numpy.typing import ArrayLike, NDArray
 
 from sksurvomics._base import ViewEstimator
-from sksurvomics._outcome import check_weight, check_y
-from sksurvomics._views import Views, match_views, strata_codes
+from sksurvomics._matching import match_views
+from sksurvomics._views import Views
 from sksurvomics.cox import RiskSets
+from sksurvomics.cox._outcomes import outcome_sets
 from sksurvomics.cox._threads import one_blas_pool
 from sksurvomics.heads._curves import (
     BaselineHazard,
@@ -17,20 +18,6 @@ from sksurvomics.heads._curves import (
     restricted_mean_survival_time,
 )
 from sksurvomics.metrics import concordance_index
-
-
-def outcome_sets(
-    data: Views, y: Any, sample_weight: ArrayLike | None, ties: str
-) -> tuple[Views, RiskSets]:
-    """Check the outcomes, drop patients of weight 0, and build the risk sets."""
-    event, time = check_y(y, len(data))
-    weight = check_weight(sample_weight, len(data))
-    if not (used := weight > 0).all():
-        data, weight = data.rows(used), weight[used]
-        event, time = check_y(np.asarray(y)[used])
-    if len(data) < 2:
-        raise ValueError("A survival model cannot be fitted on 1 sample; give more patients.")
-    return data, RiskSets(event, time, weight, strata_codes(data.strata(), len(data)), ties)
 
 
 class SurvivalHead(ViewEstimator):

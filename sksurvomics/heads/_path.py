@@ -12,9 +12,9 @@ from sksurvomics._messages import listing
 from sksurvomics._views import CLINICAL, Views, check_view_names, parse_views
 from sksurvomics.cox import RiskSets
 from sksurvomics.cox._elastic_net import elastic_net_path
+from sksurvomics.cox._outcomes import outcome_sets
 from sksurvomics.cox._ridge import Solution, dot, newton, redundant_columns, ridge_path
 from sksurvomics.cox._threads import one_blas_pool
-from sksurvomics.heads._base import outcome_sets
 from sksurvomics.heads._linear import Design, Floats
 
 PATH_TOL = 5e-5

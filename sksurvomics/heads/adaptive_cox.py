@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from sksurvomics._base import Interval, StrOptions
-from sksurvomics._views import CLINICAL, Views, match_views
+from sksurvomics._matching import match_views
+from sksurvomics._views import CLINICAL, Views
 from sksurvomics.cox import RiskSets
 from sksurvomics.cox._evidence import Posterior, posterior
 from sksurvomics.cox._ridge import dot

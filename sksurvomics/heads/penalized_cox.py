@@ -9,10 +9,11 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics._base import Interval, StrOptions
-from sksurvomics._views import Views, input_names, match_views
+from sksurvomics._matching import input_names, match_views
+from sksurvomics._views import Views
 from sksurvomics.cox import RiskSets
+from sksurvomics.cox._outcomes import outcome_sets
 from sksurvomics.cox._ridge import information
-from sksurvomics.heads._base import outcome_sets
 from sksurvomics.heads._inference import schoenfeld_test, wald_table
 from sksurvomics.heads._linear import Design, Floats, LinearHead
 from sksurvomics.heads._path import Problem

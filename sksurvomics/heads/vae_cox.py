@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics._base import Interval, ViewTransformer
-from sksurvomics._views import LATENT, RESERVED, SEPARATOR, input_names, match_views
+from sksurvomics._matching import input_names, match_views
+from sksurvomics._views import LATENT, RESERVED, SEPARATOR
 from sksurvomics.heads._folds import Rows
 from sksurvomics.heads.neural_head import ACTIVATION, NeuralHead
 from sksurvomics.nn import Batch

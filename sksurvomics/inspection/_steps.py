@@ -11,7 +11,8 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 
-from sksurvomics._views import Views, input_names, parse_views
+from sksurvomics._matching import input_names
+from sksurvomics._views import Views, parse_views
 from sksurvomics.heads._linear import LinearHead
 from sksurvomics.metrics._predictions import _inner
 from sksurvomics.preprocessing import PresenceFlags

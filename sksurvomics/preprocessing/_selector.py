@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sksurvomics._base import ViewTransformer
-from sksurvomics._views import as_index, input_names, match_views
+from sksurvomics._matching import input_names, match_views
+from sksurvomics._views import take_columns
 
 
 class ColumnSelector(ViewTransformer):
@@ -26,8 +27,7 @@ class ColumnSelector(ViewTransformer):
         -------
         DataFrame or ndarray
         """
-        X = match_views(self, X).X
-        return getattr(X, "iloc", X)[:, as_index(self.selected_)]
+        return take_columns(match_views(self, X).X, self.selected_)
 
     def source_columns(self) -> NDArray[np.intp]:
         """Return, for each output column, its position in the input."""

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sksurvomics._base import Interval, StrOptions
-from sksurvomics._outcome import check_weight, check_y
-from sksurvomics._views import check_view_names, match_views, strata_codes
-from sksurvomics.cox import RiskSets
+from sksurvomics._matching import match_views
+from sksurvomics._views import check_view_names, take_columns
+from sksurvomics.cox._outcomes import outcome_sets
 from sksurvomics.cox._score import score_statistics
 from sksurvomics.preprocessing._selector import ColumnSelector
 
@@ -72,10 +72,7 @@ class CoxScreen(ColumnSelector):
         -------
         self
         """
-        data = self._start_fit(X)
-        event, time = check_y(y, len(data))
-        weight = check_weight(sample_weight, len(data))
-        sets = RiskSets(event, time, weight, strata_codes(data.strata(), len(data)), self.ties)
+        data, sets = outcome_sets(self._start_fit(X), y, sample_weight, self.ties)
         limits = self.k if isinstance(self.k, Mapping) else dict.fromkeys(data.omics, self.k)
         check_view_names(limits, data.omics, "k")
         if not all(isinstance(k, Integral) and k >= 1 for k in limits.values()):
@@ -85,11 +82,10 @@ class CoxScreen(ColumnSelector):
         for view in data.omics:
             (block, present), where = data.observed(view), data.positions[view]
             self.scores_[where] = 0
-            if (rows := present & (weight > 0)).any():
-                null = sets.rows(rows).at(np.zeros(rows.sum()))
-                self.scores_[where] = (
-                    score_statistics(block if rows.all() else block[rows], null) ** 2
-                )
+            if present.any():
+                null = sets.rows(present).at(np.zeros(present.sum()))
+                block = block if present.all() else block[present]
+                self.scores_[where] = score_statistics(block, null) ** 2
             ranking = np.argsort(-self.scores_[where], kind="stable")
             keep[where[ranking[limits.get(view, len(where)) :]]] = False
         self.selected_ = np.flatnonzero(keep)
@@ -110,7 +106,7 @@ class CoxScreen(ColumnSelector):
         data = match_views(self, X)
         for view in data.omics:
             data.observed(view)  # scattered NaN could otherwise pass for a missing view
-        return super().transform(data.X)
+        return take_columns(data.X, self.selected_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from sksurvomics._base import StrOptions, ViewTransformer
-from sksurvomics._views import CLINICAL, RESERVED, SEPARATOR, input_names, match_views
+from sksurvomics._matching import input_names, match_views
+from sksurvomics._views import CLINICAL, RESERVED, SEPARATOR
 
 
 class PresenceFlags(ViewTransformer):

@@ -15,8 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from sksurvomics._base import Interval, ViewTransformer
+from sksurvomics._matching import input_names, match_views
 from sksurvomics._messages import listing
-from sksurvomics._views import LATENT, RESERVED, SEPARATOR, Views, input_names, match_views
+from sksurvomics._views import LATENT, RESERVED, SEPARATOR, Views
 from sksurvomics.nn import Batch, NeuralEstimator
 from sksurvomics.representation._metrics import pair_correlations, redundancy
 from sksurvomics.representation._module import RepresentationModule
