@@ -1,4 +1,4 @@
-"""Wording shared by error messages."""
+"""Users' names in messages and labels."""
 
 from collections.abc import Iterable
 
@@ -8,3 +8,8 @@ def listing(items: Iterable[object], limit: int = 5) -> str:
     quoted = [repr(str(item)) for item in items]
     rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
+
+
+def printable(text: object) -> str:
+    """Spell out line breaks and the control characters that a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))

@@ -83,11 +83,6 @@ def safe_name(text: str) -> str:
     return f"{stem}~{hashlib.sha256(text.encode(errors='backslashreplace')).hexdigest()[:8]}"
 
 
-def printable(text: object) -> str:
-    """Spell out line breaks and the control characters that a terminal would obey."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
-
-
 def _inert(cell: object) -> object:
     runs = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_START)
     return f"'{cell}" if runs else cell

@@ -15,8 +15,11 @@ _REPRESENTATIONS = {
     "dgcca": "DGCCA",
 }
 
+#: The presets that need torch.
+NEURAL_PRESETS = (*_REPRESENTATIONS, "deep-cox", "vae")
+
 #: The names that :func:`make_model` accepts.
-PRESETS = ("clinical", "linear-cox", "multiview-cox", *_REPRESENTATIONS, "deep-cox", "vae", "auto")
+PRESETS = ("clinical", "linear-cox", "multiview-cox", *NEURAL_PRESETS, "auto")
 
 
 def _steps(name: str, seed: Any) -> list[tuple[str, Any]]:

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import typer
 
-from sksurvomics.presets import PRESETS
+from sksurvomics.presets import NEURAL_PRESETS, PRESETS
 
-_WITHOUT_TORCH = ("clinical", "linear-cox", "multiview-cox", "auto")
 _EXTRAS = {
     "neural": ("torch", "skorch"),
     "plot": ("jinja2", "lifelines", "matplotlib"),
@@ -62,7 +61,7 @@ def times(values: Iterable[str] | None, option: str) -> list[float]:
 
 def is_neural(models: Iterable[str]) -> bool:
     """Whether any of these presets needs torch."""
-    return any(name not in _WITHOUT_TORCH for name in models)
+    return any(name in NEURAL_PRESETS for name in models)
 
 
 def need_extras(needs: dict[str, str | None]) -> None:

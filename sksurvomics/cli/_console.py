@@ -8,6 +8,8 @@ from typing import Any
 
 import typer
 
+from sksurvomics._messages import printable
+
 # The library's messages name its keyword arguments; these are the same on the command line.
 _SPELLINGS = {
     "allow_absent": "--allow-absent",
@@ -25,23 +27,14 @@ _SPELLINGS = {
 _KEYWORD = re.compile(rf"\b({'|'.join(_SPELLINGS)})=")
 
 
-def plain(value: object) -> str:
-    """Return text that a terminal will not obey."""
-    if (text := str(value)).isprintable():
-        return text
-    from sksurvomics._output import printable  # imports pandas, which a mistake must not wait for
-
-    return printable(text)
-
-
 def say(text: str = "") -> None:
     """Print one line of results."""
-    _write(plain(text), sys.stdout)
+    _write(printable(text), sys.stdout)
 
 
 def tell(text: str) -> None:
     """Print one line about the run itself."""
-    _write(plain(text), sys.stderr)
+    _write(printable(text), sys.stderr)
 
 
 @contextmanager
@@ -61,7 +54,7 @@ def working(text: str) -> Iterator[None]:
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns: the first to the left, and the others to the right."""
-    lines = [[plain(cell) for cell in row] for row in (header, *rows)]
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     for name, *cells in lines:
         say("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 import sksurvomics as sk
-from sksurvomics._messages import listing
+from sksurvomics._messages import listing, printable
 from sksurvomics._output import table_text, write_table
 from sksurvomics._views import CLINICAL, STRATA, UNNAMED, parse_views, split_name, view_positions
-from sksurvomics.cli._console import plain, say
+from sksurvomics.cli._console import say
 from sksurvomics.cli._source import Source
 from sksurvomics.cohort import Cohort
 from sksurvomics.heads._base import SurvivalHead
@@ -34,7 +34,7 @@ def predict_source(
         write_table(table, output)
         say(f"Wrote predictions for {len(table)} patients to {output}.")
     elif sys.stdout.isatty():
-        shown = table.rename(index=plain).map(_shown)
+        shown = table.rename(index=printable).map(_shown)
         for line in shown.reset_index().to_string(index=False).splitlines():
             say(line)
     else:
@@ -91,4 +91,4 @@ def _predictions(model: Any, X: pd.DataFrame, times: list[float]) -> pd.DataFram
 
 
 def _shown(cell: object) -> str:
-    return f"{cell:.3f}" if isinstance(cell, float) else plain(cell)
+    return f"{cell:.3f}" if isinstance(cell, float) else printable(cell)

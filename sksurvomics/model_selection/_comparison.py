@@ -9,9 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from sksurvomics._messages import listing
+from sksurvomics._messages import listing, printable
 from sksurvomics._outcome import make_y
-from sksurvomics._output import printable
 from sksurvomics.model_selection import _wording
 from sksurvomics.model_selection._folder import RunFolder
 from sksurvomics.model_selection._tables import (

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from sksurvomics._output import printable
+from sksurvomics._messages import printable
 from sksurvomics._views import CLINICAL
 from sksurvomics.model_selection._inference import ALPHA
 from sksurvomics.model_selection._split import RepeatedSurvivalKFold

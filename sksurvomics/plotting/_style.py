@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sksurvomics._extras import require
-from sksurvomics._output import printable
+from sksurvomics._messages import printable
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from sksurvomics._extras import require
-from sksurvomics._messages import listing
-from sksurvomics._output import printable, write_text
+from sksurvomics._messages import listing, printable
+from sksurvomics._output import write_text
 from sksurvomics.plotting._attributions import CLEAR_DIRECTION
 from sksurvomics.plotting._style import p_equals, p_text, signed
 from sksurvomics.report import _wording

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import pytest
 
 import sksurvomics
+from sksurvomics.presets import NEURAL_PRESETS, PRESETS, make_model
 
 MISTAKES = {
     "No such command": ["compair"],
@@ -72,6 +73,12 @@ def test_missing_extras_are_named_before_any_work(run, folder, tmp_path, monkeyp
     assert code == 1 and 'pip install "sksurvomics[neural,plot]"' in err
     assert not any(tmp_path.iterdir())
     assert "sksurvomics[neural]" in run("fit", folder, "-m", "dlvpm").err
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_only_presets_with_a_network_ask_for_torch(name):
+    has_network = any(hasattr(step, "max_epochs") for step in make_model(name))
+    assert (name in NEURAL_PRESETS) == has_network
 
 
 def test_no_input_is_overwritten(run, folder, tmp_path):
