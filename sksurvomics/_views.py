@@ -19,6 +19,8 @@ STRATA = "strata"
 RESERVED = (CLINICAL, STRATA)
 LATENT = "latent"
 UNNAMED = "x"  # the single view of a plain array
+# Among text these are labels: a negative result, no treatment, not detected.
+BLANK_AMONG_NUMBERS = frozenset({"-", "none", "nd", "n.d."})
 
 Positions = dict[str, NDArray[np.intp]]
 

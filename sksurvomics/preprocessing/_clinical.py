@@ -8,12 +8,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sksurvomics._messages import listing
-from sksurvomics._views import label
+from sksurvomics._views import BLANK_AMONG_NUMBERS, label
 from sksurvomics.preprocessing._numeric import NumericScaler
 
 _ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4}
-_GRADED = re.compile(r"(?:(?:stage|grade|iss|[cp]?[tnm]|g)[ _]?)?(iv|i{1,3}|\d)([a-d]?\d?)")
+_GRADED = re.compile(
+    r"(?:(?:stage|grade|iss|y?[cp]?[tnm]|g)[ _]?)?(iv|i{1,3}|\d)([a-d]?\d?)(?:mic?| ?\(.*\))?"
+)
 _FEW_LEVELS = 10  # digits stored as text are labels up to this many values
+
+Place = tuple[int, str]  # a stage and its substage
 
 
 def _keys(column: pd.Series) -> NDArray[np.object_]:
@@ -26,9 +30,10 @@ def _numbers(column: pd.Series) -> NDArray[np.float64]:
     values = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(
         np.float64, na_value=np.nan
     )
-    if np.isnan(values).any() and (text := np.isnan(values) & (_keys(column) != "")).any():
+    rest = column[np.isnan(values)]
+    if len(text := rest[~np.isin(_keys(rest), ["", *BLANK_AMONG_NUMBERS])]):
         raise ValueError(
-            f"Column {column.name!r} is numeric, but also holds {listing(column[text].unique())}. "
+            f"Column {column.name!r} is numeric, but also holds {listing(text.unique())}. "
             "Replace those with numbers or blanks, or make it a pandas category."
         )
     return values[:, None]
@@ -50,7 +55,7 @@ def _is_numeric(column: pd.Series) -> bool:
     return bool(parsed.nunique() > _FEW_LEVELS and parsed.notna().mean() > 0.8)
 
 
-def _grade(key: str) -> tuple[int, str] | None:
+def _grade(key: str) -> Place | None:
     if key.isdecimal():  # a score such as Gleason's 10 is one number, not 1 with a suffix
         return int(key), ""
     match = _GRADED.fullmatch(key)
@@ -70,12 +75,17 @@ class NumberEncoder:
 
 
 class CategoryEncoder:
-    """A categorical column as 0/1 indicators; blank and unseen labels get the training mean.
+    """A categorical column as 0/1 indicators.
 
     Ordered levels get one indicator per step up, so that a ridge penalty pulls neighbouring
     levels together. Others are compared with the commonest level. A label that only one
-    patient has is not kept: it says nothing about others, and may identify them.
+    patient has is not kept: it says nothing about others, and may identify them. A label that
+    was not kept is read as its neighbours in the order, or else as the training mean.
     """
+
+    # An ordered category's labels; empty to order by spelling. Models saved by 0.1.0 have none,
+    # and so no neighbours.
+    scale: list[str] | None = None
 
     def __init__(self, column: pd.Series):
         keys = _keys(column)
@@ -84,22 +94,16 @@ class CategoryEncoder:
         spelling = {
             label(v).casefold(): label(v) for v in sorted(column.dropna().unique(), key=label)
         }
-        if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-            ladder = [
-                key
-                for key in dict.fromkeys(_keys(column.cat.categories.to_series()))
-                if key in levels
-            ]
-        else:
-            ladder = sorted(
-                (key for key in levels if _grade(key)), key=lambda key: _grade(key) or ()
-            )
+        ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+        self.scale = _keys(column.cat.categories.to_series()).tolist() if ordered else []
+        places = self._places(levels)
+        ladder = sorted(places, key=places.__getitem__)
         if len(ladder) < 3:
             ladder = levels[:1]
         self.levels = ladder + [key for key in levels if key not in ladder]
         codes = np.eye(len(self.levels))
         codes[: len(ladder), : len(ladder)] = np.tri(len(ladder))
-        rows = self._rows(keys)
+        rows = pd.Index(self.levels, dtype=object).get_indexer(keys)
         mean = codes[rows[rows >= 0]].mean(axis=0) if levels else np.zeros(0)
         self.codes = np.vstack([codes, mean])[:, 1:]
         self.names = [
@@ -111,10 +115,29 @@ class CategoryEncoder:
 
     def transform(self, column: pd.Series, out: NDArray[Any]) -> None:
         """Write the indicators to the rows of ``out``."""
-        out[:] = self.codes[self._rows(_keys(column))].T
+        which, keys = pd.factorize(_keys(column))
+        out[:] = np.array([self.codes[self._rows(key)].mean(axis=0) for key in keys])[which].T
 
-    def _rows(self, keys: NDArray[np.object_]) -> NDArray[np.intp]:
-        return pd.Index(self.levels, dtype=object).get_indexer(keys)
+    def _places(self, keys: list[str]) -> dict[str, Place]:
+        """Return the place in the order of each label that has one."""
+        if self.scale:
+            return {key: (self.scale.index(key), "") for key in keys if key in self.scale}
+        return {key: place for key in keys if (place := _grade(key))}
+
+    def _rows(self, key: str) -> list[int]:
+        """Return the rows of ``codes`` that stand for a label; the last is the training mean."""
+        if key in self.levels:
+            return [self.levels.index(key)]
+        places = self._places([*self.levels, key])
+        if self.scale is None or (place := places.pop(key, None)) is None:
+            return [-1]
+        # A bare number far from the others is a code, such as 9 for an unknown grade.
+        reach = 1 if key.isdecimal() and not self.scale else np.inf
+        near = {other for other in places.values() if abs(other[0] - place[0]) <= reach}
+        near = {other for other in near if other[0] == place[0]} or near  # IIIC is a III first
+        below = max((other for other in near if other <= place), default=None)
+        above = min((other for other in near if other >= place), default=None)
+        return [self.levels.index(k) for k, at in places.items() if at in (below, above)] or [-1]
 
 
 def fit_encoder(column: pd.Series, method: str, log1p: bool) -> NumberEncoder | CategoryEncoder:

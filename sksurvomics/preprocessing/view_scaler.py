@@ -21,8 +21,9 @@ class ViewScaler(ViewTransformer):
     """Impute, encode and scale each view, from the training patients alone.
 
     Scattered NaN takes the training mean, constant columns become 0, and a missing view
-    stays missing. Clinical categories become 0/1 indicators, where a blank or unseen label
-    takes the training mean. Strata pass through.
+    stays missing. Clinical categories become 0/1 indicators, where a rare or unseen stage is
+    read as its neighbours, and any other such label or a blank takes the training mean.
+    Strata pass through.
 
     Parameters
     ----------

@@ -104,6 +104,35 @@ def test_ordered_levels_become_steps(levels):
 
 
 @pytest.mark.parametrize(
+    ("levels", "rare", "neighbours"),
+    [
+        (["Stage I", "Stage IIIA", "Stage IIIB", "Stage IV"], "Stage IIIC", ["Stage IIIB"]),
+        (["I", "IIB", "IIIB"], "IIIA", ["IIIB"]),
+        (["I", "II", "III"], "Stage 2", ["II"]),
+        (["I", "II"], "IV", ["II"]),
+        (["I", "III", "IV"], "II", ["I", "III"]),
+        (["T1", "T2", "T4", "TX"], "T4b", ["T4"]),
+        (["N0", "N1", "N2"], "N0 (i+)", ["N0"]),
+        (["M0", "M1"], "cM1a", ["M1"]),
+        (["7", "8", "9"], "10", ["9"]),
+        (["1", "2", "3"], "9", ["1", "2", "3"]),
+        (["T1", "T2", "T3"], "TX", ["T1", "T2", "T3"]),
+    ],
+)
+@pytest.mark.parametrize("seen", [0, 1])
+def test_a_rare_or_unseen_stage_is_read_as_its_neighbours(levels, rare, neighbours, seen):
+    scaler = ViewScaler().fit(pd.DataFrame({"clinical__x": levels * 2 + [rare] * seen}))
+    out = scaler.transform(pd.DataFrame({"clinical__x": [rare, *neighbours]})).to_numpy()
+    np.testing.assert_allclose(out[0], out[1:].mean(axis=0), atol=1e-6)
+
+
+def test_a_rare_level_of_an_ordered_category_is_read_as_its_neighbour():
+    order = ["low", "mid", "high", "extreme"]
+    out = scale(clinical__x=pd.Categorical(order[:3] + order, order, ordered=True))
+    assert out.iloc[-1].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
     ("column", "message"),
     [
         ({"clinical__age": [*map(str, range(40, 70)), ">89"]}, "also holds '>89'"),
