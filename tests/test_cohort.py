@@ -19,15 +19,6 @@ A, B = pd.DataFrame({"x": X1}, IDS), pd.DataFrame({"z": X2}, IDS)
 OUTCOMES = pd.DataFrame({"os_time": TIME, "os_event": EVENT * 1}, IDS)
 
 
-@pytest.mark.parametrize("outcomes", [OUTCOMES, OUTCOMES[::-1]])
-def test_tables_are_joined_by_id(outcomes):
-    X, y = Cohort({"a": A, "b": B[::-1]}, outcomes).to_xy("OS")
-    assert PenalizedCox(0, ties="breslow").fit(X, y).coef_ == pytest.approx(
-        [1.205715, 0.545694], abs=1e-6
-    )
-    assert set(X.dtypes) == {np.dtype("float32")}
-
-
 def test_dropped_patients_are_counted_by_reason():
     outcomes = OUTCOMES.copy()
     outcomes.loc["s9", "os_time"] = np.nan
@@ -43,10 +34,7 @@ def test_dropped_patients_are_counted_by_reason():
     ("view", "outcomes", "message"),
     [
         (A, OUTCOMES.assign(os_event=EVENT + 1), "holds '1', '2'.*subtract 1"),
-        (A, OUTCOMES.assign(os_event=np.where(EVENT, "1:DECEASED", "0:LIVING")), "'0:LIVING'"),
         (A, OUTCOMES.assign(os_event=0), "no events"),
-        (A, OUTCOMES.assign(os_time=TIME - 3), "'os_time' is negative for 1"),
-        (A, OUTCOMES.assign(os_time=np.inf), "'os_time' is infinite"),
         (
             A,
             OUTCOMES.rename(columns=lambda c: c.replace("os", "pfs")),

@@ -5,8 +5,8 @@ import pandas as pd
 
 from sksurvomics.cohort import Cohort, Note
 from sksurvomics.datasets._download import Remote, download
-from sksurvomics.io._ids import tcga_patient
 from sksurvomics.io._reading import PathLike
+from sksurvomics.io._samples import tcga_patient
 
 GLIOMA = Remote(
     "Brain_Integ.mat",

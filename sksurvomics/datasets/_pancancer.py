@@ -120,8 +120,12 @@ def _read(folder: Path) -> SplitCohort:
     if "split" not in table or not table["split"].isin(_SPLITS).all():
         raise ValueError(f"{_PATIENTS} needs a column 'split' that holds only {listing(_SPLITS)}.")
     table.index = _patient_ids(table)
-    outcomes = table.filter(regex="_(time_days|event)$").apply(pd.to_numeric)
-    outcomes.columns = outcomes.columns.str.removesuffix("_days")
+    outcomes = pd.DataFrame(index=table.index)
+    for column in table.filter(regex="_time_days$"):
+        if (status := column.replace("_time_days", "_event")) in table:
+            time = pd.to_numeric(table[column])
+            outcomes[column.removesuffix("_days")] = time.mask(time < 0)
+            outcomes[status] = pd.to_numeric(table[status])
 
     views = {}
     for name in names:
@@ -155,8 +159,10 @@ def _rows(folder: Path, view: str, part: str, patients: pd.Index) -> pd.DataFram
             f"{len(patients)} {part} rows."
         )
     present = flags.ravel() == 1
-    if not np.isin(flags, (0, 1)).all() or (present == np.isnan(values).all(axis=1)).any():
-        raise ValueError(f"The presence flags of {name} disagree with its all-NaN rows.")
+    # A missing row is NaN or zeros; the tutorial never looks at one.
+    disagree = np.isnan(values).all(axis=1)[present].any() or np.nan_to_num(values[~present]).any()
+    if disagree or not np.isin(flags, (0, 1)).all():
+        raise ValueError(f"The presence flags of {name} disagree with its blank rows.")
     return pd.DataFrame(values[present].astype(np.float32, copy=False), patients[present])
 
 

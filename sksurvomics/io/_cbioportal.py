@@ -18,20 +18,12 @@ from sksurvomics.io._calls import (
     sequenced_samples,
 )
 from sksurvomics.io._clinical import check_named
-from sksurvomics.io._ids import (
-    PATIENT_COLUMNS,
-    SAMPLE_COLUMNS,
-    Known,
-    choose_samples,
-    no_patient_in_common,
-    on_patients,
-    sample_rank,
-    tcga_patient,
-)
+from sksurvomics.io._ids import PATIENT_COLUMNS, SAMPLE_COLUMNS, Known, no_patient_in_common
 from sksurvomics.io._matrix import read_matrix
 from sksurvomics.io._outcomes import find_endpoints, read_outcomes
 from sksurvomics.io._reading import PathLike, Reading, expected_features, view_names
 from sksurvomics.io._records import Records
+from sksurvomics.io._samples import choose_samples, on_patients, sample_rank, tcga_patient
 from sksurvomics.io._study import PANELS, PATIENTS, SAMPLES, VIEWS, Profile, Study
 from sksurvomics.io._table import Table
 from sksurvomics.io._xena import read_survival_table

@@ -10,20 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sksurvomics._views import BLANK_AMONG_NUMBERS
+
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "<na>", "#n/a", "null", "-", "--", "–", "—", ".", "?"}
     | {"missing", "unknown", "not available", "not applicable", "not reported", "not evaluated"}
     | {"discrepancy", "pending", "not known"}
 )
-# "None" is a category of a treatment column, so it is missing only where numbers are expected.
-NO_NUMBER = MISSING | {"none", "nd", "n.d."}
+NO_NUMBER = MISSING | BLANK_AMONG_NUMBERS
 
 WORKBOOK = ""  # in place of a separator, which would hint at the decimal mark
 
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 _OTHER = {".": ",", ",": "."}
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?|true|false", re.I)
-_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00\u200b\ufeff]|^'(?=[-+=@])")
+_INVISIBLE = re.compile(r"[\u200b\ufeff]|^'(?=[-+=@])")
 
 
 def clean(cell: str) -> str:
@@ -46,6 +47,16 @@ def is_number(cell: str) -> bool:
 def has_number(row: Iterable[str]) -> bool:
     """Say whether any raw cell of a row looks like a number."""
     return any(is_number(cell.strip()) for cell in row)
+
+
+def not_a_number(cell: str) -> str:
+    """Word the refusal of a cell that should be a number."""
+    if re.fullmatch(r"[-+]?(inf(inity)?|[\d.]+e\+?\d+)", cell, re.I):
+        return f"{cell!r} is infinite. Give a finite value or a blank; log(0) is a common cause."
+    hint = " If it has thousands separators, name the decimal mark with decimal=." * is_number(cell)
+    return (
+        f"{cell!r} is not a number as this table writes them. Correct it or leave it blank.{hint}"
+    )
 
 
 @dataclass(frozen=True)

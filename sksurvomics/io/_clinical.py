@@ -8,9 +8,9 @@ import pandas as pd
 
 from sksurvomics._leaks import is_follow_up, name_key, outcome_names
 from sksurvomics._messages import listing
-from sksurvomics.io._cells import NO_NUMBER, is_missing
+from sksurvomics._views import BLANK_AMONG_NUMBERS
+from sksurvomics.io._cells import NO_NUMBER, is_missing, not_a_number
 from sksurvomics.io._ids import ID_COLUMNS
-from sksurvomics.io._matrix import not_a_number
 from sksurvomics.io._outcomes import Endpoint
 from sksurvomics.io._reading import Reading
 from sksurvomics.io._records import Records
@@ -18,6 +18,7 @@ from sksurvomics.io._records import Records
 # A number, perhaps with a word or sign around it: '58', '>89', 'ca. 58', '58 years'.
 _MEASURE = re.compile(r"([^\w]*|[a-z.]+ )\d[\d., ]*(e[-+]?\d+)?\D*|-?inf(inity)?", re.I)
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d\d(\d\d)?)\b")
+_DASHES = ["–", "−"]
 _MAX_CODES = 10  # a column with more distinct numbers is a measurement
 
 
@@ -40,8 +41,6 @@ def own_covariates(
             kept.append(name)
         else:
             left_out.setdefault(reason, []).append(name)
-    if dashes := [name for name in kept if (records.column(name) == "-").all()]:
-        table.note("dropped", f"{listing(dashes)} holds only '-', so it is missing, not negative.")
     if names := [name for name in records.cells.columns if name in outcome]:
         table.note("skipped", f"{listing(names, 20)}: an outcome is never a feature.")
     for reason, names in left_out.items():
@@ -87,6 +86,12 @@ def typed_columns(records: Records, names: Sequence[str]) -> pd.DataFrame:
         if feature in columns:
             records.table.fail("the column appears more than once. Keep one.", column=name)
         cells = records.column(name)
+        labels = cells.replace(_DASHES, "-")
+        labels = labels.where(labels.str.lower().isin(BLANK_AMONG_NUMBERS))
+        if labels.notna().any() and not _filled(cells):
+            # A few new patients' '-' or 'None' may be a result or a blank: the model knows which.
+            columns[feature] = labels
+            continue
         if name in measured:
             values, bad = records.numbers(name, number_format)
             if not len(bad):
@@ -103,7 +108,7 @@ def categories(cells: pd.Series) -> pd.Series:
     """Return text with NaN where missing, and one spelling, the commonest, for each category."""
     missing = cells.map(is_missing).astype(bool)
     if cells.str.endswith("+").any():  # beside '+' or '2+', a dash is a negative result
-        cells = cells.replace(["–", "−"], "-")
+        cells = cells.replace(_DASHES, "-")
         missing &= cells != "-"
     cells = cells.mask(missing)
     spelling: dict[str, str] = {}

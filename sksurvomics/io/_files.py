@@ -1,7 +1,6 @@
 """Files as lines of separated cells, within limits."""
 
 import bz2
-import codecs
 import csv
 import gzip
 import io
@@ -55,7 +54,6 @@ def check_bytes(count: float, name: str, limit: int | None = None) -> None:
 
 def text_lines(path: Path, encoding: str) -> Lines:
     """Yield the numbered lines of a text file, which may be compressed."""
-    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     size, unpack = path.stat().st_size, COMPRESSED.get(path.suffix.lower(), lambda raw: raw)
     characters = 0
     with path.open("rb", buffering=2**16) as raw, io.TextIOWrapper(unpack(raw), encoding) as text:
@@ -68,10 +66,10 @@ def text_lines(path: Path, encoding: str) -> Lines:
                 characters += len(line)
                 if characters > PROJECT_AFTER:
                     check_bytes(characters * size / raw.tell(), path.name)
-                yield number, line.rstrip("\n")
+                yield number, line.strip("\n\ufeff")
         except UnicodeError as error:
             raise ValueError(
-                f"{path.name} is not {encoding.removesuffix('-sig')} text ({error}). Save it as "
+                f"{path.name} is not {encoding} text ({error}). Save it as "
                 "'CSV UTF-8', or pass its encoding, such as encoding='cp1252' or 'utf-16'."
             ) from None
         except DAMAGED as error:

@@ -15,20 +15,15 @@ from sksurvomics.cohort import Cohort
 from sksurvomics.io._archive import as_folder, existing
 from sksurvomics.io._calls import is_maf, read_mutations
 from sksurvomics.io._clinical import check_named, own_covariates
-from sksurvomics.io._ids import (
-    Known,
-    barcodes_to_patients,
-    id_position,
-    match_ids,
-    respelled,
-)
-from sksurvomics.io._layout import OUTCOME, Source, find_tables
+from sksurvomics.io._ids import Known, id_position, match_ids, respelled
+from sksurvomics.io._layout import OUTCOME, Source, find_tables, table_name
 from sksurvomics.io._matrix import read_matrix
 from sksurvomics.io._mudata import read_h5mu
 from sksurvomics.io._orientation import is_stray, named_ids, patients_in_rows
 from sksurvomics.io._outcomes import Endpoint, find_endpoints, name_endpoints, read_outcomes
 from sksurvomics.io._reading import PathLike, Reading, expected_features, view_names
 from sksurvomics.io._records import Records, transposed
+from sksurvomics.io._samples import barcodes_to_patients
 from sksurvomics.io._table import Table
 
 
@@ -134,8 +129,9 @@ def write_cohort(cohort: Cohort, folder: PathLike) -> None:
     folder = Path(folder).expanduser()
     if folder.exists() and any(folder.iterdir()):
         raise FileExistsError(f"{folder} is not empty. Choose a new folder.")
-    if odd := [name for name in cohort.views if name_key(name) != name.lower() or name == OUTCOME]:
-        raise ValueError(f"Rename the view {listing(odd)}: use letters, digits and '_'.")
+    for name in cohort.views:
+        if (read_as := table_name(name)) != name.lower() or read_as == OUTCOME:
+            raise ValueError(f"Rename the view {name!r}, which would be read back as {read_as!r}.")
     for name, table in cohort.views.items():
         write_table(table, folder / f"{name}.csv")
     if cohort.endpoints:

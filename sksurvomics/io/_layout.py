@@ -68,7 +68,7 @@ def find_tables(
     wanted = view_names(views)
     tables, offered = dict(stated), []
     for stem, source in _candidates(place, reading):
-        name = _role(stem)
+        name = table_name(stem)
         offered.append(name)
         if source in stated.values():
             continue
@@ -127,7 +127,8 @@ def _is_result(name: str) -> bool:
     return name not in _ROLES and (bool(_RESULT.fullmatch(name)) or is_follow_up(name))
 
 
-def _role(stem: str) -> str:
+def table_name(stem: str) -> str:
+    """Return the view that a file of this name is read as, or ``outcome``."""
     if name_key(stem) in ("patients", "metadata", "demographics"):
         return CLINICAL
     words = set(name_key(stem).split("_"))

@@ -11,17 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sksurvomics._messages import listing
-from sksurvomics.io._cells import NO_NUMBER, NumberFormat, is_missing, is_number
+from sksurvomics.io._cells import NO_NUMBER, NumberFormat, is_missing, is_number, not_a_number
 from sksurvomics.io._files import ESCAPED
-from sksurvomics.io._ids import (
-    ID_COLUMNS,
-    Known,
-    counter_positions,
-    first_aliquots,
-    id_position,
-    take_rows,
-    usable_ids,
-)
+from sksurvomics.io._ids import ID_COLUMNS, Known, counter_positions, id_position, usable_ids
+from sksurvomics.io._samples import first_aliquots, take_rows
 from sksurvomics.io._table import Table
 
 # What describes a gene, beside the samples' columns; those that can name it come first.
@@ -167,16 +160,6 @@ def _numbers(
         problem = not_a_number(table.text_of(cells[bad[0]].as_py()))
         table.fail(problem, lines[row], table.header[column])
     return values.reshape(len(lines), -1)
-
-
-def not_a_number(cell: str) -> str:
-    """Word the refusal of a cell that should be a number."""
-    if re.fullmatch(r"[-+]?(inf(inity)?|[\d.]+e\+?\d+)", cell, re.I):
-        return f"{cell!r} is infinite. Give a finite value or a blank; log(0) is a common cause."
-    hint = " If it has thousands separators, name the decimal mark with decimal=." * is_number(cell)
-    return (
-        f"{cell!r} is not a number as this table writes them. Correct it or leave it blank.{hint}"
-    )
 
 
 def _check_text(table: Table, cells: pd.DataFrame, positions: Sequence[int], warn: bool) -> None:

@@ -9,8 +9,7 @@ import pandas as pd
 
 from sksurvomics._leaks import ENDPOINTS, name_key
 from sksurvomics._messages import listing
-from sksurvomics.io._cells import NO_NUMBER, NumberFormat, is_missing
-from sksurvomics.io._matrix import not_a_number
+from sksurvomics.io._cells import NO_NUMBER, NumberFormat, is_missing, not_a_number
 from sksurvomics.io._records import Records
 
 DAYS = {"day": 1.0, "week": 7.0, "month": 365.25 / 12, "year": 365.25}

@@ -10,14 +10,8 @@ import pyarrow as pa
 
 from sksurvomics._leaks import name_key
 from sksurvomics.io._cells import NumberFormat, is_missing
-from sksurvomics.io._ids import (
-    ID_COLUMNS,
-    Known,
-    counter_positions,
-    id_position,
-    on_patients,
-    usable_ids,
-)
+from sksurvomics.io._ids import ID_COLUMNS, Known, counter_positions, id_position, usable_ids
+from sksurvomics.io._samples import on_patients
 from sksurvomics.io._table import Table
 
 

@@ -14,22 +14,19 @@ from sksurvomics.cohort import Cohort
 from sksurvomics.io._archive import is_clutter
 from sksurvomics.io._baseline import baseline_covariates
 from sksurvomics.io._clinical import check_named
-from sksurvomics.io._ids import (
-    ID_COLUMNS,
-    SAMPLE_COLUMNS,
-    Known,
-    choose_samples,
-    no_patient_in_common,
-    on_patients,
-    sample_rank,
-    tcga_patient,
-    tcga_sample,
-)
+from sksurvomics.io._ids import ID_COLUMNS, SAMPLE_COLUMNS, Known, no_patient_in_common
 from sksurvomics.io._layout import stem_and_format
 from sksurvomics.io._matrix import read_matrix
 from sksurvomics.io._outcomes import Endpoint, find_endpoints, read_outcomes
 from sksurvomics.io._reading import PathLike, Reading, expected_features
 from sksurvomics.io._records import Records
+from sksurvomics.io._samples import (
+    choose_samples,
+    on_patients,
+    sample_rank,
+    tcga_patient,
+    tcga_sample,
+)
 from sksurvomics.io._table import Table
 
 _VIEW_NAMES = {
@@ -40,6 +37,7 @@ _VIEW_NAMES = {
     "mutation|mc3": "mutation",
     "hiseq|rna|star_|htseq|expr|agilent|u133": "rna",
 }
+_NOT_XENA = (".csv", ".parquet", ".xlsx")
 _PHENOTYPE = re.compile(r"clinicalMatrix|GDC_phenotype|^TCGA-\w+\.clinical", re.I)
 
 
@@ -141,7 +139,9 @@ def xena_files(folder: Path) -> dict[str, Any] | None:
     files = [path for path in sorted(folder.iterdir()) if path.is_file() and not is_clutter(path)]
     phenotype = next((path for path in files if _PHENOTYPE.search(path.name)), None)
     survival = next((path for path in files if re.search("survival|TCGA-CDR", path.name)), None)
-    if phenotype is None and not (survival and survival.name.startswith("TCGA-")):
+    # Xena serves no CSV, so the TCGA-CDR beside rna.csv is the outcome table of a plain folder.
+    own = any(_assay(path) and stem_and_format(path)[1] in _NOT_XENA for path in files)
+    if phenotype is None and (own or not (survival and survival.name.startswith("TCGA-"))):
         return None
     matrices: dict[str, Path] = {}
     for path in files:

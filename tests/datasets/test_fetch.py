@@ -142,8 +142,8 @@ def pancancer(**changes):
     """A stand-in with interleaved splits, in which each value is its patient's time."""
     files = {
         "cache_config.json": json.dumps({"available_views": ["rnaseq_gene", "cnv_gene"]}),
-        "patient_split.tsv": "split\tpfi_time_days\tpfi_event\n"
-        "train\t1\t1\ntest\t2\t0\ntrain\t3\t0\ntest\t4\t1\ntrain\t5\t1\n",
+        "patient_split.tsv": "split\tpfi_time_days\tpfi_event\tfirst_event\n"
+        "train\t1\t1\tlocal\ntest\t2\t0\ntrain\t3\t0\ntest\t4\t1\ntrain\t5\t1\n",
         "selected_features_rnaseq_gene.tsv": "feature_id\nTP53\n",
     }
     arrays = {
@@ -163,8 +163,9 @@ def pancancer(**changes):
 
 
 @pytest.mark.filterwarnings("ignore:Dropped 1 of 5")
-def test_pancancer_keeps_its_split(server):
-    server.files[ARCHIVE] = pancancer()
+@pytest.mark.parametrize("blank", [np.nan, 0])
+def test_pancancer_keeps_its_split(server, blank):
+    server.files[ARCHIVE] = pancancer(cnv_gene_train_dlvpm=[[1], [blank], [5]])
     cohort = fetch_pancancer_demo()
     X, y = cohort.to_xy("pfi", complete=True)
     assert list(X) == ["rnaseq_gene__TP53", "cnv_gene__feature_00001"]
@@ -181,6 +182,7 @@ def test_pancancer_keeps_its_split(server):
     [
         ({"cnv_gene_test_dlvpm": [[2]]}, "has 2 test rows"),
         ({"cnv_gene_train_flag": [1, 1, 1]}, "flags .* disagree"),
+        ({"cnv_gene_test_flag": [1, 0]}, "flags .* disagree"),
         ({"cnv_gene_test_dlvpm": [[{}], [{}]]}, "not an array of numbers"),
     ],
 )

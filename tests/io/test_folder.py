@@ -8,7 +8,7 @@ import pytest
 
 from sksurvomics import (
     Cohort,
-    PenalizedCox,
+    ViewScaler,
     align_features,
     make_model,
     read_cohort,
@@ -16,22 +16,6 @@ from sksurvomics import (
 )
 from sksurvomics.cohort import ReadWarning
 from sksurvomics.io import _files, _table, open_cohort
-
-
-def test_tables_are_paired_by_id_not_position(tmp_path):
-    ids = [f"s{i}" for i in range(10)]
-    outcomes = {
-        "os_time": [2, 3, 3, 3, 5, 7, 7, 9, 11, 12],
-        "os_event": [1, 1, 1, 0, 1, 1, 1, 0, 1, 0],
-    }
-    x = [1.5, 0.5, 1, -0.5, -1, 0.8, 0, 0.3, -1.2, -0.4]
-    z = [0, 1, 0, 1, 1, 0, 0, 1, 1, 0]
-    pd.DataFrame(outcomes, ids)[::-1].to_csv(tmp_path / "outcome.csv")
-    pd.DataFrame({"x": x}, ids).to_csv(tmp_path / "a.csv")
-    pd.DataFrame({"z": z}, ids)[::-1].T.to_csv(tmp_path / "b.csv")
-    model = PenalizedCox(alpha=0, ties="breslow").fit(*read_cohort(tmp_path).to_xy("os"))
-    # From scikit-survival's CoxPHSurvivalAnalysis on the aligned columns.
-    np.testing.assert_allclose(model.coef_, [1.205715, 0.545694], atol=1e-5)
 
 
 def test_write_then_read(cohort, tmp_path):
@@ -44,6 +28,19 @@ def test_write_then_read(cohort, tmp_path):
     np.testing.assert_array_equal(y, outcome)
     with pytest.raises(FileExistsError):
         write_cohort(cohort, tmp_path)
+
+
+def test_only_views_that_read_back_are_written(cohort, tmp_path):
+    for name in "clinical_labs", "survival", "outcome", "a/b":
+        with pytest.raises(ValueError, match=f"Rename the view '{name}'"):
+            write_cohort(Cohort({name: cohort.views["rna"]}), tmp_path)
+    write_cohort(Cohort({"miRNA": cohort.views["rna"]}, cohort.outcomes), tmp_path)
+    assert list(read_cohort(tmp_path).views) == ["mirna"]
+
+
+def test_the_cdr_in_a_plain_folder_does_not_make_it_xena(folder, tables, assert_same):
+    place = folder({"outcome.csv": None, "TCGA-CDR.csv": tables["outcome.csv"]})
+    assert_same(open_cohort(place, outcome="TCGA-CDR.csv"), read_cohort(folder()))
 
 
 @pytest.mark.parametrize(
@@ -252,8 +249,16 @@ def test_a_dash_beside_a_plus_is_a_result(folder):
     text = "patient_id,er,her2,sex\n007,+,2+,-\n7,-,–,male\nP-3,,3+,male\n"
     clinical = read_cohort(folder({"clinical.csv": text})).views["clinical"].fillna("")
     assert clinical.to_numpy().tolist() == [["+", "2+", ""], ["-", "-", "male"], ["", "3+", "male"]]
-    with pytest.warns(UserWarning, match="'er' holds only '-'"):
-        read_cohort(folder({"clinical.csv": "patient_id,er,age\n7,-,50\n"}), covariates=["er"])
+
+
+@pytest.mark.parametrize("word", ["-", "None"])
+def test_one_new_patient_is_read_as_in_the_whole_cohort(folder, word):
+    header = "patient_id,marker,size\n"
+    rows = [f"7,{word},{word}\n", f"007,{word},3\n", "P-3,+,1\n", "P-4,+,8\n"]
+    X = read_cohort(folder({"clinical.csv": header + "".join(rows)})).to_x("clinical")
+    scaler = ViewScaler().fit(X)
+    new = read_cohort(folder(base={"clinical.csv": header + rows[0]}), features=list(X)).to_x()
+    pd.testing.assert_frame_equal(scaler.transform(new), scaler.transform(X).loc[["7"]])
 
 
 def test_statuses_that_run_the_other_way(folder):

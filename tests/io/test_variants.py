@@ -35,6 +35,8 @@ def numbered(rows):
 
 VARIANTS = {
     "windows": lambda t: "\ufeff" + t.replace("\n", "\r\n"),
+    "mark before a comment": lambda t: f"\ufeff# a, b, c, d\n{t}",
+    "mark before a quote": lambda t: "\ufeff" + rewritten(t, quoting=csv.QUOTE_ALL),
     "old mac": lambda t: t.replace("\n", "\r"),
     "tabs": lambda t: t.replace(",", "\t"),
     "decimal commas": lambda t: t.replace(",", ";").replace(".", ","),
