@@ -43,8 +43,9 @@ class RiskSets:
         self.weight = np.ones(len(time)) if weight is None else weight
         self.strata = np.zeros(len(time), dtype=np.intp) if strata is None else strata
         self.order = np.lexsort((time, self.strata))
-        new_stratum = np.diff(self.strata[self.order]) != 0
-        breaks = np.flatnonzero(new_stratum | (np.diff(time[self.order]) != 0))
+        time, strata = time[self.order], self.strata[self.order]
+        new_stratum = strata[1:] != strata[:-1]
+        breaks = np.flatnonzero(new_stratum | (time[1:] != time[:-1]))
         self.starts = np.concatenate([[0], breaks + 1, [len(time)]])
         self.ends_stratum = np.append(new_stratum[breaks], True)
 

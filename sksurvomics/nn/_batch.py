@@ -44,10 +44,15 @@ class Batch:
         return cls(views, present, {k: torch.from_numpy(np.array(v)) for k, v in extra.items()})
 
     def __len__(self) -> int:
-        return len(next(iter((self.present | self.extra).values())))
+        return next(iter((self.present or self.extra).values())).shape[0]
 
     def __getitem__(self, name: str) -> Tensor:
         return self.extra[name]
+
+    @property
+    def device(self) -> torch.device:
+        """Where the values are."""
+        return next(iter((self.present or self.extra).values())).device
 
     @property
     def nbytes(self) -> int:
@@ -57,23 +62,28 @@ class Batch:
     def spread(self, view: str, values: Tensor) -> Tensor:
         """Return a view's ``values`` with a row for every patient, zero where it is missing."""
         has = self.present[view]
-        if len(values) == len(has):
+        if values.shape[0] == has.shape[0]:
             return values
         return values.new_zeros(len(has), *values.shape[1:]).index_put((has,), values)
 
     def take(self, rows: Any) -> "Batch":
         """Return the patients at these positions."""
-        device = next(iter((self.present | self.extra).values())).device
-        rows = torch.as_tensor(np.ascontiguousarray(rows), dtype=torch.int64, device=device)
-        present = {view: has[rows] for view, has in self.present.items()}
-        views = {
-            view: x.index_select(0, self.present[view].cumsum(0)[rows[present[view]]] - 1)
-            for view, x in self.views.items()
-        }
-        return Batch(views, present, {name: values[rows] for name, values in self.extra.items()})
+        rows = torch.as_tensor(np.ascontiguousarray(rows), dtype=torch.int64, device=self.device)
+        present, extra = (
+            {name: values.index_select(0, rows) for name, values in tensors.items()}
+            for tensors in (self.present, self.extra)
+        )
+        views = {}
+        for view, x in self.views.items():
+            has = self.present[view]
+            at = rows if x.shape[0] == has.shape[0] else has.cumsum(0)[rows[present[view]]] - 1
+            views[view] = x.index_select(0, at)
+        return Batch(views, present, extra)
 
     def to(self, device: Any, dtype: torch.dtype | None = None) -> "Batch":
         """Return the batch on a device, with its float32 values as ``dtype``."""
+        if dtype is None and device == self.device:
+            return self
 
         def move(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
             return {

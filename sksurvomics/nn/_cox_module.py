@@ -19,6 +19,19 @@ from sksurvomics.nn._net import ViewModule
 OUTCOMES = ("event", "time", "weight", "strata")
 
 
+class _Tangent(torch.autograd.Function):
+    """A scalar function of ``x`` whose value and gradient were computed outside torch."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, value: float, gradient: Tensor) -> Tensor:
+        ctx.gradient = gradient
+        return x.new_full((), value)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Any:
+        return upstream * ctx.gradient, None, None
+
+
 class RiskNetwork(nn.Sequential):
     """Hidden layers, then one linear output with no bias, which a Cox loss could not see.
 
@@ -107,12 +120,15 @@ class CoxModule(ViewModule):
 
         A view that no training patient had counts as missing: its encoder is only noise.
         """
-        none = self.shift.new_zeros(len(batch), 0)
-        hidden, flags = [none], [none]
-        for used, (view, units) in zip(self.used, self.encoders(batch).items(), strict=True):
-            hidden.append(batch.spread(view, units * used))
-            flags.append((batch.present[view] & used)[:, None])
-        return torch.cat(hidden, 1), torch.cat(flags, 1)
+        if not (encoded := self.encoders(batch)):
+            none = self.shift.new_zeros(len(batch), 0)
+            return none, none
+        hidden = [
+            batch.spread(view, units if used else units * 0)
+            for used, (view, units) in zip(self.used.tolist(), encoded.items(), strict=True)
+        ]
+        flags = torch.stack([batch.present[view] for view in encoded], 1) & self.used
+        return torch.cat(hidden, 1) if len(hidden) > 1 else hidden[0], flags.to(self.shift.dtype)
 
     def clinical_risk(self, batch: Batch) -> Tensor:
         """Return the risk of the linear model that training starts from."""
@@ -132,21 +148,20 @@ class CoxModule(ViewModule):
 
     def survival_terms(self, batch: Batch, correction: Tensor) -> dict[str, Any]:
         """Return the Cox loss per event and Harrell's C, which is NaN without a pair."""
-        risk = self.risk(batch, correction)
-        values = risk.detach().double().cpu().numpy()
-        event, time, weight, codes = (batch[name].cpu().numpy() for name in OUTCOMES)
+        values = self.risk(batch, correction.detach()).numpy(force=True).astype(np.float64)
+        event, time, weight, codes = (batch[name].numpy(force=True) for name in OUTCOMES)
         strata = codes if codes.any() else None
         if not np.isfinite(values).all():
-            return {"cox": risk.sum(), "c_index": np.nan}  # the engine reports the divergence
+            return {"cox": correction.sum() * np.nan, "c_index": np.nan}  # the engine reports it
         # The solvers' compiled likelihood gives the value and gradient of ``cox_loss`` without
         # its dozens of small tensor operations, which were a quarter of a step.
         likelihood = RiskSets(event, time, weight, strata, self.ties).at(values)
         n_events = float(weight @ event) or 1.0
-        tangent = (risk - risk.detach()) @ risk.new_tensor(likelihood.gradient / n_events)
+        gradient = correction.new_tensor(likelihood.gradient * (self.slope.item() / n_events))
         pairs = Pairs(event, time, strata)
         concordant, total = pairs.count(pairs.ranks(values), weight, weight)
         return {
-            "cox": tangent + likelihood.loss / n_events,
+            "cox": _Tangent.apply(correction, likelihood.loss / n_events, gradient),
             "c_index": concordant / total if total else np.nan,
         }
 

@@ -1,9 +1,14 @@
 """Layers shared by every network."""
 
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
+
+from sksurvomics._compile import kernel
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     "gelu": nn.GELU,
@@ -57,8 +62,8 @@ class Linear(nn.Linear):
         if (
             _HAS_ONEDNN
             and self.training
-            and (input.device.type, input.dtype, input.ndim) == ("cpu", torch.float32, 2)
             and input.numel() * self.out_features >= _ONEDNN_PRODUCTS
+            and (input.is_cpu, input.dtype, input.ndim) == (True, torch.float32, 2)
             and self.bias is not None
             and not torch.is_autocast_enabled("cpu")
         ):
@@ -66,25 +71,45 @@ class Linear(nn.Linear):
         return super().forward(input)
 
 
+@kernel
+def _draw_mask(mask: NDArray, key: int, p: float, kept: int) -> None:
+    """Fill ``mask`` with 0 or ``kept``. SplitMix64 has no running state, so the loop vectorises."""
+    threshold = np.uint64(p * 2.0**64)
+    for i in range(len(mask)):
+        z = np.uint64(key) + np.uint64(i) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        mask[i] = kept if z >= threshold else 0
+
+
+@cache
+def _bits(value: float, dtype: torch.dtype) -> tuple[int, torch.dtype]:
+    """Return a float as the integer with the same bits, since NumPy has no bfloat16."""
+    integer = getattr(torch, f"int{8 * dtype.itemsize}")
+    return int(torch.tensor(value, dtype=dtype).view(integer)), integer
+
+
 class Dropout(nn.Dropout):
-    """Dropout whose CPU masks cost one random draw for every four values.
+    """Dropout whose CPU masks cost one draw from torch's generator, not one for every value.
 
     Parameters
     ----------
     p : float, default=0.5
-        Chance that a value is zeroed, to the nearest 1/65,536.
+        Chance that a value is zeroed.
     inplace : bool, default=False
         Whether to overwrite the input.
     """
 
     def forward(self, input: Tensor) -> Tensor:
         """Zero values at random while training, and scale up the rest."""
-        if not self.training or not 0 < self.p < 1 or input.device.type != "cpu":
+        if not (self.training and self.p):
+            return input
+        if self.p == 1 or not input.is_cpu:
             return super().forward(input)
-        count = input.numel()
-        bits = torch.empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        draws = bits.view(torch.int16)[:count].view(input.shape)
-        keep = draws.ge_(int(self.p * 2**16) - 2**15).to(input.dtype).mul_(1 / (1 - self.p))
+        kept, integer = _bits(1 / (1 - self.p), input.dtype)
+        mask = torch.empty(input.shape, dtype=integer)
+        _draw_mask(mask.numpy().reshape(-1), int(torch.randint(2**62, ())), self.p, kept)
+        keep = mask.view(input.dtype)
         return input.mul_(keep) if self.inplace else input * keep
 
 

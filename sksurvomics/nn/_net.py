@@ -39,11 +39,13 @@ class ViewNet(NeuralNet):
     def initialize_optimizer(self, triggered_directly: Any = None) -> "ViewNet":
         """Make a fused Adam that decays weight matrices, but no bias or gain."""
         parameters = [parameter for _, parameter in self.get_all_learnable_params()]
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in parameters if p.ndim > 1]},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
         settings = {"lr": self.lr, "fused": True, **self.get_params_for("optimizer")}
+        groups: list[dict[str, Any]] = [{"params": parameters}]  # each group costs time in a step
+        if settings["weight_decay"]:
+            groups = [
+                {"params": [p for p in parameters if p.ndim > 1]},
+                {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+            ]
         self.optimizer_ = self.optimizer([g for g in groups if g["params"]], **settings)
         return self
 
