@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sksurvomics._checks import check_count
 from sksurvomics._extras import require
 from sksurvomics._output import table_text, write_text
 from sksurvomics._views import Views, as_index, check_view_names, column_chunks, split_name
-from sksurvomics.inspection._problem import has_view
-from sksurvomics.model_selection._resampling import check_count
 
 _TOP_COLUMNS = ["view", "rank", "feature", "column", "mean_abs", "mean_signed", "direction"]
 _ROUNDING = 1e-6  # a gap below this is no gap, even if the output has no spread
@@ -63,7 +62,7 @@ class Attributions:
         spread = spread or float(np.abs(prediction - base_value).max())  # as for a lone patient
         self.completeness_gap = float(np.abs(gap).max() / max(spread, _ROUNDING))
         self.views, self.method, self.target = data.features, method, target
-        self.present = pd.DataFrame({view: has_view(data, view) for view in self.views}, patients)
+        self.present = pd.DataFrame({view: data.present(view) for view in self.views}, patients)
         self._positions = data.positions
 
     def top(self, n: int | None = 10, view: str | None = None) -> pd.DataFrame:

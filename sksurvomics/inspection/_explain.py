@@ -12,16 +12,17 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from sksurvomics._checks import check_count
 from sksurvomics._messages import listing
+from sksurvomics._progress import progress_meter
+from sksurvomics._steps import steps_of
 from sksurvomics._views import LATENT, SEPARATOR, Views, parse_views
 from sksurvomics.inspection import _exact, _gradients
 from sksurvomics.inspection._attributions import Attributions
 from sksurvomics.inspection._baselines import Baselines
 from sksurvomics.inspection._problem import Group, Matrix, Patients, Problem, Rows
 from sksurvomics.inspection._sampling import SampledShap
-from sksurvomics.inspection._steps import flatten, model_views
-from sksurvomics.model_selection._dispatch import progress_meter
-from sksurvomics.model_selection._resampling import check_count
+from sksurvomics.inspection._steps import model_views
 
 _N_BASELINES = {"exact": 256, "integrated_gradients": 16, "shap": 8}
 _SMALL_BACKGROUND = 64  # one that the user chose, up to this size, is used whole
@@ -164,7 +165,7 @@ def _attribute(
     n = len(patients.matrix)
     values = np.zeros((n, width), np.float32 if n * width > _SINGLE_PRECISION_CELLS else np.float64)
     base = np.empty(n)
-    with progress_meter(0, n, progress, label="explain", unit="patients") as advance:
+    with progress_meter("explain", n, "patients", progress) as advance:
         for stratum in np.unique(patients.strata):
             members = np.flatnonzero(patients.strata == stratum)
             for group in problem.groups(patients, members, draw(stratum)):
@@ -183,7 +184,7 @@ def _steps_to_target(model: Any, target: str | int) -> tuple[list[Any], int | No
     if isinstance(model, str):
         raise ValueError(f"explain needs a fitted model: make_model({model!r}).fit(X, y).")
     check_is_fitted(model)
-    steps = flatten(model)
+    steps = steps_of(model)
     if target == "risk":
         if not hasattr(steps[-1], "predict"):
             raise ValueError(

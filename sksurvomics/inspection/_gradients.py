@@ -52,7 +52,7 @@ class IntegratedGradients:
     """
 
     def __init__(self, problem: Problem, patients: Patients, n_steps: int | None, spread: float):
-        self.captum = require("captum.attr", "explain").IntegratedGradients(self._forward)
+        self.captum = require("captum.attr", "explain").IntegratedGradients(self._connected)
         self.torch = require("torch", "explain")
         self.problem, self.patients = problem, patients
         self.schedule = _STEPS if n_steps is None else (n_steps,)
@@ -88,6 +88,10 @@ class IntegratedGradients:
             first = np.flatnonzero(np.diff(patient, prepend=-1))
             total[patient[first]] += np.add.reduceat(values.detach().numpy(), first, axis=0)
         return np.where(group.movable, total / count, 0)
+
+    def _connected(self, x: "Tensor") -> "Tensor":
+        """Keep ``x`` in the graph even for patients who lack every view that a network reads."""
+        return self._forward(x) + 0 * x[:, 0].nan_to_num()
 
     def _forward(self, x: "Tensor") -> "Tensor":
         """Return a function with the gradient of the output; its value is never used."""

@@ -6,33 +6,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics._base import ViewEstimator
+from sksurvomics._checks import check_level
 from sksurvomics._messages import listing
 from sksurvomics._outcome import check_y
+from sksurvomics._progress import progress_meter
+from sksurvomics._steps import final_step
 from sksurvomics._views import Views, as_index, side_by_side
-from sksurvomics.inspection._problem import has_view
-from sksurvomics.inspection._steps import flatten, model_views, template_steps
+from sksurvomics.inspection._steps import model_views, template_steps
 from sksurvomics.metrics import concordance_index, predict_risk
-from sksurvomics.model_selection import (
-    RepeatedSurvivalKFold,
-    bootstrap_concordance,
-    corrected_interval,
-    corrected_t_test,
-    permutation_test,
-)
-from sksurvomics.model_selection._design import cohort_facts
-from sksurvomics.model_selection._dispatch import progress_meter
-from sksurvomics.model_selection._folds import Fold, align_groups, make_folds
-from sksurvomics.model_selection._inference import check_level
-from sksurvomics.model_selection._models import resolve_models
+from sksurvomics.model_selection._fit import fit_copy
+from sksurvomics.model_selection._folds import Fold, make_folds
+from sksurvomics.model_selection._leakage import refuse_outcome_columns
+from sksurvomics.model_selection._models import ready_model
+from sksurvomics.model_selection._paired import AcrossFolds, WithinSplit, can_resample
+from sksurvomics.model_selection._split import RepeatedSurvivalKFold, align_groups
 
-# Held-out risks with every view (under None), and without each.
-Risks = dict[str | None, NDArray[np.float64]]
+Risks = dict[str, NDArray[np.float64]]  # held out, by the view that was withheld
 
+_NO_VIEW = "__"  # withheld from the whole model; no view can have this name
+_N_RESAMPLES = 1000
 _COLUMNS = ["importance", "ci_lower", "ci_upper", "p_value", "c_index", "c_index_without"]
 
 
@@ -62,7 +58,7 @@ def view_importance(
     model : estimator, pipeline, search or preset name
         It is not changed.
     X : DataFrame or array of shape (n_patients, n_features)
-        Raw features, with two views or more.
+        Raw features, with two views or more. A column that holds an outcome is refused.
     y : structured array of shape (n_patients,)
         Event indicator, then time.
     cv : int, splitter, list of (train, test) or "prefit", optional
@@ -100,12 +96,13 @@ def view_importance(
     check_level(confidence_level)
     data = model_views(model, X)
     check_y(y, len(data))
-    y, groups = np.asarray(y), align_groups(groups, data)
+    y, groups = np.asarray(y), None if groups is None else align_groups(groups, data.X)
     if len(data.features) < 2:
         raise ValueError(
             f"X has only the view {listing(data.features)}, so none can be withheld. Name the "
             "columns 'view__feature', with two views or more."
         )
+    refuse_outcome_columns(data, y)
     seed = int(np.random.default_rng().integers(2**31)) if random_state is None else random_state
     if isinstance(cv, str) and cv == "prefit":
         _check_prefit(model, y)
@@ -113,24 +110,21 @@ def view_importance(
         risks, how = [_withhold_at_prediction(model, data)], "the fitted model, on new patients"
         refit = False
     else:
-        model = resolve_models({"model": model}, cohort_facts(data, y), seed)["model"]
+        model = ready_model("model", model, seed)
         cv = RepeatedSurvivalKFold(5, 3) if cv is None else cv
         folds = make_folds(cv, data, y, groups, seed)[0]
-        tasks = (delayed(_run_fold)(model, data, y, fold, refit) for fold in folds)
+        tasks = (delayed(_run_fold)(model, data, y, groups, fold, refit) for fold in folds)
         risks, how = [], f"{len(folds)} held-out fold{'s' * (len(folds) > 1)}"
-        with progress_meter(0, len(folds), progress, label="views", unit="folds") as advance:
+        with progress_meter("views", len(folds), "folds", progress) as advance:
             for result in Parallel(n_jobs, return_as="generator")(tasks):
                 risks.append(result)
                 advance()
 
-    if len(folds) > 1:
-        rows = _across_folds(risks, folds, y, data.strata(), confidence_level)
-    else:
-        labels = {"strata": data.strata(), "groups": groups}
-        labels = {k: v[folds[0].test] for k, v in labels.items() if v is not None}
-        rows = _within_split(risks[0], y[folds[0].test], labels, confidence_level, seed)
+    found = _statistics(risks, folds, y, data.strata(), groups, confidence_level, seed)
+    full = found.interval(_NO_VIEW).value
+    rows = [(*found.difference(_NO_VIEW, v), full, found.interval(v).value) for v in data.features]
     table = pd.DataFrame(rows, pd.Index(data.features, name="view"), _COLUMNS)
-    table["n_patients"] = [has_view(data, view).sum() for view in data.features]
+    table["n_patients"] = [data.present(view).sum() for view in data.features]
     table = table.sort_values("importance", ascending=False, kind="stable")
     action = "the model is trained again without it" if refit else "it is marked as missing"
     kind = "intervals corrected for overlap" if len(folds) > 1 else "bootstrap intervals"
@@ -145,7 +139,7 @@ def _check_prefit(model: Any, y: Any) -> None:
     if isinstance(model, str):
         raise ValueError("cv='prefit' needs a fitted model, not a preset's name.")
     check_is_fitted(model)
-    seen, times = getattr(flatten(model)[-1], "unique_times_", ()), np.unique(check_y(y)[1])
+    seen, times = getattr(final_step(model), "unique_times_", ()), np.unique(check_y(y)[1])
     if np.array_equal(seen, times):
         warnings.warn(
             "y has exactly the times that the model was trained on. If these are its training "
@@ -154,21 +148,22 @@ def _check_prefit(model: Any, y: Any) -> None:
         )
 
 
-def _run_fold(model: Any, data: Views, y: Any, fold: Fold, refit: bool) -> Risks:
+def _run_fold(model: Any, data: Views, y: Any, groups: Any, fold: Fold, refit: bool) -> Risks:
     train, test = data.rows(fold.train), data.rows(fold.test)
-    fitted = clone(model).fit(train.X, y[fold.train])
+    y, groups = y[fold.train], None if groups is None else groups[fold.train]
+    fitted = fit_copy(model, train.X, y, groups)
     if not refit:
         return _withhold_at_prediction(fitted, test)
     # Our steps may name a view or need several, so it stays, missing for everyone. Other
     # libraries' steps may refuse NaN, so there its columns go.
     ours = all(isinstance(step, ViewEstimator) for step in template_steps(model))
     without = _blank if ours or not data.is_frame else _drop
-    risks: Risks = {None: predict_risk(fitted, test.X)}
+    risks: Risks = {_NO_VIEW: predict_risk(fitted, test.X)}
     for view in data.features:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* as missing for everyone")
             try:
-                fitted = clone(model).fit(without(train, view), y[fold.train])
+                fitted = fit_copy(model, without(train, view), y, groups)
             except ValueError as error:
                 raise ValueError(
                     f"The model cannot be trained without the view {view!r}; refit=False does not "
@@ -179,7 +174,7 @@ def _run_fold(model: Any, data: Views, y: Any, fold: Fold, refit: bool) -> Risks
 
 
 def _withhold_at_prediction(model: Any, data: Views) -> Risks:
-    risks: Risks = {None: predict_risk(model, data.X)}
+    risks: Risks = {_NO_VIEW: predict_risk(model, data.X)}
     return risks | {view: predict_risk(model, _blank(data, view)) for view in data.features}
 
 
@@ -198,39 +193,17 @@ def _blank(data: Views, view: str) -> Any:
     return side_by_side([_drop(data, view), blank])[data.X.columns]
 
 
-def _across_folds(
-    risks: list[Risks], folds: list[Fold], y: Any, strata: Any, level: float
-) -> list[tuple[float, ...]]:
-    scores: dict[str | None, list[float]] = {view: [] for view in risks[0]}
-    for fold, held_out in zip(folds, risks, strict=True):
-        within = None if strata is None else strata[fold.test]
+def _statistics(
+    risks: list[Risks], folds: list[Fold], y: Any, strata: Any, groups: Any, level: float, seed: int
+) -> AcrossFolds | WithinSplit:
+    within = [None if strata is None else strata[fold.test] for fold in folds]
+    if len(folds) == 1:
+        test = folds[0].test
+        groups = groups[test] if can_resample(groups, test) else None
+        options = {"random_state": seed, "strata": within[0], "groups": groups}
+        return WithinSplit(y[test], risks[0], _N_RESAMPLES, level, **options)
+    scores: dict[str, list[float]] = {view: [] for view in risks[0]}
+    for fold, held_out, labels in zip(folds, risks, within, strict=True):
         for view, risk in held_out.items():
-            scores[view].append(concordance_index(y[fold.test], risk, strata=within))
-    ratio = sum(len(fold.test) for fold in folds) / sum(len(fold.train) for fold in folds)
-    full = np.array(scores.pop(None))
-    return [
-        (
-            *corrected_interval(full - without, ratio, level),
-            corrected_t_test(full, without, ratio).pvalue,
-            full.mean(),
-            without.mean(),
-        )
-        for without in map(np.array, scores.values())
-    ]
-
-
-def _within_split(
-    risks: Risks, y: Any, labels: dict[str, Any], level: float, seed: int
-) -> list[tuple[float, ...]]:
-    named = {str(k): risk for k, risk in enumerate(risks.values())}
-    full, *others = named
-    boot = bootstrap_concordance(y, named, confidence_level=level, random_state=seed, **labels)
-    return [
-        (
-            *boot.difference(full, k),
-            permutation_test(y, named[full], named[k], random_state=seed, **labels).pvalue,
-            boot.c_index[full],
-            boot.c_index[k],
-        )
-        for k in others
-    ]
+            scores[view].append(concordance_index(y[fold.test], risk, strata=labels))
+    return AcrossFolds(scores, [(len(fold.test), len(fold.train)) for fold in folds], level)

@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sksurvomics._matching import fitted_columns
 from sksurvomics._messages import listing
 from sksurvomics._views import Views, as_index
-from sksurvomics.inspection._steps import is_columnwise, source_columns
+from sksurvomics.inspection._steps import is_columnwise, reads_numbers, source_columns
 from sksurvomics.metrics import predict_risk
 
 Matrix = NDArray[np.floating[Any]]
@@ -110,7 +111,7 @@ class Problem:
         """Run the column-wise steps on a table with the user's columns, and predict."""
         matrix = self.encode(data.X)
         strata = data.strata()
-        present = np.column_stack([has_view(data, view) for view in self.views])
+        present = np.column_stack([data.present(view) for view in self.views])
         labels = np.full(len(data), "") if strata is None else strata
         return Patients(matrix, present, labels, self.output(matrix))
 
@@ -121,10 +122,14 @@ class Problem:
             X = step.transform(X)
         self._columns = X.columns if isinstance(X, pd.DataFrame) else None
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()
-        numeric = np.array([isinstance(t, np.dtype) and t.kind in "iuf" for t in frame.dtypes])
+        numeric = np.array([dtype.kind in "iuf" for dtype in frame.dtypes])
+        if reads_numbers(self.core):  # True is then 1, not a label
+            numeric |= self.view_of >= 0
         numeric[list(self.labels)] = False
         where = as_index(np.flatnonzero(numeric))
         numbers = frame.iloc[:, where].to_numpy()
+        if numbers.dtype == object:
+            numbers = np.where(pd.isna(numbers), np.nan, numbers)
         matrix = np.empty(frame.shape, np.float32 if numbers.dtype == np.float32 else np.float64)
         matrix[:, where] = numbers
         for j in np.flatnonzero(~numeric).tolist():
@@ -171,16 +176,13 @@ class Problem:
             yield Group(members, movable, fitted, float(self.output(fitted).mean()))
 
 
-def has_view(data: Views, view: str) -> NDArray[np.bool_]:
-    """Return who has any value in a view, whatever its type: a foreign step may read text."""
-    return data.frame(view).notna().to_numpy().any(axis=1)
-
-
 def _fitted_order(step: Any, data: Views) -> Rows:
     """Return the position in the user's table of each column that the model was fitted on."""
     width = data.X.shape[1]
-    names = getattr(step, "feature_names_in_", getattr(step, "column_numbers_", None))
+    names = fitted_columns(step)
     if names is None or not data.is_frame:
+        if width != (fitted := getattr(step, "n_features_in_", width)):
+            raise ValueError(f"X has {width} columns, but the model was fitted on {fitted}.")
         return np.arange(width)
     order = data.X.columns.get_indexer(names)
     if (order < 0).any():

@@ -12,9 +12,9 @@ from sklearn.impute import SimpleImputer
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 
 from sksurvomics._matching import input_names
+from sksurvomics._steps import steps_of
 from sksurvomics._views import Views, parse_views
 from sksurvomics.heads._linear import LinearHead
-from sksurvomics.metrics._predictions import _inner
 from sksurvomics.preprocessing import PresenceFlags
 
 # Each of these computes a column from the input column of the same name alone.
@@ -31,19 +31,10 @@ _KEEP_NAMES = (
 )
 
 
-def flatten(model: Any) -> list[Any]:
-    """Return the steps that a model runs, out of their pipelines and fitted searches."""
-    if model is None or isinstance(model, str):  # "passthrough"
-        return []
-    if hasattr(model, "steps"):
-        return [inner for _, step in model.steps for inner in flatten(step)]
-    return [model] if (inner := _inner(model)) is None else flatten(inner)
-
-
 def template_steps(model: Any) -> list[Any]:
     """Return the steps of a model that may be unfitted; a search stands for its estimator."""
     steps = []
-    for step in flatten(model):
+    for step in steps_of(model):
         is_search = hasattr(step, "scoring") and hasattr(step, "estimator")
         steps += template_steps(step.estimator) if is_search else [step]
     return steps
@@ -70,6 +61,12 @@ def source_columns(step: Any) -> NDArray[np.intp]:
 def is_network(step: Any) -> bool:
     """Whether a step has a differentiable ``forward(views, present)``."""
     return hasattr(step, "forward") and hasattr(step, "views_")
+
+
+def reads_numbers(steps: list[Any]) -> bool:
+    """Whether the steps are just a head or a network, which takes every feature as a number."""
+    first, *rest = steps
+    return not rest and (is_network(first) or risk_gradient(first) is not None)
 
 
 def risk_gradient(head: Any) -> Callable[[Any], NDArray[np.float64]] | None:

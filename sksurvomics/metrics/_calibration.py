@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
+from sksurvomics._checks import check_count
 from sksurvomics._outcome import check_y
 from sksurvomics.metrics._censoring import Censoring, check_times, risk_table
 
@@ -144,9 +145,10 @@ def calibration_curve(y: Any, survival: ArrayLike, time: float, n_bins: int = 5)
         where ``observed`` is 0 or 1.
     """
     event, follow_up = check_y(y, need_events=False)
-    if check_times(time).size != 1 or n_bins < 1:
-        raise ValueError("Give one time, and n_bins of 1 or more.")
-    horizon = check_times(time)[0]
+    check_count(n_bins, "n_bins")
+    horizon, *others = check_times(time)
+    if others:
+        raise ValueError("Give one time. Call calibration_curve once for each horizon.")
     predicted = _check_survival(survival, len(event), 1)[:, 0]
     edges = np.quantile(predicted, np.linspace(0, 1, n_bins + 1)[1:-1])
     bins = np.searchsorted(edges, predicted)

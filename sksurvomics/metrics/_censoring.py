@@ -1,5 +1,6 @@
 """Kaplan–Meier estimates, and the weights that undo censoring."""
 
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,12 @@ def check_times(times: ArrayLike) -> NDArray[np.float64]:
     if values.ndim != 1 or not values.size or not (np.isfinite(values) & (values >= 0)).all():
         raise ValueError(f"Give one or more finite times of 0 or more, in y's unit; got {times!r}.")
     return values
+
+
+def check_tau(tau: Any) -> None:
+    """Refuse a last time that is neither None nor a positive number."""
+    if tau is not None and not (np.ndim(tau) == 0 and tau > 0):
+        raise ValueError(f"tau must be one positive time in y's unit, not {reprlib.repr(tau)}.")
 
 
 def default_horizon(event: NDArray[np.bool_], time: NDArray[np.float64]) -> float:
@@ -74,9 +81,8 @@ class Censoring:
 
     def inverse_at(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
         """Return 1/G for each patient's stratum, patients × times; 0 where G is 0."""
-        return _inverse(np.array([step_values(*curve, times) for curve in self._curves]))[
-            self.codes
-        ]
+        chance = np.array([step_values(*curve, times) for curve in self._curves])
+        return _inverse(chance)[self.codes]
 
     def event_weights(self) -> NDArray[np.float64]:
         """Return 1/G at each patient's event; 0 for the censored, and where G is 0."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
 from sksurvomics._outcome import check_weight, check_y
-from sksurvomics.metrics._censoring import Censoring, check_times
+from sksurvomics.metrics._censoring import Censoring, check_tau, check_times
 from sksurvomics.metrics._pairs import Pairs, check_risk
 
 
@@ -90,10 +90,9 @@ def uno_concordance(
         1 is perfect and 0.5 is chance. NaN, with a warning, if no pair is comparable.
     """
     data = Censoring(y, y_train, strata, strata_train, sample_weight)
+    check_tau(tau)
     lead = data.weight * data.event_weights() ** 2
     if tau is not None:
-        if not tau > 0:
-            raise ValueError(f"tau must be a positive time in y's unit, not {tau!r}.")
         lead[data.time >= tau] = 0
     pairs = Pairs(data.event, data.time, strata)
     ranks = pairs.ranks(check_risk(risk, len(lead)))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sksurvomics._steps import final_step, steps_of
 from sksurvomics.metrics._censoring import check_times, step_values
 from sksurvomics.metrics._pairs import check_risk
 
@@ -48,10 +49,9 @@ def predict_survival(estimator: Any, X: Any, times: ArrayLike) -> NDArray[np.flo
     ndarray of shape (n_patients, n_times)
     """
     times = check_times(times)
-    while (inner := _inner(estimator)) is not None:
-        if len(getattr(estimator, "steps", ())) > 1:
-            X = estimator[:-1].transform(X)
-        estimator = inner
+    *transformers, estimator = steps_of(estimator)
+    for step in transformers:
+        X = step.transform(X)
     if not hasattr(estimator, "predict_survival_function"):
         raise ValueError(
             f"{type(estimator).__name__} predicts no survival curves. Score it by a metric of "
@@ -64,18 +64,3 @@ def predict_survival(estimator: Any, X: Any, times: ArrayLike) -> NDArray[np.flo
         # A test fold is often followed for longer than its training fold.
         warnings.filterwarnings("ignore", ".*follow-up")
         return np.asarray(method(X, times=times), dtype=np.float64)
-
-
-def final_step(estimator: Any) -> Any:
-    """Return the estimator that makes the predictions of a fitted pipeline or search."""
-    while (inner := _inner(estimator)) is not None:
-        estimator = inner
-    return estimator
-
-
-def _inner(estimator: Any) -> Any:
-    if hasattr(estimator, "steps"):
-        return estimator.steps[-1][1]
-    if type(estimator).__module__ == "sksurv.metrics":  # the as_*_scorer wrappers
-        return estimator.estimator_
-    return getattr(estimator, "best_estimator_", None)

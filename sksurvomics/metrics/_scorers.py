@@ -13,7 +13,7 @@ from sksurvomics._messages import listing
 from sksurvomics._outcome import check_y
 from sksurvomics._views import strata_of
 from sksurvomics.metrics._calibration import brier_score, calibration_curve, integrated_brier_score
-from sksurvomics.metrics._censoring import check_times, default_horizon, default_times
+from sksurvomics.metrics._censoring import check_tau, check_times, default_horizon, default_times
 from sksurvomics.metrics._concordance import concordance_index, cumulative_auc, uno_concordance
 from sksurvomics.metrics._predictions import predict_risk, predict_survival
 
@@ -121,8 +121,7 @@ def make_survival_scorer(
         raise ValueError("Harrell's C has no horizon. Use 'uno' with tau, or 'auc' with times.")
     if times is not None and (name == "uno" or tau is not None):
         raise ValueError("Give tau alone for 'uno', and times or tau, not both, for other metrics.")
-    if tau is not None and not 0 < tau < np.inf:
-        raise ValueError(f"tau must be a positive time in y's unit, not {tau!r}.")
+    check_tau(tau)
     horizons = None if times is None else tuple(np.unique(check_times(times)).tolist())
     if name == "integrated_brier" and horizons is not None and len(horizons) < 2:
         raise ValueError("Give at least two distinct times to integrate over, or use 'brier'.")

@@ -12,7 +12,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import FitFailedWarning
 
+from sksurvomics._checks import check_count, check_level
 from sksurvomics._outcome import check_y
+from sksurvomics._progress import progress_meter
 from sksurvomics._views import parse_views
 from sksurvomics.cohort import Cohort
 from sksurvomics.model_selection._comparison import Comparison
@@ -22,14 +24,14 @@ from sksurvomics.model_selection._design import (
     describe_run,
     fingerprints,
 )
-from sksurvomics.model_selection._dispatch import progress_meter, run_tasks
+from sksurvomics.model_selection._dispatch import run_tasks
 from sksurvomics.model_selection._fingerprint import describe
 from sksurvomics.model_selection._fit import Job, Record, Task
 from sksurvomics.model_selection._folder import TABLES, RunFolder
-from sksurvomics.model_selection._folds import align_groups, make_folds
-from sksurvomics.model_selection._inference import check_level
+from sksurvomics.model_selection._folds import make_folds
+from sksurvomics.model_selection._leakage import refuse_outcome_columns
 from sksurvomics.model_selection._models import resolve_models
-from sksurvomics.model_selection._resampling import check_count
+from sksurvomics.model_selection._split import align_groups
 from sksurvomics.model_selection._wording import gist
 
 _WARNINGS_PER_MODEL = 3
@@ -69,7 +71,8 @@ def compare(
         Estimators, searches or preset names, by name; or a list of preset names. A search is run
         inside each fold. None means ``auto`` and ``linear-cox``.
     X : DataFrame or array of shape (n_patients, n_features)
-        Raw features: whatever is learned from data belongs in the models.
+        Raw features: whatever is learned from data belongs in the models. A column that holds
+        an outcome's time or status is refused.
     y : structured array of shape (n_patients,)
         Event indicator, then time.
     cv : int, splitter or list of (train, test), optional
@@ -129,10 +132,12 @@ def compare(
     folder = None if output is None else RunFolder(output, endpoint)
     seed = _seed(random_state, folder)
     cohort = cohort_facts(data, y)
+    refuse_outcome_columns(data, y)
     estimators = resolve_models(models, cohort, seed)
     times = choose_times(y, tau, horizons)
-    job = Job(data.X, np.asarray(y), data.strata(), align_groups(groups, data), *times, n_threads)
-    folds, n_skipped, splitter = make_folds(cv, data, job.y, job.groups, seed)
+    groups = None if groups is None else align_groups(groups, data.X)
+    job = Job(data.X, np.asarray(y), data.strata(), groups, *times, n_threads)
+    folds, n_skipped, splitter = make_folds(cv, data, job.y, groups, seed)
     settings = {
         "splitter": splitter,
         "n_skipped_folds": n_skipped,
@@ -154,7 +159,7 @@ def compare(
         if (name, fold.repeat, fold.fold) not in done
     ]
     with (
-        progress_meter(len(done), len(done) + len(tasks), progress) as advance,
+        progress_meter("compare", len(done) + len(tasks), "fits", progress, len(done)) as advance,
         closing(run_tasks(job, tasks, n_jobs)) as finished,
     ):
         for record in finished:

@@ -4,7 +4,6 @@ import html
 import os
 import shutil
 import textwrap
-from importlib import import_module
 from typing import Any
 
 import pandas as pd
@@ -161,7 +160,9 @@ class Comparison:
         **options
             Passed to ``write_report``.
         """
-        return import_module("sksurvomics.report").write_report(self, path, **options)
+        from sksurvomics.report import write_report
+
+        return write_report(self, path, **options)
 
     def __repr__(self) -> str:
         tables = [t.rename(index=printable).to_string() for t in _wording.readable_tables(self)]

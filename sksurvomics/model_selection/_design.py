@@ -18,19 +18,17 @@ from sksurvomics.metrics._censoring import check_times, default_horizon, default
 from sksurvomics.model_selection._fingerprint import digest, table_digest
 from sksurvomics.model_selection._fit import Job
 from sksurvomics.model_selection._folds import Fold
+from sksurvomics.model_selection._paired import can_resample
 from sksurvomics.model_selection._tables import SINGLE_SPLIT, Json
 
 _PACKAGES = ("scikit-learn", "scikit-survival", "numpy", "scipy", "pandas", "torch", "skorch")
-_ENOUGH_GROUPS = 20  # fewer cannot be resampled; inference is then about these very groups
 
 
 def cohort_facts(data: Views, y: Any) -> Json:
     """Count patients, events and strata, and who has which views."""
-    present = {}
-    for view in data.features:
-        block = data.frame(view)
-        present[view] = block.notna().to_numpy().any(axis=1)
-        if view in data.omics and all(dtype.kind == "f" for dtype in set(block.dtypes)):
+    present = {view: data.present(view) for view in data.features}
+    for view in data.omics:
+        if all(dtype.kind == "f" for dtype in set(data.frame(view).dtypes)):
             data.refuse_infinite(view, data.raw(view))
     patterns = Counter(zip(*present.values(), strict=True))
     strata = data.strata()
@@ -71,13 +69,13 @@ def describe_run(job: Job, folds: list[Fold], endpoint: str, cohort: Json, setti
     event, time = check_y(job.y)
     ids = job.X.index.tolist() if isinstance(job.X, pd.DataFrame) else range(len(event))
     single = len(folds) == 1
-    n_tested = 0 if job.groups is None else len(np.unique(job.groups[folds[0].test]))
+    resampled = "groups" if can_resample(job.groups, folds[0].test) else "patients"
     design = {
         "kind": SINGLE_SPLIT if single else "cross-validation",
         "n_folds": len(folds),
         "n_repeats": len({fold.repeat for fold in folds}),
         "n_groups": 0 if job.groups is None else job.groups.max() + 1,
-        "resampled": ("groups" if n_tested >= _ENOUGH_GROUPS else "patients") if single else None,
+        "resampled": resampled if single else None,
         "tau": job.times[-1],
         "n_threads": job.n_threads,
         **settings,

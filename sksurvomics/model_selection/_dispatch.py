@@ -1,23 +1,15 @@
-"""Running fits in this process, in worker processes or on a Dask cluster, and showing progress."""
+"""Running fits in this process, in worker processes or on a Dask cluster."""
 
-import sys
 import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
-from datetime import timedelta
-from time import monotonic
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from sklearn.utils.parallel import Parallel, delayed
 
 from sksurvomics._extras import require
 from sksurvomics.model_selection._fit import Job, Record, Task, failure, run_task
-
-_SECONDS_BETWEEN_LINES = 10
 
 
 def run_tasks(job: Job, tasks: Sequence[Task], n_jobs: int | None) -> Generator[Record, None, None]:
@@ -62,28 +54,3 @@ def _on_dask(backend: Any, job: Job, tasks: Sequence[Task]) -> Iterator[Record]:
 
 def _share(job: Job) -> Job:
     return job
-
-
-@contextmanager
-def progress_meter(
-    done: int, total: int, show: bool, *, label: str = "compare", unit: str = "fits"
-) -> Iterator[Callable[..., None]]:
-    """Yield ``advance(count=1)``, which moves a bar in a terminal, or else prints now and then."""
-    if show and done < total and sys.stderr.isatty():
-        columns = (label, BarColumn(), MofNCompleteColumn(), unit, TimeElapsedColumn())
-        console, redirect = Console(stderr=True), sys.stdout.isatty()
-        with Progress(*columns, console=console, transient=True, redirect_stdout=redirect) as bar:
-            work = bar.add_task(label, total=total, completed=done)
-            yield lambda count=1: bar.advance(work, count)
-        return
-    start = last = monotonic()
-
-    def advance(count: int = 1) -> None:
-        nonlocal done, last
-        done += count
-        now = monotonic()
-        if show and (now - last > _SECONDS_BETWEEN_LINES or (done == total and last > start)):
-            last, elapsed = now, timedelta(seconds=round(now - start))
-            print(f"{label}: {done} of {total} {unit}, {elapsed}", file=sys.stderr, flush=True)
-
-    yield advance

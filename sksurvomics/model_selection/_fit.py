@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from sksurvomics._outcome import check_y
 from sksurvomics._output import jsonable
+from sksurvomics._steps import final_step, is_pipeline
 from sksurvomics._views import strata_codes
 from sksurvomics.cox import RiskSets
 from sksurvomics.heads._base import SurvivalHead
@@ -31,7 +32,6 @@ from sksurvomics.metrics import (
     predict_survival,
     uno_concordance,
 )
-from sksurvomics.metrics._predictions import final_step
 from sksurvomics.metrics._scorers import within_follow_up
 from sksurvomics.model_selection._fingerprint import describe
 from sksurvomics.model_selection._folds import Fold, OnEvents
@@ -111,29 +111,31 @@ def _resources(n_threads: int, in_worker: bool) -> Iterator[None]:
         yield
 
 
-def _evaluate(job: Job, task: Task) -> Record:
-    model = clone(task.model)
-    X, y, strata = job.part(task.fold.train)
-    options = {}
-    if job.groups is not None and _searches_by_group(model):
-        options["groups"] = job.groups[task.fold.train]
-    start = perf_counter()
+def fit_copy(model: Any, X: Any, y: Any, groups: NDArray[np.intp] | None) -> Any:
+    """Fit a copy of a model. A search gets the groups that it needs, and must score something."""
+    options = {"groups": groups} if groups is not None and _searches_by_group(model) else {}
+    model = clone(model)
     model.fit(X, y, **options)
-    fit_time = perf_counter() - start
-    steps = dict(_steps(model, "model"))
-    searches = [step for step in steps.values() if hasattr(step, "best_estimator_")]
-    if any(np.isnan(getattr(search, "best_score_", 0.0)) for search in searches):
+    if any(np.isnan(getattr(search, "best_score_", 0.0)) for search in _searches(model)):
         raise ValueError(
             "The search scored every candidate NaN, so its choice is arbitrary. An inner fold may "
             "have no event: give the search cv=RepeatedSurvivalKFold(3, 1)."
         )
+    return model
+
+
+def _evaluate(job: Job, task: Task) -> Record:
+    X, y, strata = job.part(task.fold.train)
+    start = perf_counter()
+    model = fit_copy(task.model, X, y, None if job.groups is None else job.groups[task.fold.train])
+    fit_time = perf_counter() - start
     train_c = concordance_index(y, predict_risk(model, X), strata=strata)
 
     X, y, strata = job.part(task.fold.test)
     risk = predict_risk(model, X)
     c_index = concordance_index(y, risk, strata=strata)
     brier, survival = _score_curves(model, X, y, strata, job)
-    history = {name: _history(step) for name, step in steps.items() if _has_history(step)}
+    history = {name: _history(step) for name, step in _steps(model) if _has_history(step)}
     return {
         **_place(task),
         "error": None,
@@ -146,7 +148,7 @@ def _evaluate(job: Job, task: Task) -> Record:
         },
         "best_params": {
             key: describe(value)
-            for search in searches
+            for search in _searches(model)
             for key, value in getattr(search, "best_params_", {}).items()
         },
         "best_epoch": {
@@ -205,12 +207,16 @@ def _cox_loss(model: Any, y: Any, risk: NDArray, strata: Any) -> float | None:
     return float(sets.at(risk).loss / event.sum())
 
 
-def _steps(model: Any, name: str) -> Iterator[tuple[str, Any]]:
+def _searches(model: Any) -> list[Any]:
+    return [step for _, step in _steps(model) if hasattr(step, "best_estimator_")]
+
+
+def _steps(model: Any, name: str = "model") -> Iterator[tuple[str, Any]]:
     """Yield a fitted model and everything inside its pipelines and searches."""
     if hasattr(model, "best_estimator_"):
         yield f"{name} search", model
         yield from _steps(model.best_estimator_, name)
-    elif hasattr(model, "steps"):
+    elif is_pipeline(model):
         for key, step in model.steps:
             yield from _steps(step, key if name == "model" else f"{name}__{key}")
     else:

@@ -8,7 +8,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import (
     RepeatedStratifiedKFold,
@@ -21,7 +20,7 @@ from sksurvomics._messages import listing
 from sksurvomics._outcome import check_y
 from sksurvomics._views import Views
 from sksurvomics.metrics._pairs import Pairs
-from sksurvomics.model_selection._split import RepeatedSurvivalKFold, Split, group_codes
+from sksurvomics.model_selection._split import RepeatedSurvivalKFold, Split
 
 _NEED_CLASSES = (
     StratifiedKFold,
@@ -65,18 +64,6 @@ def ready_splitter(cv: Any, seed: int) -> Any:
     if getattr(cv, "random_state", seed) is None and getattr(cv, "shuffle", True):
         cv.random_state = seed
     return OnEvents(cv) if type(cv) in _NEED_CLASSES else cv
-
-
-def align_groups(groups: Any, data: Views) -> NDArray[np.intp] | None:
-    """Return group codes in the order of ``X``; a labelled Series is matched by patient ID."""
-    if groups is None:
-        return None
-    if isinstance(groups, pd.Series) and data.is_frame and not groups.index.equals(data.X.index):
-        if groups.index.is_unique and data.X.index.isin(groups.index).all():
-            groups = groups.reindex(data.X.index)
-        elif not isinstance(groups.index, pd.RangeIndex):
-            raise ValueError("groups must list each of X's patient IDs once, or be a plain array.")
-    return group_codes(groups, len(data))
 
 
 def make_folds(

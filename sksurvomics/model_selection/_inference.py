@@ -8,6 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
+from sksurvomics._checks import check_level
+
 ALPHA = 0.05
 
 
@@ -103,12 +105,6 @@ def pairwise_table(rows: Sequence[tuple[Any, ...]], last_columns: list[str]) -> 
     table["bh_fdr_p_value"] = stats.false_discovery_control(table[numbers[-1]])
     table["significant_at_0_05"] = table["bh_fdr_p_value"] < ALPHA
     return table
-
-
-def check_level(confidence_level: float) -> None:
-    """Refuse a confidence level outside (0, 1)."""
-    if not 0 < confidence_level < 1:
-        raise ValueError(f"confidence_level must lie between 0 and 1, not {confidence_level!r}.")
 
 
 def _mean_and_error(scores: ArrayLike, ratio: float) -> tuple[float, float, int]:

@@ -30,7 +30,7 @@ def resolve_models(models: Any, cohort: dict[str, Any], seed: int) -> dict[str, 
         named.setdefault(AVAILABILITY, make_pipeline(PresenceFlags(), ViewScaler(), PenalizedCox()))
     if not named:
         raise ValueError("models is empty. Name at least one, or pass None for the defaults.")
-    return {name: _estimator(name, model, seed) for name, model in named.items()}
+    return {name: ready_model(name, model, seed) for name, model in named.items()}
 
 
 def _by_name(models: Any) -> dict[str, Any]:
@@ -48,7 +48,8 @@ def _by_name(models: Any) -> dict[str, Any]:
     return dict(zip(names, items, strict=True))
 
 
-def _estimator(name: str, model: Any, seed: int) -> Any:
+def ready_model(name: str, model: Any, seed: int) -> Any:
+    """Return an unfitted, seeded copy of an estimator, or make a preset."""
     if isinstance(model, str):
         model = make_model(model, random_state=seed)
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):

@@ -4,18 +4,18 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from sksurvomics._checks import check_count, check_level
 from sksurvomics._outcome import check_y
 from sksurvomics._views import strata_codes
 from sksurvomics.metrics import concordance_index
 from sksurvomics.metrics._pairs import Pairs, check_risk
-from sksurvomics.model_selection._inference import Estimate, check_level, pairwise_table
+from sksurvomics.model_selection._inference import Estimate, pairwise_table
 from sksurvomics.model_selection._split import group_codes
 
 _SIGNS_AT_ONCE = 2**21
@@ -69,6 +69,12 @@ class BootstrapResult:
 
     def difference(self, a: str, b: str) -> Estimate:
         """Return model ``a``'s C minus model ``b``'s, with an interval from shared resamples."""
+        names = getattr(self.samples, "columns", ())
+        if a not in names or b not in names:
+            raise ValueError(
+                f"There are no resamples of both {a!r} and {b!r}. Give bootstrap_concordance the "
+                "risks by name, as {name: risk, ...}."
+            )
         bounds = _percentiles(self.samples[a] - self.samples[b], self.confidence_level)
         return Estimate(float(self.c_index[a] - self.c_index[b]), *bounds.tolist())
 
@@ -218,12 +224,6 @@ def bootstrap_concordance(
     c, lower, upper = (pd.Series(v, list(risks)) if several else float(v[0]) for v in values)
     draws = samples if several else samples["risk"].to_numpy()
     return BootstrapResult(c, lower, upper, confidence_level, n_skipped, draws)
-
-
-def check_count(count: int, name: str) -> None:
-    """Refuse a count that is not a positive whole number."""
-    if not isinstance(count, Integral) or count < 1:
-        raise ValueError(f"{name} must be a whole number of 1 or more, not {count!r}.")
 
 
 def _permutation_tests(

@@ -1,7 +1,6 @@
 """Cross-validation folds that are balanced on events and strata."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
 
+from sksurvomics._checks import check_count
 from sksurvomics._outcome import check_y
 from sksurvomics._views import parse_views, strata_codes, strata_of
 
@@ -53,11 +53,8 @@ class RepeatedSurvivalKFold(BaseCrossValidator):
         *,
         complete_only: bool = False,
     ):
-        for name, value, least in ("n_splits", n_splits, 2), ("n_repeats", n_repeats, 1):
-            if not isinstance(value, Integral) or value < least:
-                raise ValueError(
-                    f"{name} must be a whole number of {least} or more, not {value!r}."
-                )
+        check_count(n_splits, "n_splits", least=2)
+        check_count(n_repeats, "n_repeats")
         self.n_splits = n_splits
         self.n_repeats = n_repeats
         self.random_state = random_state
@@ -77,7 +74,7 @@ class RepeatedSurvivalKFold(BaseCrossValidator):
         y : structured array of shape (n_patients,)
             Event indicator, then time.
         groups : array of shape (n_patients,), optional
-            Labels of patients who must stay together.
+            Labels of patients who must stay together. A Series is matched by patient ID.
 
         Yields
         ------
@@ -85,7 +82,7 @@ class RepeatedSurvivalKFold(BaseCrossValidator):
         """
         event, _ = check_y(y, np.shape(X)[0])
         strata = strata_codes(strata_of(X), len(event))
-        units = np.arange(len(event)) if groups is None else group_codes(groups, len(event))
+        units = np.arange(len(event)) if groups is None else align_groups(groups, X)
         eligible = _complete(X) if self.complete_only else np.ones(len(event), dtype=bool)
         if (count := len(np.unique(units[event & eligible]))) < self.n_splits:
             raise ValueError(
@@ -105,6 +102,17 @@ class RepeatedSurvivalKFold(BaseCrossValidator):
             for k in range(self.n_splits):
                 held = folds[units] == k
                 yield np.flatnonzero(~held), np.flatnonzero(held & eligible)
+
+
+def align_groups(groups: Any, X: Any) -> NDArray[np.intp]:
+    """Return group codes in the order of ``X``; a labelled Series is matched by patient ID."""
+    labelled = isinstance(groups, pd.Series) and isinstance(X, pd.DataFrame)
+    if labelled and not groups.index.equals(X.index):
+        if groups.index.is_unique and X.index.isin(groups.index).all():
+            groups = groups.reindex(X.index)
+        elif not any(isinstance(ids, pd.RangeIndex) for ids in (groups.index, X.index)):
+            raise ValueError("groups must list each of X's patient IDs once, or be a plain array.")
+    return group_codes(groups, np.shape(X)[0])
 
 
 def group_codes(groups: Any, n_rows: int) -> NDArray[np.intp]:

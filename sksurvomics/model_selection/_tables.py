@@ -10,13 +10,10 @@ from sksurvomics._outcome import make_y
 from sksurvomics._views import CLINICAL
 from sksurvomics.model_selection._inference import (
     ALPHA,
-    Estimate,
-    corrected_interval,
-    corrected_t_test,
     holm,
     pairwise_table,
 )
-from sksurvomics.model_selection._resampling import bootstrap_concordance, permutation_test
+from sksurvomics.model_selection._paired import AcrossFolds, WithinSplit
 
 AVAILABILITY = "availability"
 BASELINES = (CLINICAL, AVAILABILITY)
@@ -26,61 +23,12 @@ SCORES = ["c_index", "train_c_index", "uno_c_index", "integrated_brier", "fit_ti
 Json = dict[str, Any]
 
 
-class _AcrossFolds:
-    """Intervals and tests from the scores of overlapping folds."""
-
-    def __init__(self, run: Json, results: dict[str, list[Json]]):
-        self.scores = {
-            name: np.array([record["scores"]["c_index"] for record in records])
-            for name, records in results.items()
-        }
-        sizes = np.mean([(len(fold["test"]), fold["n_train"]) for fold in run["folds"]], axis=0)
-        self.ratio, self.level = sizes[0] / sizes[1], run["design"]["confidence_level"]
-
-    def interval(self, name: str) -> Estimate:
-        return Estimate(
-            *np.clip(corrected_interval(self.scores[name], self.ratio, self.level), 0, 1)
-        )
-
-    def difference(self, a: str, b: str) -> tuple[float, ...]:
-        gap = corrected_interval(self.scores[a] - self.scores[b], self.ratio, self.level)
-        return *np.clip(gap, -1, 1), corrected_t_test(
-            self.scores[a], self.scores[b], self.ratio
-        ).pvalue
-
-
-class _WithinSplit:
-    """Intervals and tests from the patients of one test set."""
-
-    def __init__(self, run: Json, results: dict[str, list[Json]]):
-        test, design = run["folds"][0]["test"], run["design"]
-        self.y = make_y(run["event"], run["time"])[test]
-        self.risks = {name: records[0]["risk"] for name, records in results.items()}
-        self.draws, self.options = design["n_resamples"], {"random_state": design["random_state"]}
-        if run["strata"] is not None:
-            self.options["strata"] = np.array(run["strata"])[test]
-        if design["resampled"] == "groups":
-            self.options["groups"] = np.array(run["groups"])[test]
-        if results:
-            self.bootstrap = bootstrap_concordance(
-                self.y, self.risks, self.draws, design["confidence_level"], **self.options
-            )
-
-    def interval(self, name: str) -> Estimate:
-        result = self.bootstrap
-        return Estimate(result.c_index[name], result.ci_lower[name], result.ci_upper[name])
-
-    def difference(self, a: str, b: str) -> tuple[float, ...]:
-        test = permutation_test(self.y, self.risks[a], self.risks[b], self.draws, **self.options)
-        return *self.bootstrap.difference(a, b), test.pvalue
-
-
 def summarise(run: Json, results: dict[str, list[Json]]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the summary and the pairwise tests. Only models with every fold get numbers."""
     states = {name: _state(records, len(run["folds"])) for name, records in results.items()}
     finished = {name: results[name] for name in results if states[name]["status"] == "ok"}
     single = run["design"]["kind"] == SINGLE_SPLIT
-    statistics = (_WithinSplit if single else _AcrossFolds)(run, finished)
+    statistics = (_within_split if single else _across_folds)(run, finished)
     index = pd.Index(list(results), name="model")
 
     def numbers(rows: Json, columns: list[str]) -> pd.DataFrame:
@@ -175,6 +123,25 @@ def history_table(records: list[Json]) -> pd.DataFrame:
         for step, history in record.get("history", {}).items()
     ]
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+
+
+def _across_folds(run: Json, results: dict[str, list[Json]]) -> AcrossFolds:
+    scores = {name: [r["scores"]["c_index"] for r in records] for name, records in results.items()}
+    sizes = [(len(fold["test"]), fold["n_train"]) for fold in run["folds"]]
+    return AcrossFolds(scores, sizes, run["design"]["confidence_level"])
+
+
+def _within_split(run: Json, results: dict[str, list[Json]]) -> WithinSplit:
+    test, design = run["folds"][0]["test"], run["design"]
+    return WithinSplit(
+        make_y(run["event"], run["time"])[test],
+        {name: records[0]["risk"] for name, records in results.items()},
+        design["n_resamples"],
+        design["confidence_level"],
+        random_state=design["random_state"],
+        strata=None if run["strata"] is None else np.array(run["strata"])[test],
+        groups=np.array(run["groups"])[test] if design["resampled"] == "groups" else None,
+    )
 
 
 def _folds(run: Json) -> dict[tuple[int, int], Json]:

@@ -112,6 +112,23 @@ def test_linear_values_are_coefficient_times_distance_from_the_mean(xy):
     np.testing.assert_allclose(explain(model, X, baseline=rules).values, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["exact", "integrated_gradients", "shap"])
+@pytest.mark.parametrize("dtype", [bool, "boolean", "Float64", "Int64", object, "category"])
+def test_the_type_of_a_numeric_column_does_not_matter(small, dtype, method):
+    X, y = (small[0].filter(regex="rna|protein") > 0).astype(float), small[1]
+    model, typed = PenalizedCox().fit(X, y), X.astype(dtype)
+    expected = (X[:5] - X[5:12].mean()) * model.coef_
+    result = explain(model, typed[:5], typed[5:12], method, n_steps=2)
+    np.testing.assert_allclose(result.values, expected, atol=1e-6)
+
+
+def test_a_factor_of_a_patient_with_only_clinical_data(xy, network):
+    X = xy[0][:3].copy()
+    X.iloc[0, ~X.columns.str.startswith("clinical")] = np.nan
+    values = explain(network, X, xy[0], target=0).values
+    assert values.any(axis=1).tolist() == [False, True, True]
+
+
 def test_zero_is_in_the_users_units(xy, linear):
     X = xy[0]
     values = explain(linear, X, baseline={"mutation": "zero"}).values.filter(like="mutation")
@@ -322,6 +339,8 @@ def test_mistakes_are_named(xy, linear, network):
     ]:
         with pytest.raises(ValueError, match=message):
             explain(model, table, **options)
+    with pytest.raises(ValueError, match="3 columns, but the model was fitted on 37"):
+        explain(linear, np.ones((5, 3)))
     with pytest.raises(NotFittedError):
         explain(make_model("clinical"), X)
 

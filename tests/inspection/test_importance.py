@@ -3,7 +3,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.metrics import concordance_index_censored
@@ -99,6 +99,30 @@ def test_presets_can_do_without_each_view(small, name):
     assert np.isfinite(table.to_numpy()).all() and table.importance["clinical"] != 0
     if name == "clinical":
         assert table.c_index_without["clinical"] == 0.5 and table.importance["rna"] == 0
+
+
+@pytest.mark.parametrize("group_size", [100, 50, 2])
+def test_a_few_held_out_groups_are_treated_as_in_compare(planted, group_size):
+    X, y = planted[0].filter(regex="rna__g7|junk"), planted[1]
+    options = {"cv": [(range(300), range(300, 400))], "groups": np.arange(400) // group_size}
+    without = make_pipeline(sk.SelectViews("junk"), ridge())
+    expected = sk.compare({"all": ridge(), "without": without}, X, y, **options).pairwise
+    np.testing.assert_allclose(
+        view_importance(ridge(), X, y, **options).loc["rna"].iloc[:4],
+        expected.loc[0, ["delta_c_index", "delta_lower", "delta_upper", "p_value"]].astype(float),
+    )
+
+
+def test_a_search_gets_the_groups(small):
+    search, groups = GridSearchCV(ridge(), {}, cv=GroupKFold(2)), np.arange(120) // 10
+    table = view_importance(search, *small, cv=2, groups=groups)
+    assert table.equals(view_importance(ridge(), *small, cv=2, groups=groups))
+
+
+def test_a_search_that_could_score_nothing_is_refused(small):
+    search = GridSearchCV(ridge(), {}, cv=[(range(1, 50), [0])])
+    with pytest.warns(UserWarning), pytest.raises(ValueError, match="every candidate NaN"):
+        view_importance(search, *small, cv=2)
 
 
 def test_one_view_is_refused(planted):

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import config_context
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -75,6 +77,24 @@ def test_folds_with_very_different_follow_up(data, metric):
             error_score="raise",
         )
     assert np.isfinite(scores["test_score"]).all()
+
+
+@pytest.mark.parametrize("event", [[0, 0, 1], [0, 0, 0]])
+@pytest.mark.parametrize("metric", ["concordance", "uno", "auc"])
+def test_a_fold_with_no_comparable_pair_is_nan(data, metric, event):
+    model, y = PenalizedCox().fit(*data), Surv.from_arrays(np.array(event, bool), [1, 2, 3])
+    with pytest.warns(UndefinedMetricWarning, match="no pair"):
+        assert np.isnan(SCORING[metric](model, data[0][:3], y))
+
+
+def test_a_parameter_called_steps_makes_no_pipeline(data):
+    class Mine(BaseEstimator):
+        steps = 100
+
+        def predict(self, X):
+            return X.rna__a
+
+    assert concordance_scorer(Mine(), *data) == concordance_index(data[1], data[0].rna__a)
 
 
 def test_scorers_read_strata_from_x(data):

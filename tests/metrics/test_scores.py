@@ -65,6 +65,12 @@ def test_direction_and_ties():
     assert [concordance_index(D, r) for r in (D_RISK, -D_RISK, np.ones(10))] == [0.8, 0.2, 0.5]
 
 
+@pytest.mark.parametrize("metric", [uno_concordance, lambda y, r: cumulative_auc(y, r, 5)[0]])
+def test_direction_of_the_weighted_scores(metric):
+    scores = [metric(D, risk) for risk in (-D["time"] + D["event"] / 2, D["time"], np.ones(10))]
+    assert scores[0] == pytest.approx(1) and scores[1] < 0.05 and scores[2] == pytest.approx(0.5)
+
+
 @given(seeds)
 def test_strata_and_weights_match_a_sum_over_pairs(seed):
     y, risk, _ = draw(seed)
@@ -163,6 +169,14 @@ def test_no_comparable_pair_is_nan(metric, event):
         assert np.isnan(metric(Surv.from_arrays(np.array(event, bool), [1, 2, 3]), [1, 2, 3]))
 
 
+def test_an_event_where_nobody_stays_uncensored_gets_no_infinite_weight():
+    y = Surv.from_arrays([1, 0, 1, 1, 0], [4, 6, 8, 12, 12])
+    risk, survival = [0.2, 0.4, 0.9, -1, -2], np.full((5, 2), 0.5)
+    assert uno_concordance(y, risk) == uno_concordance(y, risk, tau=10)
+    assert np.isfinite(cumulative_auc(y, risk, 11)).all()
+    assert integrated_brier_score(y, survival, [7, 11]) == pytest.approx(0.25)
+
+
 def test_brier_score_after_follow_up():
     with pytest.warns(UndefinedMetricWarning, match="follow-up ends at 12"):
         assert np.isnan(brier_score(D, np.full((10, 2), 0.5), [5, 13])).tolist() == [False, True]
@@ -200,6 +214,7 @@ def test_true_curves_are_calibrated_and_score_best():
         (lambda: concordance_index(D["time"], D_RISK), "structured array"),
         (lambda: concordance_index(D, D_RISK, strata=[1, 2]), "one label for each"),
         (lambda: uno_concordance(D, D_RISK, tau=-1), "positive time"),
+        (lambda: uno_concordance(D, D, D_RISK), "one positive time"),
         (lambda: uno_concordance(D, D_RISK, 9, D, strata=np.ones(10)), "strata_train"),
         (lambda: cumulative_auc(D, D_RISK, []), "one or more finite times"),
         (lambda: brier_score(D, D_RISK, 5), "probabilities"),
@@ -207,6 +222,7 @@ def test_true_curves_are_calibrated_and_score_best():
         (lambda: brier_score(D, np.array([abs] * 10), 5), "times=times"),
         (lambda: integrated_brier_score(D, np.ones(10), 5), "two distinct times"),
         (lambda: calibration_curve(D, np.ones(10), [1, 2]), "one time"),
+        (lambda: calibration_curve(D, np.ones(10), 5, n_bins=2.5), "n_bins"),
     ],
 )
 def test_bad_input(call, message):

@@ -36,7 +36,7 @@ from sksurvomics import (
     make_survival_scorer,
     permutation_test,
 )
-from sksurvomics.model_selection import _dispatch, corrected_interval, corrected_t_test
+from sksurvomics.model_selection import corrected_interval, corrected_t_test
 
 
 def ridge(alpha=0.1):
@@ -274,7 +274,7 @@ def test_names_stay_text(omics):
 
 @pytest.mark.parametrize("show", [True, False])
 def test_progress(omics, capsys, monkeypatch, show):
-    monkeypatch.setattr(_dispatch, "_SECONDS_BETWEEN_LINES", -1)
+    monkeypatch.setattr("sksurvomics._progress._SECONDS_BETWEEN_LINES", -1)
     compare(PenalizedCox(), *omics, cv=2, progress=show)
     printed = capsys.readouterr()
     assert ("2 of 2 fits" in printed.err, printed.out) == (show, "")

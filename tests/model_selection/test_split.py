@@ -78,6 +78,16 @@ def test_groups_arrive_with_and_without_routing():
     assert plain["test_score"].tolist() == routed["test_score"].tolist()
 
 
+def test_groups_are_matched_by_patient_id():
+    X, y, rng = draw(0)
+    X.index = [f"s{i}" for i in range(120)]
+    groups = pd.Series(rng.integers(12, size=120), X.index)
+    for train, test in RepeatedSurvivalKFold(3, 1, 0).split(X, y, groups[::-1]):
+        assert not set(groups.iloc[train]) & set(groups.iloc[test])
+    with pytest.raises(ValueError, match="each of X's patient IDs"):
+        next(RepeatedSurvivalKFold().split(X, y, groups.rename(str.upper)))
+
+
 def test_bad_input():
     X, y, _ = draw(0)
     with pytest.raises(ValueError, match="n_splits must be"):

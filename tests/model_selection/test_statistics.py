@@ -131,6 +131,7 @@ def test_holm():
         (lambda y, a: permutation_test(y, a, a, strata=np.arange(60)), "No pair"),
         (lambda y, a: bootstrap_concordance(y, a, confidence_level=95), "between 0 and 1"),
         (lambda y, a: bootstrap_concordance(y, a, groups=np.ones(60)), "one group"),
+        (lambda y, a: bootstrap_concordance(y, a, 9).difference("a", "b"), "risks by name"),
         (lambda y, a: corrected_interval([0.7, np.nan], 0.25), "failed fold"),
     ],
 )
