@@ -112,7 +112,7 @@ def align_features(model: Any, X: pd.DataFrame, *, allow_absent: bool = False) -
             f"X has none of the model's columns: it has {listing(X.columns, 3)}, "
             f"and the model needs {listing(fitted, 3)}."
         )
-    for view, where in view_positions(fitted).items():
+    for view, where in view_positions(fitted.tolist()).items():
         absent = fitted[where[~known[where]]]
         if len(absent) and view == STRATA:
             raise ValueError(f"The model has a baseline for each stratum: add {listing(absent)}.")

@@ -1,5 +1,6 @@
 """The outcome contract: scikit-survival's structured array, event then time."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ def check_status(values: ArrayLike, name: str = "The event field") -> NDArray[np
     values = np.asarray(values)
     if values.dtype == bool:
         return values
-    valid = (values == 0) | (values == 1)
-    if not valid.all():
+    with suppress(TypeError, ValueError):
+        values = values.astype(np.float64) if values.dtype.kind in "OU" else values
+    if not ((values == 0) | (values == 1)).all():
         found = sorted({str(value) for value in values.tolist()})
         raise ValueError(
             f"{name} must be 1 (event) or 0 (censored), but holds {listing(found)}. Recode it "

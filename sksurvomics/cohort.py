@@ -10,16 +10,9 @@ from numpy.typing import NDArray
 
 from sksurvomics._leaks import name_key, outcome_columns
 from sksurvomics._messages import listing
-from sksurvomics._outcome import check_status, check_time, check_y, make_y
-from sksurvomics._views import (
-    CLINICAL,
-    RESERVED,
-    SEPARATOR,
-    STRATA,
-    check_view_names,
-    label,
-    side_by_side,
-)
+from sksurvomics._outcome import check_y, make_y
+from sksurvomics._tables import check_outcomes, check_view
+from sksurvomics._views import CLINICAL, RESERVED, SEPARATOR, STRATA, check_view_names, side_by_side
 
 
 class DroppedPatientsWarning(UserWarning):
@@ -90,11 +83,11 @@ class Cohort:
         notes: Sequence[Note] = (),
         time_unit: str | None = None,
     ):
-        self.outcomes = pd.DataFrame() if outcomes is None else _check_outcomes(outcomes)
+        self.outcomes = pd.DataFrame() if outcomes is None else check_outcomes(outcomes)
         self.notes, self.time_unit = list(notes), time_unit
         self.views: dict[str, pd.DataFrame] = {}
         for name, table in views.items():
-            table = _check_view(name, table)
+            table = check_view(name, table)
             if leaks := outcome_columns(table, self.outcomes, genes=name not in RESERVED):
                 text = f"left out {listing(leaks, 20)}: an outcome is never a feature."
                 self.notes.append(Note("dropped", f"View {name!r}", text))
@@ -276,74 +269,3 @@ class Cohort:
         for name, part in zip(tables, parts, strict=True):
             part.columns = [f"{name}{SEPARATOR}{feature}" for feature in part.columns]
         return side_by_side(parts)
-
-
-def _by_id(table: pd.DataFrame, what: str) -> pd.DataFrame:
-    """Return a shallow copy with unique text IDs and column names."""
-    if not isinstance(table, pd.DataFrame):
-        raise TypeError(
-            f"{what} must be a DataFrame indexed by patient ID, not {type(table).__name__}."
-        )
-    table = table.copy(deep=False)
-    blank = table.index.isna()
-    table.index = pd.Index([label(id_) for id_ in table.index], dtype=object, name="patient_id")
-    if (blank := blank | (table.index == "")).any():
-        raise ValueError(f"{what} has {blank.sum()} row(s) with no patient ID. Name or drop them.")
-    table.columns = [str(column) for column in table.columns]
-    for axis, kind in (table.index, "patient IDs"), (table.columns, "columns"):
-        if not axis.is_unique:
-            raise ValueError(
-                f"{what} has duplicate {kind}: {listing(axis[axis.duplicated()].unique())}. "
-                "Keep or average one of each."
-            )
-    return table
-
-
-def _check_view(name: str, table: pd.DataFrame) -> pd.DataFrame:
-    if not isinstance(name, str) or not name or SEPARATOR in f"{name}_":
-        raise ValueError(f"Rename view {name!r}: use text without '__' or a final '_'.")
-    table = _by_id(table, f"View {name!r}")
-    if table.empty:
-        raise ValueError(f"View {name!r} is empty. Leave it out.")
-    if name in RESERVED:
-        values = table.select_dtypes("number").astype(np.float64)
-    else:
-        try:
-            with np.errstate(over="ignore"):
-                plain = all(isinstance(t, np.dtype) and t.kind != "O" for t in set(table.dtypes))
-                block = table.to_numpy() if plain else table.to_numpy(object, na_value=np.nan)
-                block = block.astype(np.float32, copy=False)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"View {name!r} is not numeric ({error}). Only the 'clinical' view may hold text."
-            ) from None
-        table = values = pd.DataFrame(block, table.index, table.columns, copy=False)
-    if (infinite := np.isinf(values.to_numpy()).any(axis=0)).any():
-        raise ValueError(
-            f"View {name!r} has infinite values in {listing(values.columns[infinite])}. "
-            "Replace them with NaN or a finite value; log(0) is a common cause."
-        )
-    return table
-
-
-def _check_outcomes(table: pd.DataFrame) -> pd.DataFrame:
-    if isinstance(table, pd.DataFrame):
-        table = table.rename(columns=lambda column: str(column).strip().lower())
-    table = _by_id(table, "The outcome table")
-    endpoints = dict.fromkeys(
-        c.rpartition("_")[0] for c in table.columns if c.endswith(("_time", "_event"))
-    )
-    checked = {}
-    for endpoint in endpoints:
-        if f"{endpoint}_time" not in table or f"{endpoint}_event" not in table:
-            continue
-        for column, check in (f"{endpoint}_time", check_time), (f"{endpoint}_event", check_status):
-            known = table[column].dropna()
-            values = check(known.to_numpy(), f"Column {column!r}")
-            checked[column] = pd.Series(values, known.index, dtype=np.float64)
-    if not checked:
-        raise ValueError(
-            "The outcome table needs a pair of columns '<endpoint>_time' and '<endpoint>_event', "
-            f"such as 'os_time' and 'os_event'; it has {listing(table.columns, 10)}."
-        )
-    return pd.DataFrame(checked, index=table.index)

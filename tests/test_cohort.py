@@ -19,6 +19,12 @@ A, B = pd.DataFrame({"x": X1}, IDS), pd.DataFrame({"z": X2}, IDS)
 OUTCOMES = pd.DataFrame({"os_time": TIME, "os_event": EVENT * 1}, IDS)
 
 
+def test_outcomes_read_as_text_are_numbers():
+    pd.testing.assert_frame_equal(
+        Cohort({"a": A}, OUTCOMES.astype(str)).outcomes, Cohort({"a": A}, OUTCOMES).outcomes
+    )
+
+
 def test_dropped_patients_are_counted_by_reason():
     outcomes = OUTCOMES.copy()
     outcomes.loc["s9", "os_time"] = np.nan
@@ -42,6 +48,10 @@ def test_dropped_patients_are_counted_by_reason():
         ),
         (A.rename(index={"s1": "s0"}), OUTCOMES, "duplicate patient IDs: 's0'"),
         (A.reset_index(drop=True), OUTCOMES, "no patient ID in common.*'0'.*'s0'"),
+        (A.reset_index(names="Patient ID"), OUTCOMES, r"by position.*set_index\('Patient ID'\)"),
+        (A, OUTCOMES.reset_index(names="id")[::-1], "by position"),
+        (A.set_index("x", append=True), OUTCOMES, "MultiIndex"),
+        (A.assign(x=pd.Timestamp("2020-01-01")), OUTCOMES, "not numeric"),
         (A.assign(x=np.inf), OUTCOMES, "infinite values in 'x'"),
         (A.assign(x="high"), OUTCOMES, "not numeric"),
     ],

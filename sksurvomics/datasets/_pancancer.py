@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from sksurvomics._leaks import name_key
 from sksurvomics._messages import listing
+from sksurvomics._tables import ID_COLUMNS
 from sksurvomics.cohort import Cohort, Note
 from sksurvomics.datasets._download import Remote, download
 from sksurvomics.io._archive import as_folder
-from sksurvomics.io._ids import ID_COLUMNS
 from sksurvomics.io._reading import PathLike
 
 # No checksum is published. The zip's own CRCs and the checks below stand in for one.

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from sksurvomics._messages import listing
+from sksurvomics._tables import PATIENT_COLUMNS, SAMPLE_COLUMNS
 from sksurvomics._views import CLINICAL, check_view_names
 from sksurvomics.cohort import Cohort
 from sksurvomics.io._archive import as_folder
@@ -18,7 +19,7 @@ from sksurvomics.io._calls import (
     sequenced_samples,
 )
 from sksurvomics.io._clinical import check_named
-from sksurvomics.io._ids import PATIENT_COLUMNS, SAMPLE_COLUMNS, Known, no_patient_in_common
+from sksurvomics.io._ids import Known, no_patient_in_common
 from sksurvomics.io._matrix import read_matrix
 from sksurvomics.io._outcomes import find_endpoints, read_outcomes
 from sksurvomics.io._reading import PathLike, Reading, expected_features, view_names

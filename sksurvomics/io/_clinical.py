@@ -8,9 +8,9 @@ import pandas as pd
 
 from sksurvomics._leaks import is_follow_up, name_key, outcome_names
 from sksurvomics._messages import listing
+from sksurvomics._tables import ID_COLUMNS
 from sksurvomics._views import BLANK_AMONG_NUMBERS
 from sksurvomics.io._cells import NO_NUMBER, is_missing, not_a_number
-from sksurvomics.io._ids import ID_COLUMNS
 from sksurvomics.io._outcomes import Endpoint
 from sksurvomics.io._reading import Reading
 from sksurvomics.io._records import Records

@@ -9,17 +9,10 @@ import pandas as pd
 
 from sksurvomics._leaks import name_key
 from sksurvomics._messages import listing
+from sksurvomics._tables import ID_COLUMNS
 from sksurvomics.io._cells import is_number
 from sksurvomics.io._samples import tcga_patient
 from sksurvomics.io._table import Table
-
-# In order of preference.
-PATIENT_COLUMNS = (
-    *("bcr_patient_barcode", "patient_id", "patientid", "patient", "case_id", "case_submitter_id"),
-    *("subject_id", "subject", "participant_id", "participant", "public_id", "case"),
-)
-SAMPLE_COLUMNS = ("sample_id", "sampleid", "sample", "samples", "submitter_id_samples", "barcode")
-ID_COLUMNS = (*PATIENT_COLUMNS, *SAMPLE_COLUMNS, "submitter_id", "id")
 
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "median"}
 

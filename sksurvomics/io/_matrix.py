@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sksurvomics._messages import listing
+from sksurvomics._tables import ID_COLUMNS
 from sksurvomics.io._cells import NO_NUMBER, NumberFormat, is_missing, is_number, not_a_number
 from sksurvomics.io._files import ESCAPED
-from sksurvomics.io._ids import ID_COLUMNS, Known, counter_positions, id_position, usable_ids
+from sksurvomics.io._ids import Known, counter_positions, id_position, usable_ids
 from sksurvomics.io._samples import first_aliquots, take_rows
 from sksurvomics.io._table import Table
 

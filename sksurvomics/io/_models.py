@@ -76,7 +76,7 @@ def save_model(model: Any, path: PathLike) -> None:
     if foreign := sorted(set(types) - set(TRUSTED)):
         message = f"To open this file, pass load_model(path, trusted={foreign})."
         warnings.warn(message, stacklevel=2)
-    with atomic_path(Path(path).expanduser()) as draft:
+    with atomic_path(path) as draft:
         draft.write_bytes(buffer.getbuffer())
 
 

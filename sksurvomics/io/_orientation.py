@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sksurvomics._leaks import name_key
 from sksurvomics._messages import listing
+from sksurvomics._tables import PATIENT_COLUMNS
 from sksurvomics.io._calls import is_maf
 from sksurvomics.io._cells import has_number
-from sksurvomics.io._ids import PATIENT_COLUMNS, Known, id_position
+from sksurvomics.io._ids import Known, id_position
 from sksurvomics.io._matrix import FEATURE_COLUMNS
 from sksurvomics.io._table import Table
 

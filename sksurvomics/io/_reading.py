@@ -39,6 +39,8 @@ class Reading:
         stated = sides.values() if isinstance(sides, Mapping) else [sides]
         if {*stated} - {None, "rows", "columns"}:
             raise ValueError(f"patients_in must be 'rows' or 'columns', not {sides!r}.")
+        if any(isinstance(p, str) or len(p) != 2 for p in (self.endpoints or {}).values()):
+            raise ValueError("endpoints must map each name to (time column, status column).")
         if {*(self.status_codes or {}).values()} - {0, 1}:
             raise ValueError("status_codes must map each code to 1 (event) or 0 (censored).")
 

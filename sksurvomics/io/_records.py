@@ -9,8 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from sksurvomics._leaks import name_key
+from sksurvomics._tables import ID_COLUMNS
 from sksurvomics.io._cells import NumberFormat, is_missing
-from sksurvomics.io._ids import ID_COLUMNS, Known, counter_positions, id_position, usable_ids
+from sksurvomics.io._ids import Known, counter_positions, id_position, usable_ids
 from sksurvomics.io._samples import on_patients
 from sksurvomics.io._table import Table
 

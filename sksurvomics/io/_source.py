@@ -7,8 +7,8 @@ from typing import Any
 
 from sksurvomics._messages import listing
 from sksurvomics._views import check_view_names
-from sksurvomics.cohort import Cohort
-from sksurvomics.io._archive import as_folder, is_archive
+from sksurvomics.cohort import Cohort, Note
+from sksurvomics.io._archive import as_folder, is_archive, is_clutter
 from sksurvomics.io._cbioportal import read_cbioportal
 from sksurvomics.io._folder import read_cohort
 from sksurvomics.io._reading import PathLike, view_names
@@ -55,13 +55,22 @@ def open_cohort(source: PathLike, **options: Any) -> Cohort:
             return _fetch(lambda: datasets.fetch_pancancer_demo(folder), options)
         if (files := xena_files(folder)) is None:
             return read_cohort(folder, **options)
-        if "outcome" in options:
-            outcome = options.pop("outcome")
-            files["survival"] = folder / outcome if (folder / outcome).exists() else outcome
-        if isinstance(options.get("views"), Mapping):
-            files["matrices"] = {name: folder / file for name, file in options.pop("views").items()}
-        views = options.pop("views", None)
-        return _only(_call(read_xena, "Xena files", files | options), views)
+        return _read_xena_folder(folder, files, options)
+
+
+def _read_xena_folder(folder: Path, files: dict[str, Any], options: dict[str, Any]) -> Cohort:
+    if "outcome" in options:
+        outcome = options.pop("outcome")
+        files["survival"] = folder / outcome if (folder / outcome).exists() else outcome
+    if isinstance(options.get("views"), Mapping):
+        files["matrices"] = {name: folder / file for name, file in options.pop("views").items()}
+    views = options.pop("views", None)
+    cohort = _only(_call(read_xena, "Xena files", files | options), views)
+    read = {files["phenotype"], files["survival"], *files["matrices"].values()}
+    for path in sorted(set(folder.iterdir()) - read):
+        if path.is_file() and not is_clutter(path):
+            cohort.notes.append(Note("skipped", path.name, "not one of the views; see views=."))
+    return cohort
 
 
 def _call(reader: Callable[..., Cohort], what: str, options: dict[str, Any]) -> Cohort:

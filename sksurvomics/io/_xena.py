@@ -9,12 +9,13 @@ import pandas as pd
 
 from sksurvomics._leaks import name_key
 from sksurvomics._messages import listing
+from sksurvomics._tables import ID_COLUMNS, SAMPLE_COLUMNS
 from sksurvomics._views import CLINICAL
 from sksurvomics.cohort import Cohort
 from sksurvomics.io._archive import is_clutter
 from sksurvomics.io._baseline import baseline_covariates
 from sksurvomics.io._clinical import check_named
-from sksurvomics.io._ids import ID_COLUMNS, SAMPLE_COLUMNS, Known, no_patient_in_common
+from sksurvomics.io._ids import Known, no_patient_in_common
 from sksurvomics.io._layout import stem_and_format
 from sksurvomics.io._matrix import read_matrix
 from sksurvomics.io._outcomes import Endpoint, find_endpoints, read_outcomes

@@ -137,6 +137,11 @@ def test_xena_keeps_tumours_and_baseline_columns(folder):
     assert y.tolist() == [(True, 2 * MONTH), (False, 4 * MONTH)]
 
 
+def test_a_xena_file_of_no_known_assay_is_noted(folder):
+    notes = open_cohort(folder({"PARADIGM": XENA["HiSeqV2"]}, XENA)).notes
+    assert (notes[-1].kind, notes[-1].source) == ("skipped", "PARADIGM")
+
+
 def test_xena_older_survival_table(folder):
     text = (
         "sample|_EVENT|_PATIENT|_TIME_TO_EVENT|_OS_IND|_OS\nTCGA.AA.0002.01A|1|TCGA.AA.0002|9|1|9\n"
@@ -192,6 +197,8 @@ def test_ages_and_stages_as_studies_code_them(folder):
 def test_a_mistyped_endpoint_is_named(folder):
     with pytest.warns(UserWarning, match="no table has the columns 'OS_MONTH'"):
         read_cbioportal(folder(base=STUDY), endpoints={"os": ("OS_MONTH", "OS_STATUS")})
+    with pytest.raises(ValueError, match="time column, status column"):
+        read_cbioportal(folder(base=STUDY), endpoints={"os": "OS_MONTHS"})
 
 
 def test_a_repeated_tcga_sample_keeps_its_first_column(folder):

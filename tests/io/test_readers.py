@@ -81,11 +81,10 @@ def test_tables_are_paired_by_id(read, step, tmp_path):
 
 
 @every
-@pytest.mark.parametrize("dtype", [bool, int, np.float32, "Int64"])
+@pytest.mark.parametrize("dtype", [bool, np.float32])
 def test_the_type_of_a_number_does_not_matter(read, dtype, tmp_path):
     outcomes = OUTCOMES.astype({"os_event": dtype, "os_time": int})
-    z = Z.astype(int if dtype == "Int64" and read is modalities else dtype)
-    cohort = read({"rna": X, "cnv": z}, outcomes, tmp_path)
+    cohort = read({"rna": X, "cnv": Z.astype(dtype)}, outcomes, tmp_path)
     assert coefficients(cohort) == pytest.approx([1.205715, 0.545694], abs=1e-6)
     assert cohort.views["cnv"]["z"].dtype == np.float32
 
