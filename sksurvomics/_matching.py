@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics._messages import listing
+from sksurvomics._steps import steps_of
 from sksurvomics._views import STRATA, Views, check_table, parse_views, view_positions
 
 
@@ -33,12 +34,8 @@ def fit_views(estimator: Any, X: Any) -> Views:
 
 def fitted_columns(model: Any) -> NDArray[Any] | None:
     """Return the columns that an estimator, pipeline or search was fitted on; None for an array."""
-    if hasattr(model, "best_estimator_"):
-        return fitted_columns(model.best_estimator_)
-    for _, step in getattr(model, "steps", []):
-        if step not in (None, "passthrough"):
-            return fitted_columns(step)
-    return getattr(model, "feature_names_in_", getattr(model, "column_numbers_", None))
+    first = steps_of(model)[0]
+    return getattr(first, "feature_names_in_", getattr(first, "column_numbers_", None))
 
 
 def match_views(estimator: Any, X: Any) -> Views:

@@ -274,7 +274,7 @@ def strata_codes(strata: Any, n_rows: int) -> NDArray[np.intp]:
     """Return labels as 0, 1, ... in sorted order; all 0 for None."""
     if strata is None:
         return np.zeros(n_rows, dtype=np.intp)
-    codes = pd.factorize(np.asarray(strata), sort=True)[0]
+    codes = pd.factorize(np.ravel(strata), sort=True)[0]  # a one-column table will do
     if len(codes) != n_rows or (codes < 0).any():
         raise ValueError(f"strata must hold one label for each of {n_rows} patients, none blank.")
     return codes

@@ -5,7 +5,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from sksurvomics import PenalizedCox, ViewScaler, align_features
-from sksurvomics._views import parse_views
+from sksurvomics._views import parse_views, strata_codes
 from tests.data import regression
 
 X, Y = regression(60, 3)
@@ -35,3 +35,10 @@ def test_a_model_without_column_names_cannot_be_aligned_to():
 def test_presence_is_read_from_any_kind_of_value():
     table = pd.DataFrame({"a__x": [None, "high", None], "a__z": pd.array([1, None, None])})
     assert parse_views(table).present("a").tolist() == [True, True, False]
+
+
+def test_strata_may_be_a_table_of_one_column():
+    sites = pd.DataFrame({"site": list("bab"), "sex": list("ffm")})
+    assert strata_codes(sites[["site"]], 3).tolist() == [1, 0, 1]
+    with pytest.raises(ValueError, match="one label for each"):
+        strata_codes(sites, 3)
