@@ -1,7 +1,7 @@
 """The commands and their options. Each checks its arguments, and only then imports its work."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -10,6 +10,7 @@ import sksurvomics
 from sksurvomics.cli import _checks as check
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say
+from sksurvomics.cli._plan import Plan
 from sksurvomics.cli._source import Source, reads_cohort
 from sksurvomics.presets import PRESETS
 
@@ -123,16 +124,14 @@ def compare(
     report: Annotated[bool, Option(help="Write report.html.")] = True,
 ) -> None:
     """Cross-validate models, explain the leader, write a report."""
-    if scheduler is not None and jobs is not None:
-        raise Mistake("Give --jobs or --scheduler, not both: a cluster sets its own workers.")
-    plan = _plan(
+    plan = Plan(
         output=check.run_folder(output, source.inputs),
         models=check.presets(models),
         strata=strata,
         complete=complete,
         folds=folds,
         repeats=repeats,
-        times=check.times(times, "--times"),
+        times=check.times(times),
         time_unit=time_unit,
         jobs=jobs,
         scheduler=scheduler,
@@ -140,9 +139,9 @@ def compare(
         explain=explain,
         report=report,
     )
-    from sksurvomics.cli._compare import Plan, compare_source
+    from sksurvomics.cli._compare import compare_source
 
-    compare_source(source, check.items(endpoint), Plan(**plan))
+    compare_source(source, check.items(endpoint), plan)
 
 
 @app.command()
@@ -195,7 +194,7 @@ def predict(
     """Predict risk and survival for new patients, without outcomes."""
     if not (model := model.expanduser()).is_file():
         raise Mistake(f"There is no model file {str(model)!r}. Give the model, then the patients.")
-    horizons = check.times(times, "--times")
+    horizons = check.times(times)
     if output is not None:
         output = check.prediction_file(output, source.path, [model, *source.inputs])
     from sksurvomics.cli._predict import predict_source
@@ -214,30 +213,7 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     """Compare every preset on a simulated cohort."""
-    plan = _plan(
-        output=check.run_folder(output),
-        models=check.presets(models or ["all"]),
-        jobs=jobs,
-        seed=seed,
-        explain=True,
-        report=True,
-    )
-    from sksurvomics.cli._compare import Plan, run_demo
+    plan = Plan(check.run_folder(output), check.presets(models or ["all"]), jobs, seed, repeats=1)
+    from sksurvomics.cli._compare import run_demo
 
-    run_demo(Plan(**plan))
-
-
-def _plan(**plan: Any) -> dict[str, Any]:
-    """Check that a comparison could run to its end."""
-    if plan["jobs"] == 0:
-        raise Mistake("--jobs must be 1 or more, or -1 for every core.")
-    neural = check.is_neural(plan["models"])
-    check.need_extras(
-        {
-            "neural": "the neural presets" if neural else None,
-            "plot": "the report" if plan["report"] else None,
-            "explain": "explaining networks" if neural and plan["explain"] else None,
-            "dask": "--scheduler" if plan.get("scheduler") else None,
-        }
-    )
-    return plan
+    run_demo(plan)

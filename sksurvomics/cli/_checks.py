@@ -44,19 +44,21 @@ def preset(name: str) -> str:
 
 def presets(values: Iterable[str] | None) -> list[str]:
     """Return the presets that ``--models`` names."""
-    groups = (PRESETS if name.lower() == "all" else [preset(name)] for name in items(values))
+    # compare adds the clinical baseline itself, if the cohort has clinical data.
+    every = [name for name in PRESETS if name != "clinical"]
+    groups = (every if name.lower() == "all" else [preset(name)] for name in items(values))
     return list(dict.fromkeys(name for group in groups for name in group))
 
 
-def times(values: Iterable[str] | None, option: str) -> list[float]:
-    """Return the times that an option lists."""
+def times(values: Iterable[str] | None) -> list[float]:
+    """Return the times that ``--times`` lists."""
     try:
         numbers = [float(entry) for entry in items(values)]
         if all(0 <= number < math.inf for number in numbers):
             return list(dict.fromkeys(numbers))
     except ValueError:
         pass
-    raise Mistake(f"{option} takes numbers of 0 or more in the outcome's unit, as in 365,1825.")
+    raise Mistake("--times takes numbers of 0 or more in the outcome's unit, as in 365,1825.")
 
 
 def is_neural(models: Iterable[str]) -> bool:

@@ -1,131 +1,78 @@
 """``sksurvomics compare`` and ``sksurvomics demo``."""
 
-import signal
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import joblib
 import pandas as pd
 import typer
 
 import sksurvomics as sk
-from sksurvomics._extras import require
 from sksurvomics._output import safe_name, write_table, write_text
 from sksurvomics._views import CLINICAL, parse_views
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import describe_error, say, tell, working
-from sksurvomics.cli._describe import choose_endpoints
-from sksurvomics.cli._source import Source
+from sksurvomics.cli._plan import Plan
+from sksurvomics.cli._source import Source, choose_endpoints
+from sksurvomics.cli._workers import workers
 from sksurvomics.cohort import Cohort
-from sksurvomics.io import write_cohort
 
 _REPORT = "report.html"
-_MAX_DEFAULT_JOBS = 4  # each process holds its own scaled copy of a fold
+_FOLDS, _REPEATS = 5, 10
 _IMPORTANCE_REPEATS = 3
 _TOP_FEATURES = 100
 _DEMO_PATIENTS = 300
 _DEMO_VIEWS = {"rna": ("count", 120), "protein": ("continuous", 40), "mutation": ("binary", 30)}
 
 
-@dataclass(frozen=True)
-class Plan:
-    """The options of a comparison."""
-
-    output: Path
-    models: list[str]
-    jobs: int | None
-    seed: int
-    explain: bool
-    report: bool
-    strata: str | None = None
-    complete: bool = False
-    folds: int | None = None
-    repeats: int | None = None
-    times: Sequence[float] = ()
-    time_unit: str | None = None
-    scheduler: str | None = None
-
-
 def compare_source(source: Source, endpoints: list[str], plan: Plan) -> None:
     """Compare models on the cohort that the user named."""
     cohort = source.open()
     endpoints = choose_endpoints(cohort, endpoints)
-    with _workers(plan) as jobs:
-        _compare(cohort, source.title, endpoints, replace(plan, jobs=jobs))
+    for name in endpoints:
+        if max(plan.times, default=0) > (last := cohort.outcomes[f"{name}_time"].max()):
+            raise Mistake(f"--times must lie within the follow-up of {name}, 0 to {last:.5g}.")
+    _compare(cohort, source.title, endpoints, plan)
 
 
 def run_demo(plan: Plan) -> None:
     """Compare models on a simulated cohort, and leave its tables to try the other commands on."""
     cohort = sk.make_cohort(_DEMO_PATIENTS, _DEMO_VIEWS, random_state=0)
     if not (tables := plan.output / "simulated-cohort").exists():
-        write_cohort(cohort, tables)
-    with _workers(plan) as jobs:
-        _compare(cohort, "Simulated cohort", ["os"], replace(plan, jobs=jobs, repeats=1))
+        sk.write_cohort(cohort, tables)
+    _compare(cohort, "Simulated cohort", ["os"], plan)
     say(f"Cohort:  {tables}")
 
 
-@contextmanager
-def _workers(plan: Plan) -> Iterator[int]:
-    """Connect to the cluster if there is one, and yield ``n_jobs``."""
-    if plan.scheduler is None:
-        jobs = plan.jobs or min(joblib.cpu_count(), _MAX_DEFAULT_JOBS)
-        _start_processes(jobs)
-        yield jobs
-        return
-    try:
-        client = require("distributed", "dask").Client(plan.scheduler, timeout=10)
-    except (OSError, ValueError) as error:
-        raise OSError(f"No Dask scheduler answers at {plan.scheduler!r}: {error}") from None
-    with client, joblib.parallel_config(backend="dask"):
-        if not client.nthreads():
-            tell("The scheduler has no workers yet; waiting for one.")
-            client.wait_for_workers(1)
-        yield -1
-
-
-def _start_processes(jobs: int) -> None:
-    """Start joblib's reusable workers deaf to Ctrl-C, at which each would print a traceback."""
-    if joblib.effective_n_jobs(jobs) == 1:
-        return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        started = joblib.Parallel(jobs, return_as="generator")([joblib.delayed(int)()])
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    list(started)
-
-
 def _compare(cohort: Cohort, title: str, endpoints: list[str], plan: Plan) -> None:
-    failed = [
-        _compare_endpoint(cohort, title, name, plan, name == endpoints[0]) for name in endpoints
-    ]
-    if names := list(dict.fromkeys(name for names in failed for name in names)):
-        tell(f"error: These models failed: {', '.join(names)}. The others' results are written.")
+    failed = []
+    with workers(plan.jobs, plan.scheduler) as jobs:
+        for name in endpoints:
+            failed += _compare_endpoint(cohort, title, name, plan, jobs, first=name == endpoints[0])
+    if names := ", ".join(dict.fromkeys(failed)):
+        tell(f"error: These models failed: {names}. The others' results are written.")
         raise typer.Exit(1)
 
 
 def _compare_endpoint(
-    cohort: Cohort, title: str, endpoint: str, plan: Plan, first: bool
+    cohort: Cohort, title: str, endpoint: str, plan: Plan, jobs: int, first: bool
 ) -> list[str]:
     """Write one endpoint's results, and return the names of the models that failed."""
     X, y = cohort.to_xy(endpoint, complete=plan.complete, strata=plan.strata)
-    if max(plan.times, default=0) > (last := y["time"].max()):
-        raise Mistake(f"--times must lie within the follow-up of {endpoint}, 0 to {last:.5g}.")
     tell(
         f"Comparing models on {endpoint}: {len(X)} patients, {y['event'].sum()} events, "
         f"{X.shape[1]} columns."
     )
+    repeats = plan.repeats or _REPEATS
     result = sk.compare(
         plan.models or None,
         X,
         y,
-        cv=_splits(cohort, X, plan, plan.repeats or 10),
+        cv=_splits(cohort, X, plan, repeats),
         endpoint=endpoint,
-        n_jobs=plan.jobs,
+        n_jobs=jobs,
         output=plan.output,
         random_state=plan.seed,
         horizons=plan.times or None,
@@ -135,10 +82,10 @@ def _compare_endpoint(
     folder = plan.output / safe_name(endpoint)
     finished = result.summary.index[result.summary.status == "ok"]
     best = result.leader or next((name for name in finished if name in sk.PRESETS), None)
-    extras: dict[str, Any] = {"notes": [str(n) for n in cohort.notes if n.kind == "dropped"]}
+    extras: dict[str, Any] = {"notes": _reading_notes(cohort)}
     if plan.explain and best is not None:
-        cv = _splits(cohort, X, plan, min(plan.repeats or 10, _IMPORTANCE_REPEATS))
-        _explain(best, X, y, cv, plan, folder / safe_name(best), extras)
+        cv = _splits(cohort, X, plan, min(repeats, _IMPORTANCE_REPEATS))
+        _explain(best, X, y, cv, plan.seed, jobs, folder / safe_name(best), extras)
     say(f"Tables:  {folder}")
     if plan.report:
         page, unit = folder / _REPORT, cohort.time_unit or plan.time_unit
@@ -150,21 +97,35 @@ def _compare_endpoint(
     return [name for name in result.summary.index if name not in finished]
 
 
+def _reading_notes(cohort: Cohort) -> list[str]:
+    """Count the reader's warnings. They may quote IDs, and the report names no patient."""
+    count = sum(note.kind == "dropped" for note in cohort.notes)
+    text = f"Reading the files gave {count} warning(s) about data left out."
+    return [f"{text} The command “sksurvomics describe” lists them."] if count else []
+
+
 def _splits(cohort: Cohort, X: pd.DataFrame, plan: Plan, repeats: int) -> Any:
     if hasattr(cohort, "fixed_split") and plan.folds is None and plan.repeats is None:
         return cohort.fixed_split(X)
-    return sk.RepeatedSurvivalKFold(plan.folds or 5, repeats, random_state=plan.seed)
+    return sk.RepeatedSurvivalKFold(plan.folds or _FOLDS, repeats, random_state=plan.seed)
 
 
 def _explain(
-    name: str, X: pd.DataFrame, y: Any, cv: Any, plan: Plan, folder: Path, extras: dict[str, Any]
+    name: str,
+    X: pd.DataFrame,
+    y: Any,
+    cv: Any,
+    seed: int,
+    jobs: int,
+    folder: Path,
+    extras: dict[str, Any],
 ) -> None:
     """Write a preset's top features and view importance, and add them to the report's extras."""
     tell(f"Explaining {name}.")
     extras["explained"] = name
     with _optional(f"The features of {name}", extras["notes"]):
         with working("Fitting on all patients"):
-            model = extras["model"] = sk.make_model(name, random_state=plan.seed).fit(X, y)
+            model = extras["model"] = sk.make_model(name, random_state=seed).fit(X, y)
         attributions = extras["attributions"] = sk.explain(model, X, progress=True)
         attributions.to_tsv(path := folder / "top_features.tsv", _TOP_FEATURES)
         say(f"Top features of {name}, refitted on all patients ({path}):")
@@ -174,7 +135,7 @@ def _explain(
         return
     with _optional(f"The views of {name}", extras["notes"]):
         importance = extras["importance"] = sk.view_importance(
-            name, X, y, cv, n_jobs=plan.jobs, random_state=plan.seed, progress=True
+            name, X, y, cv, n_jobs=jobs, random_state=seed, progress=True
         )
         write_table(importance, path := folder / "view_importance.csv")
         say(f"Held-out loss in C without each view, with 95% intervals ({path}):")

@@ -1,12 +1,10 @@
-"""``sksurvomics describe``, and the choice of endpoints that other commands share."""
+"""``sksurvomics describe``."""
 
 import warnings
 
 import pandas as pd
 
-from sksurvomics._messages import listing
 from sksurvomics._views import CLINICAL, label
-from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say, say_table, with_options
 from sksurvomics.cli._source import Source
 from sksurvomics.cohort import Cohort, ReadWarning
@@ -51,20 +49,6 @@ def describe_source(source: Source) -> None:
             say(kind.capitalize())
             for note in notes:
                 say(f"  {with_options(str(note))}")
-
-
-def choose_endpoints(cohort: Cohort, names: list[str]) -> list[str]:
-    """Return the endpoints that ``--endpoint`` names; by default the only one, or ``os``."""
-    known, names = cohort.endpoints, list(dict.fromkeys(name.lower() for name in names))
-    if not known:
-        raise ValueError("The cohort has no outcomes. Add outcome.csv, or give --outcome FILE.")
-    if "all" in names or (not names and len(known) == 1):
-        return known
-    if not names and "os" not in known:
-        raise Mistake(f"Choose an --endpoint from {listing(known, 20)}.")
-    if unknown := [name for name in names if name not in known]:
-        raise Mistake(f"Unknown endpoint {listing(unknown)}. Choose from {listing(known, 20)}.")
-    return names or ["os"]
 
 
 def _blank_share(view: pd.DataFrame) -> float:

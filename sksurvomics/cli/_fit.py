@@ -6,8 +6,7 @@ import sksurvomics as sk
 from sksurvomics._views import CLINICAL
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say, tell, working
-from sksurvomics.cli._describe import choose_endpoints
-from sksurvomics.cli._source import Source
+from sksurvomics.cli._source import Source, choose_endpoints
 
 
 def fit_source(

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 import sksurvomics as sk
+from sksurvomics._matching import fitted_columns
 from sksurvomics._messages import listing, printable
 from sksurvomics._output import table_text, write_table
+from sksurvomics._steps import final_step
 from sksurvomics._views import CLINICAL, STRATA, UNNAMED, parse_views, split_name, view_positions
 from sksurvomics.cli._console import say
 from sksurvomics.cli._source import Source
 from sksurvomics.cohort import Cohort
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.metrics import predict_risk
-from sksurvomics.metrics._predictions import final_step
 
 
 def predict_source(
@@ -25,10 +27,14 @@ def predict_source(
 ) -> None:
     """Write or print a saved model's predictions for a cohort."""
     model = sk.load_model(path)
-    features = getattr(model, "feature_names_in_", [UNNAMED])
-    if UNNAMED in view_positions(features) or not hasattr(model, "predict"):
+    features = fitted_columns(model)
+    if (
+        features is None
+        or UNNAMED in view_positions(features.tolist())
+        or not hasattr(model, "predict")
+    ):
         raise ValueError(f"{path} is not a survival model fitted on 'view__feature' columns.")
-    X = _new_patients(model, source.open(features=list(features)), allow_absent)
+    X = _new_patients(model, features, source.open(features=list(features)), allow_absent)
     table = _predictions(model, X, times)
     if output is not None:
         write_table(table, output)
@@ -42,10 +48,11 @@ def predict_source(
             say(line)
 
 
-def _new_patients(model: Any, cohort: Cohort, allow_absent: bool) -> pd.DataFrame:
+def _new_patients(
+    model: Any, features: NDArray[Any], cohort: Cohort, allow_absent: bool
+) -> pd.DataFrame:
     """Return the patients with the model's columns, and say what they lack."""
-    features = model.feature_names_in_
-    views = view_positions(features)
+    views = view_positions(features.tolist())
     X = cohort.to_x()
     for column in features[views.pop(STRATA, slice(0))]:
         clinical = cohort.views.get(CLINICAL, pd.DataFrame())

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from sksurvomics._messages import listing
 from sksurvomics.cli._checks import Mistake, items
 from sksurvomics.cli._console import working
 
@@ -57,6 +58,20 @@ class Source:
         # A download shows its own progress.
         with working("Reading") if self.path.exists() else nullcontext():
             return open_cohort(self.name, **self.options, **options)
+
+
+def choose_endpoints(cohort: "Cohort", names: list[str]) -> list[str]:
+    """Return the endpoints that ``--endpoint`` names; by default the only one, or ``os``."""
+    known, names = cohort.endpoints, list(dict.fromkeys(name.lower() for name in names))
+    if not known:
+        raise ValueError("The cohort has no outcomes. Add outcome.csv, or give --outcome FILE.")
+    if "all" in names or (not names and len(known) == 1):
+        return known
+    if not names and "os" not in known:
+        raise Mistake(f"Choose an --endpoint from {listing(known, 20)}.")
+    if unknown := [name for name in names if name not in known]:
+        raise Mistake(f"Unknown endpoint {listing(unknown)}. Choose from {listing(known, 20)}.")
+    return names or ["os"]
 
 
 def _source(

@@ -60,6 +60,31 @@ def test_an_unknown_endpoint_lists_the_known(run, folder):
     )
 
 
+def test_times_are_checked_against_every_endpoint_before_any_fit(run, study):
+    outcomes = study.outcomes.assign(pfs_time=study.outcomes.pfs_time.clip(upper=300))
+    sk.write_cohort(sk.Cohort(study.views, outcomes), "study")
+    code, _, err = run("compare", "study", *BARE, "-e", "os,pfs", "--times", "365")
+    assert code == 2 and "pfs, 0 to 300" in err and not Path("run").exists()
+
+
+def test_all_presets_means_no_clinical_model_without_clinical_data(run, folder, monkeypatch):
+    monkeypatch.setattr("sksurvomics.cli._checks.PRESETS", ("clinical", "linear-cox"))
+    assert run("compare", folder, *BARE, "-m", "all", "--views", "rna,mutation").code == 0
+    assert set(sk.Comparison.load("run").models) == {"linear-cox", "availability"}
+
+
+def test_the_report_names_no_patient_that_the_reader_warned_of(run, study, reports):
+    ids = {id_: str(7000 + i) for i, id_ in enumerate(study.patients)}
+    views = {name: view.rename(index=ids) for name, view in study.views.items()}
+    padded = views["rna"].index[0]
+    views["rna"] = views["rna"].rename(index={padded: f"0{padded}"})
+    sk.write_cohort(sk.Cohort(views, study.outcomes.rename(index=ids)), "study")
+    code, _, err = run("compare", "study", *QUICK, "--no-explain")
+    assert code == 0 and padded in err
+    (note,) = reports[0]["notes"]
+    assert "sksurvomics describe" in note and padded not in note
+
+
 def test_a_fixed_split_is_used_unless_folds_are_asked_for(run, study, reports, monkeypatch):
     cohort = SplitCohort(study.views, study.outcomes)
     cohort.split = pd.Series(["train"] * 80 + ["test"] * 40, study.patients)
