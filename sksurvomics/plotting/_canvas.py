@@ -72,7 +72,7 @@ class Display:
             raise ValueError(f"End the name {os.fspath(path)!r} in .pdf, .svg or .png.")
         with atomic_path(path) as draft:
             write_figure(self.figure_, draft, kind, dpi)
-        return Path(path)
+        return Path(path).expanduser()
 
     def __repr__(self) -> str:
         return f"Display({len(self.axes_)} panel(s))"

@@ -5,9 +5,9 @@ from typing import Any
 import pandas as pd
 
 from sksurvomics._messages import listing
+from sksurvomics._steps import steps_of
 from sksurvomics.model_selection import Comparison
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
-from sksurvomics.plotting._inputs import steps_of
 from sksurvomics.plotting._style import (
     BLUE,
     FAINT,

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sksurvomics._checks import check_count
 from sksurvomics._views import parse_views
 from sksurvomics.cohort import Cohort
 from sksurvomics.model_selection import Comparison
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
-from sksurvomics.plotting._inputs import check_count
 from sksurvomics.plotting._style import (
     BLUE,
     FAINT,

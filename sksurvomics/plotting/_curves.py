@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sksurvomics._steps import steps_of
 from sksurvomics._views import strata_codes, strata_of
 from sksurvomics.metrics import predict_risk, predict_survival
 from sksurvomics.plotting._canvas import Canvas, Display
-from sksurvomics.plotting._inputs import steps_of
 from sksurvomics.plotting._style import (
     PALETTE,
     Legend,

@@ -10,7 +10,7 @@ from sksurvomics._messages import listing
 from sksurvomics._views import CLINICAL
 from sksurvomics.model_selection._inference import ALPHA
 from sksurvomics.plotting._canvas import Canvas, Display
-from sksurvomics.plotting._inputs import finished
+from sksurvomics.plotting._inputs import finished, level_text
 from sksurvomics.plotting._style import (
     BLUE,
     FAINT,
@@ -69,7 +69,7 @@ def plot_comparison(comparison: "Comparison", *, ax: Any = None) -> Display:
     )
     line = ("Clinical", scored.c_index[CLINICAL]) if CLINICAL in scored.index else ("Chance", 0.5)
     within = ", within strata" if comparison.cohort["n_strata"] else ""
-    label = f"Held-out C{within}\nwith {_level(comparison)} interval"
+    label = f"Held-out C{within}\nwith {level_text(comparison)} interval"
     notes = data.c_index.map("{:.3f}".format).where(summary.status == "ok", summary.status)
     return _draw(data, kinds, marks, line, label, notes.rename("C"), ax)
 
@@ -104,7 +104,7 @@ def plot_gain(comparison: "Comparison", baseline: str = CLINICAL, *, ax: Any = N
     p = data.iloc[:, 3]
     kinds = np.where(p < ALPHA, np.where(data[delta] > 0, "Better", "Worse"), "No clear difference")
     marks = {"Better": _SOLID, "No clear difference": _OPEN, "Worse": _WORSE}
-    label = f"Gain in C over {baseline}\n({_level(comparison)} interval, unadjusted)"
+    label = f"Gain in C over {baseline}\n({level_text(comparison)} interval, unadjusted)"
     return _draw(data, kinds, marks, ("", 0.0), label, p.map(p_text).rename("Adj. p"), ax)
 
 
@@ -130,10 +130,6 @@ def plot_view_importance(importance: pd.DataFrame, *, ax: Any = None) -> Display
     marks = {"Helps": _SOLID, "No clear effect": _OPEN, "Harms": _WORSE}
     notes = data.importance.map(signed, na_action="ignore").fillna("no score").rename("Loss")
     return _draw(data, kinds, marks, ("", 0.0), "Loss in held-out C\nwithout the view", notes, ax)
-
-
-def _level(comparison: "Comparison") -> str:
-    return f"{100 * comparison.design['confidence_level']:g}%"
 
 
 def _draw(

@@ -11,8 +11,9 @@ from sksurvomics._messages import listing
 from sksurvomics._outcome import check_y, make_y
 from sksurvomics._views import CLINICAL
 from sksurvomics.cohort import Cohort
-from sksurvomics.plotting import _inputs
+from sksurvomics.plotting import _groups
 from sksurvomics.plotting._canvas import Canvas, Display
+from sksurvomics.plotting._inputs import chosen_model
 from sksurvomics.plotting._style import (
     TEXT,
     Legend,
@@ -82,21 +83,21 @@ def plot_kaplan_meier(
     """
     patients: Any = None
     if isinstance(y, Cohort):
-        by = _inputs.cohort_column(y, by) if isinstance(by, str) else by
+        by = _groups.cohort_column(y, by) if isinstance(by, str) else by
         time_unit = time_unit or y.time_unit
         y, patients = _outcome(y, endpoint)
     elif isinstance(by, str):
         raise ValueError(f"To group by the name {by!r}, pass the cohort; with y, pass X[column].")
     n = len(check_y(y, need_events=False)[0])
-    values = _inputs.per_patient(
+    values = _groups.per_patient(
         ["All"] * n if by is None else by, n if patients is None else patients
     )
     if values.isna().all():
         raise ValueError("by has no value for any patient with a known outcome.")
     title = "" if values.name is None else str(values.name).removeprefix(f"{CLINICAL}__")
-    if not _inputs.is_continuous(values):
-        return _draw(y, _inputs.categories(values), {}, title, time_unit, max_time, ax)
-    groups = _inputs.quantile_groups(values, n_groups)
+    if not _groups.is_continuous(values):
+        return _draw(y, _groups.categories(values), {}, title, time_unit, max_time, ax)
+    groups = _groups.quantile_groups(values, n_groups)
     spans = pd.Series(values.to_numpy()).groupby(groups, observed=True).agg(["min", "max"])
     notes = {name: f": {low:.4g} to {high:.4g}" for name, low, high in spans.itertuples()}
     return _draw(y, groups, notes, title, time_unit, max_time, ax)
@@ -129,9 +130,9 @@ def plot_risk_groups(
     -------
     Display
     """
-    model = _inputs.chosen_model(comparison, model)
+    model = chosen_model(comparison, model)
     held_out = comparison.held_out(model)
-    groups = _inputs.quantile_groups(held_out.risk_percentile, n_groups)
+    groups = _groups.quantile_groups(held_out.risk_percentile, n_groups)
     y = make_y(held_out.event, held_out.time)
     return _draw(y, groups, {}, f"Held-out risk: {model}", time_unit, max_time, ax)
 

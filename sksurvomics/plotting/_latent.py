@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from sksurvomics._extras import require
-from sksurvomics._views import CLINICAL, LATENT, UNNAMED, parse_views
+from sksurvomics._steps import steps_of
+from sksurvomics._views import LATENT, UNNAMED, parse_views
 from sksurvomics.metrics import predict_risk
-from sksurvomics.plotting import _inputs
+from sksurvomics.plotting import _groups
 from sksurvomics.plotting._canvas import Canvas, Display
 from sksurvomics.plotting._style import (
     FAINT,
@@ -86,11 +87,11 @@ def plot_latent_space(
         raise ValueError("reducer must return two dimensions, as PCA(2) does.")
 
     room, title = canvas.width - 0.4, str(values.name or "")
-    known, continuous = values.notna().to_numpy(), by is None or _inputs.is_continuous(values)
+    known, continuous = values.notna().to_numpy(), by is None or _groups.is_continuous(values)
     dots = {"s": np.clip(4000 / len(points), 2, 16), "lw": 0, "rasterized": len(points) > 2000}
     entries = [] if known.all() else [(key(FAINT, "o"), "unknown")]
     if not continuous:
-        groups = _inputs.categories(values)
+        groups = _groups.categories(values)
         colors = group_colors(len(groups.categories), ordered=False)
         labels = fit_names(groups.categories, room - 0.3)
         entries = [(key(color, "o"), labels[i]) for i, color in enumerate(colors)] + entries
@@ -99,9 +100,7 @@ def plot_latent_space(
     ax.scatter(*points[~known, :2].T, color=FAINT, **dots)
     if continuous:
         numbers = values[known].to_numpy(np.float64)
-        low, high = np.quantile(
-            numbers, [0.02, 0.98]
-        )  # so that one outlier does not take the scale
+        low, high = np.quantile(numbers, [0.02, 0.98])  # no outlier takes the scale
         cloud = ax.scatter(*points[known, :2].T, c=numbers, cmap=colormap(), **dots)
         cloud.set_clim(low, high)
         color_bar(ax, cloud, fit_name(title, 2.2), (1.03, 0.15, 0.035, 0.7), extend="both")
@@ -122,7 +121,7 @@ def plot_latent_space(
 def latent_values(model: Any, X: Any) -> NDArray[np.float64] | None:
     """Return the last embedding that a model makes on its way to a risk, if there is one."""
     found = None
-    for step in _inputs.steps_of(model):
+    for step in steps_of(model):
         if not hasattr(step, "transform"):
             break
         X = step.transform(X)
@@ -138,11 +137,8 @@ def _coloring(model: Any, X: Any, by: Any, patients: pd.Index) -> pd.Series:
             raise ValueError("The model predicts no risk to colour by. Add a head, or pass by=.")
         return pd.Series(predict_risk(model, X), name="Predicted risk")
     if isinstance(by, str):
-        names = [name for name in (by, f"{CLINICAL}__{by}") if name in getattr(X, "columns", ())]
-        if not names:
-            raise ValueError(f"X has no column {by!r}. Give 'view__feature' or a clinical column.")
-        by = X[names[0]].rename(by.removeprefix(f"{CLINICAL}__"))
-    values = _inputs.per_patient(by, patients if isinstance(X, pd.DataFrame) else len(patients))
+        by = _groups.table_column(X, by)
+    values = _groups.per_patient(by, patients if isinstance(X, pd.DataFrame) else len(patients))
     if values.isna().all():
         raise ValueError("by has no value for any of these patients.")
     return values

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sksurvomics._checks import check_count
 from sksurvomics._messages import listing
 from sksurvomics._views import CLINICAL, check_view_names
 from sksurvomics.cohort import Cohort
-from sksurvomics.plotting import _inputs
+from sksurvomics.plotting import _groups
 from sksurvomics.plotting._canvas import HAIRLINE, PAGE, Canvas, Display
 from sksurvomics.plotting._style import (
     BLUE,
@@ -81,8 +82,9 @@ def plot_oncoprint(
         Patients who have any of ``views`` are drawn.
     views : str or list of str, optional
         Views of 0/1 calls, such as mutations, or of copy-number calls from −2 to 2, of which
-        only deep deletions and amplifications are drawn. Features of one name share a row.
-        By default, every 0/1 view, or else every view of copy-number calls.
+        only deep deletions and amplifications are drawn. In a view with no negative value, any
+        value above 0 is an alteration. Features of one name share a row. By default, every 0/1
+        view, or else every view of copy-number calls.
     genes : int or list of str, default=20
         The rows, or how many of the most often altered to draw; at most 200.
     tracks : list of str, optional
@@ -110,7 +112,7 @@ def plot_oncoprint(
     if tracks is None:
         tracks = list(cohort.views.get(CLINICAL, ()))[:_DEFAULT_TRACKS]
     columns = [
-        _inputs.cohort_column(cohort, name).reindex(status.columns)
+        _groups.cohort_column(cohort, name).reindex(status.columns)
         for name in ([tracks] if isinstance(tracks, str) else tracks)
     ]
 
@@ -203,7 +205,7 @@ def _status(
     assayed = anywhere([table.notna() for table in tables.values()])
     altered = anywhere([alteration.altered for alteration in alterations])
     if isinstance(genes, int | np.integer):
-        _inputs.check_count(genes, "genes")
+        check_count(genes, "genes")
         rows = np.argsort(-altered.sum(1) / assayed.sum(1).clip(1), kind="stable")[:genes]
     else:
         names = pd.Index([genes] if isinstance(genes, str) else genes).unique()
@@ -253,7 +255,7 @@ def _track_colors(
 ) -> tuple[NDArray[Any], list[tuple[Any, str]]]:
     """Return a colour per patient, white where unknown, and the legend's entries."""
     shades = colormap(*ramp)
-    if _inputs.is_continuous(values):
+    if _groups.is_continuous(values):
         numbers = values.to_numpy(np.float64, na_value=np.nan)
         low, high = np.nanmin(numbers), np.nanmax(numbers)
         colors = shades((numbers - low) / (high - low))
@@ -261,7 +263,7 @@ def _track_colors(
             (key(shades(at), "s"), f"{low + at * (high - low):.3g}") for at in (0.0, 0.5, 1.0)
         ]
     else:
-        groups = _inputs.categories(values)
+        groups = _groups.categories(values)
         n = len(groups.categories)
         palette = (
             group_colors(n, ordered=False) if n > _MAX_SHADES else shades(np.linspace(0, 1, n))

@@ -11,9 +11,9 @@ import pandas as pd
 from sklearn.decomposition import PCA
 
 from sksurvomics import plotting
+from sksurvomics._steps import steps_of
 from sksurvomics._views import CLINICAL
 from sksurvomics.plotting._canvas import COLUMN, write_figure
-from sksurvomics.plotting._inputs import steps_of
 from sksurvomics.plotting._latent import latent_values
 from sksurvomics.plotting._oncoprint import call_views
 from sksurvomics.plotting._style import mpl
@@ -116,7 +116,7 @@ class Figures:
             ]
             for view in attributions.top(1)["view"]
         }
-        latent = latent_values(model, attributions.data)
+        latent = latent_values(model, attributions.data) if hasattr(model, "predict") else None
         if latent is not None and latent.shape[1] > 1 and len(latent) > 20:
             # UMAP would take longer to start than the whole report takes to write.
             reducer = PCA(2, svd_solver="full")

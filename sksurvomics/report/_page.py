@@ -13,6 +13,7 @@ from sksurvomics._extras import require
 from sksurvomics._messages import listing, printable
 from sksurvomics._output import write_text
 from sksurvomics.plotting._attributions import CLEAR_DIRECTION
+from sksurvomics.plotting._inputs import level_text
 from sksurvomics.plotting._style import p_equals, p_text, signed
 from sksurvomics.report import _wording
 from sksurvomics.report._figures import Figures
@@ -84,7 +85,7 @@ def write_report(
         result=comparison,
         rows=summary.reset_index().to_dict("records"),
         baselines=[name for name in comparison.baselines if name in finished.index],
-        level=f"{100 * comparison.design['confidence_level']:g}%",
+        level=level_text(comparison),
         title=title,
         endpoint=_wording.endpoint_name(comparison.endpoint),
         answer=_wording.answer(comparison),
@@ -106,7 +107,7 @@ def write_report(
         | figures.of_training(),
     )
     write_text(path, page)
-    return Path(path)
+    return Path(path).expanduser()
 
 
 def _template() -> Any:

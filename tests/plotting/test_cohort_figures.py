@@ -9,7 +9,7 @@ from sksurv.util import Surv
 
 from sksurvomics import Cohort, read_cohort
 from sksurvomics.plotting import plot_coverage, plot_kaplan_meier, plot_oncoprint
-from sksurvomics.plotting._inputs import quantile_groups
+from sksurvomics.plotting._groups import quantile_groups
 from tests.plotting import awkward
 from tests.plotting.layout import check_layout
 

@@ -117,6 +117,14 @@ def test_saves_the_same_bytes_each_time(tmp_path, kind, start):
         assert set(NAMES) <= set(ElementTree.parse(a).getroot().itertext())
 
 
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    path = plotting.plot_view_importance(IMPORTANCE).save("~/figure.svg")
+    assert list(tmp_path.glob("*/*.svg")) == [path] == [tmp_path / "home" / "figure.svg"]
+
+
 def test_an_unknown_format_leaves_the_file_alone(tmp_path):
     (path := tmp_path / "data.csv").write_text("mine")
     with pytest.raises(ValueError, match=r"\.pdf, \.svg or \.png"):

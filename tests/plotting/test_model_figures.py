@@ -51,6 +51,13 @@ def test_latent_map_pairs_each_patient_with_their_risk():
     assert f"{len(X) - len(kept)} with no omics view" in "".join(check_layout(display.figure_))
 
 
+@pytest.mark.parametrize("by", ["Stage", "clinical__stage"])
+def test_latent_map_finds_a_clinical_column_as_a_cohort_does(by):
+    X = awkward.xy()[0]
+    drawn = plotting.plot_latent_space(awkward.dlvpm(), X, by, reducer=PCA(2)).data_
+    assert drawn.value.tolist() == X.clinical__stage[drawn.index].tolist()
+
+
 def test_umap_keeps_clusters_apart():
     code = """
 import numpy as np, sksurvomics

@@ -147,6 +147,13 @@ def test_one_view_one_model_and_one_split(cohort, tmp_path):
     assert "Chance" in pictures(page)[0] and len(pictures(page)) == 3
 
 
+def test_a_representation_without_a_head_has_paths_but_no_map_of_risk():
+    attributions = explain(awkward.dlvpm(), awkward.xy()[0][:30], target=0)
+    figures = _figures.Figures(awkward.comparison(), None)
+    found = figures.of_explanation(attributions, None, awkward.dlvpm()[:-1])
+    assert set(found) == {"paths", "features"}
+
+
 def test_every_model_failed(cohort, tmp_path):
     X, y = cohort.to_xy("os", views=["rna"])
     X.iloc[::2, 0] = float("nan")
