@@ -36,21 +36,17 @@ else:
     }  # fmt: skip
     cohort = sk.make_cohort(150 if args.quick else 800, views, missing=0.08, random_state=0)
 
-args.output.mkdir(parents=True, exist_ok=True)
 plotting.plot_coverage(cohort).save(args.output / "upset.pdf")
-binary = [
-    name for name, table in cohort.views.items() if table.fillna(0).isin([0, 1]).all(axis=None)
-]
-if binary:
-    tracks = [
-        name for name in ("age", "sex", "stage", "iss") if name in cohort.views.get("clinical", ())
-    ]
+omics = [view for view in cohort.views if view != "clinical"]
+if binary := [view for view in omics if cohort.views[view].fillna(0).isin([0, 1]).all(axis=None)]:
+    clinical = cohort.views.get("clinical", ())
+    tracks = [name for name in ("age", "sex", "stage", "iss") if name in clinical]
     plotting.plot_oncoprint(cohort, binary, tracks=tracks).save(args.output / "oncoprint.pdf")
 
 widths = {"rna": 64, "cnv": 16, "gistic": 8, "signature": 2, "fish": 2, "igh": 1}
 vae = sk.VAECox(
     n_components=16, encoder="mlp", depth=1, input_dropout=0,
-    width={view: widths.get(view, 16) for view in cohort.views if view != "clinical"},
+    width={view: widths.get(view, 16) for view in omics},
     activation="leaky_relu", decoder_activation="leaky_relu",
     risk_widths=(4,), risk_activation="tanh", clinical_start=False, kl_weight=1, cox_weight=1,
     lr=1e-4, batch_size=128, max_epochs=2 if args.quick else 300, burn_in=50, patience=20,

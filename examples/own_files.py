@@ -8,7 +8,6 @@ import argparse
 from pathlib import Path
 
 import sksurvomics as sk
-from sksurvomics.io import write_cohort
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("cohort", nargs="?", help="a table per view, and an outcome table")
@@ -19,7 +18,7 @@ args = parser.parse_args()
 
 folder = args.cohort or f"{args.output}-simulated-cohort"
 if not args.cohort and not Path(folder).exists():
-    write_cohort(sk.make_cohort(200, random_state=0), folder)
+    sk.write_cohort(sk.make_cohort(200, random_state=0), folder)
 
 cohort = sk.read_cohort(folder)
 print(cohort)
@@ -31,5 +30,5 @@ result = sk.compare(
 print(result)
 
 attributions = sk.explain(sk.make_model("auto").fit(X, y), X)
-result.to_html(f"{args.output}/report.html", attributions=attributions, title=folder)
+result.to_html(f"{args.output}/report.html", attributions=attributions, title=Path(folder).name)
 print(f"Open {args.output}/report.html")

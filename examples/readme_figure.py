@@ -1,10 +1,7 @@
 """Draw the README's figure: the models' scores, their gains, and the leader's risk groups.
 
-    python examples/readme_figure.py tcga_blca/ --time-unit days
-    python examples/readme_figure.py --quick
-
-A real cohort's figure goes to docs/images/comparison.png, and a simulated one's to the
-current folder.
+python examples/readme_figure.py tcga_blca/ --time-unit days --output docs/images/comparison.png
+python examples/readme_figure.py --quick
 """
 
 import argparse
@@ -14,8 +11,6 @@ import matplotlib.pyplot as plt
 
 from sksurvomics import PRESETS, RepeatedSurvivalKFold, compare, make_cohort, read_cohort
 from sksurvomics.plotting import plot_comparison, plot_gain, plot_risk_groups
-
-README_IMAGE = Path(__file__).resolve().parents[1] / "docs" / "images" / "comparison.png"
 
 
 def main():
@@ -27,7 +22,7 @@ def main():
     parser.add_argument("--time-unit", help="of the outcome table, such as days")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--run", type=Path, help="a run folder to keep, or to resume")
-    parser.add_argument("--output", type=Path, help="the image to write")
+    parser.add_argument("--output", default="comparison.png", help="the image to write")
     parser.add_argument("--quick", action="store_true", help="two linear models, three folds")
     args = parser.parse_args()
 
@@ -65,9 +60,7 @@ def main():
         fontsize=10,
         parse_math=False,
     )
-    for_readme = args.cohort and not args.quick
-    path = args.output or (README_IMAGE if for_readme else Path(README_IMAGE.name))
-    print(f"Wrote {display.save(path, dpi=160)}")
+    print(f"Wrote {display.save(args.output, dpi=160)}")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pandas as pd
 import sksurvomics as sk
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--model", default="model.skops", help="the file to write")
+parser.add_argument("--model", default="simulated-model.skops", help="the file to write")
 parser.add_argument("--quick", action="store_true")
 args = parser.parse_args()
 
