@@ -1,5 +1,5 @@
 """The Cox partial likelihood and its solvers, on arrays."""
 
-from sksurvomics.cox._likelihood import Likelihood, RiskSets
+from sksurvomics.cox._likelihood import Floats, Likelihood, RiskSets
 
-__all__ = ["Likelihood", "RiskSets"]
+__all__ = ["Floats", "Likelihood", "RiskSets"]

@@ -14,6 +14,8 @@ def outcome_sets(
     data: Views, y: Any, sample_weight: ArrayLike | None, ties: str
 ) -> tuple[Views, RiskSets]:
     """Check the outcomes, drop patients of weight 0, and build the risk sets."""
+    if not data.features:
+        raise ValueError("X holds only strata. Add clinical or omics columns.")
     event, time = check_y(y, len(data))
     weight = check_weight(sample_weight, len(data))
     if not (used := weight > 0).all():

@@ -3,8 +3,7 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from sksurvomics.cox import RiskSets
-from sksurvomics.heads._linear import Floats
+from sksurvomics.cox import Floats, RiskSets
 
 _SLOPES = np.geomspace(1e-5, 10, 300)
 

@@ -8,9 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sksurv.functions import StepFunction
 
 from sksurvomics._messages import listing
-from sksurvomics.cox import RiskSets
-
-Floats = NDArray[np.float64]
+from sksurvomics.cox import Floats, RiskSets
 
 
 class BeyondFollowUpWarning(UserWarning):

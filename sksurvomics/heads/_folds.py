@@ -5,11 +5,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from sksurvomics._outcome import make_y
 from sksurvomics._views import Views
 from sksurvomics.cox import RiskSets
+from sksurvomics.heads._weights import repeated_patients
 
 Rows = NDArray[np.intp]
 
@@ -18,8 +20,9 @@ def inner_folds(cv: Any, data: Views, sets: RiskSets) -> Iterator[tuple[Rows, Ro
     """Yield training and held-out rows, from a splitter, a list of splits or a count.
 
     A count deals the patients out in order of status, stratum and time. That balances all
-    three, and needs no seed.
+    three, and needs no seed. Copies of a patient share a fold, or overfitting would score well.
     """
+    cv = 5 if cv is None else cv
     if not isinstance(cv, Integral):
         splits = cv.split(data.X, make_y(sets.event, sets.time)) if hasattr(cv, "split") else cv
         rows = np.arange(len(sets))
@@ -32,12 +35,14 @@ def inner_folds(cv: Any, data: Views, sets: RiskSets) -> Iterator[tuple[Rows, Ro
                     "that this fit sees. Pass a number or a splitter in place of fixed splits."
                 ) from None
         return
-    if sets.event.sum() < 2:
-        raise ValueError("Inner cross-validation needs at least 2 events, but y has 1.")
     # Patient IDs settle ties, so that the order of the rows does not.
     ids = np.array(list(map(str, data.X.index))) if data.is_frame else np.arange(len(sets))
     order = np.lexsort((ids, sets.time, sets.strata, ~sets.event))
-    count = min(int(cv), int(sets.event.sum()))
+    patient = repeated_patients(data, sets)
+    turn = pd.factorize(order if patient is None else patient[order])[0]
+    if (n_events := len(np.unique(turn[sets.event[order]]))) < 2:
+        raise ValueError("Inner cross-validation needs at least 2 events, but y has 1.")
+    count = min(int(cv), n_events)
     for fold in range(count):
-        held_out = np.sort(order[fold::count])
+        held_out = np.sort(order[turn % count == fold])
         yield np.setdiff1d(order, held_out), held_out

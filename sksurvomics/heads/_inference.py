@@ -2,13 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import stats
 
-from sksurvomics.cox import RiskSets
+from sksurvomics.cox import Floats, RiskSets
 from sksurvomics.cox._ridge import information
-
-Floats = NDArray[np.float64]
 
 
 def wald_table(coef: Floats, se: Floats, level: float) -> dict[str, Floats]:

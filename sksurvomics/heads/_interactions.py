@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from scipy import linalg
 
 from sksurvomics._views import CLINICAL, as_index
+from sksurvomics.cox import Floats
 from sksurvomics.cox._evidence import Block, Posterior
 from sksurvomics.cox._ridge import dot, gram
 from sksurvomics.cox._sparse import marginal_scores
-from sksurvomics.heads._linear import Design, Floats
+from sksurvomics.heads._linear import Design
 
 _COMPONENTS, _CLINICAL_COMPONENTS = 5, 10
 _PAIRED_COLUMNS = 1500  # whose every pair is screened

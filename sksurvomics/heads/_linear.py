@@ -7,9 +7,8 @@ from numpy.typing import NDArray
 
 from sksurvomics._compile import simd_kernel
 from sksurvomics._views import CLINICAL, Views, as_index, column_chunks
+from sksurvomics.cox import Floats
 from sksurvomics.heads._base import SurvivalHead
-
-Floats = NDArray[np.float64]
 
 _SINGLE_PRECISION_CELLS = 20_000_000  # larger, wide float32 input is not promoted
 
@@ -38,8 +37,6 @@ class Design:
 
     def __init__(self, data: Views, weight: Floats, standardize: bool, clinical_scale: bool):
         views = sorted(data.features, key=lambda view: view == CLINICAL)
-        if not views:
-            raise ValueError("X holds only strata. Add clinical or omics columns.")
         blocks = {view: data.observed(view) for view in views}
         self.positions = np.concatenate([data.positions[view] for view in views])
         self._n_columns, n, p = data.X.shape[1], len(data), len(self.positions)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sksurvomics._messages import listing
 from sksurvomics._views import CLINICAL, Views, check_view_names, parse_views
-from sksurvomics.cox import RiskSets
+from sksurvomics.cox import Floats, RiskSets
 from sksurvomics.cox._elastic_net import elastic_net_path
 from sksurvomics.cox._outcomes import outcome_sets
 from sksurvomics.cox._ridge import Solution, dot, newton, redundant_columns, ridge_path
 from sksurvomics.cox._threads import one_blas_pool
-from sksurvomics.heads._linear import Design, Floats
+from sksurvomics.heads._linear import Design
 
 PATH_TOL = 5e-5
 
@@ -53,7 +54,7 @@ class Problem:
         Z, shrunk = self.design.Z, self.factor > 0
         if not shrunk.any():
             return np.ones(1)
-        gradient = dot(Z.T, self.sets.at(dot(Z, self._unshrunk_fit())).gradient)
+        gradient = dot(Z.T, self.sets.at(dot(Z, self._unshrunk_fit)).gradient)
         direction = np.divide(gradient, self.factor, out=np.zeros(len(gradient)), where=shrunk)
         if self.l1_ratio > 0:
             top, ratio = abs(direction).max() / self.l1_ratio, 0.01 if Z.shape[1] > len(Z) else 1e-3
@@ -108,12 +109,13 @@ class Problem:
             self.l1_ratio,
             factor,
             fixed,
-            self._unshrunk_fit(),
+            self._unshrunk_fit,
             max_iter,
             tol,
         )
         return path[len(lead) :]
 
+    @cached_property
     def _unshrunk_fit(self) -> Floats:
         coef, free = np.zeros(len(self.factor)), self.factor == 0
         coef[free] = newton(self.design.Z[:, free], self.sets, self.light[free] + 1e-8).coef

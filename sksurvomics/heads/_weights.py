@@ -4,19 +4,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics._views import Views
+from sksurvomics._views import Views, take_columns
 from sksurvomics.cox import RiskSets
 
 _COMPARED = 50  # columns of each view that tell patients apart
 
 
-def effective_sets(sets: RiskSets, patient: NDArray[np.intp] | None = None) -> RiskSets:
+def effective_sets(data: Views, sets: RiskSets) -> RiskSets:
     """Rescale the weights to sum to Kish's effective sample size.
 
     A weight of 5 is not five independent patients: taken so, noise would pass for strong
-    evidence. Rows with the same ``patient`` code count as one patient, with their total weight.
+    evidence. Copies of a patient count as one, with their total weight.
     """
-    weight = sets.weight / sets.weight.max()
+    weight, patient = sets.weight / sets.weight.max(), repeated_patients(data, sets)
     totals = weight if patient is None else np.bincount(patient, weight)
     weight = weight * (totals.sum() / (totals @ totals))
     return RiskSets(sets.event, sets.time, weight, sets.strata, sets.ties)
@@ -28,10 +28,14 @@ def repeated_patients(data: Views, sets: RiskSets) -> NDArray[np.intp] | None:
     Returns None if equal rows have different outcomes: the features are then too coarse to
     tell a copy from a coincidence.
     """
-    some = {view: at[:: -(-len(at) // _COMPARED)] for view, at in data.positions.items()}
-    rows = np.hstack(
-        [Views(data.X, some).raw(view) for view in data.features] + [sets.strata[:, None]]
-    )
+    blocks = [sets.strata[:, None]]
+    for view in data.features:
+        at = data.positions[view]
+        block = np.asarray(take_columns(data.X, at[:: -(-len(at) // _COMPARED)]))
+        if block.dtype.kind not in "biuf":  # text, which a stack's members encode themselves
+            block = pd.factorize(block.ravel())[0].reshape(block.shape)
+        blocks.append(block)
+    rows = np.hstack(blocks)
     patient = pd.factorize(np.array([row.tobytes() for row in rows], dtype=object))[0]
     first = np.unique(patient, return_index=True)[1][patient]
     copies = (sets.time == sets.time[first]).all() and (sets.event == sets.event[first]).all()

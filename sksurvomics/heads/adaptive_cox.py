@@ -1,23 +1,22 @@
 """Multi-view Cox regression that takes on as much structure as the data support."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from sksurvomics._base import Interval, StrOptions
+from sksurvomics._base import COUNT, TIES
 from sksurvomics._matching import match_views
 from sksurvomics._views import CLINICAL, Views
-from sksurvomics.cox import RiskSets
+from sksurvomics.cox import Floats, RiskSets
 from sksurvomics.cox._evidence import Posterior, posterior
 from sksurvomics.cox._ridge import dot
 from sksurvomics.cox._sparse import sparse_effects
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._bends import Bends
 from sksurvomics.heads._interactions import Interaction, add_interactions
-from sksurvomics.heads._linear import Design, Floats, linear_risk
-from sksurvomics.heads._weights import effective_sets, repeated_patients
+from sksurvomics.heads._linear import Design, linear_risk
+from sksurvomics.heads._weights import effective_sets
 from sksurvomics.heads.multiview_cox import openness, settled_coefs, view_blocks
 
 
@@ -74,8 +73,8 @@ class AdaptiveCox(SurvivalHead):
         "bends": ["boolean"],
         "sparse": ["boolean"],
         "interactions": ["boolean"],
-        "ties": [StrOptions({"efron", "breslow"})],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "ties": [TIES],
+        "max_iter": [COUNT],
         "views": [Mapping, None],
     }
 
@@ -97,7 +96,7 @@ class AdaptiveCox(SurvivalHead):
         self.views = views
 
     def _fit(self, data: Views, sets: RiskSets) -> Floats:
-        sets = effective_sets(sets, repeated_patients(data, sets))
+        sets = effective_sets(data, sets)
         design = Design(data, sets.weight, standardize=False, clinical_scale=True)
         linear = view_blocks(design, sets)
         self.mean_ = design.to_input(design.mean, scaled=False)

@@ -2,18 +2,17 @@
 
 import warnings
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sksurvomics._base import Interval, StrOptions
+from sksurvomics._base import COUNT, TIES
 from sksurvomics._views import CLINICAL, Views, check_view_names
-from sksurvomics.cox import RiskSets
+from sksurvomics.cox import Floats, RiskSets
 from sksurvomics.cox._evidence import Block, Posterior, posterior
-from sksurvomics.heads._linear import Design, Floats, LinearHead
-from sksurvomics.heads._weights import effective_sets, repeated_patients
+from sksurvomics.heads._linear import Design, LinearHead
+from sksurvomics.heads._weights import effective_sets
 
 # Gamma priors (shape, rate) on the spread of log hazard that a view adds: about 1 for the
 # clinical columns, and up to 0.25 for an omics view until the data say otherwise.
@@ -102,8 +101,8 @@ class MultiViewCox(LinearHead):
     _parameter_constraints = {
         "penalties": [Mapping, None],
         "hyperprior": ["boolean"],
-        "ties": [StrOptions({"efron", "breslow"})],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "ties": [TIES],
+        "max_iter": [COUNT],
         "views": [Mapping, None],
     }
 
@@ -123,7 +122,7 @@ class MultiViewCox(LinearHead):
         self.views = views
 
     def _fit(self, data: Views, sets: RiskSets) -> Floats:
-        sets = effective_sets(sets, repeated_patients(data, sets))
+        sets = effective_sets(data, sets)
         fixed, total = self.penalties or {}, sets.weight.sum()
         check_view_names(fixed, data.features, "penalties")
         if not all(0 < value < np.inf for value in fixed.values()):

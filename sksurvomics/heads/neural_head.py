@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from sksurvomics._base import Interval, StrOptions
+from sksurvomics._base import BELOW_ONE, TIES, StrOptions
 from sksurvomics._views import CLINICAL, Views, check_view_names
-from sksurvomics.cox import RiskSets
+from sksurvomics.cox import Floats, RiskSets
 from sksurvomics.cox._ridge import newton
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._calibration import as_if_held_out, posterior_slope
 from sksurvomics.heads._folds import Rows
-from sksurvomics.heads._linear import Design, Floats
-from sksurvomics.nn import ACTIVATIONS, Batch, NeuralEstimator
+from sksurvomics.heads._linear import Design
+from sksurvomics.heads._weights import repeated_patients
+from sksurvomics.nn import Batch, NeuralEstimator
 from sksurvomics.nn._cox_module import OUTCOMES, RiskNetwork
+from sksurvomics.nn._settings import ACTIVATION
 
-ACTIVATION = [StrOptions(set(ACTIVATIONS))]
 _AUTO = StrOptions({"auto"})
 
 
@@ -52,12 +53,12 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
         "input_dropout": [*NeuralEstimator._parameter_constraints["input_dropout"], _AUTO],
         "lr": [*NeuralEstimator._parameter_constraints["lr"], _AUTO],
         "risk_widths": [list, tuple],
-        "risk_activation": ACTIVATION,
-        "risk_dropout": [Interval(Real, 0, 1, closed="left")],
+        "risk_activation": [ACTIVATION],
+        "risk_dropout": [BELOW_ONE],
         "risk_batch_norm": ["boolean"],
         "clinical_start": ["boolean"],
         "calibrate": ["boolean"],
-        "ties": [StrOptions({"efron", "breslow"})],
+        "ties": [TIES],
     }
 
     @property
@@ -99,14 +100,12 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
         return network
 
     def _fit(self, data: Views, sets: RiskSets) -> Floats:
-        if not data.features:
-            raise ValueError("X holds only strata. Add clinical or omics columns.")
         self.omics_views_ = data.omics
         outcomes = {name: getattr(sets, name) for name in OUTCOMES}
         # Priors count patients, so the scale of the weights must not add information.
         outcomes["weight"] = sets.weight / sets.weight.mean()
         table = Batch.from_views(data, data.features, **outcomes)
-        train, valid = self._split(table, stratify=sets.event)
+        train, valid = self._split(table, sets.event, repeated_patients(data, sets))
         if not sets.event[valid].any():  # they could neither choose an epoch nor calibrate
             train, valid = np.append(train, valid), valid[:0]
         self._train(table, (train, valid), monitor="cox")

@@ -1,21 +1,20 @@
 """Cox regression with a ridge, lasso or elastic-net penalty."""
 
 from collections.abc import Mapping
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sksurvomics._base import Interval, StrOptions
+from sksurvomics._base import COUNT, NON_NEGATIVE, POSITIVE, SHARE, TIES
 from sksurvomics._matching import input_names, match_views
 from sksurvomics._views import Views
-from sksurvomics.cox import RiskSets
+from sksurvomics.cox import Floats, RiskSets
 from sksurvomics.cox._outcomes import outcome_sets
 from sksurvomics.cox._ridge import information
 from sksurvomics.heads._inference import schoenfeld_test, wald_table
-from sksurvomics.heads._linear import Design, Floats, LinearHead
+from sksurvomics.heads._linear import Design, LinearHead
 from sksurvomics.heads._path import Problem
 
 
@@ -67,14 +66,14 @@ class PenalizedCox(LinearHead):
     """
 
     _parameter_constraints = {
-        "alpha": [Interval(Real, 0, None, closed="left")],
-        "l1_ratio": [Interval(Real, 0, 1, closed="both")],
-        "ties": [StrOptions({"efron", "breslow"})],
+        "alpha": [NON_NEGATIVE],
+        "l1_ratio": [SHARE],
+        "ties": [TIES],
         "standardize": ["boolean"],
         "penalty_factor": [Mapping, "array-like", None],
         "views": [Mapping, None],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="neither")],
+        "max_iter": [COUNT],
+        "tol": [POSITIVE],
     }
 
     def __init__(

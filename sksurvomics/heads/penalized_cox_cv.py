@@ -1,16 +1,16 @@
 """Penalised Cox regression that tunes its own penalty."""
 
 from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from sksurvomics._base import Interval
+from sksurvomics._base import COUNT, Interval
 from sksurvomics._views import Views
-from sksurvomics.cox import RiskSets
+from sksurvomics.cox import Floats, RiskSets
 from sksurvomics.heads._folds import inner_folds
-from sksurvomics.heads._linear import Floats, LinearHead, linear_risk
+from sksurvomics.heads._linear import LinearHead, linear_risk
 from sksurvomics.heads._path import PATH_TOL, Problem, check_alphas
 from sksurvomics.heads.penalized_cox import PenalizedCox
 
@@ -49,7 +49,7 @@ class PenalizedCoxCV(LinearHead):
     _parameter_constraints = {
         **{k: v for k, v in PenalizedCox._parameter_constraints.items() if k != "alpha"},
         "alphas": ["array-like", None],
-        "n_alphas": [Interval(Integral, 1, None, closed="left")],
+        "n_alphas": [COUNT],
         "alpha_min_ratio": [Interval(Real, 0, 1, closed="neither"), None],
         "cv": ["cv_object"],
     }
@@ -83,7 +83,7 @@ class PenalizedCoxCV(LinearHead):
 
     def _fit(self, data: Views, sets: RiskSets) -> Floats:
         problem = self._problem(data, sets)
-        folds = list(inner_folds(5 if self.cv is None else self.cv, data, sets))
+        folds = list(inner_folds(self.cv, data, sets))
         if self.alphas is None:
             grid = problem.alphas(self.n_alphas, self.alpha_min_ratio)
             # The weakest penalties cost the most, and are tried only if the loss still falls.

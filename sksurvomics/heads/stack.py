@@ -1,7 +1,7 @@
 """Late fusion of survival estimators."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
-from sksurvomics._base import Interval, StrOptions, ViewEstimator
+from sksurvomics._base import NON_NEGATIVE, TIES, ViewEstimator
 from sksurvomics._outcome import make_y
 from sksurvomics._views import STRATA, Views, check_view_names, side_by_side
-from sksurvomics.cox import RiskSets
+from sksurvomics.cox import Floats, RiskSets
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._folds import inner_folds
-from sksurvomics.heads._linear import Floats
 from sksurvomics.heads._weights import effective_sets
 from sksurvomics.metrics import predict_risk
 
@@ -74,8 +73,8 @@ class SurvivalStack(SurvivalHead):
     _parameter_constraints = {
         "estimators": [list, tuple],
         "cv": ["cv_object"],
-        "shrinkage": [Interval(Real, 0, None, closed="left")],
-        "ties": [StrOptions({"efron", "breslow"})],
+        "shrinkage": [NON_NEGATIVE],
+        "ties": [TIES],
         "n_jobs": [Integral, None],
         "views": [Mapping, None],
     }
@@ -134,7 +133,7 @@ class SurvivalStack(SurvivalHead):
             )
             check_view_names(named, data.features, f"Member {name!r}")
             self.views_used_[name] = named
-        folds = list(inner_folds(5 if self.cv is None else self.cv, data, sets))
+        folds = list(inner_folds(self.cv, data, sets))
         everyone = np.arange(len(data))
         if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), everyone):
             raise ValueError("cv must hold each patient out exactly once, as KFold does.")
@@ -156,7 +155,7 @@ class SurvivalStack(SurvivalHead):
                 held_out[test, m] = fit.held_out * unit
         spread = np.sqrt(np.average(held_out**2, axis=0, weights=sets.weight))
         self.scale_ = np.where(spread > 1e-9, spread, np.inf)  # a constant member drops out
-        weights = _stack_weights(held_out / self.scale_, effective_sets(sets), self.shrinkage)
+        weights = _stack_weights(held_out / self.scale_, effective_sets(data, sets), self.shrinkage)
         self.weights_ = dict(zip(self.views_used_, weights.tolist(), strict=True))
         return held_out / self.scale_ @ weights
 

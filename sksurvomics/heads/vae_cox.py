@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sksurvomics._base import Interval, ViewTransformer
+from sksurvomics._base import COUNT, NON_NEGATIVE, POSITIVE, LatentTransformer
 from sksurvomics._matching import input_names, match_views
-from sksurvomics._views import LATENT, RESERVED, SEPARATOR
+from sksurvomics._views import RESERVED
 from sksurvomics.heads._folds import Rows
-from sksurvomics.heads.neural_head import ACTIVATION, NeuralHead
+from sksurvomics.heads.neural_head import NeuralHead
 from sksurvomics.nn import Batch
+from sksurvomics.nn._settings import ACTIVATION
 from sksurvomics.nn._vae_module import VAEModule
 
 # Only now, so that a missing torch has already named the extra to install.
@@ -22,7 +22,7 @@ from torch import Tensor  # isort: skip
 
 
 @dataclass(eq=False, repr=False)
-class VAECox(NeuralHead, ViewTransformer):
+class VAECox(NeuralHead, LatentTransformer):
     """A variational autoencoder with a Cox risk network on its latent mean.
 
     Each omics view has its own encoder and decoder, and they meet in one Gaussian bottleneck.
@@ -85,10 +85,10 @@ class VAECox(NeuralHead, ViewTransformer):
 
     _parameter_constraints = {
         **NeuralHead._parameter_constraints,
-        "n_components": [Interval(Integral, 1, None, closed="left")],
-        "decoder_activation": ACTIVATION,
-        "kl_weight": [Interval(Real, 0, None, closed="left")],
-        "cox_weight": [Interval(Real, 0, None, closed="neither")],
+        "n_components": [COUNT],
+        "decoder_activation": [ACTIVATION],
+        "kl_weight": [NON_NEGATIVE],
+        "cox_weight": [POSITIVE],
     }
 
     def _build_module(self) -> VAEModule:
@@ -132,7 +132,7 @@ class VAECox(NeuralHead, ViewTransformer):
         data = match_views(self, X)
         table = Batch.from_views(data, data.features)
         means = self._evaluate(table, lambda module, batch: module.latent(batch))
-        return data.output(means.astype(_output_type(data.X)), self._latent_names())
+        return self._latent_output(data, means)
 
     def reconstruct(self, X: Any) -> Any:
         """Return the omics views as decoded from the latent means, missing ones included.
@@ -159,7 +159,7 @@ class VAECox(NeuralHead, ViewTransformer):
         trained = np.repeat(self.net_.module_.used.tolist(), [len(part) for part in columns])
         decoded[:, ~trained] = np.nan
         where = np.concatenate(columns)
-        output = data.output(decoded.astype(_output_type(data.X)), list(input_names(self)[where]))
+        output = data.output(self._like(data, decoded), list(input_names(self)[where]))
         kept = [self.views_[view] for view in RESERVED if view in self.views_]
         order = np.argsort(np.concatenate([where, *kept]))
         if data.is_frame:
@@ -172,13 +172,5 @@ class VAECox(NeuralHead, ViewTransformer):
         batch = self._forward_batch(views, present).to(self.net_.device)
         return self.net_.module_.eval().latent(batch).to(next(iter(views.values())).device)
 
-    def _latent_names(self) -> list[str]:
-        return [f"{LATENT}{SEPARATOR}{k}" for k in range(self._built_with["n_components"])]
-
-    def _output_names(self) -> list[str]:
-        kept = [input_names(self)[self.views_[view]] for view in RESERVED if view in self.views_]
-        return [*self._latent_names(), *(name for names in kept for name in names)]
-
-
-def _output_type(X: Any) -> Any:
-    return np.float64 if isinstance(X, np.ndarray) and X.dtype == np.float64 else np.float32
+    def _n_latent(self) -> int:
+        return int(self._built_with["n_components"])

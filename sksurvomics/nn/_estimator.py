@@ -3,52 +3,39 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
-from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import check_is_fitted
-from skorch.history import History
 from torch import Tensor, nn
 
-from sksurvomics._base import Interval, StrOptions, ViewEstimator
+from sksurvomics._base import (
+    BELOW_ONE,
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    SHARE,
+    WHOLE,
+    Interval,
+    StrOptions,
+    ViewEstimator,
+    validate_parameter_constraints,
+)
 from sksurvomics._views import check_view_names
 from sksurvomics.nn._batch import Batch, Batches
 from sksurvomics.nn._callbacks import Cooldown, ProgressBar, Rollback
 from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded
-from sksurvomics.nn._encoders import (
-    LinearEncoder,
-    MLPEncoder,
-    PrincipalComponents,
-    ResidualEncoder,
-    ViewEncoders,
-)
-from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
+from sksurvomics.nn._encoders import ViewEncoders
+from sksurvomics.nn._layers import MixedPrecision
 from sksurvomics.nn._net import ViewModule, ViewNet
+from sksurvomics.nn._settings import BY_VIEW, build_encoder
+from sksurvomics.nn._split import Split, hold_out
+from sksurvomics.nn._state import pack, plain, unpack
 
-Split = tuple[NDArray[np.intp], NDArray[np.intp]]
-
-_STATE_VERSION = 1
-_CPU = torch.device("cpu")
 _CHUNK_VALUES = 2**22  # inputs evaluated at a time, which bounds memory
-# In a view of fewer features, layer normalisation erases much of the signal, and hidden units
-# are so alike that whitening them magnifies noise.
-_NARROW = 16
-_RATE = Interval(Real, 0, 1, closed="left")
-_BY_VIEW: dict[str, list[Any]] = {
-    "encoder": [StrOptions({"pca", "residual", "mlp", "linear"}), callable],
-    "width": [Interval(Integral, 1, None, closed="left")],
-    "depth": [Interval(Integral, 0, None, closed="left")],
-    "n_principal": [Interval(Integral, 1, None, closed="left")],
-    "dropout": [_RATE],
-    "input_dropout": [_RATE],
-    "activation": [StrOptions(set(ACTIVATIONS))],
-    "layer_norm": ["boolean", StrOptions({"auto"})],
-}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -137,15 +124,15 @@ class NeuralEstimator(ViewEstimator):
     views: Mapping[str, Any] | None = None
 
     _parameter_constraints = {
-        **{name: [*rules, Mapping] for name, rules in _BY_VIEW.items()},
-        "max_epochs": [Interval(Integral, 1, None, closed="left")],
+        **{name: [*rules, Mapping] for name, rules in BY_VIEW.items()},
+        "max_epochs": [COUNT],
         "batch_size": [Interval(Integral, 2, None, closed="left")],
-        "lr": [Interval(Real, 0, None, closed="neither")],
-        "weight_decay": [Interval(Real, 0, None, closed="left")],
-        "cooldown": [Interval(Real, 0, 1, closed="both")],
-        "validation_fraction": [_RATE],
-        "burn_in": [Interval(Integral, 0, None, closed="left")],
-        "patience": [Interval(Integral, 1, None, closed="left"), None],
+        "lr": [POSITIVE],
+        "weight_decay": [NON_NEGATIVE],
+        "cooldown": [SHARE],
+        "validation_fraction": [BELOW_ONE],
+        "burn_in": [WHOLE],
+        "patience": [COUNT, None],
         "device": [str, torch.device],
         "precision": [StrOptions({"auto", "float32", "bfloat16"})],
         "callbacks": [list, tuple, None],
@@ -175,63 +162,24 @@ class NeuralEstimator(ViewEstimator):
             return value
         check_view_names(value, self.views_, parameter)
         value = value.get(view, getattr(type(self), parameter))
-        validate_parameter_constraints(_BY_VIEW, {parameter: value}, f"view {view!r}")
+        validate_parameter_constraints(BY_VIEW, {parameter: value}, f"view {view!r}")
         return value
 
     def _build_encoders(self, views: Sequence[str]) -> ViewEncoders:
         n_features = {view: len(self.views_[view]) for view in views}
-        return ViewEncoders({v: self._build_encoder(v, n_features[v]) for v in views}, n_features)
-
-    def _build_encoder(self, view: str, n_features: int) -> nn.Module:
-        kind, width, depth, n_principal, dropout, input_dropout, activation, layer_norm = (
-            self._by_view(parameter, view) for parameter in _BY_VIEW
-        )
-        if isinstance(kind, nn.Module):
-            raise ValueError(
-                "encoder must be a factory, not a module, so that every fit starts afresh. "
-                "Pass a function or class that takes the number of features."
-            )
-        if callable(kind):
-            return kind(n_features)
-        if kind == "linear":
-            return LinearEncoder(n_features, width)
-        if kind == "pca":
-            count = min(n_principal, n_features)
-            layers = (
-                MLPEncoder(count, width, depth, dropout, activation)
-                if n_features >= _NARROW
-                else LinearEncoder(count, width)
-            )
-            components = PrincipalComponents(n_features, count)
-            return nn.Sequential(components, Dropout(input_dropout), layers)
-        shape = n_features, width, depth, dropout, activation
-        if layer_norm == "auto":
-            layer_norm = n_features >= _NARROW
-        encoder = MLPEncoder(*shape) if kind == "mlp" else ResidualEncoder(*shape, layer_norm)
-        return nn.Sequential(Dropout(input_dropout), encoder)
+        encoders = {
+            view: build_encoder(count, **{name: self._by_view(name, view) for name in BY_VIEW})
+            for view, count in n_features.items()
+        }
+        return ViewEncoders(encoders, n_features)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, np.random.RandomState):
             return int(self.random_state.randint(2**31))
         return int(np.random.default_rng(self.random_state).integers(2**31))
 
-    def _split(self, table: Batch, stratify: Any = None) -> Split:
-        """Return training and validation positions, each with its share of every label.
-
-        Every label keeps a row in training. If fewer than two rows would be left on either
-        side, nothing is held out.
-        """
-        rng = np.random.default_rng(self._seed())
-        rows = rng.permutation(table.canonical_order())
-        labels = np.zeros(len(rows)) if stratify is None else np.asarray(stratify)[rows]
-        held = np.zeros(len(rows), dtype=bool)
-        for label in np.unique(labels):
-            members = np.flatnonzero(labels == label)
-            count = int(np.ceil(self.validation_fraction * len(members) - 1e-9))
-            held[members[: min(count, len(members) - 1)]] = True
-        if min(held.sum(), (~held).sum()) < 2:
-            held[:] = False
-        return rows[~held], rows[held]
+    def _split(self, table: Batch, labels: NDArray[Any], patient: Any = None) -> Split:
+        return hold_out(table, labels, patient, self.validation_fraction, self._seed())
 
     def _train(self, table: Batch, split: Split, monitor: str = "loss") -> None:
         """Train a fresh network, and keep the epoch with the lowest validation ``monitor``."""
@@ -266,9 +214,9 @@ class NeuralEstimator(ViewEstimator):
         net.optimizer_.zero_grad()
         net.optimizer_.state.clear()
         module.eval()
-        self._built_with = _plain(self.get_params(deep=False) | {"callbacks": None})
+        self._built_with = plain(self.get_params(deep=False) | {"callbacks": None})
         self.net_ = net
-        self.history_ = _history_frame(net.history)
+        self.history_ = net.history_frame()
         self.best_epoch_ = rollback.best_epoch_ or len(net.history)
 
     def _use_bfloat16(self, part: nn.Module, device: torch.device, n_rows: int) -> bool:
@@ -301,7 +249,7 @@ class NeuralEstimator(ViewEstimator):
         does not depend on who else is in the table.
         """
         module = copy.deepcopy(self.net_.module_).double().eval()
-        size = max(64, _CHUNK_VALUES // max(self.n_features_in_, 256))
+        size = max(64, _CHUNK_VALUES // max(self.n_features_in_, 1024))
         parts = []
         with torch.no_grad():
             for batch in Batches(table, np.arange(len(table)), size, self.net_.device):
@@ -340,41 +288,7 @@ class NeuralEstimator(ViewEstimator):
         return output.to(next(iter(views.values())).device)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = _plain(super().__getstate__())
-        if (net := state.pop("net_", None)) is not None:
-            del state["history_"]
-            weights = net.module_.state_dict()
-            state["_network"] = {
-                "version": _STATE_VERSION,
-                "weights": {name: values.cpu().numpy() for name, values in weights.items()},
-                "history": {name: values.to_numpy() for name, values in self.history_.items()},
-            }
-        return state
+        return pack(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        network = state.pop("_network", None)
-        super().__setstate__(state)
-        if network is None:
-            return
-        if network["version"] > _STATE_VERSION:
-            raise ValueError("This network was saved by a newer sksurvomics. Upgrade to load it.")
-        # set_params may have changed the architecture since the fit.
-        builder: Any = object.__new__(type(self))
-        vars(builder).update(state, **self._built_with)
-        with seeded(0, _CPU):
-            module = builder._build_module().float()
-        module.load_state_dict({k: torch.tensor(v) for k, v in network["weights"].items()})
-        self.net_ = builder._make_net(module.eval(), _CPU).initialize()
-        self.history_ = pd.DataFrame(network["history"])
-        self.net_.history = History(self.history_.to_dict("records"))
-
-
-def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Copy a mapping, with each labelled matrix as a mapping of its rows."""
-    return {k: v.to_dict("index") if isinstance(v, pd.DataFrame) else v for k, v in values.items()}
-
-
-def _history_frame(history: History) -> pd.DataFrame:
-    frame = pd.DataFrame(list(history)).select_dtypes("number")
-    return frame.drop(columns=["train_batch_count", "valid_batch_count"], errors="ignore")
+        super().__setstate__(unpack(type(self), state))

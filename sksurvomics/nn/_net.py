@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
@@ -119,6 +120,11 @@ class ViewNet(NeuralNet):
         # skorch's checkpoints look for this flag.
         losses = self.history[:, f"{prefix}_loss"]
         self.history.record(f"{prefix}_loss_best", losses[-1] <= min(losses))
+
+    def history_frame(self) -> pd.DataFrame:
+        """Return the logged numbers, a row per epoch."""
+        frame = pd.DataFrame(list(self.history)).select_dtypes("number")
+        return frame.drop(columns=["train_batch_count", "valid_batch_count"], errors="ignore")
 
     def _diverged(self) -> ValueError:
         return ValueError(

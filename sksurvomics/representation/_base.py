@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -14,23 +13,19 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from sksurvomics._base import Interval, ViewTransformer
-from sksurvomics._matching import input_names, match_views
+from sksurvomics._base import COUNT, NON_NEGATIVE, LatentTransformer
+from sksurvomics._matching import match_views
 from sksurvomics._messages import listing
-from sksurvomics._views import LATENT, RESERVED, SEPARATOR, Views
+from sksurvomics._views import Views
 from sksurvomics.nn import Batch, NeuralEstimator
 from sksurvomics.representation._metrics import pair_correlations, redundancy
 from sksurvomics.representation._module import RepresentationModule
-
-NON_NEGATIVE = [Interval(Real, 0, None, closed="left")]
-POSITIVE = [Interval(Real, 0, None, closed="neither")]
-COUNT = [Interval(Integral, 1, None, closed="left")]
 
 _MIN_SHARED = 3  # two patients correlate perfectly in any pair of views
 
 
 @dataclass(eq=False, repr=False)
-class Representation(NeuralEstimator, ViewTransformer):
+class Representation(NeuralEstimator, LatentTransformer):
     """Base class of the transformers that embed several omics views.
 
     A subclass states its loss in ``_loss(z, mask)``; see :class:`RepresentationModule` for
@@ -67,9 +62,9 @@ class Representation(NeuralEstimator, ViewTransformer):
 
     _parameter_constraints = {
         **NeuralEstimator._parameter_constraints,
-        "n_components": COUNT,
-        "l1": NON_NEGATIVE,
-        "l2": NON_NEGATIVE,
+        "n_components": [COUNT],
+        "l1": [NON_NEGATIVE],
+        "l2": [NON_NEGATIVE],
     }
     _validate_in_batches = True
     _tolerates_bfloat16 = True
@@ -180,7 +175,7 @@ class Representation(NeuralEstimator, ViewTransformer):
             came. A patient with no omics view gets the mean training embedding.
         """
         data = match_views(self, X)
-        return self._frame(data, self._evaluate(Batch.from_views(data, data.omics)), RESERVED)
+        return self._latent_output(data, self._evaluate(Batch.from_views(data, data.omics)))
 
     def transform_views(self, X: Any) -> dict[str, Any]:
         """Embed each view on its own, in the shared basis.
@@ -197,7 +192,9 @@ class Representation(NeuralEstimator, ViewTransformer):
         """
         data = match_views(self, X)
         z, _ = self._view_outputs(data)
-        return {view: self._frame(data, z[v], ()) for v, view in enumerate(self.omics_views_)}
+        return {
+            view: self._latent_output(data, z[v], ()) for v, view in enumerate(self.omics_views_)
+        }
 
     def forward(self, views: Any, present: Any) -> Tensor:
         """Return the embedding as a differentiable function; see ``NeuralEstimator.forward``."""
@@ -266,17 +263,8 @@ class Representation(NeuralEstimator, ViewTransformer):
         present = np.stack([has.numpy() for has in table.present.values()])
         return z.swapaxes(0, 1)[..., : self.n_components_], present & self._used[:, None]
 
-    def _frame(self, data: Views, values: NDArray[np.float64], keep: tuple[str, ...]) -> Any:
-        double = not data.is_frame and data.X.dtype == np.float64
-        values = values[:, : self.n_components_].astype(np.float64 if double else np.float32)
-        return data.output(values, self._latent_names(), keep)
-
-    def _latent_names(self) -> list[str]:
-        return [f"{LATENT}{SEPARATOR}{k}" for k in range(self.n_components_)]
-
-    def _output_names(self) -> list[str]:
-        kept = [input_names(self)[self.views_[view]] for view in RESERVED if view in self.views_]
-        return [*self._latent_names(), *(name for names in kept for name in names)]
+    def _n_latent(self) -> int:
+        return self.n_components_
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "correlations_")

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sksurvomics._base import POSITIVE
 from sksurvomics.nn import Batch, ViewEncoders
-from sksurvomics.representation._base import POSITIVE, Representation
+from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import RepresentationModule
 
 _MAX_SCALE = 100.0
@@ -64,7 +65,7 @@ class CLIP(Representation):
 
     temperature: float = 0.07
 
-    _parameter_constraints = {**Representation._parameter_constraints, "temperature": POSITIVE}
+    _parameter_constraints = {**Representation._parameter_constraints, "temperature": [POSITIVE]}
 
     def _build_module(self) -> RepresentationModule:
         return _CLIPModule(self._build_encoders(self.omics_views_), self)

@@ -9,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sksurvomics._base import POSITIVE
 from sksurvomics.nn import Batch
-from sksurvomics.representation._base import POSITIVE, Representation
+from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import centered
 
 
@@ -85,7 +86,7 @@ class DGCCA(Representation):
 
     ridge: float = 1e-3
 
-    _parameter_constraints = {**Representation._parameter_constraints, "ridge": POSITIVE}
+    _parameter_constraints = {**Representation._parameter_constraints, "ridge": [POSITIVE]}
 
     def _loss(self, z: Tensor, mask: Tensor) -> dict[str, Any]:
         return {"loss": dgcca_loss(z, mask, self.ridge)}

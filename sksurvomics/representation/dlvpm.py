@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sksurvomics._base import Interval, StrOptions
+from sksurvomics._base import BELOW_ONE, COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
 from sksurvomics.nn import Batch
-from sksurvomics.representation._base import COUNT, NON_NEGATIVE, POSITIVE, Representation
+from sksurvomics.representation._base import Representation
 from sksurvomics.representation._dlvpm_module import DLVPMModule
 from sksurvomics.representation._module import centered
 from sksurvomics.representation._paths import path_array
@@ -123,12 +123,12 @@ class DLVPM(Representation):
         "order": ["boolean"],
         "order_cutoff": [Interval(Real, 0, 1, closed="right"), None],
         "missing_strategy": [StrOptions({"project", "impute"})],
-        "imputation_rank": COUNT,
-        "imputation_iterations": COUNT,
+        "imputation_rank": [COUNT],
+        "imputation_iterations": [COUNT],
         "target_statistics": [StrOptions({"batch", "running"})],
-        "momentum": [Interval(Real, 0, 1, closed="left")],
-        "epsilon": POSITIVE,
-        "diagonal_offset": NON_NEGATIVE,
+        "momentum": [BELOW_ONE],
+        "epsilon": [POSITIVE],
+        "diagonal_offset": [NON_NEGATIVE],
     }
 
     @property

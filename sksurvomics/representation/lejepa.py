@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sksurvomics._base import Interval
+from sksurvomics._base import COUNT, SHARE
 from sksurvomics.nn import Batch, ViewEncoders
-from sksurvomics.representation._base import COUNT, Representation
+from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import RepresentationModule, centered
 
 
@@ -85,8 +84,8 @@ class LeJEPA(Representation):
 
     _parameter_constraints = {
         **Representation._parameter_constraints,
-        "sigreg_weight": [Interval(Real, 0, 1, closed="both")],
-        "n_slices": COUNT,
+        "sigreg_weight": [SHARE],
+        "n_slices": [COUNT],
     }
 
     def _build_module(self) -> RepresentationModule:

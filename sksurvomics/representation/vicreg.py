@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksurvomics.representation._base import NON_NEGATIVE, Representation
+from sksurvomics._base import NON_NEGATIVE
+from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import centered
 
 
@@ -59,9 +60,9 @@ class VICReg(Representation):
 
     _parameter_constraints = {
         **Representation._parameter_constraints,
-        "invariance_weight": NON_NEGATIVE,
-        "variance_weight": NON_NEGATIVE,
-        "covariance_weight": NON_NEGATIVE,
+        "invariance_weight": [NON_NEGATIVE],
+        "variance_weight": [NON_NEGATIVE],
+        "covariance_weight": [NON_NEGATIVE],
     }
 
     def _loss(self, z: Tensor, mask: Tensor) -> dict[str, Any]:
