@@ -77,6 +77,8 @@ def _argsort(values: NDArray[np.float64]) -> NDArray[np.intp]:
     A radix sort on the leading bits does nearly all of the work. NumPy's stable sort, which is
     linear on nearly sorted input, settles the values that share those bits.
     """
+    if len(values) < 500:  # as in a network's batch: the radix tables would cost more
+        return values.argsort(kind="stable")
     order = _radix_order(np.ascontiguousarray(values).view(np.int64))
     return order[np.argsort(values[order], kind="stable")]
 

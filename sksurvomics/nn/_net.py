@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
+from skorch.utils import TeeGenerator
 from torch import Tensor, nn
 
 from sksurvomics.nn._batch import Batch
@@ -81,11 +82,17 @@ class ViewNet(NeuralNet):
                     raise StopTraining from None
                 raise
 
-    def train_step_single(self, batch: Batch, **fit_params: Any) -> dict[str, Any]:
-        """Return the batch's terms, and leave the gradients of its loss."""
+    def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, Any]:
+        """Take one step, and return the batch's terms."""
+        for group in self.optimizer_.param_groups:  # as zero_grad does, less its bookkeeping
+            for parameter in group["params"]:
+                parameter.grad = None
         terms = self.module_.loss(batch)
         if terms["loss"].requires_grad:  # not when the batch has nothing to learn from
             terms["loss"].backward()
+        named = TeeGenerator(self.get_all_learnable_params())
+        self.notify("on_grad_computed", named_parameters=named, batch=batch, training=True)
+        self.optimizer_.step()
         return terms
 
     @torch.no_grad()

@@ -19,23 +19,42 @@ def prediction_loss(z: Tensor, mask: Tensor) -> Tensor:
     return deviation.square().sum() / (mask.sum().clamp(min=1) * z.shape[2])
 
 
+class _Characteristic(torch.autograd.Function):
+    """Weighted means over patients of ``cos(τx)`` and ``sin(τx)``, for each point τ.
+
+    Left to autograd, the backward pass computes both again, in several large temporaries.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, points: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+        angles = points * x
+        cos, sin = angles.cos(), angles.sin_()
+        ctx.save_for_backward(cos, sin, points, weight)
+        return weight @ cos, weight @ sin
+
+    @staticmethod
+    def backward(ctx: Any, real: Tensor, imaginary: Tensor) -> Any:
+        cos, sin, points, weight = ctx.saved_tensors
+        gradient = torch.zeros_like(cos[0])
+        for c, s, of_sin, of_cos in zip(cos, sin, points * imaginary, -points * real, strict=True):
+            gradient.addcmul_(c, of_sin).addcmul_(s, of_cos)
+        return gradient * weight.mT, None, None
+
+
 def sigreg(z: Tensor, mask: Tensor, directions: Tensor) -> Tensor:
     """Return the mean Epps–Pulley statistic of the views along the columns of ``directions``."""
     # The trapezoid rule on 17 points in [−5, 5]: the integrand is even, and 0 at 0.
     step = 5 / 8
-    points = step * torch.arange(1, 9, dtype=z.dtype, device=z.device)
+    points = step * torch.arange(1, 9, dtype=z.dtype, device=z.device).view(-1, 1, 1, 1)
     gaussian = torch.exp(-points.square() / 2)
     weights = 2 * step * gaussian
     weights[-1] /= 2
 
     n = mask.sum(1)
     mean = (mask / n.clamp(min=1)[:, None])[:, None]
-    unit = directions / directions.norm(dim=0)
-    angles = z @ (unit[..., None] * points).flatten(1)
-    shape = len(z), -1, len(points)
-    real, imaginary = (mean @ angles.cos()).view(shape), (mean @ angles.sin()).view(shape)
-    distance = ((real - gaussian).square() + imaginary.square()) @ weights
-    return n @ distance.mean(1) / (n > 0).sum().clamp(min=1)
+    real, imaginary = _Characteristic.apply(z @ (directions / directions.norm(dim=0)), points, mean)
+    distance = (((real - gaussian).square() + imaginary.square()) * weights).sum(0)
+    return n @ distance.mean((1, 2)) / (n > 0).sum().clamp(min=1)
 
 
 class _LeJEPAModule(RepresentationModule):

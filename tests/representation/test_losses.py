@@ -91,6 +91,11 @@ def test_lejepa_terms_use_present_rows():
     assert prediction_loss(normal(40, 4) * mask[..., None], mask) == pytest.approx(0)
 
 
+def test_sigreg_gradient_matches_finite_differences():
+    (z, mask), directions = with_gaps(), normal(4, 3)
+    assert torch.autograd.gradcheck(lambda z: sigreg(z, mask, directions), z.requires_grad_())
+
+
 def test_dgcca_of_two_views_sums_one_minus_canonical_correlations():
     z, mask = (part[:2] for part in with_gaps())
     a, b = (x - x.mean(0) for x in z[:, both(mask, 0, 1)])
