@@ -13,6 +13,7 @@ from sksurvomics.cox._likelihood import Floats, Likelihood, RiskSets
 
 # Past this many patients and features, no square matrix is formed.
 MAX_SQUARE = 6000
+_STALE = 0.25  # root mean square change of the risks, after which a Hessian is made anew
 
 
 @dataclass
@@ -98,6 +99,28 @@ def newton_step(
     return coef + size * step, float(np.abs(change).max())
 
 
+class _Curvature:
+    """The information matrix, kept from step to step and from penalty to penalty."""
+
+    def __init__(self, Z: Floats):
+        self._Z = Z
+        self._risk = np.full(len(Z), np.inf)
+        self._penalty: Floats | None = None
+
+    def solve(
+        self, slope: Floats, likelihood: Likelihood, risk: Floats, penalty: Floats, stalled: bool
+    ) -> Floats:
+        """Return the Newton step, on a new matrix if the risks have moved or the steps stalled."""
+        if stalled or np.sqrt(np.mean((risk - self._risk) ** 2)) > _STALE:
+            self._information = information(self._Z, likelihood)
+            self._risk, self._penalty = risk, None
+        if penalty is not self._penalty:
+            hessian = add_diagonal(self._information.copy(), penalty)
+            self._factor = linalg.cho_factor(hessian.T, overwrite_a=True, check_finite=False)
+            self._penalty = penalty
+        return -linalg.cho_solve(self._factor, slope, check_finite=False)
+
+
 def newton(
     Z: NDArray[Any],
     sets: RiskSets,
@@ -105,17 +128,19 @@ def newton(
     start: Floats | None = None,
     max_iter: int = 100,
     tol: float = 1e-8,
+    curvature: _Curvature | None = None,
 ) -> Solution:
     """Minimise the summed loss + ½ Σ penalty·β², until no risk would move by ``tol``."""
     coef = np.zeros(Z.shape[1]) if start is None else start
     if not Z.shape[1]:
         return Solution(coef, 1, True)
     Z = np.ascontiguousarray(Z, dtype=np.float64)
+    curvature = curvature or _Curvature(Z)
     # With many columns, a Hessian costs more than the products that it would save.
     iterative = Z.shape[1] > min(max(200, len(Z) / 4), MAX_SQUARE)
     if iterative and start is None:
         coef = _rough_optimum(Z, sets, penalty)
-    factor, moved = None, np.inf
+    before = moved = np.inf
     for n_iter in range(1, max_iter + 1):
         likelihood = sets.at(risk := Z @ coef)
         slope = Z.T @ likelihood.gradient + penalty * coef
@@ -123,14 +148,11 @@ def newton(
             step, solved = _conjugate_gradient(Z, likelihood, penalty, slope)
             iterative = solved or Z.shape[1] > 1.1 * MAX_SQUARE
         if not iterative:
-            # The Hessian changes about as much as the risks do: near the optimum, keep it.
-            if factor is None or moved > 0.1:
-                hessian = add_diagonal(information(Z, likelihood), penalty)
-                try:
-                    factor = linalg.cho_factor(hessian.T, overwrite_a=True, check_finite=False)
-                except linalg.LinAlgError:
-                    break
-            step = -linalg.cho_solve(factor, slope, check_finite=False)
+            try:
+                step = curvature.solve(slope, likelihood, risk, penalty, stalled=moved > before / 4)
+            except linalg.LinAlgError:
+                break
+        before = moved
         coef, moved = newton_step(Z, sets, penalty, coef, step, risk, likelihood.loss)
         if moved < tol:
             return Solution(coef, n_iter, True)
@@ -199,9 +221,10 @@ def ridge_path(
         fixed = np.append(np.zeros(rank), fixed[~shrunk])
     Z = np.ascontiguousarray(Z, dtype=np.float64)
     path: list[Solution] = []
+    curvature = _Curvature(Z)
     for strength in strengths:
         start = path[-1].coef if path else None
-        path.append(newton(Z, sets, strength * unit + fixed, start, max_iter, tol))
+        path.append(newton(Z, sets, strength * unit + fixed, start, max_iter, tol, curvature))
     if space is not None:
         reduced = np.column_stack([solution.coef for solution in path])
         coefs = np.empty((len(path), len(factor)))

@@ -96,6 +96,14 @@ def test_matrix_free_and_single_precision_routes_agree_with_the_plain_one(monkey
     np.testing.assert_allclose(PenalizedCox().fit(X, y).coef_, expected, atol=1e-7)
 
 
+def test_a_ridge_path_that_keeps_its_hessian_matches_scikit_survival():
+    X, y = regression(300, 12)
+    alphas, coefs = cox_path(X, y, np.geomspace(10, 1e-4, 12), standardize=False, tol=1e-9)
+    for alpha, coef in zip(alphas, coefs.T, strict=True):
+        peer = CoxPHSurvivalAnalysis(alpha * len(X), ties="efron").fit(X, y)
+        np.testing.assert_allclose(coef, peer.coef_, atol=1e-6)
+
+
 def test_penalties_by_view_equal_penalties_by_column():
     X, y = regression(40, 90)
     X.columns = [f"{'abc'[j % 3]}__{j}" for j in range(90)]
