@@ -21,6 +21,9 @@ from sksurvomics.model_selection._folds import Fold
 from sksurvomics.model_selection._paired import can_resample
 from sksurvomics.model_selection._tables import SINGLE_SPLIT, Json
 
+#: The oldest release whose stored folds still hold. A release that corrects them raises it.
+VALID_SINCE = "0.1.0"
+
 _PACKAGES = ("scikit-learn", "scikit-survival", "numpy", "scipy", "pandas", "torch", "skorch")
 
 
@@ -108,7 +111,7 @@ def fingerprints(job: Job, folds: list[Fold]) -> Json:
         "the groups": digest(job.groups),
         "the folds": digest([[f.repeat, f.fold, digest([f.train, f.test])] for f in folds]),
         "tau or the horizons": digest([job.times, job.horizons]),
-        "the version of sksurvomics": sksurvomics.__version__,
+        "the version of sksurvomics": VALID_SINCE,
     }
 
 

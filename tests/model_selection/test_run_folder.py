@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 import sksurvomics
 from sksurvomics import DLVPM, Comparison, PenalizedCox, ViewScaler, compare
 from sksurvomics._output import atomic_path, safe_name, write_table
-from sksurvomics.model_selection import StaleResultsError
+from sksurvomics.model_selection import StaleResultsError, _design
 from sksurvomics.model_selection._fingerprint import describe, table_digest
 
 
@@ -88,10 +88,18 @@ def test_every_change_is_refused_and_nothing_is_touched(run, omics, tmp_path, mo
     ]:
         with pytest.raises(StaleResultsError, match=message):
             run(**change)
-    monkeypatch.setattr(sksurvomics, "__version__", "9")
+    monkeypatch.setattr(_design, "VALID_SINCE", "9")
     with pytest.raises(StaleResultsError, match="version of sksurvomics"):
         run()
     assert contents(tmp_path) == before and Comparison.load(tmp_path).leader == "m"
+
+
+def test_a_later_release_resumes_with_a_warning(run, tmp_path, monkeypatch):
+    first, before = run(), contents(tmp_path, "*_fold*.json")
+    monkeypatch.setattr(sksurvomics, "__version__", "9")
+    with pytest.warns(UserWarning, match=r"sksurvomics \S+ to 9"):
+        assert run().summary.equals(first.summary)
+    assert before and contents(tmp_path, "*_fold*.json") == before
 
 
 def test_a_fold_from_another_run_is_refused(run, tmp_path):
