@@ -26,24 +26,27 @@ docs: $(READY)
 
 # make bench COHORTS=folder adds the benchmarks on real cohorts; see docs/benchmarks.md.
 PROTOCOL ?= --endpoint tcga_brca=pfi --skip tcga_pancan
+RUN := $(BIN)/python benchmarks
+BESIDE_PEERS := PYTHONPATH=build/peers $(RUN)
 bench: $(READY) build/peers
-	$(BIN)/python benchmarks/cox_speed.py --adelie build/adelie/bin/python
-	$(BIN)/python benchmarks/statistics_speed.py
-	PYTHONPATH=build/peers $(BIN)/python benchmarks/neural_speed.py speed
-	PYTHONPATH=build/peers $(BIN)/python benchmarks/deep_cox_speed.py
-	$(BIN)/python benchmarks/reading.py
-	$(BIN)/python benchmarks/scale.py
-	$(BIN)/python benchmarks/statistics_validity.py
-	$(BIN)/python benchmarks/simulated_gap.py
+	$(RUN)/cox_speed.py --adelie build/adelie/bin/python
+	$(RUN)/statistics_speed.py
+	$(BESIDE_PEERS)/neural_speed.py
+	$(BESIDE_PEERS)/deep_cox_speed.py
+	$(RUN)/reading.py
+	$(RUN)/scale.py
+	$(RUN)/statistics_validity.py --jobs -1
+	$(RUN)/simulated_gap.py
 ifdef COHORTS
-	$(BIN)/python benchmarks/accuracy.py "$$COHORTS" $(PROTOCOL) --jobs -1
-	$(BIN)/python benchmarks/accuracy.py "$$COHORTS" $(PROTOCOL) --jobs -1 --without clinical \
-		--output build/accuracy-omics
-	$(BIN)/python benchmarks/auto_stress.py "$$COHORTS" $(PROTOCOL)
-	PYTHONPATH=build/peers $(BIN)/python benchmarks/neural_speed.py quality "$$COHORTS/tcga_gbmlgg"
-	$(BIN)/python benchmarks/explanation.py "$$COHORTS/tcga_gbmlgg" --without clinical
-	$(BIN)/python benchmarks/scale.py --cohort "$$COHORTS/tcga_pancan" --models ridge multiview-cox auto
-	$(BIN)/python benchmarks/within_strata.py "$$COHORTS/tcga_pancan"
+	rm -rf build/accuracy build/accuracy-omics
+	$(RUN)/accuracy.py "$$COHORTS" $(PROTOCOL) --jobs -1
+	$(RUN)/accuracy.py "$$COHORTS" $(PROTOCOL) --jobs -1 --without clinical --output build/accuracy-omics
+	$(RUN)/auto_stress.py "$$COHORTS" $(PROTOCOL)
+	$(RUN)/precision.py "$$COHORTS" $(PROTOCOL)
+	$(RUN)/explanation.py "$$COHORTS/tcga_gbmlgg" --without clinical
+	$(RUN)/scale.py --cohort "$$COHORTS/tcga_pancan" --models ridge multiview-cox auto
+	$(RUN)/within_strata.py "$$COHORTS/tcga_pancan" --jobs -1
+	$(BESIDE_PEERS)/dlvpm_quality.py "$$COHORTS" $(PROTOCOL)
 endif
 
 # The peers stay out of the pinned environment; adelie needs NumPy 1.

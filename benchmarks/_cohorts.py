@@ -19,16 +19,17 @@ def add_arguments(parser):
     parser.add_argument("--quick", action="store_true")
 
 
-def cohorts(args):
+def cohorts(args, complete=False):
     """Yield each cohort's name, X and y, for the patients with a positive time."""
     warnings.filterwarnings("ignore", message="Dropped")
     if args.cohorts is None:
-        yield "simulated", *make_cohort(120 if args.quick else 500, random_state=0).to_xy("os")
+        cohort = make_cohort(120 if args.quick else 500, random_state=0)
+        yield "simulated", *cohort.to_xy("os", complete=complete)
         return
     endpoints = dict(pair.split("=") for pair in args.endpoint)
     for folder in sorted(args.cohorts.iterdir()):
         if folder.is_dir() and folder.name not in args.skip:
-            X, y = read_cohort(folder).to_xy(endpoints.get(folder.name, "os"))
+            X, y = read_cohort(folder).to_xy(endpoints.get(folder.name, "os"), complete=complete)
             yield folder.name, X[y["time"] > 0], y[y["time"] > 0]
 
 

@@ -55,8 +55,8 @@ def fit_pycox(X, y, epochs, seed):
 
 FITS = {
     "pycox": fit_pycox,
-    "DeepCox": lambda *arguments: fit_ours(*arguments, "float32"),
-    "DeepCox, bfloat16": lambda *arguments: fit_ours(*arguments, "bfloat16"),
+    "DeepCox": lambda *arguments: fit_ours(*arguments, "auto"),
+    "DeepCox, float32": lambda *arguments: fit_ours(*arguments, "float32"),
 }
 
 
@@ -80,7 +80,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one small shape, to check the script")
     parser.add_argument("--epochs", type=int, default=20)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine and one thread")
     args = parser.parse_args()
     shapes, epochs, repeats = (
