@@ -28,9 +28,11 @@ def choose_device(device: Any) -> torch.device:
     return torch.device(device)
 
 
-def bfloat16_pays(device: torch.device, n_weights: int, n_rows: int) -> bool:
+def bfloat16_pays(device: torch.device, module: torch.nn.Module, n_rows: int) -> bool:
     """Whether bfloat16 has been measured to be faster: large products, on a CPU that has it."""
-    native = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    # A product with a thin matrix waits on memory, not on arithmetic.
+    n_weights = sum(p.numel() for p in module.parameters() if p.ndim > 1 and min(p.shape) >= 64)
+    native = torch.cpu._is_avx512_bf16_supported()
     return device.type == "cpu" and native and n_weights >= 250_000 and n_rows >= 128
 
 

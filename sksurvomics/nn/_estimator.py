@@ -142,8 +142,6 @@ class NeuralEstimator(ViewEstimator):
     }
     # Cox losses need one risk set; losses over pairs of patients need batches.
     _validate_in_batches: ClassVar[bool] = False
-    # Whether bfloat16 has been measured to cost this kind of model no accuracy.
-    _tolerates_bfloat16: ClassVar[bool] = False
 
     def _build_module(self) -> ViewModule:
         """Return an untrained module, from parameters and fitted attributes only.
@@ -220,10 +218,9 @@ class NeuralEstimator(ViewEstimator):
         self.best_epoch_ = rollback.best_epoch_ or len(net.history)
 
     def _use_bfloat16(self, part: nn.Module, device: torch.device, n_rows: int) -> bool:
-        if self.precision != "auto" or not self._tolerates_bfloat16:
+        if self.precision != "auto":
             return self.precision == "bfloat16"
-        n_weights = sum(parameter.numel() for parameter in part.parameters())
-        return bfloat16_pays(device, n_weights, min(n_rows, self.batch_size))
+        return bfloat16_pays(device, part, min(n_rows, self.batch_size))
 
     def _make_net(self, module: ViewModule, device: torch.device, callbacks: Any = None) -> ViewNet:
         return ViewNet(

@@ -67,7 +67,6 @@ class Representation(NeuralEstimator, LatentTransformer):
         "l2": [NON_NEGATIVE],
     }
     _validate_in_batches = True
-    _tolerates_bfloat16 = True
 
     def _loss(self, z: Tensor, mask: Tensor) -> dict[str, Any]:
         """Return ``{"loss": ...}`` and any named terms to log."""

@@ -45,9 +45,11 @@ def test_missing_rows_give_zero_and_finite_gradients():
     assert all(p.grad.isfinite().all() and p.grad.any() for p in encoders.parameters())
 
 
-def test_dropout_is_unbiased_and_off_in_evaluation():
-    ones = torch.ones(401, 499)
-    dropped = Dropout(0.3)(ones)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+def test_dropout_is_unbiased_and_off_in_evaluation(dtype):
+    ones = torch.ones(401, 499, dtype=dtype)
+    dropped, again = (Dropout(0.3)(ones).double() for _ in range(2))
+    assert abs(np.corrcoef(dropped.flatten(), again.flatten())[0, 1]) < 0.01
     assert (dropped == 0).float().mean() == pytest.approx(0.3, abs=0.005)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
     assert abs(np.corrcoef(dropped.flatten()[1:], dropped.flatten()[:-1])[0, 1]) < 0.01

@@ -18,6 +18,7 @@ from sksurvomics import DLVPM, VICReg, ViewScaler
 from sksurvomics._views import parse_views
 from sksurvomics.nn import Batch, MixedPrecision, _estimator
 from sksurvomics.nn._batch import Batches
+from sksurvomics.nn._device import bfloat16_pays
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -205,6 +206,22 @@ def test_bfloat16_is_used_in_training_only(X):
     np.testing.assert_allclose(half, small(encoder=spy).fit_transform(X), atol=0.02)
     parts = small().fit(X).net_.module_.modules()
     assert {part.enabled for part in parts if isinstance(part, MixedPrecision)} == {False}
+
+
+@pytest.mark.parametrize(
+    "shape, n_rows, native, expected",
+    [
+        ((2000, 256), 128, True, True),
+        ((2000, 256), 128, False, False),
+        ((2000, 256), 64, True, False),
+        ((200, 256), 128, True, False),
+        ((20_000, 32), 128, True, False),
+    ],
+)
+def test_auto_precision_needs_large_products(monkeypatch, shape, n_rows, native, expected):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    layer = nn.Linear(*shape, device="meta")
+    assert bfloat16_pays(torch.device("cpu"), layer, n_rows) == expected
 
 
 def test_state_is_plain_and_survives_later_set_params(X):
