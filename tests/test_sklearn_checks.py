@@ -51,7 +51,7 @@ ADAPTED = [adapt(cls) for cls in CLASSES]
 def excused(estimator):
     params = estimator.get_params()
     if "cv" in params or "max_epochs" in params:
-        why = "repeated rows fall into different inner folds or batches"
+        why = "repeated rows change the inner folds or batches"
         return {"check_sample_weight_equivalence_on_dense_data": why}
     return {}
 

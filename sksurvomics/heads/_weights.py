@@ -33,7 +33,7 @@ def repeated_patients(data: Views, sets: RiskSets) -> NDArray[np.intp] | None:
         at = data.positions[view]
         block = np.asarray(take_columns(data.X, at[:: -(-len(at) // _COMPARED)]))
         if block.dtype.kind not in "biuf":  # text, which a stack's members encode themselves
-            block = pd.factorize(block.ravel())[0].reshape(block.shape)
+            block = pd.factorize(block.astype(str).ravel())[0].reshape(block.shape)
         blocks.append(block)
     rows = np.hstack(blocks)
     patient = pd.factorize(np.array([row.tobytes() for row in rows], dtype=object))[0]

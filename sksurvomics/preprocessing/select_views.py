@@ -99,6 +99,7 @@ class SelectViews(ColumnSelector):
         if isinstance(X, np.ndarray):
             return np.where(pd.isna(X), self.fill_missing, X)
         numeric = np.array([dtype.kind in "iuf" for dtype in X.dtypes])
+        numeric &= ~np.isin(self.selected_, self.views_.get(STRATA, []))  # labels, not features
         if numeric.all():
             return X.fillna(self.fill_missing)
         filled = X.loc[:, numeric].fillna(self.fill_missing)

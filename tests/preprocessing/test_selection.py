@@ -58,5 +58,6 @@ def test_direct_linear_model_of_the_pan_cancer_study(cohort):
 def test_filling_spares_labels():
     X, _ = regression(4, 2)
     X = X.assign(strata__site=list("aabb"), b__0=np.nan).astype({"strata__site": "string"})
+    X["strata__batch"] = [0, 1, np.nan, 1]
     out = SelectViews(fill_missing=0).fit_transform(X)
     assert out.equals(X.assign(b__0=0.0))
