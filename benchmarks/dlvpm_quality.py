@@ -13,7 +13,11 @@ import pandas as pd
 from _cohorts import add_arguments, cohorts, print_table
 from _deep_lvpm import StartFrom, fit_ours, fit_peer, make_peer, quality, scaled_split
 
-OURS = {"Ours": {}, "Ours, `whiten=False, order=False`": {"whiten": False, "order": False}}
+OURS = {
+    "Ours": {},
+    "Ours, `whiten=True`": {"whiten": True},
+    "Ours, `whiten=False, order=False`": {"whiten": False, "order": False},
+}
 
 
 def measure(X, y, k, epochs, seed):

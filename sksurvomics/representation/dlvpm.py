@@ -20,6 +20,8 @@ from sksurvomics.representation._paths import path_array
 
 # Directions with less variance are dropped: whitening them would magnify new patients' noise.
 _EMPTY = 1e-6
+# With fewer, whitening and rotation fit the sample: new patients are then predicted worse.
+_PATIENTS_PER_FACTOR = 5
 
 
 def _whitener(z: Tensor, n: Tensor, zca: bool, whiten: bool) -> Tensor:
@@ -64,9 +66,11 @@ class DLVPM(Representation):
         towards its column view. A path runs both ways unless its reverse is stated.
     orthogonalization : {"zca", "moore-penrose"}
         Whiten all factors together, or deflate each by the earlier ones.
-    whiten : bool
-        Whether the final factors are made uncorrelated within each view. False only scales
-        them, which can predict better when there are few patients for each factor.
+    whiten : bool or "auto"
+        Whether the final factors are made uncorrelated within each view; False only scales
+        them. ``"auto"`` whitens, except for ZCA with no ``order_cutoff`` and fewer than five
+        patients per factor. Those factors predict better as they are, and ``order`` sorts
+        them without a rotation.
     order : bool
         Whether to rotate ZCA factors so that the best shared comes first. Moore-Penrose
         factors come in the order in which they were extracted.
@@ -104,7 +108,7 @@ class DLVPM(Representation):
     lr: float = 1e-3
     path_matrix: Any = None
     orthogonalization: str = "zca"
-    whiten: bool = True
+    whiten: bool | str = "auto"
     order: bool = True
     order_cutoff: float | None = None
     missing_strategy: str = "project"
@@ -119,7 +123,7 @@ class DLVPM(Representation):
         **Representation._parameter_constraints,
         "path_matrix": ["array-like", Mapping, None],
         "orthogonalization": [StrOptions({"zca", "moore-penrose"})],
-        "whiten": ["boolean"],
+        "whiten": ["boolean", StrOptions({"auto"})],
         "order": ["boolean"],
         "order_cutoff": [Interval(Real, 0, 1, closed="right"), None],
         "missing_strategy": [StrOptions({"project", "impute"})],
@@ -152,10 +156,15 @@ class DLVPM(Representation):
         zca = self.orthogonalization == "zca"
         n = mask.sum(1).clamp(min=1)[:, None, None]
         mean, z = z.sum(1, keepdim=True) / n, centered(z, mask)
-        basis = _whitener(z, n, zca, self.whiten)
+        few = mask.any(0).sum() < _PATIENTS_PER_FACTOR * self.n_components
+        as_trained = bool(self.whiten == "auto" and zca and few and self.order_cutoff is None)
+        basis = _whitener(z, n, zca, bool(self.whiten) and not as_trained)
         association = _association(z @ basis, mask, self._paths)
         strength = association.diagonal()
-        if zca and self.order:
+        if as_trained and self.order:
+            strength, ranking = strength.sort(descending=True, stable=True)
+            basis = basis[..., ranking]
+        elif zca and self.order:
             strength, rotation = (part.flip(-1) for part in torch.linalg.eigh(association))
             rotation *= rotation.gather(0, rotation.abs().argmax(0, keepdim=True)).sign()
             if self.order_cutoff is not None:

@@ -87,6 +87,27 @@ def test_narrow_views_stay_bounded_for_new_patients():
     assert max(view.abs().max(axis=None) for view in z.values()) < 15
 
 
+def test_with_few_patients_per_factor_they_are_only_scaled_and_sorted():
+    X, _ = planted(30)
+
+    def fit(n, **options):
+        return DLVPM(6, encoder="mlp", views=PAIR, random_state=0, **options).fit(X[:n])
+
+    few, plain = fit(29), fit(29, whiten=False, order=False)
+    ranking = np.argsort(-plain.association_)
+    assert (ranking != np.arange(6)).any()
+    np.testing.assert_allclose(few.transform(X), plain.transform(X)[:, ranking], atol=1e-6)
+    np.testing.assert_allclose(few.association_, 2 * few.correlations_[0, 1], atol=1e-6)
+    assert few.redundancy(X[:29]) > 0.05
+    for n, options in [
+        (30, {}),
+        (29, {"whiten": True}),
+        (29, {"order_cutoff": 1.0}),
+        (29, {"orthogonalization": "moore-penrose"}),
+    ]:
+        assert fit(n, **options).redundancy(X[:n]) < 1e-4
+
+
 def test_factors_are_ordered_and_cut_off():
     X, _ = planted(500)
     model = DLVPM(6, encoder="linear", views=PAIR, max_epochs=40, random_state=0).fit(X)
