@@ -82,7 +82,8 @@ def _centre(
         # Sums about one of the values keep a constant column exactly constant.
         origin, first, second = np.float64(column[anchor]), 0.0, 0.0
         for i in range(len(column)):
-            offset = column[i] - origin if weight[i] > 0 else 0.0
+            offset = column[i] - origin  # read before the test: masked loads are slow on AVX2
+            offset = offset if weight[i] > 0 else 0.0
             first += weight[i] * offset
             second += weight[i] * offset * offset
         centre = origin + first / total if total > 0 else 0.0
@@ -90,7 +91,8 @@ def _centre(
         mean[j], scale[j] = centre, deviation if standardize and deviation >= 1e-6 else 1.0
         inverse = 1 / scale[j]
         for i in range(len(column)):
-            target[i] = (column[i] - centre) * inverse if weight[i] > 0 else 0.0
+            value = (column[i] - centre) * inverse
+            target[i] = value if weight[i] > 0 else 0.0
 
 
 def linear_risk(data: Views, coef: Floats, mean: Floats) -> Floats:

@@ -1,13 +1,13 @@
 """Scaling of one numeric view."""
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sksurvomics._views import as_index, column_chunks
+from sksurvomics.preprocessing._arcsinh import arcsinh
 from sksurvomics.preprocessing._moments import (
     CLIP,
     DEVIATION,
@@ -19,6 +19,7 @@ from sksurvomics.preprocessing._moments import (
     rescale,
 )
 
+_LOGS: dict[str, Callable[..., NDArray[Any]]] = {"arcsinh": arcsinh, "log1p": np.log1p}
 _QUANTILES = 101
 _DEPTH_FEATURES = 100  # fewer counts are a panel whose total is itself the signal
 _SAMPLE = 1000  # columns that decide what kind of view this is
@@ -107,12 +108,9 @@ class NumericScaler:
         self.log = "arcsinh"
         if whole and block.shape[1] >= _DEPTH_FEATURES:
             # Median of ratios (Anders and Huber, 2010), on well-covered features.
-            floor = np.nan_to_num(
-                np.fmin.reduce(
-                    block, axis=0, where=np.any(block > 0, axis=1, keepdims=True), initial=np.inf
-                ),
-                posinf=0,
-            )
+            failed = np.fmax.reduce(block, axis=1) <= 0  # a sample with no reads at all
+            floor = np.fmin.reduce(block[~failed] if failed.any() else block, axis=0)
+            floor = np.nan_to_num(floor, posinf=0)
             best = np.argsort(-floor, kind="stable")[:_SAMPLE]
             if len(best := np.sort(best[floor[best] > 0])) >= 20:
                 self.reference = best
@@ -122,10 +120,10 @@ class NumericScaler:
         """Return each patient's sequencing depth relative to the training patients'."""
         if not len(self.reference):
             return None
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # missing views
-            ratio = np.nanmedian(
-                _log_positive(block[:, self.reference]) - self.reference_level, axis=1
-            )
+        # One sort for all patients: nanmedian would loop over them.
+        ratios = np.sort(_log_positive(block[:, self.reference]) - self.reference_level, axis=1)
+        count, rows = (~np.isnan(ratios)).sum(axis=1), np.arange(len(ratios))
+        ratio = (ratios[rows, (count - 1) // 2] + ratios[rows, count // 2]) / 2
         return np.exp(np.nan_to_num(ratio, posinf=0)).astype(block.dtype)
 
     def _chunks(
@@ -135,7 +133,7 @@ class NumericScaler:
             if self.log is not None:
                 if self.log == "log1p" and (columns <= -1).any():
                     raise ValueError("log1p needs values above -1. Name only the count views.")
-                columns = getattr(np, self.log)(columns if depth is None else columns / depth)
+                columns = _LOGS[self.log](columns if depth is None else columns / depth)
                 columns.flags.writeable = False
             yield at, columns
 

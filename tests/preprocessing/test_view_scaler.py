@@ -7,6 +7,8 @@ from scipy import stats
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from sksurvomics import ViewScaler
+from sksurvomics.preprocessing._arcsinh import arcsinh
+from sksurvomics.preprocessing._numeric import NumericScaler
 
 METHODS = ["auto", "standard", "minmax", "tanh", "arcsinh", "rank"]
 
@@ -184,3 +186,23 @@ def test_integer_column_names_are_matched_like_any_others():
 def test_reserved_views_behind_a_column_transformers_prefix_are_refused():
     with pytest.raises(ValueError, match="verbose_feature_names_out=False"):
         scale(log__rna__a=[1, 2], remainder__strata__site=[0, 1])
+
+
+@pytest.mark.parametrize("largest", [1e17, 1e38])
+def test_fast_arcsinh_is_numpys_to_within_rounding(largest):
+    sizes = np.r_[np.geomspace(1e-30, largest, 5000), np.linspace(0, 2, 5000), np.nan]
+    values = np.stack([sizes, -sizes], axis=1).astype(np.float32).T
+    np.testing.assert_allclose(arcsinh(values), np.arcsinh(values.astype(float)), rtol=1e-6)
+    assert arcsinh(np.float32([-np.inf, np.inf])).tolist() == [-np.inf, np.inf]
+
+
+def test_depth_is_the_median_ratio_over_the_features_with_reads():
+    rng = np.random.default_rng(0)
+    train, new = rng.poisson(200, size=(2, 30, 120)).astype(float)
+    new[rng.random(new.shape) < 0.3] = 0
+    new[0], new[1] = np.nan, 0
+    ratios = np.log(np.where(new > 0, new, np.nan)[2:] / stats.gmean(train))
+    np.testing.assert_allclose(
+        NumericScaler(train, "auto", False, None)._depth(new),
+        np.r_[1, 1, np.exp(np.nanmedian(ratios, axis=1))],
+    )
