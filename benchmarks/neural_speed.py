@@ -27,11 +27,14 @@ FITS = {
 
 
 def measure(method, split, args):
-    for fit in FITS.values():
+    fits = dict(FITS)
+    if args.device == "cpu" and not torch.cpu._is_avx512_bf16_supported():
+        del fits["bfloat16"]  # emulated, it would take hours
+    for fit in fits.values():
         fit(method, split[0], 1, device=args.device)  # loads code and warms the kernels
     runs = []
     for seed in range(args.repeats):
-        for name, fit in FITS.items():
+        for name, fit in fits.items():
             start = time.perf_counter()
             embed = fit(method, split[0], args.epochs, device=args.device, seed=seed)
             if args.device != "cpu":
