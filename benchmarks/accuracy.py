@@ -49,7 +49,8 @@ def main():
         ("Integrated Brier score", "integrated_brier", 4),
         ("Seconds per fit, one thread", "fit_time", 2),
     ]:
-        print_table(title, by_cohort(column).loc[c_index.index], digits)
+        if (table := by_cohort(column).loc[c_index.index]).notna().any(axis=None):
+            print_table(title, table, digits)
 
 
 if __name__ == "__main__":
