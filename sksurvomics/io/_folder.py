@@ -154,6 +154,10 @@ def _open(
             if source.path.suffix.lower() != ".txt" or name in (OUTCOME, CLINICAL):
                 raise
             reading.note("dropped", str(source), f"left out, as it is no table ({error})")
+    if (stated := reading.id_column) and not any(
+        name_key(stated) in table.keys for table in tables.values()
+    ):
+        reading.note("dropped", "id_column=", f"not used, as no table has a column {stated!r}.")
     return tables
 
 

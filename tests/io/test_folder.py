@@ -270,3 +270,15 @@ def test_statuses_that_run_the_other_way(folder):
         read_cohort(place)
     outcomes = read_cohort(place, status_codes={"1:LIVING": 0, "0:DEAD": 1}).outcomes
     assert outcomes["os_event"].tolist() == [0, 1]
+
+
+def test_a_stated_id_column_is_used_and_a_mistyped_one_is_named(folder):
+    files = {
+        "outcome.csv": "patient_id,Code,os_time,os_event\na,x,5,1\nb,y,6,0\n",
+        "rna.csv": "patient_id,Code,G\na,y,1\nb,x,2\n",
+    }
+    cohort = read_cohort(folder(base=files), id_column="code")
+    assert cohort.views["rna"]["G"].to_dict() == {"x": 2, "y": 1}
+    assert "id_column=" not in {note.source for note in cohort.notes}
+    with pytest.warns(UserWarning, match="no table has a column 'Cdoe'"):
+        read_cohort(folder(), id_column="Cdoe")
