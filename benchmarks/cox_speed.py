@@ -20,7 +20,8 @@ from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
 from sksurvomics import PenalizedCox, ViewScaler, cox_path, make_cohort
-from sksurvomics.cox import RiskSets
+from sksurvomics.core.outcome import as_outcome
+from sksurvomics.cox import PartialLikelihood
 
 GLMNET = """
 suppressMessages({library(glmnet); library(survival)})
@@ -97,7 +98,7 @@ def run_elsewhere(command, X, y, alphas):
 
 def path(n, p, adelie):
     X, y = simulate(n, p)
-    sets = RiskSets(y["event"], y["time"], ties="breslow")
+    sets = PartialLikelihood(as_outcome(y), ties="breslow")
 
     def objectives(coefs):
         penalty = 0.5 * np.abs(coefs).sum(axis=0) + 0.25 * (coefs**2).sum(axis=0)

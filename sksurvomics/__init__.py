@@ -8,9 +8,11 @@ from typing import Any
 
 __version__ = "0.2.0"
 
+_PACKAGES = ("io", "nn", "plotting", "report")
 _EXPORTS = {
-    "cohort": ["Cohort"],
-    "_matching": ["align_features"],
+    "core.cohort": ["Cohort"],
+    "core.matching": ["align_features"],
+    "core.outcome": ["make_outcome"],
     "io": [
         "read_cohort",
         "read_cbioportal",
@@ -46,20 +48,27 @@ _EXPORTS = {
     ],
     "model_selection": [
         "RepeatedSurvivalKFold",
-        "compare",
-        "Comparison",
         "permutation_test",
         "bootstrap_concordance",
     ],
+    "evaluation": ["compare", "Comparison"],
     "presets": ["make_model", "PRESETS"],
     "inspection": ["explain", "Attributions", "view_importance"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_HOME)
+_COMING = {
+    "io": ["read_geo", "read_gdc"],
+    "core.combined": ["combine_cohorts"],
+    "preprocessing": ["adapt"],
+    "representation": ["Pretrained"],
+    "metrics": ["calibration_slope", "net_benefit"],
+}
+_HOME |= {name: module for module, names in _COMING.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("nn", "plotting"):
+    if name in _PACKAGES:
         return import_module(f"{__name__}.{name}")
     if name not in _HOME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -67,4 +76,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, "nn", "plotting"])
+    return sorted([*__all__, *_PACKAGES])

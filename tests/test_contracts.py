@@ -14,7 +14,7 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import Pipeline
 
 from sksurvomics import PenalizedCox, ViewScaler, concordance_index, concordance_scorer, make_cohort
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 from tests.estimators import CLASSES, quick
 
 VIEWS = {"rna": ("count", 12), "protein": ("continuous", 6), "mutation": ("binary", 1)}
@@ -71,7 +71,7 @@ def test_order_batch_and_time_unit_do_not_matter(cls):
     expected = output(model, X)
     np.testing.assert_allclose(output(model, X.iloc[rows, ::-1]), expected[rows], **CLOSE)
     np.testing.assert_allclose(output(model, X[3:4]), expected[3:4], **CLOSE)
-    years = make_y(Y["event"], Y["time"] / 365.25)
+    years = make_outcome(Y["event"], Y["time"] / 365.25)
     np.testing.assert_allclose(
         output(quick(cls).fit(X.iloc[rows], years[rows]), X), expected, **CLOSE
     )
@@ -135,7 +135,7 @@ def test_bad_outcomes_are_refused(cls):
 
 @pytest.mark.parametrize("cls", HEADS)
 def test_risk_score_and_curves_agree(cls):
-    y = make_y(Y["event"], Y["time"] - Y["time"].min())  # time 0 is valid
+    y = make_outcome(Y["event"], Y["time"] - Y["time"].min())  # time 0 is valid
     model = quick(cls).fit(X, y, sample_weight=np.arange(len(y)) % 3)
     risk, times = model.predict(X), [0, 200, 700]
     assert model.score(X, y) == concordance_index(y, risk, strata=X["strata__sex"]) > 0.55

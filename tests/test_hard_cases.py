@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 from sksurvomics.heads import BeyondFollowUpWarning
 from tests.data import X1, X2, Y, regression
 from tests.estimators import CLASSES, quick
@@ -24,7 +24,10 @@ def trained(cls):
 @every_head
 @pytest.mark.parametrize("view", ["clinical", "rna"])
 def test_a_separating_feature_gives_finite_risks_in_the_right_order(cls, view):
-    X, y = pd.DataFrame({f"{view}__x": [1.0] * 10 + [0.0] * 10}), make_y(np.ones(20), range(1, 21))
+    X, y = (
+        pd.DataFrame({f"{view}__x": [1.0] * 10 + [0.0] * 10}),
+        make_outcome(np.ones(20), range(1, 21)),
+    )
     risk = trained(cls).fit(X, y).predict(X)
     assert 0 < risk[0] - risk[-1] < 50
 
@@ -32,7 +35,7 @@ def test_a_separating_feature_gives_finite_risks_in_the_right_order(cls, view):
 @every_head
 def test_noise_far_wider_than_it_is_tall_gives_finite_curves(cls):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(30, 500)), make_y(np.arange(30) % 3 > 0, rng.exponential(size=30))
+    X, y = rng.normal(size=(30, 500)), make_outcome(np.arange(30) % 3 > 0, rng.exponential(size=30))
     survival = trained(cls).fit(X, y).predict_survival_function(X[::-1] * 3, times=[0.5])
     assert ((survival >= 0) & (survival <= 1)).all()
 

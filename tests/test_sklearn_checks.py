@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 from tests.estimators import CLASSES, quick
 
 
@@ -13,7 +13,7 @@ def as_outcome(y):
     if y is None:
         return None
     time = np.asarray(y).astype(float).ravel()
-    return make_y(np.ones(len(time)), np.abs(time) + 1)
+    return make_outcome(np.ones(len(time)), np.abs(time) + 1)
 
 
 def adapt(cls):

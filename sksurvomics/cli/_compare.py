@@ -10,14 +10,14 @@ import pandas as pd
 import typer
 
 import sksurvomics as sk
-from sksurvomics._output import safe_name, write_table, write_text
-from sksurvomics._views import CLINICAL, parse_views
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import describe_error, say, tell, working
 from sksurvomics.cli._plan import Plan
 from sksurvomics.cli._source import Source, choose_endpoints
 from sksurvomics.cli._workers import workers
-from sksurvomics.cohort import Cohort
+from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.output import safe_name, write_table, write_text
+from sksurvomics.core.views import CLINICAL, parse_views
 
 _REPORT = "report.html"
 _FOLDS, _REPEATS = 5, 10

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from sksurvomics._messages import printable
+from sksurvomics.core.messages import printable
 
 # The library's messages name its keyword arguments; these are the same on the command line.
 _SPELLINGS = {

@@ -4,10 +4,10 @@ import warnings
 
 import pandas as pd
 
-from sksurvomics._views import CLINICAL, label
 from sksurvomics.cli._console import say, say_table, with_options
 from sksurvomics.cli._source import Source
-from sksurvomics.cohort import Cohort, ReadWarning
+from sksurvomics.core.cohort import Cohort, ReadWarning
+from sksurvomics.core.views import CLINICAL, label
 
 _KINDS = ("read", "matched", "skipped", "dropped")
 

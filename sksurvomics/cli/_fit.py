@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import sksurvomics as sk
-from sksurvomics._views import CLINICAL
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say, tell, working
 from sksurvomics.cli._source import Source, choose_endpoints
+from sksurvomics.core.views import CLINICAL
 
 
 def fit_source(

@@ -10,15 +10,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import sksurvomics as sk
-from sksurvomics._matching import fitted_columns
-from sksurvomics._messages import listing, printable
-from sksurvomics._output import table_text, write_table
-from sksurvomics._steps import final_step
-from sksurvomics._views import CLINICAL, STRATA, UNNAMED, parse_views, split_name, view_positions
 from sksurvomics.cli._console import say
 from sksurvomics.cli._source import Source
-from sksurvomics.cohort import Cohort
-from sksurvomics.heads._base import SurvivalHead
+from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.matching import fitted_columns
+from sksurvomics.core.messages import listing, printable
+from sksurvomics.core.output import table_text, write_table
+from sksurvomics.core.views import (
+    CLINICAL,
+    STRATA,
+    UNNAMED,
+    parse_views,
+    split_name,
+    view_positions,
+)
+from sksurvomics.core.walker import walk
+from sksurvomics.heads import SurvivalHead
 from sksurvomics.metrics import predict_risk
 
 
@@ -84,11 +91,11 @@ def _new_patients(
 def _predictions(model: Any, X: pd.DataFrame, times: list[float]) -> pd.DataFrame:
     table = pd.DataFrame({"risk": predict_risk(model, X)}, X.index)
     if times:
-        if not isinstance(final_step(model), SurvivalHead):
+        if not isinstance(walk(model).head, SurvivalHead):
             raise ValueError("--times needs one of sksurvomics' own heads. Use this one in Python.")
-        pipeline = getattr(model, "best_estimator_", model)
+        parts = walk(model)
         names = [f"survival_{time:.12g}" for time in times]
-        table[names] = pipeline.predict_survival_function(X, times=times)
+        table[names] = parts.head.predict_survival_function(parts.head_input(X), times=times)
     data = parse_views(X)
     if (strata := data.strata()) is not None:
         table["stratum"] = strata

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sksurvomics._messages import listing
 from sksurvomics.cli._checks import Mistake, items
 from sksurvomics.cli._console import working
+from sksurvomics.core.messages import listing
 
 if TYPE_CHECKING:
-    from sksurvomics.cohort import Cohort
+    from sksurvomics.core.cohort import Cohort
 
 _DATASET = re.compile(r"glioma|pancancer[-_]demo|tcga[-_][a-z]+", re.IGNORECASE)
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import joblib
 
-from sksurvomics._extras import require
 from sksurvomics.cli._console import tell
+from sksurvomics.core.extras import require
 
 _MAX_DEFAULT_JOBS = 4  # each process holds its own scaled copy of a fold
 

@@ -1,5 +1,40 @@
 """The Cox partial likelihood and its solvers, on arrays."""
 
-from sksurvomics.cox._likelihood import Floats, Likelihood, RiskSets
+from sksurvomics.cox._elastic_net import elastic_net_path
+from sksurvomics.cox._evidence import Block, Posterior, posterior
+from sksurvomics.cox._likelihood import Floats, Likelihood, PartialLikelihood
+from sksurvomics.cox._outcomes import training_data
+from sksurvomics.cox._ridge import (
+    Solution,
+    dot,
+    gram,
+    information,
+    newton,
+    redundant_columns,
+    ridge_path,
+)
+from sksurvomics.cox._score import score_statistics
+from sksurvomics.cox._sparse import marginal_scores, sparse_effects
+from sksurvomics.cox._threads import one_blas_pool
 
-__all__ = ["Floats", "Likelihood", "RiskSets"]
+__all__ = [
+    "Block",
+    "Floats",
+    "Likelihood",
+    "PartialLikelihood",
+    "Posterior",
+    "Solution",
+    "dot",
+    "elastic_net_path",
+    "gram",
+    "information",
+    "marginal_scores",
+    "newton",
+    "one_blas_pool",
+    "posterior",
+    "redundant_columns",
+    "ridge_path",
+    "score_statistics",
+    "sparse_effects",
+    "training_data",
+]

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from sksurvomics._compile import simd_kernel
-from sksurvomics.cox._likelihood import Floats, RiskSets, scan, workspace
+from sksurvomics.core.kernels import simd_kernel
+from sksurvomics.cox._likelihood import Floats, PartialLikelihood, scan, workspace
 from sksurvomics.cox._ridge import MAX_SQUARE, Solution, add_diagonal, descend, dot, information
 
 
 def elastic_net_path(
     Z: NDArray[Any],
-    sets: RiskSets,
+    cox: PartialLikelihood,
     strengths: Floats,
     l1_ratio: float,
     factor: Floats,
@@ -35,7 +35,7 @@ def elastic_net_path(
     # The full gradient only nominates columns, so single precision is enough for it.
     screen = columns.astype(np.float32, copy=False)
     coef = start.copy()
-    slope = np.abs(dot(screen, sets.at(dot(Z, coef)).gradient))
+    slope = np.abs(dot(screen, cox.at(dot(Z, coef)).gradient))
     path: list[Solution] = []
     for k, strength in enumerate(strengths):
         l1 = strength * l1_ratio * factor
@@ -54,10 +54,10 @@ def elastic_net_path(
                 new = new[np.argpartition(l1[new] / (slope[new] + 1e-300), room)[:room]]
             working[new] = True
             risk, steps, converged = _solve(
-                columns, sets, np.flatnonzero(working), coef, l1, l2, max_iter, tol
+                columns, cox, np.flatnonzero(working), coef, l1, l2, max_iter, tol
             )
             n_iter += steps
-            slope = np.abs(dot(screen, sets.at(risk).gradient))
+            slope = np.abs(dot(screen, cox.at(risk).gradient))
             nominees = ~working & (slope > 0.999 * l1)
             if not converged or not nominees.any():
                 break
@@ -67,7 +67,7 @@ def elastic_net_path(
 
 def _solve(
     columns: NDArray[Any],
-    sets: RiskSets,
+    cox: PartialLikelihood,
     working: NDArray[np.intp],
     coef: Floats,
     l1: Floats,
@@ -77,19 +77,19 @@ def _solve(
 ) -> tuple[Floats, int, bool]:
     """Optimise the working columns of ``coef`` in place, and return the risks."""
     for n_iter in range(1, max_iter + 1):
-        risk, converged = _sweeps(columns, sets.packed, working, coef, l1, l2, tol)
+        risk, converged = _sweeps(columns, cox.packed, working, coef, l1, l2, tol)
         if converged or n_iter == max_iter:
             break
         if 0 < len(support := np.flatnonzero(coef)) <= MAX_SQUARE:
             Z = np.ascontiguousarray(columns[support].T, dtype=np.float64)
             for _ in range(3):
-                coef[support] = _newton_step(Z, sets, coef[support], l1[support], l2[support])
+                coef[support] = _newton_step(Z, cox, coef[support], l1[support], l2[support])
     return risk, n_iter, converged
 
 
-def _newton_step(Z: Floats, sets: RiskSets, coef: Floats, l1: Floats, l2: Floats) -> Floats:
+def _newton_step(Z: Floats, cox: PartialLikelihood, coef: Floats, l1: Floats, l2: Floats) -> Floats:
     """Minimise the quadratic model with signs held, dropping coefficients that reach zero."""
-    likelihood = sets.at(Z @ coef)
+    likelihood = cox.at(Z @ coef)
     hessian = add_diagonal(information(Z, likelihood), l2)
     add_diagonal(hessian, 1e-10 * hessian.diagonal().mean() + 1e-300)  # singular once saturated
     slope = Z.T @ likelihood.gradient + l2 * coef + l1 * np.sign(coef)
@@ -115,7 +115,7 @@ def _newton_step(Z: Floats, sets: RiskSets, coef: Floats, l1: Floats, l2: Floats
 
     def objective(size: float) -> Any:
         trial = coef + size * (target - coef)
-        return sets.at(Z @ trial).loss + l1 @ np.abs(trial) + l2 @ trial**2 / 2
+        return cox.at(Z @ trial).loss + l1 @ np.abs(trial) + l2 @ trial**2 / 2
 
     return coef + descend(objective, objective(0)) * (target - coef)
 
@@ -188,10 +188,10 @@ def _sweeps(
     tol: float,
 ) -> tuple[Floats, bool]:
     beta, l1, l2 = coef[working], l1[working], l2[working]
-    observed = sets[3] * sets[4]
+    observed = sets[6] * sets[7]
     relative, expected, table = workspace(sets)
     risk = _predict(columns, working, beta)
-    value = scan(sets, risk, relative, expected, table) + _penalty(beta, l1, l2)
+    value = scan(sets, risk, relative, expected, table)[0] + _penalty(beta, l1, l2)
     last_beta, last_risk, streak = beta, risk, 0
     everything, converged = True, False
     for sweep in range(60 + len(beta)):  # about the cost of the Newton steps that follow
@@ -203,7 +203,7 @@ def _sweeps(
             columns, working, new, l1, l2, gradient, expected, everything, sweep % 2 == 1
         )
         for _ in range(1 if streak else 40):
-            trial = scan(sets, start_risk + change, relative, expected, table) + _penalty(
+            trial = scan(sets, start_risk + change, relative, expected, table)[0] + _penalty(
                 new, l1, l2
             )
             lower = trial <= value + 1e-13 * (1 + abs(value))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from sksurvomics.cox._likelihood import Floats, RiskSets
+from sksurvomics.cox._likelihood import Floats, PartialLikelihood
 from sksurvomics.cox._ridge import add_diagonal, descend, dot, gram, information, newton_step
 
 MAX_SIDE = 10_000  # of the square matrices, several of which are held at once
@@ -46,10 +46,10 @@ class Block:
 class Posterior:
     """The Laplace approximation at the current θ; ``offset`` is a known part of the risk."""
 
-    def __init__(self, blocks: Sequence[Block], sets: RiskSets):
-        self.blocks, self.sets = list(blocks), sets
-        self.offset = np.zeros(len(sets))
-        self.risk = np.zeros(len(sets))
+    def __init__(self, blocks: Sequence[Block], cox: PartialLikelihood):
+        self.blocks, self.cox = list(blocks), cox
+        self.offset = np.zeros(len(cox))
+        self.risk = np.zeros(len(cox))
 
     def step(self, refresh: bool) -> float:
         """Take a Newton step, on a new Hessian if ``refresh``; return the largest risk change."""
@@ -111,22 +111,22 @@ class Posterior:
 
 
 class _FeatureSpace(Posterior):
-    def __init__(self, blocks: Sequence[Block], sets: RiskSets):
-        super().__init__(blocks, sets)
-        self.Z = np.empty((len(sets), sum(block.Z.shape[1] for block in blocks)))
+    def __init__(self, blocks: Sequence[Block], cox: PartialLikelihood):
+        super().__init__(blocks, cox)
+        self.Z = np.empty((len(cox), sum(block.Z.shape[1] for block in blocks)))
         np.concatenate([block.Z for block in blocks], axis=1, out=self.Z)
         self.coef = np.zeros(self.Z.shape[1])
-        self._informed_at = np.full(len(sets), np.inf)
+        self._informed_at = np.full(len(cox), np.inf)
 
     def add(self, block: Block) -> None:
         self.blocks.append(block)
         self.Z = np.ascontiguousarray(np.hstack([self.Z, block.Z]))
         self.coef = np.append(self.coef, np.zeros(block.Z.shape[1]))
-        self._informed_at = np.full(len(self.sets), np.inf)
+        self._informed_at = np.full(len(self.cox), np.inf)
 
     def step(self, refresh: bool) -> float:
         self.risk = self.Z @ self.coef + self.offset
-        likelihood = self.sets.at(self.risk)
+        likelihood = self.cox.at(self.risk)
         if refresh:
             # The information is the costly part, and changes only as much as the risks do.
             if np.sqrt(np.mean((self.risk - self._informed_at) ** 2)) > 0.03:
@@ -139,7 +139,7 @@ class _FeatureSpace(Posterior):
             self._covariance = np.linalg.inv(hessian)
         step = -self._covariance @ (self.Z.T @ likelihood.gradient + self._penalty * self.coef)
         self.coef, moved = newton_step(
-            self.Z, self.sets, self._penalty, self.coef, step, self.risk, likelihood.loss
+            self.Z, self.cox, self._penalty, self.coef, step, self.risk, likelihood.loss
         )
         return moved
 
@@ -163,10 +163,10 @@ class _FeatureSpace(Posterior):
 
 
 class _PatientSpace(Posterior):
-    def __init__(self, blocks: Sequence[Block], sets: RiskSets):
-        super().__init__([], sets)
+    def __init__(self, blocks: Sequence[Block], cox: PartialLikelihood):
+        super().__init__([], cox)
         self._kernels: list[Floats] = []
-        self.dual = np.zeros(len(sets))
+        self.dual = np.zeros(len(cox))
         for block in blocks:
             self.add(block)
 
@@ -180,18 +180,18 @@ class _PatientSpace(Posterior):
             for block, kernel in zip(self.blocks, self._kernels, strict=True):
                 linalg.blas.daxpy(kernel.ravel(), self._K.ravel(), a=block.theta)
             # W is taken where the risks were: a new θ moves the mode far less than it moves K·a.
-            self._likelihood = self.sets.at(self.risk)
+            self._likelihood = self.cox.at(self.risk)
             system = add_diagonal(self._likelihood.hessian_dot(self._K), 1)
             self._inverse = np.linalg.inv(system)
             pull = self._likelihood.hessian_dot(self.risk - self.offset) - self._likelihood.gradient
             step = self._inverse @ pull - self.dual
         else:
-            step = -self._inverse @ (self.sets.at(self.risk).gradient + self.dual)
+            step = -self._inverse @ (self.cox.at(self.risk).gradient + self.dual)
         fitted, change = self._K @ self.dual, self._K @ step
 
         def objective(size: float) -> float:
             trial = fitted + size * change
-            return self.sets.at(trial + self.offset).loss + (self.dual + size * step) @ trial / 2
+            return self.cox.at(trial + self.offset).loss + (self.dual + size * step) @ trial / 2
 
         size = descend(objective, objective(0))
         self.dual = self.dual + size * step
@@ -211,12 +211,12 @@ class _PatientSpace(Posterior):
         return [dot(block.Z.T, self.dual) * block.theta / block.size for block in self.blocks]
 
 
-def posterior(blocks: Sequence[Block], sets: RiskSets) -> Posterior:
+def posterior(blocks: Sequence[Block], cox: PartialLikelihood) -> Posterior:
     """Set the problem up in patient space or feature space, whichever is smaller."""
-    n, p = len(sets), sum(block.Z.shape[1] for block in blocks)
+    n, p = len(cox), sum(block.Z.shape[1] for block in blocks)
     if min(n, p) > MAX_SIDE:
         raise ValueError(
             f"Learning the penalties takes at most {MAX_SIDE} patients or {MAX_SIDE} features, but "
             f"there are {n} and {p}. Use ViewScaler(max_features=...), or PenalizedCoxCV."
         )
-    return (_FeatureSpace if p <= n else _PatientSpace)(blocks, sets)
+    return (_FeatureSpace if p <= n else _PatientSpace)(blocks, cox)

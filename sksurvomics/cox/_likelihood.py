@@ -1,6 +1,8 @@
 """The Cox partial likelihood in NumPy: value, gradient and Hessian in the linear predictor.
 
-Each risk set is scaled by its own largest risk, so nothing overflows and no sum vanishes.
+Sums over risk sets run backwards through time, and each is scaled by its largest risk, so that
+nothing overflows and no sum vanishes. With delayed entry, a patient also leaves the running sum
+again. Where that would cancel its leading digits, the sum starts afresh from those who remain.
 """
 
 from typing import Any
@@ -8,46 +10,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sksurvomics._compile import kernel
+from sksurvomics.core.kernels import kernel
+from sksurvomics.core.outcome import Outcome
 
 Floats = NDArray[np.float64]
 
-# Rows of the per-time table that `scan` fills.
+# Columns of the per-time table that `scan` fills.
 _PEAK, _LINK, _TOTAL, _HAZARD, _TIED, _SQUARE, _CROSS, _TIED_SQUARE = range(8)
+_CANCELLED = 1e-5  # a running sum this far below all that was added to it starts afresh
 
 
-class RiskSets:
-    """Outcomes grouped by stratum and time, ready for repeated evaluation.
+class PartialLikelihood:
+    """Cox's partial likelihood of an outcome, ready for repeated evaluation.
 
     Parameters
     ----------
-    event, time : ndarray of shape (n,)
-        Checked outcomes.
-    weight : ndarray of shape (n,), optional
-        Positive weights.
-    strata : ndarray of int, optional
-        Stratum codes.
+    outcome : Outcome
+        With positive weights.
     ties : {"efron", "breslow"}, default="efron"
         Weighted Efron ties follow R's survival: tied events share their mean weight.
+
+    Attributes
+    ----------
+    event, time, weight, strata : ndarray of shape (n,)
+        Those of the outcome.
     """
 
-    def __init__(
-        self,
-        event: NDArray[np.bool_],
-        time: Floats,
-        weight: Floats | None = None,
-        strata: NDArray[np.intp] | None = None,
-        ties: str = "efron",
-    ):
-        self.event, self.time, self.ties = np.ascontiguousarray(event), time, ties
-        self.weight = np.ones(len(time)) if weight is None else weight
-        self.strata = np.zeros(len(time), dtype=np.intp) if strata is None else strata
-        self.order = np.lexsort((time, self.strata))
-        time, strata = time[self.order], self.strata[self.order]
-        new_stratum = strata[1:] != strata[:-1]
-        breaks = np.flatnonzero(new_stratum | (time[1:] != time[:-1]))
-        self.starts = np.concatenate([[0], breaks + 1, [len(time)]])
-        self.ends_stratum = np.append(new_stratum[breaks], True)
+    def __init__(self, outcome: Outcome, ties: str = "efron"):
+        self.outcome, self.ties = outcome, ties
+        self.event, self.time = np.ascontiguousarray(outcome.event), outcome.time
+        self.weight, self.strata = np.ascontiguousarray(outcome.weight), outcome.strata
 
     def __len__(self) -> int:
         return len(self.time)
@@ -55,14 +47,11 @@ class RiskSets:
     @property
     def packed(self) -> tuple[Any, ...]:
         """The arrays that compiled code needs."""
-        efron = self.ties == "efron"
-        return self.order, self.starts, self.ends_stratum, self.event, self.weight, efron
+        return *self.outcome.risk_sets, self.event, self.weight, self.ties == "efron"
 
-    def rows(self, which: NDArray[Any]) -> "RiskSets":
-        """Return the risk sets of some patients, by mask or position."""
-        parts = self.event, self.time, self.weight, self.strata
-        event, time, weight, strata = (part[which] for part in parts)
-        return RiskSets(event, time, weight, strata, self.ties)
+    def rows(self, which: NDArray[Any]) -> "PartialLikelihood":
+        """Return the likelihood of some patients, by mask or position."""
+        return PartialLikelihood(self.outcome.rows(which), self.ties)
 
     def at(self, risk: NDArray[Any]) -> "Likelihood":
         """Evaluate the likelihood at these log hazard ratios."""
@@ -81,23 +70,23 @@ class Likelihood:
         Expected events; as a diagonal matrix it bounds the Hessian from above.
     """
 
-    def __init__(self, sets: RiskSets, risk: Floats):
-        self._sets = sets
-        self._relative, self.expected, self._table = workspace(sets.packed)
-        self.loss: float = scan(sets.packed, risk, self._relative, self.expected, self._table)
-        self.gradient = self.expected - sets.weight * sets.event
+    def __init__(self, cox: PartialLikelihood, risk: Floats):
+        self._cox, self._sets = cox, cox.packed
+        self._relative, self.expected, self._table = workspace(self._sets)
+        self.loss, self._moves = scan(self._sets, risk, self._relative, self.expected, self._table)
+        self.gradient = self.expected - cox.weight * cox.event
 
     def hessian_dot(self, matrix: NDArray[Any]) -> Floats:
         """Multiply a vector or an n × m matrix by the exact Hessian, in O(nm)."""
         columns = np.ascontiguousarray(matrix, dtype=np.float64).reshape(len(matrix), -1)
-        out = np.empty_like(columns)
-        _hessian_dot(self._sets.packed, self._relative, self.expected, self._table, columns, out)
+        out = self.expected[:, None] * columns
+        _hessian_dot(self._sets, self._relative, self._table, self._moves, columns, out)
         return out.reshape(matrix.shape)
 
     def log_hazard(self) -> Floats:
         """Return the log of Breslow's hazard step at each distinct time of each stratum."""
-        sets = self._sets
-        events = np.add.reduceat((sets.weight * sets.event)[sets.order], sets.starts[:-1])
+        cox, sets = self._cox, self._cox.outcome.risk_sets
+        events = np.add.reduceat((cox.weight * cox.event)[sets.order], sets.starts[:-1])
         with np.errstate(divide="ignore"):
             return np.log(events / self._table[:, _TOTAL]) - self._table[:, _PEAK]
 
@@ -109,21 +98,71 @@ def workspace(sets: tuple) -> tuple[Floats, Floats, Floats]:
 
 
 @kernel
-def scan(sets: tuple, risk: Floats, relative: Floats, expected: Floats, table: Floats) -> float:
-    """Return the loss, and fill in relative risks, expected events and the per-time sums."""
-    order, starts, ends_stratum, event, weight, efron = sets
-    loss, total, peak = 0.0, 0.0, -np.inf
+def _set_scales(sets: tuple, risk: Floats, table: Floats) -> tuple:
+    """Fill in each time's largest risk, and the factor that carries over the next time's sums.
+
+    Returns the moves that delayed entry needs: at time k, patient ``who[m]`` is added to the
+    sums with the signed weight ``amount[m]``, for m in ``range(bounds[k + 1], bounds[k])``.
+    """
+    order, starts, ends_stratum, first, entrants, entrant_starts, _, weight, _ = sets
+    delayed = len(first) > 0
+    who, amount = np.empty(len(first), np.intp), np.empty(len(first))
+    bounds = np.zeros(len(table) + 1, np.intp)
+    peak, total, added, n_at_risk, m = -np.inf, 0.0, 0.0, 0, 0
     for k in range(len(table) - 1, -1, -1):
-        later = -np.inf if ends_stratum[k] else peak
-        peak = later
+        afresh = ends_stratum[k]
+        if afresh:
+            peak, n_at_risk = -np.inf, 0
+        elif delayed:
+            if m + n_at_risk > len(who):
+                who, amount = np.concatenate((who, who)), np.concatenate((amount, amount))
+            for at in range(entrant_starts[k + 1], entrant_starts[k + 2]):
+                i = entrants[at]
+                who[m], amount[m] = i, -weight[i] * np.exp(risk[i] - peak)
+                total, n_at_risk, m = total + amount[m], n_at_risk - 1, m + 1
+            afresh = not total > _CANCELLED * added
+            if afresh:
+                m, at, peak = bounds[k + 1], starts[k + 1], -np.inf
+                while m < bounds[k + 1] + n_at_risk:
+                    if first[order[at]] <= k:
+                        who[m], peak, m = order[at], max(peak, risk[order[at]]), m + 1
+                    at += 1
+                for move in range(bounds[k + 1], m):
+                    amount[move] = weight[who[move]] * np.exp(risk[who[move]] - peak)
+        later = peak
         for at in range(starts[k], starts[k + 1]):
             peak = max(peak, risk[order[at]])
         link = 1.0 if later == peak else np.exp(later - peak)
-        total *= link
+        table[k, _PEAK], table[k, _LINK], bounds[k] = peak, 0.0 if afresh else link, m
+        if delayed:
+            total, added = total * table[k, _LINK], added * table[k, _LINK]
+            joined = 0.0
+            for move in range(bounds[k + 1], m):
+                amount[move] *= link
+                joined += amount[move] * afresh
+            for at in range(starts[k], starts[k + 1]):
+                joined += weight[order[at]] * np.exp(risk[order[at]] - peak)
+            total, added = total + joined, added + joined
+            n_at_risk += starts[k + 1] - starts[k]
+    return who, amount, bounds
+
+
+@kernel
+def scan(sets: tuple, risk: Floats, relative: Floats, expected: Floats, table: Floats) -> tuple:
+    """Fill in relative risks, expected events and the per-time sums; return loss and moves."""
+    order, starts, _, _, _, _, event, weight, efron = sets
+    moves = _set_scales(sets, risk, table)
+    who, amount, bounds = moves
+    loss, total = 0.0, 0.0
+    for k in range(len(table) - 1, -1, -1):
+        peak = table[k, _PEAK]
+        total *= table[k, _LINK]
+        for move in range(bounds[k + 1], bounds[k]):
+            total += amount[move]
         count, tied, tied_weight = 0, 0.0, 0.0
         for at in range(starts[k], starts[k + 1]):
             i = order[at]
-            relative[i] = weight[i] * np.exp(risk[i] - peak)
+            relative[i], expected[i] = weight[i] * np.exp(risk[i] - peak), 0.0
             total += relative[i]
             if event[i]:
                 count += 1
@@ -132,7 +171,7 @@ def scan(sets: tuple, risk: Floats, relative: Floats, expected: Floats, table: F
                 loss -= weight[i] * (risk[i] - peak)
         for column in range(_HAZARD, 8):
             table[k, column] = 0.0
-        table[k, _PEAK], table[k, _LINK], table[k, _TOTAL] = peak, link, total
+        table[k, _TOTAL] = total
         steps = count if efron else min(count, 1)
         for step in range(steps):
             share, gone = tied_weight / steps, step / steps
@@ -146,36 +185,40 @@ def scan(sets: tuple, risk: Floats, relative: Floats, expected: Floats, table: F
     hazard = 0.0
     for k in range(len(table)):
         hazard += table[k, _HAZARD]
+        for move in range(bounds[k + 1], bounds[k]):
+            expected[who[move]] += amount[move] * hazard
         for at in range(starts[k], starts[k + 1]):
             i = order[at]
-            expected[i] = relative[i] * (hazard - event[i] * table[k, _TIED])
+            own = relative[i] * (hazard - event[i] * table[k, _TIED])
+            expected[i] = max(expected[i] + own, 0.0)
         hazard *= table[k, _LINK]
-    return loss
+    return loss, moves
 
 
 @kernel
 def _hessian_dot(
-    sets: tuple, relative: Floats, expected: Floats, table: Floats, matrix: Floats, out: Floats
+    sets: tuple, relative: Floats, table: Floats, moves: tuple, matrix: Floats, out: Floats
 ) -> None:
-    order, starts, _, event, _, _ = sets
+    """Add the off-diagonal part of the Hessian, times ``matrix``, to ``out``."""
+    order, starts, event = sets[0], sets[1], sets[6]
+    who, amount, bounds = moves
     width = matrix.shape[1]
     at_risk, tied = np.zeros(width), np.zeros(width)
-    pull = np.empty((np.count_nonzero(table[:, _HAZARD]), width))
+    pull = np.zeros((np.count_nonzero(table[:, _HAZARD]), width))
     row = len(pull)
     for k in range(len(table) - 1, -1, -1):
-        if table[k, _LINK] != 1:
-            at_risk *= table[k, _LINK]
-        tied[:] = 0
+        _scale(at_risk, table[k, _LINK])
+        for move in range(bounds[k + 1], bounds[k]):
+            _add(at_risk, amount[move], matrix[who[move]])
         for at in range(starts[k], starts[k + 1]):
-            i = order[at]
-            _add(at_risk, relative[i], matrix[i])
-            _add(tied, relative[i] * event[i], matrix[i])
-            out[i] = 0
-            _add(out[i], expected[i], matrix[i])
+            _add(at_risk, relative[order[at]], matrix[order[at]])
         if table[k, _HAZARD]:
             row -= 1
-            pull[row] = 0
             _add(pull[row], table[k, _SQUARE], at_risk)
+        if table[k, _CROSS]:
+            _scale(tied, 0.0)
+            for at in range(starts[k], starts[k + 1]):
+                _add(tied, relative[order[at]] * event[order[at]], matrix[order[at]])
             _add(pull[row], -table[k, _CROSS], tied)
             for at in range(starts[k], starts[k + 1]):
                 i = order[at]
@@ -184,12 +227,13 @@ def _hessian_dot(
     running = np.zeros(width)
     for k in range(len(table)):
         if table[k, _HAZARD]:
-            running += pull[row]
+            _add(running, 1.0, pull[row])
             row += 1
+        for move in range(bounds[k + 1], bounds[k]):
+            _add(out[who[move]], -amount[move], running)
         for at in range(starts[k], starts[k + 1]):
             _add(out[order[at]], -relative[order[at]], running)
-        if table[k, _LINK] != 1:
-            running *= table[k, _LINK]
+        _scale(running, table[k, _LINK])
 
 
 @kernel
@@ -197,3 +241,10 @@ def _add(target: Floats, factor: float, source: Floats) -> None:
     if factor != 0:
         for j in range(len(target)):
             target[j] += factor * source[j]
+
+
+@kernel
+def _scale(target: Floats, factor: float) -> None:
+    if factor != 1:
+        for j in range(len(target)):
+            target[j] *= factor

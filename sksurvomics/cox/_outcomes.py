@@ -1,26 +1,21 @@
-"""From a user's outcomes, weights and strata to risk sets."""
+"""From a user's outcomes, weights and strata to the likelihood."""
 
-from typing import Any
-
-import numpy as np
 from numpy.typing import ArrayLike
 
-from sksurvomics._outcome import check_weight, check_y
-from sksurvomics._views import Views, strata_codes
-from sksurvomics.cox._likelihood import RiskSets
+from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.core.views import Views
+from sksurvomics.cox._likelihood import PartialLikelihood
 
 
-def outcome_sets(
-    data: Views, y: Any, sample_weight: ArrayLike | None, ties: str
-) -> tuple[Views, RiskSets]:
-    """Check the outcomes, drop patients of weight 0, and build the risk sets."""
+def training_data(
+    data: Views, y: Target | Outcome, sample_weight: ArrayLike | None, ties: str
+) -> tuple[Views, PartialLikelihood]:
+    """Check the outcomes, drop patients of weight 0, and set up the likelihood."""
     if not data.features:
         raise ValueError("X holds only strata. Add clinical or omics columns.")
-    event, time = check_y(y, len(data))
-    weight = check_weight(sample_weight, len(data))
-    if not (used := weight > 0).all():
-        data, weight = data.rows(used), weight[used]
-        event, time = check_y(np.asarray(y)[used])
+    outcome = as_outcome(y, data.X, sample_weight=sample_weight, entry=True)
+    if not (used := outcome.weight > 0).all():
+        data, outcome = data.rows(used), outcome.rows(used)
     if len(data) < 2:
         raise ValueError("A survival model cannot be fitted on 1 sample; give more patients.")
-    return data, RiskSets(event, time, weight, strata_codes(data.strata(), len(data)), ties)
+    return data, PartialLikelihood(as_outcome(outcome, strata=data.strata(), entry=True), ties)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import linalg, optimize
 from scipy.sparse.linalg import LinearOperator, cg
 
-from sksurvomics.cox._likelihood import Floats, Likelihood, RiskSets
+from sksurvomics.cox._likelihood import Floats, Likelihood, PartialLikelihood
 
 # Past this many patients and features, no square matrix is formed.
 MAX_SQUARE = 6000
@@ -82,7 +82,7 @@ def descend(objective: Callable[[float], Any], current: Any) -> float:
 
 def newton_step(
     Z: Floats,
-    sets: RiskSets,
+    cox: PartialLikelihood,
     penalty: Floats,
     coef: Floats,
     step: Floats,
@@ -93,7 +93,7 @@ def newton_step(
     change = Z @ step
 
     def objective(size: float) -> Any:
-        return sets.at(risk + size * change).loss + penalty @ (coef + size * step) ** 2 / 2
+        return cox.at(risk + size * change).loss + penalty @ (coef + size * step) ** 2 / 2
 
     size = descend(objective, loss + penalty @ coef**2 / 2)
     return coef + size * step, float(np.abs(change).max())
@@ -123,7 +123,7 @@ class _Curvature:
 
 def newton(
     Z: NDArray[Any],
-    sets: RiskSets,
+    cox: PartialLikelihood,
     penalty: Floats,
     start: Floats | None = None,
     max_iter: int = 100,
@@ -139,10 +139,10 @@ def newton(
     # With many columns, a Hessian costs more than the products that it would save.
     iterative = Z.shape[1] > min(max(200, len(Z) / 4), MAX_SQUARE)
     if iterative and start is None:
-        coef = _rough_optimum(Z, sets, penalty)
+        coef = _rough_optimum(Z, cox, penalty)
     before = moved = np.inf
     for n_iter in range(1, max_iter + 1):
-        likelihood = sets.at(risk := Z @ coef)
+        likelihood = cox.at(risk := Z @ coef)
         slope = Z.T @ likelihood.gradient + penalty * coef
         if iterative:
             step, solved = _conjugate_gradient(Z, likelihood, penalty, slope)
@@ -153,21 +153,21 @@ def newton(
             except linalg.LinAlgError:
                 break
         before = moved
-        coef, moved = newton_step(Z, sets, penalty, coef, step, risk, likelihood.loss)
+        coef, moved = newton_step(Z, cox, penalty, coef, step, risk, likelihood.loss)
         if moved < tol:
             return Solution(coef, n_iter, True)
-        if abs(slope @ step) < 1e-11 * sets.weight.mean() and moved > 0.1:
+        if abs(slope @ step) < 1e-11 * cox.weight.mean() and moved > 0.1:
             break  # long steps that gain nothing: a coefficient is heading for infinity
     return Solution(coef, n_iter, False)
 
 
-def _rough_optimum(Z: Floats, sets: RiskSets, penalty: Floats) -> Floats:
+def _rough_optimum(Z: Floats, cox: PartialLikelihood, penalty: Floats) -> Floats:
     """Approach the optimum by L-BFGS: a near-saturated fit takes Newton many costly steps."""
-    unit = 1 / np.sqrt(sets.weight @ Z**2 + penalty + 1e-300)
+    unit = 1 / np.sqrt(cox.weight @ Z**2 + penalty + 1e-300)
 
     def objective(scaled: Floats) -> tuple[Any, Floats]:
         coef = unit * scaled
-        likelihood = sets.at(Z @ coef)
+        likelihood = cox.at(Z @ coef)
         return likelihood.loss + penalty @ coef**2 / 2, unit * (
             Z.T @ likelihood.gradient + penalty * coef
         )
@@ -197,7 +197,7 @@ def _conjugate_gradient(
 
 def ridge_path(
     Z: NDArray[Any],
-    sets: RiskSets,
+    cox: PartialLikelihood,
     strengths: Floats,
     factor: Floats,
     fixed: Floats,
@@ -224,7 +224,7 @@ def ridge_path(
     curvature = _Curvature(Z)
     for strength in strengths:
         start = path[-1].coef if path else None
-        path.append(newton(Z, sets, strength * unit + fixed, start, max_iter, tol, curvature))
+        path.append(newton(Z, cox, strength * unit + fixed, start, max_iter, tol, curvature))
     if space is not None:
         reduced = np.column_stack([solution.coef for solution in path])
         coefs = np.empty((len(path), len(factor)))
@@ -235,10 +235,10 @@ def ridge_path(
     return path
 
 
-def redundant_columns(Z: NDArray[Any], sets: RiskSets) -> NDArray[np.bool_]:
+def redundant_columns(Z: NDArray[Any], cox: PartialLikelihood) -> NDArray[np.bool_]:
     """Mark columns that the likelihood cannot tell from a mix of earlier ones."""
     Z = np.ascontiguousarray(Z, dtype=np.float64)
-    likelihood = sets.at(np.zeros(len(Z)))
+    likelihood = cox.at(np.zeros(len(Z)))
     rest = information(Z, likelihood)
     floor = 1e-10 * (likelihood.expected @ Z**2)
     redundant = np.zeros(len(rest), dtype=bool)

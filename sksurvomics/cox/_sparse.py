@@ -20,7 +20,7 @@ _VARIANCES = np.array([[0.25], [0.6]]) ** 2  # of a strong feature's log hazard 
 
 def marginal_scores(Z: NDArray[Any], fit: Posterior) -> tuple[Floats, Floats]:
     """Return each column's score against the fit's residuals, and a bound on its variance."""
-    likelihood = fit.sets.at(fit.risk)
+    likelihood = fit.cox.at(fit.risk)
     variance = np.einsum("i,ij,ij->j", likelihood.expected.astype(Z.dtype), Z, Z)
     return -dot(Z.T, likelihood.gradient), variance + 1e-12
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from sksurvomics.cohort import Cohort
+from sksurvomics.core.cohort import Cohort
 from sksurvomics.datasets._glioma import fetch_glioma
-from sksurvomics.datasets._pancancer import SplitCohort, fetch_pancancer_demo
+from sksurvomics.datasets._pancancer import SplitCohort, fetch_pancancer_demo, is_pancancer_demo
 from sksurvomics.datasets._simulate import SimulatedCohort, make_cohort
 from sksurvomics.datasets._tcga import CANCERS, fetch_tcga
 
@@ -23,5 +23,6 @@ __all__ = [
     "fetch_glioma",
     "fetch_pancancer_demo",
     "fetch_tcga",
+    "is_pancancer_demo",
     "make_cohort",
 ]

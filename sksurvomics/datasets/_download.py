@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from sksurvomics._extras import require
-from sksurvomics.io._reading import PathLike
+from sksurvomics.core.extras import require
+from sksurvomics.io.tables import PathLike
 
 _TIMEOUT = 60  # seconds of silence from the server
 

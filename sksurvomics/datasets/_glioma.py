@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from sksurvomics.cohort import Cohort, Note
+from sksurvomics.core.cohort import Cohort, Note
 from sksurvomics.datasets._download import Remote, download
-from sksurvomics.io._reading import PathLike
-from sksurvomics.io._samples import tcga_patient
+from sksurvomics.io.tables import PathLike, tcga_patient
 
 GLIOMA = Remote(
     "Brain_Integ.mat",

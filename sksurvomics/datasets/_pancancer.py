@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics._leaks import name_key
-from sksurvomics._messages import listing
-from sksurvomics._tables import ID_COLUMNS
-from sksurvomics.cohort import Cohort, Note
+from sksurvomics.core.cohort import Cohort, Note
+from sksurvomics.core.leaks import name_key
+from sksurvomics.core.messages import listing
+from sksurvomics.core.tables import ID_COLUMNS
 from sksurvomics.datasets._download import Remote, download
-from sksurvomics.io._archive import as_folder
-from sksurvomics.io._reading import PathLike
+from sksurvomics.io.tables import PathLike, as_folder
 
 # No checksum is published. The zip's own CRCs and the checks below stand in for one.
 PANCANCER = Remote(

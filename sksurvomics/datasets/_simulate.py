@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics.cohort import Cohort
+from sksurvomics.core.cohort import Cohort
 
 _VIEWS = {"rna": ("count", 200), "protein": ("continuous", 60), "mutation": ("binary", 40)}
 _MEDIAN_DAYS = 1000.0

@@ -2,13 +2,11 @@
 
 import pandas as pd
 
-from sksurvomics._messages import listing
-from sksurvomics.cohort import Cohort
+from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.messages import listing
 from sksurvomics.datasets._download import Remote, download
-from sksurvomics.io._baseline import baseline_covariates
-from sksurvomics.io._outcomes import DAYS, read_outcomes
-from sksurvomics.io._reading import PathLike, Reading
-from sksurvomics.io._xena import read_survival_table
+from sksurvomics.io.portals import baseline_covariates, read_survival_table
+from sksurvomics.io.tables import DAYS, PathLike, Reading, read_outcomes
 
 _TABLES = (
     "https://raw.githubusercontent.com/mahmoodlab/PORPOISE/"

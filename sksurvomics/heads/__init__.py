@@ -6,6 +6,7 @@ from sksurvomics.heads._curves import (
     median_survival_time,
     restricted_mean_survival_time,
 )
+from sksurvomics.heads._linear import LinearHead
 from sksurvomics.heads._path import cox_path
 from sksurvomics.heads.adaptive_cox import AdaptiveCox
 from sksurvomics.heads.multiview_cox import MultiViewCox
@@ -16,6 +17,7 @@ from sksurvomics.heads.stack import SurvivalStack
 __all__ = [
     "AdaptiveCox",
     "BeyondFollowUpWarning",
+    "LinearHead",
     "MultiViewCox",
     "PenalizedCox",
     "PenalizedCoxCV",

@@ -6,12 +6,10 @@ import numpy as np
 import sksurv  # noqa: F401  (importing it gives Pipeline the curve methods)
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvomics._base import ViewEstimator
-from sksurvomics._matching import match_views
-from sksurvomics._views import Views
-from sksurvomics.cox import RiskSets
-from sksurvomics.cox._outcomes import outcome_sets
-from sksurvomics.cox._threads import one_blas_pool
+from sksurvomics.core.base import ViewEstimator
+from sksurvomics.core.matching import match_views
+from sksurvomics.core.views import Views
+from sksurvomics.cox import PartialLikelihood, one_blas_pool, training_data
 from sksurvomics.heads._curves import (
     BaselineHazard,
     median_survival_time,
@@ -23,7 +21,7 @@ from sksurvomics.metrics import concordance_index
 class SurvivalHead(ViewEstimator):
     """Base class of proportional-hazards models.
 
-    A head implements ``_fit(data, sets)``, which learns from the views and risk sets and
+    A head implements ``_fit(data, cox)``, which learns from the views and risk sets and
     returns the training risks for the baseline hazard, and ``_risk(data)``.
 
     Attributes
@@ -34,7 +32,7 @@ class SurvivalHead(ViewEstimator):
         The time grid of the curves.
     """
 
-    def _fit(self, data: Views, sets: RiskSets) -> NDArray[np.float64]:
+    def _fit(self, data: Views, cox: PartialLikelihood) -> NDArray[np.float64]:
         raise NotImplementedError
 
     def _risk(self, data: Views) -> NDArray[np.float64]:
@@ -57,11 +55,12 @@ class SurvivalHead(ViewEstimator):
         self
         """
         ties = getattr(self, "ties", "efron")
-        data, sets = outcome_sets(self._start_fit(X), y, sample_weight, ties)
+        data, cox = training_data(self._start_fit(X), y, sample_weight, ties)
         with one_blas_pool():
-            risk = self._fit(data, sets)
-        self.baseline_ = BaselineHazard(sets, risk, data.strata())
-        self.unique_times_ = np.unique(sets.time)
+            risk = self._fit(data, cox)
+        self.baseline_ = BaselineHazard(cox, risk, data.strata())
+        self.unique_times_ = np.unique(cox.time)
+        self.time_unit_, self.endpoint_ = cox.outcome.time_unit, cox.outcome.endpoint
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:

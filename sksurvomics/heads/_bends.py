@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sksurvomics.cox import Floats
-from sksurvomics.cox._evidence import Block
+from sksurvomics.cox import Block, Floats
 
 _KNOTS = [0.2, 0.35, 0.5, 0.65, 0.8]  # quantiles
 _MIN_VALUES = 9  # a column with fewer distinct values is left straight

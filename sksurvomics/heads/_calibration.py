@@ -3,35 +3,35 @@
 import numpy as np
 from scipy.optimize import brentq
 
-from sksurvomics.cox import Floats, RiskSets
+from sksurvomics.cox import Floats, PartialLikelihood
 
 _SLOPES = np.geomspace(1e-5, 10, 300)
 
 
-def posterior_slope(sets: RiskSets, offset: Floats, correction: Floats) -> float:
+def posterior_slope(cox: PartialLikelihood, offset: Floats, correction: Floats) -> float:
     """Return the posterior mean of the correction's coefficient, from held-out patients.
 
     The prior is exponential with mean 1. With a few dozen events the maximum-likelihood slope
     is often negative by chance, which would reverse the ranking.
     """
-    loss = np.array([sets.at(offset + slope * correction).loss for slope in _SLOPES])
+    loss = np.array([cox.at(offset + slope * correction).loss for slope in _SLOPES])
     log_posterior = np.log(_SLOPES) - _SLOPES - loss  # per unit of log(slope), as the grid is
     return float(np.average(_SLOPES, weights=np.exp(log_posterior - log_posterior.max())))
 
 
-def as_if_held_out(sets: RiskSets, offset: Floats, correction: Floats) -> Floats:
+def as_if_held_out(cox: PartialLikelihood, offset: Floats, correction: Floats) -> Floats:
     """Return training patients' scaled corrections, less what their own outcomes put there.
 
     Overfitted risks leave too healthy a risk set at late times, which inflates the baseline
     hazard. To first order, leaving a patient out moves their risk along their own gradient. The
     step is the one that gives these patients a slope of 1, as held-out patients have.
     """
-    gradient = sets.at(offset + correction).gradient / sets.weight
-    gradient -= np.average(gradient, weights=sets.weight)
+    gradient = cox.at(offset + correction).gradient / cox.weight
+    gradient -= np.average(gradient, weights=cox.weight)
 
     def score(step: float) -> float:
         moved = correction + step * gradient
-        return float(sets.at(offset + moved).gradient @ moved)
+        return float(cox.at(offset + moved).gradient @ moved)
 
     if score(0) >= 0:
         return correction

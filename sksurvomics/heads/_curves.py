@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sksurv.functions import StepFunction
 
-from sksurvomics._messages import listing
-from sksurvomics.cox import Floats, RiskSets
+from sksurvomics.core.messages import listing
+from sksurvomics.core.walker import walk
+from sksurvomics.cox import Floats, PartialLikelihood
 
 
 class BeyondFollowUpWarning(UserWarning):
@@ -59,13 +60,12 @@ class BaselineHazard:
         Where each segment starts and ends.
     """
 
-    def __init__(self, sets: RiskSets, risk: Floats, strata: NDArray[np.str_] | None):
+    def __init__(self, cox: PartialLikelihood, risk: Floats, strata: NDArray[np.str_] | None):
         self.labels: list[str] = [] if strata is None else np.unique(strata).tolist()
-        groupings = (
-            [sets] if strata is None else [sets, RiskSets(sets.event, sets.time, sets.weight)]
-        )
-        self.times = np.concatenate([g.time[g.order[g.starts[:-1]]] for g in groupings])
-        ends = np.flatnonzero(np.concatenate([g.ends_stratum for g in groupings])) + 1
+        groupings = [cox] if strata is None else [cox, PartialLikelihood(cox.outcome.pooled())]
+        sets = [g.outcome.risk_sets for g in groupings]
+        self.times = np.concatenate([cox.time[s.order[s.starts[:-1]]] for s in sets])
+        ends = np.flatnonzero(np.concatenate([s.ends_stratum for s in sets])) + 1
         self.offsets = np.append(0, ends)
         steps = np.concatenate([g.at(risk).log_hazard() for g in groupings])
         self.log_hazard = np.concatenate(
@@ -117,9 +117,10 @@ class BaselineHazard:
 
 def _step_curves(model: Any, X: Any) -> Any:
     """Yield step functions in chunks, as all of them at once need patients × times."""
-    model = getattr(model, "best_estimator_", model)
+    parts = walk(model)
+    X = parts.head_input(X)
     for start in range(0, len(X), 1000):
-        yield from model.predict_survival_function(getattr(X, "iloc", X)[start : start + 1000])
+        yield from parts.head.predict_survival_function(getattr(X, "iloc", X)[start : start + 1000])
 
 
 def median_survival_time(model: Any, X: Any) -> Floats:

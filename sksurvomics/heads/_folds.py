@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics._outcome import make_y
-from sksurvomics._views import Views
-from sksurvomics.cox import RiskSets
+from sksurvomics.core.views import Views
+from sksurvomics.cox import PartialLikelihood
 from sksurvomics.heads._weights import repeated_patients
 
 Rows = NDArray[np.intp]
 
 
-def inner_folds(cv: Any, data: Views, sets: RiskSets) -> Iterator[tuple[Rows, Rows]]:
+def inner_folds(cv: Any, data: Views, cox: PartialLikelihood) -> Iterator[tuple[Rows, Rows]]:
     """Yield training and held-out rows, from a splitter, a list of splits or a count.
 
     A count deals the patients out in order of status, stratum and time. That balances all
@@ -24,8 +23,8 @@ def inner_folds(cv: Any, data: Views, sets: RiskSets) -> Iterator[tuple[Rows, Ro
     """
     cv = 5 if cv is None else cv
     if not isinstance(cv, Integral):
-        splits = cv.split(data.X, make_y(sets.event, sets.time)) if hasattr(cv, "split") else cv
-        rows = np.arange(len(sets))
+        splits = cv.split(data.X, cox.outcome.to_array()) if hasattr(cv, "split") else cv
+        rows = np.arange(len(cox))
         for train, test in splits:
             try:
                 yield rows[train], rows[test]
@@ -36,11 +35,11 @@ def inner_folds(cv: Any, data: Views, sets: RiskSets) -> Iterator[tuple[Rows, Ro
                 ) from None
         return
     # Patient IDs settle ties, so that the order of the rows does not.
-    ids = np.array(list(map(str, data.X.index))) if data.is_frame else np.arange(len(sets))
-    order = np.lexsort((ids, sets.time, sets.strata, ~sets.event))
-    patient = repeated_patients(data, sets)
+    ids = np.array(list(map(str, data.X.index))) if data.is_frame else np.arange(len(cox))
+    order = np.lexsort((ids, cox.time, cox.strata, ~cox.event))
+    patient = repeated_patients(data, cox)
     turn = pd.factorize(order if patient is None else patient[order])[0]
-    if (n_events := len(np.unique(turn[sets.event[order]]))) < 2:
+    if (n_events := len(np.unique(turn[cox.event[order]]))) < 2:
         raise ValueError("Inner cross-validation needs at least 2 events, but y has 1.")
     count = min(int(cv), n_events)
     for fold in range(count):

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from sksurvomics.cox import Floats, RiskSets
-from sksurvomics.cox._ridge import information
+from sksurvomics.cox import Floats, PartialLikelihood, information
 
 
 def wald_table(coef: Floats, se: Floats, level: float) -> dict[str, Floats]:
@@ -25,21 +24,24 @@ def wald_table(coef: Floats, se: Floats, level: float) -> dict[str, Floats]:
     }
 
 
-def schoenfeld_test(Z: Floats, risk: Floats, sets: RiskSets, names: list[str]) -> pd.DataFrame:
+def schoenfeld_test(
+    Z: Floats, risk: Floats, cox: PartialLikelihood, names: list[str]
+) -> pd.DataFrame:
     """Test each column, then all, for a trend of its effect in the rank of event time.
 
     This is Grambsch and Therneau's (1994) test on scaled Schoenfeld residuals.
     """
     residuals, times = [], []
-    for stratum in np.unique(sets.strata):
-        rows = sets.order[sets.strata[sets.order] == stratum]
-        time, event = sets.time[rows], sets.event[rows]
+    for stratum in np.unique(cox.strata):
+        order = cox.outcome.risk_sets.order
+        rows = order[cox.strata[order] == stratum]
+        time, event = cox.time[rows], cox.event[rows]
         relative = np.exp(risk[rows] - risk[rows].max())
         moments = relative[:, None] * np.column_stack([np.ones(len(rows)), Z[rows]])
         at_risk = np.cumsum(moments[::-1], axis=0)[::-1]
         for moment in np.unique(time[event]):
             tied = event & (time == moment)
-            gone = np.arange(tied.sum()) / tied.sum() * (sets.ties == "efron")
+            gone = np.arange(tied.sum()) / tied.sum() * (cox.ties == "efron")
             sums = at_risk[np.searchsorted(time, moment)] - np.outer(
                 gone, moments[tied].sum(axis=0)
             )
@@ -48,7 +50,7 @@ def schoenfeld_test(Z: Floats, risk: Floats, sets: RiskSets, names: list[str]) -
     rank = stats.rankdata(np.concatenate(times))
     rank -= rank.mean()
     trend = rank @ np.vstack(residuals)
-    covariance = np.linalg.inv(information(Z, sets.at(risk)))
+    covariance = np.linalg.inv(information(Z, cox.at(risk)))
     scaled = covariance @ trend
     statistic = np.append(scaled**2 / covariance.diagonal(), trend @ scaled) / np.mean(rank**2)
     df = np.append(np.ones(len(names), dtype=int), len(names))

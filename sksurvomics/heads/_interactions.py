@@ -9,11 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from sksurvomics._views import CLINICAL, as_index
-from sksurvomics.cox import Floats
-from sksurvomics.cox._evidence import Block, Posterior
-from sksurvomics.cox._ridge import dot, gram
-from sksurvomics.cox._sparse import marginal_scores
+from sksurvomics.core.views import CLINICAL, as_index
+from sksurvomics.cox import Block, Floats, Posterior, dot, gram, marginal_scores
 from sksurvomics.heads._linear import Design
 
 _COMPONENTS, _CLINICAL_COMPONENTS = 5, 10
@@ -94,8 +91,8 @@ def _feature_pairs(design: Design, views: list[str], fit: Posterior) -> Iterator
         owner += [view] * len(best)
         columns += (part.start + best).tolist()
         room -= len(best)
-    Z, likelihood = design.Z[:, columns].astype(np.float32), fit.sets.at(fit.risk)
-    spread = np.maximum(likelihood.expected, likelihood.gradient**2 / fit.sets.weight)
+    Z, likelihood = design.Z[:, columns].astype(np.float32), fit.cox.at(fit.risk)
+    spread = np.maximum(likelihood.expected, likelihood.gradient**2 / fit.cox.weight)
     pair_score = Z.T @ (Z * likelihood.gradient.astype(np.float32)[:, None])
     squares = Z * Z * np.sqrt(spread, dtype=np.float32)[:, None]
     promise = np.triu(pair_score**2 / (squares.T @ squares + 1e-6)).ravel()
@@ -106,18 +103,18 @@ def _feature_pairs(design: Design, views: list[str], fit: Posterior) -> Iterator
             Directions(owner[j], np.array([columns[j]]), np.ones((1, 1)))
             for j in divmod(at, len(columns))
         )
-        yield from _candidate(design, fit.sets.weight, next(sides), next(sides), log_odds)
+        yield from _candidate(design, fit.cox.weight, next(sides), next(sides), log_odds)
 
 
 def _log_posterior_odds(candidates: list[Candidate], fit: Posterior) -> Iterator[float]:
     """Yield each candidate's odds, from a Bayes factor under the Laplace approximation."""
-    likelihood = fit.sets.at(fit.risk)
+    likelihood = fit.cox.at(fit.risk)
     for candidate in candidates:
         Z = candidate.block.Z / np.sqrt(candidate.block.size)
         values, vectors = np.linalg.eigh(Z.T @ fit.precision_dot(Z))
         rotated = Z @ vectors
         # Products have heavy tails: one early event at an extreme value must not carry a term.
-        seen = (likelihood.gradient**2 / fit.sets.weight) @ rotated**2
+        seen = (likelihood.gradient**2 / fit.cox.weight) @ rotated**2
         inflation = np.maximum(1, seen / (likelihood.expected @ rotated**2 + 1e-300))
         score = (likelihood.gradient @ rotated) ** 2 / inflation
         spread = 1 + np.outer(_THETAS, np.maximum(values, 0))
@@ -129,7 +126,7 @@ def add_interactions(
     design: Design, views: list[str], fit: Posterior, max_iter: int
 ) -> list[Candidate]:
     """Add products to ``fit``, best first, for as long as one is more likely real than not."""
-    weight = fit.sets.weight
+    weight = fit.cox.weight
     axes = [principal_directions(design, view, weight) for view in views]
     pairs = list(combinations_with_replacement(axes, 2))
     log_odds = np.log(_PRIOR_ODDS / len(pairs))

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sksurvomics._compile import simd_kernel
-from sksurvomics._views import CLINICAL, Views, as_index, column_chunks
+from sksurvomics.core.kernels import simd_kernel
+from sksurvomics.core.views import CLINICAL, Views, as_index, column_chunks
 from sksurvomics.cox import Floats
 from sksurvomics.heads._base import SurvivalHead
 

@@ -9,13 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from sksurvomics._messages import listing
-from sksurvomics._views import CLINICAL, Views, check_view_names, parse_views
-from sksurvomics.cox import Floats, RiskSets
-from sksurvomics.cox._elastic_net import elastic_net_path
-from sksurvomics.cox._outcomes import outcome_sets
-from sksurvomics.cox._ridge import Solution, dot, newton, redundant_columns, ridge_path
-from sksurvomics.cox._threads import one_blas_pool
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import CLINICAL, Views, check_view_names, parse_views
+from sksurvomics.cox import (
+    Floats,
+    PartialLikelihood,
+    Solution,
+    dot,
+    elastic_net_path,
+    newton,
+    one_blas_pool,
+    redundant_columns,
+    ridge_path,
+    training_data,
+)
 from sksurvomics.heads._linear import Design
 
 PATH_TOL = 5e-5
@@ -25,12 +32,17 @@ class Problem:
     """The design, risk sets and per-column penalty factors of one fit."""
 
     def __init__(
-        self, data: Views, sets: RiskSets, l1_ratio: float, standardize: bool, penalty_factor: Any
+        self,
+        data: Views,
+        cox: PartialLikelihood,
+        l1_ratio: float,
+        standardize: bool,
+        penalty_factor: Any,
     ):
-        self.sets, self.l1_ratio = sets, l1_ratio
+        self.cox, self.l1_ratio = cox, l1_ratio
         by_view = penalty_factor is None or isinstance(penalty_factor, Mapping)
         light = by_view and CLINICAL not in (penalty_factor or {})
-        self.design = design = Design(data, sets.weight, standardize, clinical_scale=light)
+        self.design = design = Design(data, cox.weight, standardize, clinical_scale=light)
         self._names = data.X.columns if data.is_frame else np.arange(data.X.shape[1])
         self.factor, self.light = np.ones(len(design.positions)), np.zeros(len(design.positions))
         if by_view:
@@ -47,26 +59,26 @@ class Problem:
             raise ValueError("penalty_factor must be finite and not negative.")
         if light and CLINICAL in design.slices:
             self.factor[design.slices[CLINICAL]] = 0
-            self.light[design.slices[CLINICAL]] = sets.weight.mean()  # a unit normal prior
+            self.light[design.slices[CLINICAL]] = cox.weight.mean()  # a unit normal prior
 
     def alphas(self, count: int, min_ratio: float | None = None) -> Floats:
         """Return a decreasing grid, from a penalty that leaves the shrunk columns no effect."""
         Z, shrunk = self.design.Z, self.factor > 0
         if not shrunk.any():
             return np.ones(1)
-        gradient = dot(Z.T, self.sets.at(dot(Z, self._unshrunk_fit)).gradient)
+        gradient = dot(Z.T, self.cox.at(dot(Z, self._unshrunk_fit)).gradient)
         direction = np.divide(gradient, self.factor, out=np.zeros(len(gradient)), where=shrunk)
         if self.l1_ratio > 0:
             top, ratio = abs(direction).max() / self.l1_ratio, 0.01 if Z.shape[1] > len(Z) else 1e-3
         else:
             # Ridge reaches zero only in the limit: start where risks spread by about 0.01.
             top, ratio = dot(Z, direction).std() / 0.01, 1e-4
-        top = max(top / self.sets.weight.sum(), 1e-12) * (1 + 1e-6)
+        top = max(top / self.cox.weight.sum(), 1e-12) * (1 + 1e-6)
         return np.geomspace(top, top * (min_ratio or ratio), count)
 
     def solve(self, alphas: Floats, max_iter: int, tol: float) -> list[Solution]:
         """Return the solution, on the design's scale, for each of the decreasing ``alphas``."""
-        strengths = alphas[alphas > 0] * self.sets.weight.sum()
+        strengths = alphas[alphas > 0] * self.cox.weight.sum()
         path = (
             self._solve(strengths, self.factor, self.light, max_iter, tol) if len(strengths) else []
         )
@@ -98,13 +110,13 @@ class Problem:
             self._drop_redundant(free)
             fixed[free[~Z[:, free].any(axis=0)]] = 1  # holds an empty column at 0
         if self.l1_ratio == 0 or not factor.any():
-            return ridge_path(Z, self.sets, strengths, factor, fixed, max_iter, tol)
+            return ridge_path(Z, self.cox, strengths, factor, fixed, max_iter, tol)
         # A lone small penalty is reached faster, and more surely, down a short path.
-        top = self.alphas(1)[0] * self.sets.weight.sum()
+        top = self.alphas(1)[0] * self.cox.weight.sum()
         lead = top * 0.7 ** np.arange(1, int(np.log(strengths[0] / top) / np.log(0.7)))
         path = elastic_net_path(
             Z,
-            self.sets,
+            self.cox,
             np.append(lead, strengths),
             self.l1_ratio,
             factor,
@@ -118,7 +130,7 @@ class Problem:
     @cached_property
     def _unshrunk_fit(self) -> Floats:
         coef, free = np.zeros(len(self.factor)), self.factor == 0
-        coef[free] = newton(self.design.Z[:, free], self.sets, self.light[free] + 1e-8).coef
+        coef[free] = newton(self.design.Z[:, free], self.cox, self.light[free] + 1e-8).coef
         return coef
 
     def _drop_redundant(self, free: NDArray[np.intp]) -> None:
@@ -129,7 +141,7 @@ class Problem:
                 f"{len(free)} unpenalised columns cannot be fitted on {len(Z)} patients. "
                 "Use a positive alpha and penalty_factor, or fewer columns."
             )
-        if len(free) and len(redundant := free[redundant_columns(Z[:, free], self.sets)]):
+        if len(free) and len(redundant := free[redundant_columns(Z[:, free], self.cox)]):
             warnings.warn(
                 f"Unpenalised columns {listing(self._names[self.design.positions[redundant]])} add "
                 "nothing to earlier columns or the strata; their coefficients are set to 0.",
@@ -196,8 +208,8 @@ def cox_path(
     """
     if not 0 <= l1_ratio <= 1 or ties not in ("efron", "breslow"):
         raise ValueError("l1_ratio must lie in [0, 1], and ties must be 'efron' or 'breslow'.")
-    data, sets = outcome_sets(parse_views(X, views), y, sample_weight, ties)
-    problem = Problem(data, sets, l1_ratio, standardize, penalty_factor)
+    data, cox = training_data(parse_views(X, views), y, sample_weight, ties)
+    problem = Problem(data, cox, l1_ratio, standardize, penalty_factor)
     grid = problem.alphas(n_alphas, alpha_min_ratio) if alphas is None else check_alphas(alphas)
     order = np.argsort(-grid, kind="stable")
     with one_blas_pool():

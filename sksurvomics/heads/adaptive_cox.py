@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sksurvomics._base import COUNT, TIES
-from sksurvomics._matching import match_views
-from sksurvomics._views import CLINICAL, Views
-from sksurvomics.cox import Floats, RiskSets
-from sksurvomics.cox._evidence import Posterior, posterior
-from sksurvomics.cox._ridge import dot
-from sksurvomics.cox._sparse import sparse_effects
+from sksurvomics.core.base import COUNT, TIES
+from sksurvomics.core.matching import match_views
+from sksurvomics.core.views import CLINICAL, Views
+from sksurvomics.cox import Floats, PartialLikelihood, Posterior, dot, posterior, sparse_effects
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._bends import Bends
 from sksurvomics.heads._interactions import Interaction, add_interactions
@@ -95,19 +92,19 @@ class AdaptiveCox(SurvivalHead):
         self.max_iter = max_iter
         self.views = views
 
-    def _fit(self, data: Views, sets: RiskSets) -> Floats:
-        sets = effective_sets(data, sets)
-        design = Design(data, sets.weight, standardize=False, clinical_scale=True)
-        linear = view_blocks(design, sets)
+    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
+        cox = effective_sets(data, cox)
+        design = Design(data, cox.weight, standardize=False, clinical_scale=True)
+        linear = view_blocks(design, cox)
         self.mean_ = design.to_input(design.mean, scaled=False)
-        self.bends_ = self._bends(design, sets) if self.bends and CLINICAL in linear else None
+        self.bends_ = self._bends(design, cox) if self.bends and CLINICAL in linear else None
         self.interactions_: list[Interaction] = []
         (coef, strong), self.n_iter_ = np.zeros((2, design.Z.shape[1])), 1
         if linear:
             blocks = list(linear.values())
             if self.bends_ is not None:
-                blocks.append(self.bends_.block(self._bend_terms(data)[0], openness(sets)))
-            fit = posterior(blocks, sets)
+                blocks.append(self.bends_.block(self._bend_terms(data)[0], openness(cox)))
+            fit = posterior(blocks, cox)
             self.n_iter_ = fit.learn(self.max_iter)
             if self.sparse:
                 strong = self._strong_features(design, [v for v in linear if v != CLINICAL], fit)
@@ -127,10 +124,10 @@ class AdaptiveCox(SurvivalHead):
         self.effective_dof_ = {v: linear[v].dof if v in linear else 0.0 for v in data.features}
         return self._risk(data)
 
-    def _bends(self, design: Design, sets: RiskSets) -> Bends | None:
+    def _bends(self, design: Design, cox: PartialLikelihood) -> Bends | None:
         part, rows = design.slices[CLINICAL], design.present[CLINICAL]
         bends = Bends(
-            design.Z[rows, part], design.positions[part], design.scale[part], sets.weight[rows]
+            design.Z[rows, part], design.positions[part], design.scale[part], cox.weight[rows]
         )
         return bends if bends.coef.any() else None
 
@@ -139,7 +136,7 @@ class AdaptiveCox(SurvivalHead):
         strong, log_odds = np.zeros(design.Z.shape[1]), np.full(design.Z.shape[1], -np.inf)
         for view in views:  # each view is as likely as another to hold one
             part = design.slices[view]
-            log_odds[part] = np.log(openness(fit.sets) ** 2 / len(views) / (part.stop - part.start))
+            log_odds[part] = np.log(openness(fit.cox) ** 2 / len(views) / (part.stop - part.start))
         for _ in range(4 if views else 0):
             strong = sparse_effects(design.Z, log_odds, fit, strong)
             before, fit.offset = fit.offset, dot(design.Z, strong)

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from sksurvomics._base import COUNT, TIES
-from sksurvomics._views import CLINICAL, Views, check_view_names
-from sksurvomics.cox import Floats, RiskSets
-from sksurvomics.cox._evidence import Block, Posterior, posterior
+from sksurvomics.core.base import COUNT, TIES
+from sksurvomics.core.views import CLINICAL, Views, check_view_names
+from sksurvomics.cox import Block, Floats, PartialLikelihood, Posterior, posterior
 from sksurvomics.heads._linear import Design, LinearHead
 from sksurvomics.heads._weights import effective_sets
 
@@ -21,22 +20,22 @@ _OMICS_RATE = 8.0
 _FEW_EVENTS = 40
 
 
-def openness(sets: RiskSets) -> float:
+def openness(cox: PartialLikelihood) -> float:
     """Return a number that rises from 0 to 1 with the events, and scales the priors' hopes.
 
     A few dozen events can hardly refute a useless term, so they start from a doubtful prior.
     """
-    return 1 / (1 + (_FEW_EVENTS / float(sets.weight @ sets.event)) ** 2)
+    return 1 / (1 + (_FEW_EVENTS / float(cox.weight @ cox.event)) ** 2)
 
 
-def view_blocks(design: Design, sets: RiskSets) -> dict[str, Block]:
+def view_blocks(design: Design, cox: PartialLikelihood) -> dict[str, Block]:
     """Return a block for each view that varies, at its prior mean."""
-    blocks, omics_prior = {}, (1 + openness(sets), _OMICS_RATE)
+    blocks, omics_prior = {}, (1 + openness(cox), _OMICS_RATE)
     for view, part in design.slices.items():
         Z = design.Z[:, part]
-        if (total := sets.weight @ np.einsum("ij,ij->i", Z, Z)) > 0:
+        if (total := cox.weight @ np.einsum("ij,ij->i", Z, Z)) > 0:
             shape, rate = prior = _CLINICAL_PRIOR if view == CLINICAL else omics_prior
-            size = total / sets.weight[design.present[view]].sum()
+            size = total / cox.weight[design.present[view]].sum()
             blocks[view] = Block(Z, size, (shape / rate) ** 2, prior)
     return blocks
 
@@ -121,14 +120,14 @@ class MultiViewCox(LinearHead):
         self.max_iter = max_iter
         self.views = views
 
-    def _fit(self, data: Views, sets: RiskSets) -> Floats:
-        sets = effective_sets(data, sets)
-        fixed, total = self.penalties or {}, sets.weight.sum()
+    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
+        cox = effective_sets(data, cox)
+        fixed, total = self.penalties or {}, cox.weight.sum()
         check_view_names(fixed, data.features, "penalties")
         if not all(0 < value < np.inf for value in fixed.values()):
             raise ValueError("penalties must be positive and finite. Drop a view with SelectViews.")
-        design = Design(data, sets.weight, standardize=False, clinical_scale=True)
-        blocks = view_blocks(design, sets)
+        design = Design(data, cox.weight, standardize=False, clinical_scale=True)
+        blocks = view_blocks(design, cox)
         for view, block in blocks.items():
             if view in fixed:
                 block.theta, block.prior = block.size / (total * fixed[view]), None
@@ -136,7 +135,7 @@ class MultiViewCox(LinearHead):
                 block.prior = (0.0, 0.0)
         coef, self.n_iter_ = np.zeros(design.Z.shape[1]), 1
         if blocks:
-            fit = posterior(list(blocks.values()), sets)
+            fit = posterior(list(blocks.values()), cox)
             self.n_iter_ = fit.learn(self.max_iter)
             for view, part in zip(blocks, settled_coefs(fit), strict=True):
                 coef[design.slices[view]] = part

@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from sksurvomics._base import BELOW_ONE, TIES, StrOptions
-from sksurvomics._views import CLINICAL, Views, check_view_names
-from sksurvomics.cox import Floats, RiskSets
-from sksurvomics.cox._ridge import newton
+from sksurvomics.core.base import BELOW_ONE, TIES, StrOptions
+from sksurvomics.core.outcome import Outcome
+from sksurvomics.core.views import CLINICAL, Views, check_view_names
+from sksurvomics.cox import Floats, PartialLikelihood, newton
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._calibration import as_if_held_out, posterior_slope
 from sksurvomics.heads._folds import Rows
 from sksurvomics.heads._linear import Design
 from sksurvomics.heads._weights import repeated_patients
-from sksurvomics.nn import Batch, NeuralEstimator
-from sksurvomics.nn._cox_module import OUTCOMES, RiskNetwork
-from sksurvomics.nn._settings import ACTIVATION
+from sksurvomics.nn import ACTIVATION, OUTCOMES, Batch, NeuralEstimator, RiskNetwork
 
 _AUTO = StrOptions({"auto"})
 
@@ -99,20 +97,21 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             network.output.weight.data.zero_()
         return network
 
-    def _fit(self, data: Views, sets: RiskSets) -> Floats:
+    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
         self.omics_views_ = data.omics
-        outcomes = {name: getattr(sets, name) for name in OUTCOMES}
+        outcomes = {name: getattr(cox, name) for name in OUTCOMES}
         # Priors count patients, so the scale of the weights must not add information.
-        outcomes["weight"] = sets.weight / sets.weight.mean()
+        outcomes["weight"] = cox.weight / cox.weight.mean()
         table = Batch.from_views(data, data.features, **outcomes)
-        train, valid = self._split(table, sets.event, repeated_patients(data, sets))
-        if not sets.event[valid].any():  # they could neither choose an epoch nor calibrate
+        train, valid = self._split(table, cox.event, repeated_patients(data, cox))
+        if not cox.event[valid].any():  # they could neither choose an epoch nor calibrate
             train, valid = np.append(train, valid), valid[:0]
         self._train(table, (train, valid), monitor="cox")
         return self._calibrate(table, train, valid)
 
-    def _risk_sets(self, table: Batch) -> RiskSets:
-        return RiskSets(**{name: table[name].numpy() for name in OUTCOMES}, ties=self.ties)
+    def _risk_sets(self, table: Batch) -> PartialLikelihood:
+        fields: dict[str, Any] = {name: table[name].numpy() for name in OUTCOMES}
+        return PartialLikelihood(Outcome(**fields), self.ties)
 
     def _initialize_module(self, module: Any, table: Batch, rows: Rows) -> None:
         for v, view in enumerate(self.omics_views_):
@@ -124,24 +123,24 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
         """Fit the clinical model as ``PenalizedCox`` does: on everyone, with a unit prior."""
         values = np.full((len(table), self._n_clinical), np.nan)
         values[table.present[CLINICAL].numpy()] = table.views[CLINICAL].numpy()
-        sets, clinical = self._risk_sets(table), Views(values, {CLINICAL: np.arange(len(values.T))})
-        design = Design(clinical, sets.weight, standardize=True, clinical_scale=True)
+        cox, clinical = self._risk_sets(table), Views(values, {CLINICAL: np.arange(len(values.T))})
+        design = Design(clinical, cox.weight, standardize=True, clinical_scale=True)
         module.clinical_mean.numpy()[:] = design.mean
         module.clinical_scale.numpy()[:] = design.scale
         if self.clinical_start:
-            module.clinical_coef.numpy()[:] = newton(design.Z, sets, np.ones(len(values.T))).coef
+            module.clinical_coef.numpy()[:] = newton(design.Z, cox, np.ones(len(values.T))).coef
 
     def _calibrate(self, table: Batch, train: Rows, valid: Rows) -> Floats:
         """Centre and scale the correction, and return the risks for the baseline hazard."""
-        module, sets = self.net_.module_, self._risk_sets(table)
+        module, cox = self.net_.module_, self._risk_sets(table)
         clinical, correction = self._evaluate(table, lambda net, batch: net.parts(batch)).T
-        correction -= module.shift.fill_(np.average(correction, weights=sets.weight)).item()
+        correction -= module.shift.fill_(np.average(correction, weights=cox.weight)).item()
         self.calibration_slope_ = 1.0
         if self.calibrate and len(valid):
-            slope = posterior_slope(sets.rows(valid), clinical[valid], correction[valid])
+            slope = posterior_slope(cox.rows(valid), clinical[valid], correction[valid])
             self.calibration_slope_ = module.slope.fill_(slope).item()
             correction *= self.calibration_slope_
-            correction[train] = as_if_held_out(sets.rows(train), clinical[train], correction[train])
+            correction[train] = as_if_held_out(cox.rows(train), clinical[train], correction[train])
         return clinical + correction
 
     def _risk(self, data: Views) -> Floats:

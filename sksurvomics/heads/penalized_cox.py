@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from sksurvomics._base import COUNT, NON_NEGATIVE, POSITIVE, SHARE, TIES
-from sksurvomics._matching import input_names, match_views
-from sksurvomics._views import Views
-from sksurvomics.cox import Floats, RiskSets
-from sksurvomics.cox._outcomes import outcome_sets
-from sksurvomics.cox._ridge import information
+from sksurvomics.core.base import COUNT, NON_NEGATIVE, POSITIVE, SHARE, TIES
+from sksurvomics.core.matching import input_names, match_views
+from sksurvomics.core.views import Views
+from sksurvomics.cox import Floats, PartialLikelihood, information, training_data
 from sksurvomics.heads._inference import schoenfeld_test, wald_table
 from sksurvomics.heads._linear import Design, LinearHead
 from sksurvomics.heads._path import Problem
@@ -97,8 +95,8 @@ class PenalizedCox(LinearHead):
         self.max_iter = max_iter
         self.tol = tol
 
-    def _fit(self, data: Views, sets: RiskSets) -> Floats:
-        problem = Problem(data, sets, self.l1_ratio, self.standardize, self.penalty_factor)
+    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
+        problem = Problem(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
         alphas = np.array([self.alpha], dtype=np.float64)
         (solution,) = problem.solve(alphas, self.max_iter, self.tol)
         problem.warn_unconverged(alphas, [solution])
@@ -106,9 +104,9 @@ class PenalizedCox(LinearHead):
         risk = self._store(design, solution.coef)
         self.standard_error_ = None
         unpenalised = self.alpha == 0 or not (problem.factor + problem.light).any()
-        if unpenalised and solution.converged and (sets.weight % 1 == 0).all():
+        if unpenalised and solution.converged and (cox.weight % 1 == 0).all():
             used, error = design.Z.any(axis=0), np.full(len(solution.coef), np.nan)
-            covariance = np.linalg.inv(information(design.Z[:, used], sets.at(risk)))
+            covariance = np.linalg.inv(information(design.Z[:, used], cox.at(risk)))
             error[used] = np.sqrt(covariance.diagonal())
             self.standard_error_ = design.to_input(error)
         return risk
@@ -158,12 +156,12 @@ class PenalizedCox(LinearHead):
             ``chi2``, ``df`` and ``p_value`` for each feature, then ``"global"`` for all.
             A small p-value speaks against proportional hazards.
         """
-        data, sets = outcome_sets(match_views(self, X), y, None, self.ties)
+        data, cox = training_data(match_views(self, X), y, None, self.ties)
         if self.standard_error_ is None:
             raise ValueError("The test needs a converged, unpenalised fit: refit with alpha=0.")
-        design = Design(data, sets.weight, standardize=True, clinical_scale=False)
+        design = Design(data, cox.weight, standardize=True, clinical_scale=False)
         used = np.isfinite(self.standard_error_[design.positions])
         Z, risk = design.Z[:, used], self._risk(data)
-        if np.abs(Z.T @ sets.at(risk).gradient).max() > 1e-4 * len(Z):
+        if np.abs(Z.T @ cox.at(risk).gradient).max() > 1e-4 * len(Z):
             raise ValueError("Pass the X and y that the model was fitted on, without weights.")
-        return schoenfeld_test(Z, risk, sets, list(input_names(self)[design.positions[used]]))
+        return schoenfeld_test(Z, risk, cox, list(input_names(self)[design.positions[used]]))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sksurvomics._base import COUNT, Interval
-from sksurvomics._views import Views
-from sksurvomics.cox import Floats, RiskSets
+from sksurvomics.core.base import COUNT, Interval
+from sksurvomics.core.views import Views
+from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._folds import inner_folds
 from sksurvomics.heads._linear import LinearHead, linear_risk
 from sksurvomics.heads._path import PATH_TOL, Problem, check_alphas
@@ -81,18 +81,18 @@ class PenalizedCoxCV(LinearHead):
         self.max_iter = max_iter
         self.tol = tol
 
-    def _fit(self, data: Views, sets: RiskSets) -> Floats:
-        problem = self._problem(data, sets)
-        folds = list(inner_folds(self.cv, data, sets))
+    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
+        problem = self._problem(data, cox)
+        folds = list(inner_folds(self.cv, data, cox))
         if self.alphas is None:
             grid = problem.alphas(self.n_alphas, self.alpha_min_ratio)
             # The weakest penalties cost the most, and are tried only if the loss still falls.
-            loss = self._cv_loss(grid[: max(4, 2 * len(grid) // 3)], folds, data, sets)
+            loss = self._cv_loss(grid[: max(4, 2 * len(grid) // 3)], folds, data, cox)
             if len(loss) < len(grid) and loss.argmin() >= len(loss) - 2:
-                loss = np.append(loss, self._cv_loss(grid[len(loss) :], folds, data, sets))
+                loss = np.append(loss, self._cv_loss(grid[len(loss) :], folds, data, cox))
         else:
             grid = np.sort(check_alphas(self.alphas))[::-1]
-            loss = self._cv_loss(grid, folds, data, sets)
+            loss = self._cv_loss(grid, folds, data, cox)
         self.alphas_, self.cv_loss_ = grid[: len(loss)].copy(), loss
         best = self.alphas_[[np.nanargmin(self.cv_loss_)]]
         (solution,) = problem.solve(best, self.max_iter, min(self.tol, 1e-9))
@@ -100,20 +100,22 @@ class PenalizedCoxCV(LinearHead):
         self.alpha_, self.n_iter_ = float(best[0]), solution.n_iter
         return self._store(problem.design, solution.coef)
 
-    def _problem(self, data: Views, sets: RiskSets) -> Problem:
-        return Problem(data, sets, self.l1_ratio, self.standardize, self.penalty_factor)
+    def _problem(self, data: Views, cox: PartialLikelihood) -> Problem:
+        return Problem(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
 
-    def _cv_loss(self, alphas: Floats, folds: list[Any], data: Views, sets: RiskSets) -> Floats:
+    def _cv_loss(
+        self, alphas: Floats, folds: list[Any], data: Views, cox: PartialLikelihood
+    ) -> Floats:
         loss, events = np.zeros(len(alphas)), 0.0
         for train, test in folds:
-            if not sets.event[train].any():
+            if not cox.event[train].any():
                 raise ValueError("An inner training fold has no events. Pass a number as cv.")
-            fold = self._problem(data.rows(train), sets.rows(train))
+            fold = self._problem(data.rows(train), cox.rows(train))
             path = fold.solve(alphas, self.max_iter, self.tol)
             coefs = fold.design.to_input(np.array([solution.coef for solution in path]))
             risks = linear_risk(data, coefs.T, fold.design.to_input(fold.design.mean, scaled=False))
             both = np.append(train, test)
-            whole = sets.rows(both)
-            loss += [whole.at(risk[both]).loss - fold.sets.at(risk[train]).loss for risk in risks.T]
-            events += sets.weight[test] @ sets.event[test]
+            whole = cox.rows(both)
+            loss += [whole.at(risk[both]).loss - fold.cox.at(risk[train]).loss for risk in risks.T]
+            events += cox.weight[test] @ cox.event[test]
         return loss / max(events, 1e-300)

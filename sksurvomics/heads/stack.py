@@ -9,14 +9,12 @@ from numpy.typing import NDArray
 from scipy import optimize
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import has_fit_parameter
 
-from sksurvomics._base import NON_NEGATIVE, TIES, ViewEstimator
-from sksurvomics._outcome import make_y
-from sksurvomics._views import STRATA, Views, check_view_names, side_by_side
-from sksurvomics.cox import Floats, RiskSets
+from sksurvomics.core.base import NON_NEGATIVE, TIES, ViewEstimator
+from sksurvomics.core.views import STRATA, Views, check_view_names, side_by_side
+from sksurvomics.core.walker import walk
+from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._folds import inner_folds
 from sksurvomics.heads._weights import effective_sets
@@ -113,6 +111,9 @@ class SurvivalStack(SurvivalHead):
             ]
         return super().set_params(**params)
 
+    def _members(self) -> dict[str, Any]:
+        return getattr(self, "estimators_", None) or {name: e for name, e, *_ in self.estimators}
+
     def _well_formed(self) -> bool:
         return isinstance(self.estimators, list | tuple) and all(
             isinstance(member, list | tuple)
@@ -121,7 +122,7 @@ class SurvivalStack(SurvivalHead):
             for member in self.estimators
         )
 
-    def _fit(self, data: Views, sets: RiskSets) -> Floats:
+    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
         if not self.estimators or not self._well_formed():
             raise ValueError("estimators must list (name, estimator) or (name, estimator, views).")
         self.views_used_: dict[str, list[str]] = {}
@@ -133,12 +134,12 @@ class SurvivalStack(SurvivalHead):
             )
             check_view_names(named, data.features, f"Member {name!r}")
             self.views_used_[name] = named
-        folds = list(inner_folds(self.cv, data, sets))
+        folds = list(inner_folds(self.cv, data, cox))
         everyone = np.arange(len(data))
         if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), everyone):
             raise ValueError("cv must hold each patient out exactly once, as KFold does.")
         fits = Parallel(self.n_jobs)(
-            delayed(_fit_member)(estimator, self.views_used_[name], data, sets, train, test)
+            delayed(_fit_member)(estimator, self.views_used_[name], data, cox, train, test)
             for name, estimator, *_ in self.estimators
             for train, test in [*folds, (everyone, everyone[:0])]
         )
@@ -149,13 +150,13 @@ class SurvivalStack(SurvivalHead):
             self.estimators_[name], self.center_[m] = final.estimator, final.centre
             # Our heads predict log hazard ratios. Another's unit may depend on the training
             # set, as a forest's does, so each fold's is converted to the refitted member's.
-            foreign = not isinstance(_parts(self.estimators[m][1])[-1], SurvivalHead)
+            foreign = not isinstance(walk(self.estimators[m][1]).head, SurvivalHead)
             for (_, test), fit in zip(folds, inner, strict=True):
                 unit = final.spread / fit.spread if foreign and fit.spread > 1e-9 else 1
                 held_out[test, m] = fit.held_out * unit
-        spread = np.sqrt(np.average(held_out**2, axis=0, weights=sets.weight))
+        spread = np.sqrt(np.average(held_out**2, axis=0, weights=cox.weight))
         self.scale_ = np.where(spread > 1e-9, spread, np.inf)  # a constant member drops out
-        weights = _stack_weights(held_out / self.scale_, effective_sets(data, sets), self.shrinkage)
+        weights = _stack_weights(held_out / self.scale_, effective_sets(data, cox), self.shrinkage)
         self.weights_ = dict(zip(self.views_used_, weights.tolist(), strict=True))
         return held_out / self.scale_ @ weights
 
@@ -178,17 +179,8 @@ class _Member(NamedTuple):
     held_out: Floats
 
 
-def _parts(estimator: Any) -> list[Any]:
-    """Return the estimators that data pass through, in order."""
-    if isinstance(estimator, Pipeline):
-        return [part for _, step in estimator.steps for part in _parts(step)]
-    if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
-        return _parts(estimator.estimator)
-    return [estimator] if hasattr(estimator, "fit") else []
-
-
 def _member_input(estimator: Any, views: list[str], data: Views) -> Any:
-    parts = _parts(estimator)
+    parts = walk(estimator).steps
     if not isinstance(parts[0], ViewEstimator):
         return np.hstack([np.nan_to_num(data.observed(view)[0]) for view in views])
     views = (
@@ -215,35 +207,31 @@ def _member_risk(estimator: Any, views: list[str], data: Views) -> Floats:
 
 
 def _fit_member(
-    estimator: Any, views: list[str], data: Views, sets: RiskSets, train: Any, test: Any
+    estimator: Any, views: list[str], data: Views, cox: PartialLikelihood, train: Any, test: Any
 ) -> _Member:
     """Fit a copy of a member on ``train``, and predict ``test``."""
     train = train[_has_any(views, data)[train]]
-    if len(train) < 2 or not sets.event[train].any():
+    if len(train) < 2 or not cox.event[train].any():
         return _Member(None, 0.0, 0.0, np.zeros(len(test)))
     seen, estimator, options = data.rows(train), clone(estimator), {}
-    if (sets.weight != 1).any():
-        if not has_fit_parameter(last := _parts(estimator)[-1], "sample_weight"):
-            raise ValueError(f"{type(last).__name__} does not take sample_weight; fit without it.")
-        inner = getattr(estimator, "estimator", estimator)
-        prefix = f"{inner.steps[-1][0]}__" if isinstance(inner, Pipeline) else ""
-        options[f"{prefix}sample_weight"] = sets.weight[train]
+    if (cox.weight != 1).any():
+        options = dict.fromkeys(walk(estimator).weight_parameters(), cox.weight[train])
     with config_context(enable_metadata_routing=False):  # the weights are addressed by step name
         estimator.fit(
             _member_input(estimator, views, seen),
-            make_y(sets.event[train], sets.time[train]),
+            cox.outcome.rows(train).to_array(),
             **options,
         )
     fitted = _member_risk(estimator, views, seen)
-    centre = np.average(fitted, weights=sets.weight[train])
-    spread = np.sqrt(np.average((fitted - centre) ** 2, weights=sets.weight[train]))
+    centre = np.average(fitted, weights=cox.weight[train])
+    spread = np.sqrt(np.average((fitted - centre) ** 2, weights=cox.weight[train]))
     risk = _member_risk(estimator, views, data.rows(test)) if len(test) else np.zeros(0)
     return _Member(estimator, float(centre), float(spread), np.nan_to_num(risk - centre))
 
 
-def _stack_weights(risks: Floats, sets: RiskSets, shrinkage: float) -> Floats:
+def _stack_weights(risks: Floats, cox: PartialLikelihood, shrinkage: float) -> Floats:
     def objective(weights: Floats) -> tuple[float, Floats]:
-        likelihood, apart = sets.at(risks @ weights), weights - weights.mean()
+        likelihood, apart = cox.at(risks @ weights), weights - weights.mean()
         value = likelihood.loss + (shrinkage * apart @ apart + weights @ weights) / 2
         return value, risks.T @ likelihood.gradient + shrinkage * apart + weights
 

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from sksurvomics._base import COUNT, NON_NEGATIVE, POSITIVE, LatentTransformer
-from sksurvomics._matching import input_names, match_views
-from sksurvomics._views import RESERVED
+from sksurvomics.core.base import COUNT, NON_NEGATIVE, POSITIVE, LatentTransformer
+from sksurvomics.core.matching import input_names, match_views
+from sksurvomics.core.views import RESERVED
 from sksurvomics.heads._folds import Rows
 from sksurvomics.heads.neural_head import NeuralHead
-from sksurvomics.nn import Batch
-from sksurvomics.nn._settings import ACTIVATION
-from sksurvomics.nn._vae_module import VAEModule
+from sksurvomics.nn import ACTIVATION, Batch, VAEModule
 
 # Only now, so that a missing torch has already named the extra to install.
 import torch  # isort: skip

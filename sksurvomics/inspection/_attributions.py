@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics._checks import check_count
-from sksurvomics._extras import require
-from sksurvomics._output import table_text, write_text
-from sksurvomics._views import Views, as_index, check_view_names, column_chunks, split_name
+from sksurvomics.core.checks import check_count
+from sksurvomics.core.extras import require
+from sksurvomics.core.output import table_text, write_text
+from sksurvomics.core.views import Views, as_index, check_view_names, column_chunks, split_name
 
 _TOP_COLUMNS = ["view", "rank", "feature", "column", "mean_abs", "mean_signed", "direction"]
 _ROUNDING = 1e-6  # a gap below this is no gap, even if the output has no spread

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksurvomics._messages import listing
-from sksurvomics._views import Views, as_index, check_view_names
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import Views, as_index, check_view_names
 from sksurvomics.inspection._problem import Matrix, Patients, Problem, Rows
 
 _RULES = ("sample", "mean", "zero")

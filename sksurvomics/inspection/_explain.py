@@ -12,11 +12,11 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from sksurvomics._checks import check_count
-from sksurvomics._messages import listing
-from sksurvomics._progress import progress_meter
-from sksurvomics._steps import steps_of
-from sksurvomics._views import LATENT, SEPARATOR, Views, parse_views
+from sksurvomics.core.checks import check_count
+from sksurvomics.core.messages import listing
+from sksurvomics.core.progress import progress_meter
+from sksurvomics.core.views import LATENT, SEPARATOR, Views, parse_views
+from sksurvomics.core.walker import walk
 from sksurvomics.inspection import _exact, _gradients
 from sksurvomics.inspection._attributions import Attributions
 from sksurvomics.inspection._baselines import Baselines
@@ -184,7 +184,7 @@ def _steps_to_target(model: Any, target: str | int) -> tuple[list[Any], int | No
     if isinstance(model, str):
         raise ValueError(f"explain needs a fitted model: make_model({model!r}).fit(X, y).")
     check_is_fitted(model)
-    steps = steps_of(model)
+    steps = walk(model).steps
     if target == "risk":
         if not hasattr(steps[-1], "predict"):
             raise ValueError(

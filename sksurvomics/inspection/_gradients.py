@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sksurvomics._extras import require
-from sksurvomics._views import RESERVED, STRATA, as_index
+from sksurvomics.core.extras import require
+from sksurvomics.core.views import RESERVED, STRATA, as_index
 from sksurvomics.inspection._problem import CHUNK_CELLS, Group, Matrix, Patients, Problem, Rows
 from sksurvomics.inspection._steps import is_columnwise, is_network, risk_gradient, source_columns
 

@@ -9,21 +9,25 @@ from numpy.typing import NDArray
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from sksurvomics._base import ViewEstimator
-from sksurvomics._checks import check_level
-from sksurvomics._messages import listing
-from sksurvomics._outcome import check_y
-from sksurvomics._progress import progress_meter
-from sksurvomics._steps import final_step
-from sksurvomics._views import Views, as_index, side_by_side
-from sksurvomics.inspection._steps import model_views, template_steps
+from sksurvomics.core.base import ViewEstimator
+from sksurvomics.core.checks import check_level
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import check_y
+from sksurvomics.core.progress import progress_meter
+from sksurvomics.core.views import Views, as_index, side_by_side
+from sksurvomics.core.walker import walk
+from sksurvomics.evaluation import fit_copy, ready_model, refuse_outcome_columns
+from sksurvomics.inspection._steps import model_views
 from sksurvomics.metrics import concordance_index, predict_risk
-from sksurvomics.model_selection._fit import fit_copy
-from sksurvomics.model_selection._folds import Fold, make_folds
-from sksurvomics.model_selection._leakage import refuse_outcome_columns
-from sksurvomics.model_selection._models import ready_model
-from sksurvomics.model_selection._paired import AcrossFolds, WithinSplit, can_resample
-from sksurvomics.model_selection._split import RepeatedSurvivalKFold, align_groups
+from sksurvomics.model_selection import (
+    AcrossFolds,
+    Fold,
+    RepeatedSurvivalKFold,
+    WithinSplit,
+    align_groups,
+    can_resample,
+    make_folds,
+)
 
 Risks = dict[str, NDArray[np.float64]]  # held out, by the view that was withheld
 
@@ -139,7 +143,7 @@ def _check_prefit(model: Any, y: Any) -> None:
     if isinstance(model, str):
         raise ValueError("cv='prefit' needs a fitted model, not a preset's name.")
     check_is_fitted(model)
-    seen, times = getattr(final_step(model), "unique_times_", ()), np.unique(check_y(y)[1])
+    seen, times = getattr(walk(model).head, "unique_times_", ()), np.unique(check_y(y)[1])
     if np.array_equal(seen, times):
         warnings.warn(
             "y has exactly the times that the model was trained on. If these are its training "
@@ -156,7 +160,7 @@ def _run_fold(model: Any, data: Views, y: Any, groups: Any, fold: Fold, refit: b
         return _withhold_at_prediction(fitted, test)
     # Our steps may name a view or need several, so it stays, missing for everyone. Other
     # libraries' steps may refuse NaN, so there its columns go.
-    ours = all(isinstance(step, ViewEstimator) for step in template_steps(model))
+    ours = all(isinstance(step, ViewEstimator) for step in walk(model).steps)
     without = _blank if ours or not data.is_frame else _drop
     risks: Risks = {_NO_VIEW: predict_risk(fitted, test.X)}
     for view in data.features:

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics._matching import fitted_columns
-from sksurvomics._messages import listing
-from sksurvomics._views import Views, as_index
+from sksurvomics.core.matching import fitted_columns
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import Views, as_index
 from sksurvomics.inspection._steps import is_columnwise, reads_numbers, source_columns
 from sksurvomics.metrics import predict_risk
 

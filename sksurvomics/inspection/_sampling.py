@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
-from sksurvomics._extras import require
+from sksurvomics.core.extras import require
 from sksurvomics.inspection._problem import Group, Matrix, Patients, Problem, Rows
 
 _PROBES = (2, 16)  # the least and the most baselines on which each column is tried

@@ -11,10 +11,10 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 
-from sksurvomics._matching import input_names
-from sksurvomics._steps import steps_of
-from sksurvomics._views import Views, parse_views
-from sksurvomics.heads._linear import LinearHead
+from sksurvomics.core.matching import input_names
+from sksurvomics.core.views import Views, parse_views
+from sksurvomics.core.walker import walk
+from sksurvomics.heads import LinearHead
 from sksurvomics.preprocessing import PresenceFlags
 
 # Each of these computes a column from the input column of the same name alone.
@@ -31,18 +31,9 @@ _KEEP_NAMES = (
 )
 
 
-def template_steps(model: Any) -> list[Any]:
-    """Return the steps of a model that may be unfitted; a search stands for its estimator."""
-    steps = []
-    for step in steps_of(model):
-        is_search = hasattr(step, "scoring") and hasattr(step, "estimator")
-        steps += template_steps(step.estimator) if is_search else [step]
-    return steps
-
-
 def model_views(model: Any, X: Any) -> Views:
     """Split ``X`` as the model does: by prefix, or else by its first step's ``views``."""
-    steps = template_steps(model)
+    steps = walk(model).steps
     return parse_views(X, getattr(steps[0], "views", None) if steps else None)
 
 

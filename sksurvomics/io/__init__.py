@@ -1,17 +1,24 @@
 """Files in, cohorts out; models saved and loaded."""
 
-from sksurvomics.io._cbioportal import read_cbioportal
-from sksurvomics.io._folder import read_cohort, write_cohort
-from sksurvomics.io._models import load_model, save_model
 from sksurvomics.io._source import open_cohort
-from sksurvomics.io._xena import read_xena
+from sksurvomics.io.portals import (
+    from_mudata,
+    read_cbioportal,
+    read_cohort,
+    read_xena,
+    to_mudata,
+    write_cohort,
+)
+from sksurvomics.io.saved import load_model, save_model
 
 __all__ = [
+    "from_mudata",
     "load_model",
     "open_cohort",
     "read_cbioportal",
     "read_cohort",
     "read_xena",
     "save_model",
+    "to_mudata",
     "write_cohort",
 ]

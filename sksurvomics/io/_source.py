@@ -5,15 +5,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from sksurvomics._messages import listing
-from sksurvomics._views import check_view_names
-from sksurvomics.cohort import Cohort, Note
-from sksurvomics.io._archive import as_folder, is_archive, is_clutter
-from sksurvomics.io._cbioportal import read_cbioportal
-from sksurvomics.io._folder import read_cohort
-from sksurvomics.io._reading import PathLike, view_names
-from sksurvomics.io._study import is_study
-from sksurvomics.io._xena import read_xena, xena_files
+from sksurvomics import datasets
+from sksurvomics.core.cohort import Cohort, Note
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import check_view_names
+from sksurvomics.io.portals import is_study, read_cbioportal, read_cohort, read_xena, xena_files
+from sksurvomics.io.tables import PathLike, as_folder, is_archive, is_clutter, view_names
 
 
 def open_cohort(source: PathLike, **options: Any) -> Cohort:
@@ -32,9 +29,6 @@ def open_cohort(source: PathLike, **options: Any) -> Cohort:
     -------
     Cohort
     """
-    from sksurvomics import datasets
-    from sksurvomics.datasets._pancancer import is_pancancer_demo
-
     options = {
         k: v for k, v in options.items() if v is not None and (isinstance(v, Path) or len(v))
     }
@@ -51,7 +45,7 @@ def open_cohort(source: PathLike, **options: Any) -> Cohort:
     with as_folder(path) as folder:
         if is_study(folder):
             return _call(read_cbioportal, "a cBioPortal study", {"path": folder} | options)
-        if is_pancancer_demo(folder):
+        if datasets.is_pancancer_demo(folder):
             return _fetch(lambda: datasets.fetch_pancancer_demo(folder), options)
         if (files := xena_files(folder)) is None:
             return read_cohort(folder, **options)

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
-from sksurvomics._checks import check_count
-from sksurvomics._outcome import check_y
+from sksurvomics.core.checks import check_count
+from sksurvomics.core.outcome import check_y
 from sksurvomics.metrics._censoring import Censoring, check_times, risk_table
 
 _Z_95 = 1.959963984540054

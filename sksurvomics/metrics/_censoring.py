@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvomics._messages import listing
-from sksurvomics._outcome import check_weight, check_y
-from sksurvomics._views import strata_codes
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import as_outcome, check_y
+from sksurvomics.core.views import strata_codes
 
 
 def check_times(times: ArrayLike) -> NDArray[np.float64]:
@@ -65,7 +65,7 @@ class Censoring:
         sample_weight: ArrayLike | None = None,
     ):
         self.event, self.time = check_y(y, need_events=False)
-        self.weight = check_weight(sample_weight, len(self.time))
+        self.weight = as_outcome(y, sample_weight=sample_weight, need_events=False).weight
         self.codes = strata_codes(strata, len(self.time))
         event, time, weight, codes = self.event, self.time, self.weight, self.codes
         if y_train is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import UndefinedMetricWarning
 
-from sksurvomics._outcome import check_weight, check_y
+from sksurvomics.core.outcome import as_outcome, check_y
 from sksurvomics.metrics._censoring import Censoring, check_tau, check_times
 from sksurvomics.metrics._pairs import Pairs, check_risk
 
@@ -45,7 +45,7 @@ def concordance_index(
     0.8
     """
     event, time = check_y(y, need_events=False)
-    weight = check_weight(sample_weight, len(event))
+    weight = as_outcome(y, sample_weight=sample_weight, need_events=False).weight
     pairs = Pairs(event, time, strata)
     ranks = pairs.ranks(check_risk(risk, len(event)))
     return _share(*pairs.count(ranks, weight, weight), "Harrell's C")

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvomics._compile import kernel
-from sksurvomics._views import strata_codes
+from sksurvomics.core.kernels import kernel
+from sksurvomics.core.views import strata_codes
 
 TIED = 1e-8  # risks this close are tied, as in scikit-survival
 

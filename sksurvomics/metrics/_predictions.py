@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvomics._steps import final_step, steps_of
+from sksurvomics.core.walker import walk
 from sksurvomics.metrics._censoring import check_times, step_values
 from sksurvomics.metrics._pairs import check_risk
 
@@ -27,7 +27,7 @@ def predict_risk(estimator: Any, X: Any) -> NDArray[np.float64]:
     ndarray of shape (n_patients,)
     """
     risk = check_risk(estimator.predict(X), np.shape(X)[0], "The predicted risk")
-    return risk if getattr(final_step(estimator), "_predict_risk_score", True) else -risk
+    return risk if getattr(walk(estimator).head, "_predict_risk_score", True) else -risk
 
 
 def predict_survival(estimator: Any, X: Any, times: ArrayLike) -> NDArray[np.float64]:
@@ -49,9 +49,8 @@ def predict_survival(estimator: Any, X: Any, times: ArrayLike) -> NDArray[np.flo
     ndarray of shape (n_patients, n_times)
     """
     times = check_times(times)
-    *transformers, estimator = steps_of(estimator)
-    for step in transformers:
-        X = step.transform(X)
+    parts = walk(estimator)
+    estimator, X = parts.head, parts.head_input(X)
     if not hasattr(estimator, "predict_survival_function"):
         raise ValueError(
             f"{type(estimator).__name__} predicts no survival curves. Score it by a metric of "

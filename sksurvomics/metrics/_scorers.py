@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from sksurvomics._messages import listing
-from sksurvomics._outcome import check_y
-from sksurvomics._views import strata_of
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import check_y
+from sksurvomics.core.views import strata_of
 from sksurvomics.metrics._calibration import brier_score, calibration_curve, integrated_brier_score
 from sksurvomics.metrics._censoring import check_tau, check_times, default_horizon, default_times
 from sksurvomics.metrics._concordance import concordance_index, cumulative_auc, uno_concordance

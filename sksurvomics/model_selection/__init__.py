@@ -1,9 +1,15 @@
-"""Folds, statistics, and the comparison of models."""
+"""Folds, and the statistics of held-out scores."""
 
-from sksurvomics.model_selection._compare import compare
-from sksurvomics.model_selection._comparison import Comparison
-from sksurvomics.model_selection._folder import StaleResultsError
-from sksurvomics.model_selection._inference import Estimate, corrected_interval, corrected_t_test
+from sksurvomics.model_selection._folds import Fold, OnEvents, make_folds, ready_splitter
+from sksurvomics.model_selection._inference import (
+    ALPHA,
+    Estimate,
+    corrected_interval,
+    corrected_t_test,
+    holm,
+    pairwise_table,
+)
+from sksurvomics.model_selection._paired import AcrossFolds, WithinSplit, can_resample
 from sksurvomics.model_selection._resampling import (
     BootstrapResult,
     PermutationResult,
@@ -11,19 +17,27 @@ from sksurvomics.model_selection._resampling import (
     pairwise_permutation_tests,
     permutation_test,
 )
-from sksurvomics.model_selection._split import RepeatedSurvivalKFold
+from sksurvomics.model_selection._split import RepeatedSurvivalKFold, align_groups
 
 __all__ = [
+    "ALPHA",
+    "AcrossFolds",
     "BootstrapResult",
-    "Comparison",
     "Estimate",
+    "Fold",
+    "OnEvents",
     "PermutationResult",
     "RepeatedSurvivalKFold",
-    "StaleResultsError",
+    "WithinSplit",
+    "align_groups",
     "bootstrap_concordance",
-    "compare",
+    "can_resample",
     "corrected_interval",
     "corrected_t_test",
+    "holm",
+    "make_folds",
     "pairwise_permutation_tests",
+    "pairwise_table",
     "permutation_test",
+    "ready_splitter",
 ]

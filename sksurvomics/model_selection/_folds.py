@@ -16,10 +16,10 @@ from sklearn.model_selection import (
     StratifiedShuffleSplit,
 )
 
-from sksurvomics._messages import listing
-from sksurvomics._outcome import check_y
-from sksurvomics._views import Views
-from sksurvomics.metrics._pairs import Pairs
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import check_y
+from sksurvomics.core.views import Views
+from sksurvomics.metrics import Pairs
 from sksurvomics.model_selection._split import RepeatedSurvivalKFold, Split
 
 _NEED_CLASSES = (

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
-from sksurvomics._checks import check_level
+from sksurvomics.core.checks import check_level
 
 ALPHA = 0.05
 

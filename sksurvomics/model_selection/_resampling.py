@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvomics._checks import check_count, check_level
-from sksurvomics._outcome import check_y
-from sksurvomics._views import strata_codes
-from sksurvomics.metrics import concordance_index
-from sksurvomics.metrics._pairs import Pairs, check_risk
+from sksurvomics.core.checks import check_count, check_level
+from sksurvomics.core.outcome import check_y
+from sksurvomics.core.views import strata_codes
+from sksurvomics.metrics import Pairs, check_risk, concordance_index
 from sksurvomics.model_selection._inference import Estimate, pairwise_table
 from sksurvomics.model_selection._split import group_codes
 

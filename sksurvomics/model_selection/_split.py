@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
 
-from sksurvomics._checks import check_count
-from sksurvomics._outcome import check_y
-from sksurvomics._views import parse_views, strata_codes, strata_of
+from sksurvomics.core.checks import check_count
+from sksurvomics.core.outcome import check_y
+from sksurvomics.core.views import parse_views, strata_codes, strata_of
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 

@@ -1,13 +1,17 @@
 """Parts for neural models: the Cox loss, encoders, and the one training engine."""
 
-from sksurvomics._extras import require
+from sksurvomics.core.extras import require
 
 require("torch", "neural")
 require("skorch", "neural")
 
 from sksurvomics.nn._batch import Batch  # noqa: E402
 from sksurvomics.nn._cox_loss import cox_loss  # noqa: E402
-from sksurvomics.nn._cox_module import CoxModule  # noqa: E402
+from sksurvomics.nn._cox_module import (  # noqa: E402
+    OUTCOMES,
+    CoxModule,
+    RiskNetwork,
+)
 from sksurvomics.nn._encoders import (  # noqa: E402
     LinearEncoder,
     MLPEncoder,
@@ -18,9 +22,13 @@ from sksurvomics.nn._encoders import (  # noqa: E402
 from sksurvomics.nn._estimator import NeuralEstimator  # noqa: E402
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision  # noqa: E402
 from sksurvomics.nn._net import ViewModule  # noqa: E402
+from sksurvomics.nn._settings import ACTIVATION  # noqa: E402
+from sksurvomics.nn._vae_module import VAEModule  # noqa: E402
 
 __all__ = [
+    "ACTIVATION",
     "ACTIVATIONS",
+    "OUTCOMES",
     "Batch",
     "CoxModule",
     "Dropout",
@@ -30,6 +38,8 @@ __all__ = [
     "NeuralEstimator",
     "PrincipalComponents",
     "ResidualEncoder",
+    "RiskNetwork",
+    "VAEModule",
     "ViewEncoders",
     "ViewModule",
     "cox_loss",

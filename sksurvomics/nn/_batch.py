@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sksurvomics._views import Views
+from sksurvomics.core.views import Views
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn
 from skorch.callbacks import Callback
 from torch import Tensor
 
-from sksurvomics._messages import listing
+from sksurvomics.core.messages import listing
 
 
 class StopTraining(Exception):

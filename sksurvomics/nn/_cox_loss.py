@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sksurvomics._outcome import check_status, check_time, check_weight
-from sksurvomics._views import strata_codes
+from sksurvomics.core.outcome import check_status, check_time, check_weight
+from sksurvomics.core.views import strata_codes
 
 _NEGLIGIBLE = 60.0  # exp(-60) times any number of patients vanishes in a float64 sum
 
@@ -66,7 +66,7 @@ def cox_loss(
         weight = _column(weight)
     if not event.any() or (weight is not None and not weight[event].any()):
         return risk.to(dtype).sum() * 0
-    weight = check_weight(weight, n)
+    weight = np.ones(n) if weight is None else check_weight(weight, n)
     stratum = strata_codes(None if strata is None else _column(strata), n)
 
     # Latest time first within each stratum, so that a running sum is a risk set.

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sksurvomics._views import CLINICAL
-from sksurvomics.cox import RiskSets
-from sksurvomics.metrics._pairs import Pairs
+from sksurvomics.core.outcome import Outcome
+from sksurvomics.core.views import CLINICAL
+from sksurvomics.cox import PartialLikelihood
+from sksurvomics.metrics import Pairs
 from sksurvomics.nn._batch import Batch
 from sksurvomics.nn._encoders import ViewEncoders
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout
@@ -155,7 +156,7 @@ class CoxModule(ViewModule):
             return {"cox": correction.sum() * np.nan, "c_index": np.nan}  # the engine reports it
         # The solvers' compiled likelihood gives the value and gradient of ``cox_loss`` without
         # its dozens of small tensor operations, which were a quarter of a step.
-        likelihood = RiskSets(event, time, weight, strata, self.ties).at(values)
+        likelihood = PartialLikelihood(Outcome(event, time, weight, codes), self.ties).at(values)
         n_events = float(weight @ event) or 1.0
         gradient = correction.new_tensor(likelihood.gradient * (self.slope.item() / n_events))
         pairs = Pairs(event, time, strata)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from sksurvomics._base import (
+from sksurvomics.core.base import (
     BELOW_ONE,
     COUNT,
     NON_NEGATIVE,
@@ -24,7 +24,7 @@ from sksurvomics._base import (
     ViewEstimator,
     validate_parameter_constraints,
 )
-from sksurvomics._views import check_view_names
+from sksurvomics.core.views import check_view_names
 from sksurvomics.nn._batch import Batch, Batches
 from sksurvomics.nn._callbacks import Cooldown, ProgressBar, Rollback
 from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded

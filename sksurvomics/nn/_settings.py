@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import nn
 
-from sksurvomics._base import BELOW_ONE, COUNT, WHOLE, StrOptions
+from sksurvomics.core.base import BELOW_ONE, COUNT, WHOLE, StrOptions
 from sksurvomics.nn._encoders import LinearEncoder, MLPEncoder, PrincipalComponents, ResidualEncoder
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout
 

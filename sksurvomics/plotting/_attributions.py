@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics._checks import check_count
-from sksurvomics._views import check_view_names
+from sksurvomics.core.checks import check_count
+from sksurvomics.core.views import check_view_names
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
 from sksurvomics.plotting._style import (
     BLUE,

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sksurvomics._messages import listing
-from sksurvomics._outcome import make_y
-from sksurvomics.metrics import calibration_curve
-from sksurvomics.metrics._censoring import check_times
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import make_outcome
+from sksurvomics.metrics import calibration_curve, check_times
 from sksurvomics.plotting._canvas import Canvas, Display
 from sksurvomics.plotting._inputs import chosen_model
 from sksurvomics.plotting._style import (
@@ -24,7 +23,7 @@ from sksurvomics.plotting._style import (
 from sksurvomics.plotting._time import time_text
 
 if TYPE_CHECKING:
-    from sksurvomics.model_selection import Comparison
+    from sksurvomics.evaluation import Comparison
 
 _MARKERS = "os^Dv"
 _DEFAULT_HORIZONS = 3
@@ -71,7 +70,7 @@ def plot_calibration(
     survival = held_out[[columns[time] for time in times]]
     if survival.isna().any(axis=None):
         raise ValueError(f"{model!r} predicts no survival curves, so it has no calibration.")
-    y = make_y(held_out.event, held_out.time)
+    y = make_outcome(held_out.event, held_out.time)
     return _draw(y, survival, times, n_bins, time_unit, f"Held-out calibration: {model}", ax)
 
 

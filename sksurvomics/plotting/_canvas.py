@@ -9,8 +9,8 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from sksurvomics._extras import require
-from sksurvomics._output import atomic_path
+from sksurvomics.core.extras import require
+from sksurvomics.core.output import atomic_path
 from sksurvomics.plotting._style import Legend, mpl, style_axes
 
 COLUMN, PAGE = 3.6, 7.2  # inches: a journal's single and double column

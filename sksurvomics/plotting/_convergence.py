@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from sksurvomics._messages import listing
-from sksurvomics._steps import steps_of
-from sksurvomics.model_selection import Comparison
+from sksurvomics.core.messages import listing
+from sksurvomics.core.walker import walk
+from sksurvomics.evaluation import Comparison
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
 from sksurvomics.plotting._style import (
     BLUE,
@@ -100,7 +100,7 @@ def _fitted_history(model: Any) -> pd.DataFrame:
             best_epoch=getattr(step, "best_epoch_", None),
             burn_in=getattr(step, "burn_in", 0),
         )
-        for position, step in enumerate(steps_of(model))
+        for position, step in enumerate(walk(model).steps)
         if isinstance(getattr(step, "history_", None), pd.DataFrame)
     ]
     if not parts:

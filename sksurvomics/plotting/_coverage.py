@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksurvomics._checks import check_count
-from sksurvomics._views import parse_views
-from sksurvomics.cohort import Cohort
-from sksurvomics.model_selection import Comparison
+from sksurvomics.core.checks import check_count
+from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.views import parse_views
+from sksurvomics.evaluation import Comparison
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
 from sksurvomics.plotting._style import (
     BLUE,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksurvomics._steps import steps_of
-from sksurvomics._views import strata_codes, strata_of
+from sksurvomics.core.views import strata_codes, strata_of
+from sksurvomics.core.walker import walk
 from sksurvomics.metrics import predict_risk, predict_survival
 from sksurvomics.plotting._canvas import Canvas, Display
 from sksurvomics.plotting._style import (
@@ -59,7 +59,7 @@ def plot_survival_curves(
         raise ValueError("X must be a table, also for one patient: use X.loc[[patient]].")
     risk = predict_risk(model, X)
     patients = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(risk))
-    *before, head = steps_of(model)
+    *before, head = walk(model).steps
     for step in before:
         X = step.transform(X)
     predict_survival(head, getattr(X, "iloc", X)[:1], 0)  # says so if the model has no curves

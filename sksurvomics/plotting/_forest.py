@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sksurvomics._messages import listing
-from sksurvomics._views import CLINICAL
-from sksurvomics.model_selection._inference import ALPHA
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import CLINICAL
+from sksurvomics.model_selection import ALPHA
 from sksurvomics.plotting._canvas import Canvas, Display
 from sksurvomics.plotting._inputs import finished, level_text
 from sksurvomics.plotting._style import (
@@ -32,7 +32,7 @@ from sksurvomics.plotting._style import (
 )
 
 if TYPE_CHECKING:
-    from sksurvomics.model_selection import Comparison
+    from sksurvomics.evaluation import Comparison
 
 # Marks differ in shape or fill as well as colour, so that they survive printing in grey.
 _SOLID = {"color": BLUE, "marker": "o"}

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sksurvomics._checks import check_count
-from sksurvomics._leaks import name_key
-from sksurvomics._messages import listing
-from sksurvomics._views import CLINICAL, SEPARATOR, label, split_name
+from sksurvomics.core.checks import check_count
+from sksurvomics.core.leaks import name_key
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import CLINICAL, SEPARATOR, label, split_name
 from sksurvomics.plotting._style import PALETTE
 
 if TYPE_CHECKING:
-    from sksurvomics.cohort import Cohort
+    from sksurvomics.core.cohort import Cohort
 
 _FEW_VALUES = 6  # a number with no more distinct values is a category, such as a grade
 _QUANTILE_NAMES = {1: ["All"], 2: ["Low", "High"], 3: ["Low", "Middle", "High"]}

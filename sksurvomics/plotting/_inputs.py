@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 if TYPE_CHECKING:
-    from sksurvomics.model_selection import Comparison
+    from sksurvomics.evaluation import Comparison
 
 
 def chosen_model(comparison: "Comparison", model: str | None) -> str:

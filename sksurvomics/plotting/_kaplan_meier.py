@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics._extras import require
-from sksurvomics._messages import listing
-from sksurvomics._outcome import check_y, make_y
-from sksurvomics._views import CLINICAL
-from sksurvomics.cohort import Cohort
+from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.extras import require
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import check_y, make_outcome
+from sksurvomics.core.views import CLINICAL
 from sksurvomics.plotting import _groups
 from sksurvomics.plotting._canvas import Canvas, Display
 from sksurvomics.plotting._inputs import chosen_model
@@ -27,7 +27,7 @@ from sksurvomics.plotting._style import (
 from sksurvomics.plotting._time import check_max_time, survival_axes
 
 if TYPE_CHECKING:
-    from sksurvomics.model_selection import Comparison
+    from sksurvomics.evaluation import Comparison
 
 _MAX_BANDS = 4  # more intervals hide each other
 _MAX_MARKED = 1500  # among more patients, censoring marks merge into a thick line
@@ -133,7 +133,7 @@ def plot_risk_groups(
     model = chosen_model(comparison, model)
     held_out = comparison.held_out(model)
     groups = _groups.quantile_groups(held_out.risk_percentile, n_groups)
-    y = make_y(held_out.event, held_out.time)
+    y = make_outcome(held_out.event, held_out.time)
     return _draw(y, groups, {}, f"Held-out risk: {model}", time_unit, max_time, ax)
 
 
@@ -142,7 +142,7 @@ def _outcome(cohort: Cohort, endpoint: str | None) -> tuple[NDArray[np.void], pd
     if name not in cohort.endpoints or (endpoint is None and len(cohort.endpoints) > 1):
         raise ValueError(f"Choose endpoint= from {listing(cohort.endpoints, 20) or 'outcomes'}.")
     known = cohort.outcomes[[f"{name}_event", f"{name}_time"]].dropna()
-    return make_y(*known.to_numpy().T), known.index
+    return make_outcome(*known.to_numpy().T), known.index
 
 
 def _draw(

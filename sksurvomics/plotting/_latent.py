@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from sksurvomics._extras import require
-from sksurvomics._steps import steps_of
-from sksurvomics._views import LATENT, UNNAMED, parse_views
+from sksurvomics.core.extras import require
+from sksurvomics.core.views import LATENT, UNNAMED, parse_views
+from sksurvomics.core.walker import walk
 from sksurvomics.metrics import predict_risk
 from sksurvomics.plotting import _groups
 from sksurvomics.plotting._canvas import Canvas, Display
@@ -121,7 +121,7 @@ def plot_latent_space(
 def latent_values(model: Any, X: Any) -> NDArray[np.float64] | None:
     """Return the last embedding that a model makes on its way to a risk, if there is one."""
     found = None
-    for step in steps_of(model):
+    for step in walk(model).steps:
         if not hasattr(step, "transform"):
             break
         X = step.transform(X)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics._checks import check_count
-from sksurvomics._messages import listing
-from sksurvomics._views import CLINICAL, check_view_names
-from sksurvomics.cohort import Cohort
+from sksurvomics.core.checks import check_count
+from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import CLINICAL, check_view_names
 from sksurvomics.plotting import _groups
 from sksurvomics.plotting._canvas import HAIRLINE, PAGE, Canvas, Display
 from sksurvomics.plotting._style import (

@@ -22,7 +22,7 @@ from sksurvomics.plotting._style import (
 )
 
 if TYPE_CHECKING:
-    from sksurvomics.model_selection import Comparison
+    from sksurvomics.evaluation import Comparison
 
 _CELL = 0.39  # inches that a difference needs
 _NARROWEST = 0.14  # inches that an upright name needs

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics._steps import steps_of
+from sksurvomics.core.walker import walk
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
 from sksurvomics.plotting._style import (
     BLUE,
@@ -44,7 +44,7 @@ def plot_path_diagram(
     Display
         ``data_`` has a row per path: ``view_a``, ``view_b`` and ``correlation``.
     """
-    steps = steps_of(model)
+    steps = walk(model).steps
     position = next((i for i, s in enumerate(steps) if hasattr(s, "view_correlations")), None)
     if position is None:
         raise ValueError("The model has no paths. Pass one with DLVPM, such as the preset 'dlvpm'.")

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from sksurvomics._extras import require
-from sksurvomics._messages import printable
+from sksurvomics.core.extras import require
+from sksurvomics.core.messages import printable
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

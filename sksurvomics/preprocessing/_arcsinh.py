@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sksurvomics._compile import kernel
+from sksurvomics.core.kernels import kernel
 
 _SMALL, _LARGE = np.float32(0.25), np.float32(1e18)
 _ONE, _C3, _C5, _C7, _C9 = np.array([1, -1 / 6, 3 / 40, -5 / 112, 35 / 1152], np.float32)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics._messages import listing
-from sksurvomics._views import BLANK_AMONG_NUMBERS, label
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import BLANK_AMONG_NUMBERS, label
 from sksurvomics.preprocessing._numeric import NumericScaler
 
 _ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4}

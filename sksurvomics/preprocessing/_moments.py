@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sksurvomics._compile import kernel, simd_kernel
+from sksurvomics.core.kernels import kernel, simd_kernel
 
 Floats = NDArray[np.float64]
 

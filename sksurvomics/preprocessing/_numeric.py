@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sksurvomics._views import as_index, column_chunks
+from sksurvomics.core.views import as_index, column_chunks
 from sksurvomics.preprocessing._arcsinh import arcsinh
 from sksurvomics.preprocessing._moments import (
     CLIP,

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sksurvomics._base import ViewTransformer
-from sksurvomics._matching import input_names, match_views
-from sksurvomics._views import take_columns
+from sksurvomics.core.base import ViewTransformer
+from sksurvomics.core.matching import input_names, match_views
+from sksurvomics.core.views import take_columns
 
 
 class ColumnSelector(ViewTransformer):

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sksurvomics._base import Interval, StrOptions
-from sksurvomics._matching import match_views
-from sksurvomics._views import check_view_names, take_columns
-from sksurvomics.cox._outcomes import outcome_sets
-from sksurvomics.cox._score import score_statistics
+from sksurvomics.core.base import Interval, StrOptions
+from sksurvomics.core.matching import match_views
+from sksurvomics.core.views import check_view_names, take_columns
+from sksurvomics.cox import score_statistics, training_data
 from sksurvomics.preprocessing._selector import ColumnSelector
 
 
@@ -72,7 +71,7 @@ class CoxScreen(ColumnSelector):
         -------
         self
         """
-        data, sets = outcome_sets(self._start_fit(X), y, sample_weight, self.ties)
+        data, cox = training_data(self._start_fit(X), y, sample_weight, self.ties)
         limits = self.k if isinstance(self.k, Mapping) else dict.fromkeys(data.omics, self.k)
         check_view_names(limits, data.omics, "k")
         if not all(isinstance(k, Integral) and k >= 1 for k in limits.values()):
@@ -83,7 +82,7 @@ class CoxScreen(ColumnSelector):
             (block, present), where = data.observed(view), data.positions[view]
             self.scores_[where] = 0
             if present.any():
-                null = sets.rows(present).at(np.zeros(present.sum()))
+                null = cox.rows(present).at(np.zeros(present.sum()))
                 block = block if present.all() else block[present]
                 self.scores_[where] = score_statistics(block, null) ** 2
             ranking = np.argsort(-self.scores_[where], kind="stable")

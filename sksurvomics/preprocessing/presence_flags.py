@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sksurvomics._base import StrOptions, ViewTransformer
-from sksurvomics._matching import input_names, match_views
-from sksurvomics._views import CLINICAL, RESERVED, SEPARATOR
+from sksurvomics.core.base import StrOptions, ViewTransformer
+from sksurvomics.core.matching import input_names, match_views
+from sksurvomics.core.views import CLINICAL, RESERVED, SEPARATOR
 
 
 class PresenceFlags(ViewTransformer):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksurvomics._views import CLINICAL, RESERVED, STRATA, check_view_names, side_by_side
+from sksurvomics.core.views import CLINICAL, RESERVED, STRATA, check_view_names, side_by_side
 from sksurvomics.preprocessing._selector import ColumnSelector
 
 

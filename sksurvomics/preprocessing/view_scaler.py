@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksurvomics._base import Interval, StrOptions, ViewTransformer
-from sksurvomics._matching import input_names, match_views
-from sksurvomics._views import CLINICAL, STRATA, Views, check_view_names, take_columns
+from sksurvomics.core.base import Interval, StrOptions, ViewTransformer
+from sksurvomics.core.matching import input_names, match_views
+from sksurvomics.core.views import CLINICAL, STRATA, Views, check_view_names, take_columns
 from sksurvomics.preprocessing._clinical import fit_encoder
 from sksurvomics.preprocessing._numeric import InfiniteValueError, NumericScaler
 

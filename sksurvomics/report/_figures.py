@@ -11,17 +11,14 @@ import pandas as pd
 from sklearn.decomposition import PCA
 
 from sksurvomics import plotting
-from sksurvomics._steps import steps_of
-from sksurvomics._views import CLINICAL
-from sksurvomics.plotting._canvas import COLUMN, write_figure
-from sksurvomics.plotting._latent import latent_values
-from sksurvomics.plotting._oncoprint import call_views
-from sksurvomics.plotting._style import mpl
+from sksurvomics.core.views import CLINICAL
+from sksurvomics.core.walker import walk
+from sksurvomics.plotting import COLUMN, call_views, latent_values, mpl, write_figure
 
 if TYPE_CHECKING:
-    from sksurvomics.cohort import Cohort
+    from sksurvomics.core.cohort import Cohort
+    from sksurvomics.evaluation import Comparison
     from sksurvomics.inspection import Attributions
-    from sksurvomics.model_selection import Comparison
 
 # Browsers set the text. Verdana has the widths of DejaVu Sans, with which it was laid out.
 _STYLE = ["default", {"font.sans-serif": ["DejaVu Sans", "Verdana"]}]
@@ -104,7 +101,7 @@ class Figures:
         found: dict[str, Any] = {}
         if importance is not None:
             found["importance"] = render(plotting.plot_view_importance, importance)
-        embedding = next((s for s in steps_of(model) if hasattr(s, "view_correlations")), None)
+        embedding = next((s for s in walk(model).steps if hasattr(s, "view_correlations")), None)
         if embedding is not None and len(embedding.view_correlations()) <= _MAX_PATH_VIEWS:
             found["paths"] = render(plotting.plot_path_diagram, model)
         if attributions is None:

@@ -9,19 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from sksurvomics._extras import require
-from sksurvomics._messages import listing, printable
-from sksurvomics._output import write_text
-from sksurvomics.plotting._attributions import CLEAR_DIRECTION
-from sksurvomics.plotting._inputs import level_text
-from sksurvomics.plotting._style import p_equals, p_text, signed
+from sksurvomics.core.extras import require
+from sksurvomics.core.messages import listing, printable
+from sksurvomics.core.output import write_text
+from sksurvomics.plotting import CLEAR_DIRECTION, level_text, p_equals, p_text, signed
 from sksurvomics.report import _wording
 from sksurvomics.report._figures import Figures
 
 if TYPE_CHECKING:
-    from sksurvomics.cohort import Cohort
+    from sksurvomics.core.cohort import Cohort
+    from sksurvomics.evaluation import Comparison
     from sksurvomics.inspection import Attributions
-    from sksurvomics.model_selection import Comparison
 
 
 def write_report(

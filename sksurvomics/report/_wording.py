@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 
-from sksurvomics._views import CLINICAL
-from sksurvomics.model_selection._inference import ALPHA
-from sksurvomics.model_selection._tables import AVAILABILITY
+from sksurvomics.core.views import CLINICAL
+from sksurvomics.evaluation import AVAILABILITY
+from sksurvomics.model_selection import ALPHA
 
 if TYPE_CHECKING:
+    from sksurvomics.evaluation import Comparison
     from sksurvomics.inspection import Attributions
-    from sksurvomics.model_selection import Comparison
 
 _ENDPOINTS = {
     "os": "overall survival",

@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from sksurvomics._base import COUNT, NON_NEGATIVE, LatentTransformer
-from sksurvomics._matching import match_views
-from sksurvomics._messages import listing
-from sksurvomics._views import Views
+from sksurvomics.core.base import COUNT, NON_NEGATIVE, LatentTransformer
+from sksurvomics.core.matching import match_views
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import Views
 from sksurvomics.nn import Batch, NeuralEstimator
 from sksurvomics.representation._metrics import pair_correlations, redundancy
 from sksurvomics.representation._module import RepresentationModule

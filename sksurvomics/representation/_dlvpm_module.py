@@ -1,15 +1,12 @@
 """DLVPM's training step: rescale, orthogonalise, and pull each view towards its neighbours."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from sksurvomics.nn import Batch, ViewEncoders
 from sksurvomics.representation._module import RepresentationModule
-
-if TYPE_CHECKING:
-    from sksurvomics.representation.dlvpm import DLVPM
 
 _SPENT = 1e-4  # a factor that keeps less than this share of its variance has nothing new
 
@@ -90,7 +87,7 @@ class DLVPMModule(RepresentationModule):
     moment: Tensor
     started: Tensor
 
-    def __init__(self, encoders: ViewEncoders, model: "DLVPM"):
+    def __init__(self, encoders: ViewEncoders, model: Any):
         super().__init__(encoders, model.n_components, l1=model.l1, l2=model.l2, bias=False)
         self.zca = model.orthogonalization == "zca"
         self.impute = model.missing_strategy == "impute"

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from sksurvomics._messages import listing
-from sksurvomics._views import check_view_names
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import check_view_names
 
 
 def path_array(paths: Any, views: list[str]) -> NDArray[np.float64]:

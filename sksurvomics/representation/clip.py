@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sksurvomics._base import POSITIVE
+from sksurvomics.core.base import POSITIVE
 from sksurvomics.nn import Batch, ViewEncoders
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import RepresentationModule

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sksurvomics._base import POSITIVE
+from sksurvomics.core.base import POSITIVE
 from sksurvomics.nn import Batch
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import centered

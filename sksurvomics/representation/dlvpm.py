@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sksurvomics._base import BELOW_ONE, COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
+from sksurvomics.core.base import BELOW_ONE, COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
 from sksurvomics.nn import Batch
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._dlvpm_module import DLVPMModule

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksurvomics._base import COUNT, SHARE
+from sksurvomics.core.base import COUNT, SHARE
 from sksurvomics.nn import Batch, ViewEncoders
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import RepresentationModule, centered

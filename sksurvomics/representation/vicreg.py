@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sksurvomics._base import NON_NEGATIVE
+from sksurvomics.core.base import NON_NEGATIVE
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import centered
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 from sksurvomics import DeepCox, PenalizedCox, PenalizedCoxCV, SurvivalStack, ViewScaler
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 
 HEADS = [
     PenalizedCoxCV(),
@@ -21,7 +21,7 @@ def test_noise_stays_noise_in_a_sample_with_copies(head):
     X = pd.DataFrame(rng.normal(size=(160, 200))).add_prefix("rna__")
     if isinstance(head, SurvivalStack):
         X["clinical__sex"] = rng.choice(["female", "male"], 160)
-    y = make_y(rng.random(160) < 0.8, rng.exponential(size=160))
+    y = make_outcome(rng.random(160) < 0.8, rng.exponential(size=160))
     copies = np.repeat(np.arange(80), 3)
     risk = head.fit(X.iloc[copies], y[copies]).predict(X[80:])
     assert risk.std() < 0.3  # the true risk is constant

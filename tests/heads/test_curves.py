@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sksurvomics import PenalizedCox, median_survival_time, restricted_mean_survival_time
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 from sksurvomics.heads import BeyondFollowUpWarning
 from tests.data import X1, Y, regression
 
@@ -23,7 +23,7 @@ def test_curves_can_be_read_at_any_time():
 def test_each_stratum_has_its_own_nelson_aalen_baseline():
     X, _ = regression(6, 1)
     X = X.assign(a__0=1.0, strata__site=list("aaabbb"))
-    model = PenalizedCox().fit(X, make_y(np.ones(6), [0, 2, 3, 1, 3, 3]))
+    model = PenalizedCox().fit(X, make_outcome(np.ones(6), [0, 2, 3, 1, 3, 3]))
     hazard = model.predict_cumulative_hazard_function(X.iloc[[0, 3]], times=[0, 1, 3])
     np.testing.assert_allclose(hazard, [[1 / 3, 1 / 3, 11 / 6], [0, 1 / 3, 4 / 3]])
     with pytest.warns(UserWarning, match="stratum 'new'"):
@@ -37,7 +37,10 @@ def test_median_and_restricted_mean_match_the_exponential_distribution():
     rng = np.random.default_rng(0)
     x = rng.integers(2, size=(20_000, 1))
     time = rng.exponential(1 / (1 + 3 * x[:, 0]))
-    model, rate = PenalizedCox(0).fit(x, make_y(time < 2, np.minimum(time, 2))), np.array([1, 4])
+    model, rate = (
+        PenalizedCox(0).fit(x, make_outcome(time < 2, np.minimum(time, 2))),
+        np.array([1, 4]),
+    )
     new = np.array([[0], [1]])
     assert median_survival_time(model, new) == pytest.approx(np.log(2) / rate, rel=0.04)
     assert restricted_mean_survival_time(model, new, 1) == pytest.approx(

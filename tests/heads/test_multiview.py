@@ -4,8 +4,8 @@ import pytest
 from scipy import optimize
 
 from sksurvomics import AdaptiveCox, MultiViewCox, PenalizedCox, ViewScaler, make_cohort
-from sksurvomics._outcome import make_y
-from sksurvomics.cox import RiskSets, _evidence
+from sksurvomics.core.outcome import as_outcome, make_outcome
+from sksurvomics.cox import PartialLikelihood, _evidence
 
 
 def planted(risk, n=400, widths=(40, 40), seed=0):
@@ -13,7 +13,7 @@ def planted(risk, n=400, widths=(40, 40), seed=0):
     rng = np.random.default_rng(seed)
     names = [f"{view}__{j}" for view, width in zip("ab", widths, strict=True) for j in range(width)]
     X = pd.DataFrame(rng.normal(size=(2 * n, len(names) + 1)), columns=[*names, "clinical__age"])
-    y = make_y(rng.random(2 * n) < 0.75, np.ceil(100 * rng.exponential(np.exp(-risk(X)))))
+    y = make_outcome(rng.random(2 * n) < 0.75, np.ceil(100 * rng.exponential(np.exp(-risk(X)))))
     return (X[:n], y[:n]), (X[n:], y[n:])
 
 
@@ -40,7 +40,7 @@ def test_both_spaces_give_the_same_penalties_and_freedom():
         blocks = [
             _evidence.Block(X.filter(like=v).to_numpy(), 40, 0.1, (2, 8)) for v in ("a__", "b__")
         ]
-        fit = space(blocks, RiskSets(y["event"], y["time"]))
+        fit = space(blocks, PartialLikelihood(as_outcome(y)))
         fit.learn(100, tol=1e-5)
         fit.settle()
         results.append([(block.theta, block.dof) for block in blocks])
@@ -49,7 +49,7 @@ def test_both_spaces_give_the_same_penalties_and_freedom():
 
 def test_plain_evidence_is_near_the_maximum_of_a_direct_laplace_approximation():
     (X, y), _ = planted(dense, 400)
-    X, sets = X.filter(like="a__"), RiskSets(y["event"], y["time"])
+    X, sets = X.filter(like="a__"), PartialLikelihood(as_outcome(y))
     Z = (X - X.mean()).to_numpy()
 
     def loss(log_alpha):
@@ -128,5 +128,5 @@ def test_weights_and_copies_of_patients_are_not_taken_for_more_evidence(head):
 
 def test_equal_rows_of_coarse_features_are_different_patients():
     X = pd.DataFrame({"mutation__a": np.arange(400) % 2})
-    y = make_y(np.ones(400), np.random.default_rng(0).geometric(0.2 + 0.3 * X["mutation__a"]))
+    y = make_outcome(np.ones(400), np.random.default_rng(0).geometric(0.2 + 0.3 * X["mutation__a"]))
     assert MultiViewCox().fit(X, y).coef_ == pytest.approx(PenalizedCox(0).fit(X, y).coef_, rel=0.1)

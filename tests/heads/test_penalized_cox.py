@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 
 from sksurvomics import PenalizedCox, PenalizedCoxCV, cox_path
-from sksurvomics._outcome import make_y
-from sksurvomics.cox import RiskSets, _ridge
+from sksurvomics.core.outcome import as_outcome, make_outcome
+from sksurvomics.cox import PartialLikelihood, _ridge
 from sksurvomics.heads import _linear
 from tests.data import X1, X2, Y, regression
 
@@ -29,7 +29,7 @@ def lifelines_fit(X, y, penalizer=0.0, **options):
 
 def optimality_gap(X, y, coef, alpha, l1_ratio, ties="efron"):
     X = np.asarray(X)
-    slope = X.T @ RiskSets(y["event"], y["time"], ties=ties).at(X @ coef).gradient / len(X)
+    slope = X.T @ PartialLikelihood(as_outcome(y), ties=ties).at(X @ coef).gradient / len(X)
     slope += alpha * (1 - l1_ratio) * coef
     l1 = alpha * l1_ratio
     return np.where(coef != 0, np.abs(slope + l1 * np.sign(coef)), np.abs(slope) - l1).max()
@@ -138,7 +138,7 @@ def test_known_coefficients_and_constant_column():
 
 
 def test_separation_warns_unless_penalised():
-    X, y = pd.DataFrame({"a__x": [1, 1, 1, 0, 0, 0]}), make_y(np.ones(6), np.arange(1, 7))
+    X, y = pd.DataFrame({"a__x": [1, 1, 1, 0, 0, 0]}), make_outcome(np.ones(6), np.arange(1, 7))
     with pytest.warns(ConvergenceWarning, match="'a__x'"):
         assert "p_value" not in PenalizedCox(0).fit(X, y).summary()
     assert PenalizedCox(1 / 6, standardize=False).fit(X, y).coef_ == pytest.approx(
@@ -149,7 +149,7 @@ def test_separation_warns_unless_penalised():
 def test_weak_lasso_penalties_stay_finite():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30, 500))
-    y = make_y(np.arange(30) % 3 > 0, rng.exponential(size=30))
+    y = make_outcome(np.arange(30) % 3 > 0, rng.exponential(size=30))
     alphas, coefs = cox_path(X, y, [0.1, 0.01, 1e-4], 1, "breslow", False)
     assert np.count_nonzero(coefs[:, 0]) == 22
     assert np.abs(coefs[:, 0]).max() == pytest.approx(0.648, abs=2e-3)
@@ -170,7 +170,9 @@ def test_units_do_not_matter(factor, shift, l1_ratio):
     model = PenalizedCox(0.05, l1_ratio)
     expected = model.fit(X, y).predict(X)
     np.testing.assert_allclose(
-        model.fit(moved, make_y(y["event"], y["time"] * factor)).predict(moved), expected, atol=1e-6
+        model.fit(moved, make_outcome(y["event"], y["time"] * factor)).predict(moved),
+        expected,
+        atol=1e-6,
     )
 
 
@@ -194,7 +196,7 @@ def test_hazards_check_finds_crossing_hazards():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a__crossing": rng.integers(2, size=400), "a__null": rng.normal(size=400)})
     X["strata__site"] = rng.integers(2, size=400)
-    y = make_y(np.ones(400), np.ceil(20 * rng.weibull(0.7 + 1.3 * X["a__crossing"])))
+    y = make_outcome(np.ones(400), np.ceil(20 * rng.weibull(0.7 + 1.3 * X["a__crossing"])))
     p = PenalizedCox(0).fit(X, y).check_proportional_hazards(X, y)["p_value"]
     assert p["a__crossing"] < 1e-6 and p["global"] < 1e-6 and p["a__null"] > 0.01
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from sksurvomics import make_cohort
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 
 
 @pytest.fixture(scope="session")
@@ -32,4 +32,4 @@ def planted():
     X[mutations] = (X[mutations] > 0.5).astype(np.float32)
     time = rng.exponential(np.exp(-1.2 * X.rna__g7 + 2.0 * X.mutation__g3))
     X.loc[rng.random(n) < 0.1, mutations] = np.nan
-    return X, make_y(rng.random(n) < 0.8, time)
+    return X, make_outcome(rng.random(n) < 0.8, time)

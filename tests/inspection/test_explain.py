@@ -23,7 +23,7 @@ from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 
 import sksurvomics as sk
 from sksurvomics import PenalizedCox, ViewScaler, explain, make_model
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 from sksurvomics.inspection import CompletenessWarning
 
 pytestmark = pytest.mark.filterwarnings("error::sksurvomics.inspection.CompletenessWarning")
@@ -154,7 +154,7 @@ def test_the_auto_preset_is_exact_with_bends_and_interactions():
     X = pd.DataFrame(rng.normal(size=(600, 4)), columns=names)
     risk = X.rna__a * (1 + X.protein__c) + X.protein__c + 2 * X.clinical__age.abs()
     X["clinical__sex"] = rng.choice(["f", "m"], len(X))
-    model = make_model("auto").fit(X, make_y(np.ones(len(X)), rng.exponential(np.exp(-risk))))
+    model = make_model("auto").fit(X, make_outcome(np.ones(len(X)), rng.exponential(np.exp(-risk))))
     assert model[-1].interactions_ and model[-1].bends_ is not None
     result = explain(model, X[:2], X[10:15])
     assert result.method == "exact"

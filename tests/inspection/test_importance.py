@@ -10,7 +10,7 @@ from sksurv.metrics import concordance_index_censored
 
 import sksurvomics as sk
 from sksurvomics import PenalizedCox, RepeatedSurvivalKFold, ViewScaler, view_importance
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 
 CV = RepeatedSurvivalKFold(4, 1, random_state=0)
 
@@ -84,7 +84,7 @@ def test_a_view_that_only_tells_strata_apart_is_worthless(planted):
     X, y = planted
     site = np.arange(len(X)) % 2
     X = X.filter(like="rna__g7").assign(tissue__marker=site + X.junk__g0 / 10)
-    y = make_y(y["event"], y["time"] * 50.0**site)
+    y = make_outcome(y["event"], y["time"] * 50.0**site)
     assert view_importance(ridge(), X, y, CV).importance["tissue"] > 0.1
     table = view_importance(ridge(), X.assign(strata__site=site), y, CV)
     assert table.index.tolist() == ["rna", "tissue"] and abs(table.importance["tissue"]) < 0.01

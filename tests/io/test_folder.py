@@ -14,8 +14,9 @@ from sksurvomics import (
     read_cohort,
     write_cohort,
 )
-from sksurvomics.cohort import ReadWarning
-from sksurvomics.io import _files, _table, open_cohort
+from sksurvomics.core.cohort import ReadWarning
+from sksurvomics.io import open_cohort
+from sksurvomics.io.tables import _files, _table
 
 
 def test_write_then_read(cohort, tmp_path):

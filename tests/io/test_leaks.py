@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from sksurvomics import Cohort, read_cohort
-from sksurvomics._leaks import is_follow_up
-from sksurvomics.cohort import ReadWarning
+from sksurvomics.core.cohort import ReadWarning
+from sksurvomics.core.leaks import is_follow_up
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 BASELINE = ["age", "er_status", "smoking_years", "recurrence_score", "prior_relapse", "ecog_status"]

@@ -18,7 +18,7 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 import sksurvomics as sk
 from sksurvomics import load_model, save_model
-from sksurvomics.io._trusted import TRUSTED
+from sksurvomics.io.saved._trusted import TRUSTED
 from tests.fixtures.make_fixtures import small_model
 
 pytestmark = pytest.mark.filterwarnings("error:To open this file")
@@ -205,6 +205,6 @@ def test_newer_and_damaged_files(saved):
     rewrite(saved, "schema.json", lambda content: content[:500])
     with pytest.raises(ValueError, match="damaged"):
         load_model(saved)
-    rewrite(saved, "sksurvomics.json", lambda _: '{"format": 2, "sksurvomics": "9.0"}')
+    rewrite(saved, "sksurvomics.json", lambda _: '{"format": 99, "sksurvomics": "9.0"}')
     with pytest.raises(ValueError, match=r"newer release.*9\.0.*Upgrade"):
         load_model(saved)

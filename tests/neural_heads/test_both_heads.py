@@ -16,7 +16,7 @@ from sksurvomics import (
     make_cohort,
     make_model,
 )
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 from sksurvomics.nn import Batch, CoxModule, ViewEncoders, cox_loss
 
 
@@ -41,7 +41,7 @@ class SeenTimes(Callback):
 
 
 def untied(y):
-    return make_y(y["event"], y["time"] + np.arange(len(y)) / 1000)
+    return make_outcome(y["event"], y["time"] + np.arange(len(y)) / 1000)
 
 
 def test_training_starts_at_the_clinical_model(head, scaled):
@@ -57,7 +57,7 @@ def test_training_starts_at_the_clinical_model(head, scaled):
 def test_logged_loss_is_the_stratified_weighted_efron_likelihood(head, scaled):
     X, y = scaled
     X = X[view(X, "rna")].assign(strata__site=np.arange(len(X)) % 2, clinical__age=X.clinical__age)
-    y, weight = make_y(y["event"], np.ceil(y["time"] / 200)), 1 + np.arange(len(y)) % 3
+    y, weight = make_outcome(y["event"], np.ceil(y["time"] / 200)), 1 + np.arange(len(y)) % 3
     model = head(lr=1e-12, max_epochs=1, validation_fraction=0, batch_size=len(X))
     risk = model.fit(X, y, sample_weight=weight).predict(X)
     table = pd.DataFrame({"t": y["time"], "e": y["event"], "w": weight, "r": risk})
@@ -179,7 +179,7 @@ def test_a_bare_array_is_one_view(head, scaled):
     ("n", "events", "batch"), [(64, 2, 8), (33, 9, 16), (10, 1, 16), (2, 1, 16)]
 )
 def test_tiny_cohorts_and_batches_without_events(head, scaled, n, events, batch):
-    X, y = scaled[0][:n], make_y(np.arange(n) < events, np.arange(n) + 1)
+    X, y = scaled[0][:n], make_outcome(np.arange(n) < events, np.arange(n) + 1)
     model = head(batch_size=batch, risk_batch_norm=True).fit(X, y)
     assert np.ptp(model.predict(X)) > 0 and model.calibration_slope_ > 0
     survival = model.predict_survival_function(X[:1], times=[0, n])[0]
@@ -189,7 +189,7 @@ def test_tiny_cohorts_and_batches_without_events(head, scaled, n, events, batch)
 def test_weights_decide_whose_outcomes_are_learned(head):
     rng = np.random.default_rng(0)
     X, first = rng.normal(size=(300, 2)), np.arange(300) < 150
-    y = make_y(np.ones(300), rng.exponential(np.exp(-2 * np.where(first, 1, -1) * X[:, 0])))
+    y = make_outcome(np.ones(300), rng.exponential(np.exp(-2 * np.where(first, 1, -1) * X[:, 0])))
     for favoured, sign in (first, 1), (~first, -1):
         model = head(max_epochs=20).fit(X, y, sample_weight=np.where(favoured, 1, 0.01))
         assert sign * np.corrcoef(model.predict(X), X[:, 0])[0, 1] > 0.8
@@ -199,7 +199,7 @@ def test_a_difference_between_strata_is_left_to_their_baselines(head):
     rng = np.random.default_rng(0)
     site, signal = np.arange(300) % 2, rng.normal(size=300)
     X = pd.DataFrame({"rna__site": site + rng.normal(0, 0.3, 300), "rna__signal": signal})
-    y = make_y(np.ones(300), rng.exponential(np.exp(-signal - 3 * site)))
+    y = make_outcome(np.ones(300), rng.exponential(np.exp(-signal - 3 * site)))
     gaps = []
     for table in X, X.assign(strata__site=site):
         risk = head(max_epochs=30).fit(table, y).predict(table)

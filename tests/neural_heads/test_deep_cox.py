@@ -3,7 +3,7 @@ import pytest
 from torch import nn
 
 from sksurvomics import DeepCox, PenalizedCox
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 
 STUDY = {
     "encoder": "residual",
@@ -59,7 +59,7 @@ def test_the_flags_carry_availability():
     rng = np.random.default_rng(0)
     assayed = np.arange(200) % 2 == 0
     X = np.where(assayed, 0.0, np.nan)[:, None]
-    y = make_y(np.ones(200), rng.exponential(np.exp(-2.0 * assayed)))
+    y = make_outcome(np.ones(200), rng.exponential(np.exp(-2.0 * assayed)))
 
     def silent(n_features):
         return nn.Sequential(nn.Linear(n_features, 1), nn.Threshold(np.inf, 0))
@@ -71,7 +71,7 @@ def test_the_flags_carry_availability():
 def test_it_learns_an_interaction_that_a_linear_model_cannot():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 2))
-    y = make_y(np.ones(1000), rng.exponential(np.exp(-2 * X[:, 0] * X[:, 1])))
+    y = make_outcome(np.ones(1000), rng.exponential(np.exp(-2 * X[:, 0] * X[:, 1])))
     views = {"rna": [0], "clinical": [1]}
     model = DeepCox(views=views, random_state=0).fit(X[:600], y[:600])
     assert PenalizedCox().fit(X[:600], y[:600]).score(X[600:], y[600:]) < 0.55

@@ -8,7 +8,7 @@ from torch import nn
 from torch.distributions import Normal, kl_divergence
 
 from sksurvomics import VAECox, ViewScaler, concordance_scorer, make_cohort, make_model
-from sksurvomics._outcome import make_y
+from sksurvomics.core.outcome import make_outcome
 from sksurvomics.nn import Batch, _vae_module, cox_loss
 
 QUICK = {"max_epochs": 3, "n_components": 3, "width": 5, "random_state": 0}
@@ -83,7 +83,7 @@ def test_held_out_views_are_reconstructed_also_where_missing():
     factors, loadings = rng.normal(size=(700, 5)), rng.normal(size=(5, 200))
     loadings *= np.sqrt(2 / 3) / np.linalg.norm(loadings, axis=0)
     truth = factors @ loadings + rng.normal(0, np.sqrt(1 / 3), (700, 200))
-    y = make_y(np.ones(700), rng.exponential(np.exp(-factors[:, 0])))
+    y = make_outcome(np.ones(700), rng.exponential(np.exp(-factors[:, 0])))
     X = truth.copy()
     X[::4, 100:] = np.nan
     views = {"rna": slice(100), "cnv": slice(100, None)}

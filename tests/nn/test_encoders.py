@@ -4,7 +4,7 @@ import torch
 from sklearn.decomposition import PCA
 from torch import nn
 
-from sksurvomics._views import parse_views
+from sksurvomics.core.views import parse_views
 from sksurvomics.nn import Batch, Dropout, PrincipalComponents, ResidualEncoder, ViewEncoders
 from sksurvomics.nn._layers import Linear
 

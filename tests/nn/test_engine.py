@@ -15,7 +15,7 @@ from skorch.callbacks import Callback, EarlyStopping, GradientNormClipping, LRSc
 from torch import nn
 
 from sksurvomics import DLVPM, VICReg, ViewScaler
-from sksurvomics._views import parse_views
+from sksurvomics.core.views import parse_views
 from sksurvomics.nn import Batch, MixedPrecision, _estimator
 from sksurvomics.nn._batch import Batches
 from sksurvomics.nn._device import bfloat16_pays

@@ -51,7 +51,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in plotting.__all__ if name != "Display"])
+@pytest.mark.parametrize("name", [name for name in plotting.__all__ if name.startswith("plot_")])
 def test_names_stay_text_and_nothing_overlaps(name, monkeypatch):
     args, options, names = CASES[name]()
     monkeypatch.setattr(plt, "show", lambda: pytest.fail("show was called"))

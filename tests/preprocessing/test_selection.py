@@ -5,7 +5,7 @@ from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 from sksurvomics import CoxScreen, PenalizedCox, PresenceFlags, SelectViews, ViewScaler
-from sksurvomics._views import parse_views
+from sksurvomics.core.views import parse_views
 from tests.data import regression
 
 

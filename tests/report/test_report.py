@@ -19,7 +19,7 @@ from sksurvomics.report._wording import answer
 from tests.plotting import awkward
 from tests.plotting.layout import check_layout
 
-pytestmark = pytest.mark.filterwarnings("ignore::sksurvomics.cohort.DroppedPatientsWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::sksurvomics.core.cohort.DroppedPatientsWarning")
 
 SCRIPT = "</title><script>document.title='ran'</script>{{ 7 * 7 }}"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

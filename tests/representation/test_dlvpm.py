@@ -5,7 +5,7 @@ import torch
 from scipy.linalg import subspace_angles
 
 from sksurvomics import DLVPM, ViewScaler, make_cohort
-from sksurvomics._views import parse_views
+from sksurvomics.core.views import parse_views
 from sksurvomics.nn import Batch
 
 HEADS = ["zca", "moore-penrose"]

@@ -19,7 +19,7 @@ from sksurvomics import (
     concordance_index,
     make_cohort,
 )
-from sksurvomics._views import parse_views
+from sksurvomics.core.views import parse_views
 from sksurvomics.nn import Batch
 
 every_kind = pytest.mark.parametrize("kind", [DLVPM, CLIP, VICReg, LeJEPA, DGCCA])

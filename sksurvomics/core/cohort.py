@@ -1,0 +1,274 @@
+"""Views and outcomes, joined by patient ID."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+import sksurvomics
+from sksurvomics.core.leaks import name_key, outcome_columns
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import check_y, make_outcome
+from sksurvomics.core.tables import check_outcomes, check_view
+from sksurvomics.core.views import (
+    CLINICAL,
+    RESERVED,
+    SEPARATOR,
+    STRATA,
+    check_view_names,
+    side_by_side,
+)
+
+
+class DroppedPatientsWarning(UserWarning):
+    """Says how many patients ``Cohort.to_xy`` left out, and why."""
+
+
+class ReadWarning(UserWarning):
+    """Says which of the data given were left out of a cohort, and why."""
+
+
+class Note(NamedTuple):
+    """One thing that happened on the way from files to a cohort.
+
+    ``"skipped"`` is what a reader leaves out by design; ``"dropped"`` is what a user may have
+    meant to include, and is also a ``ReadWarning``.
+    """
+
+    kind: Literal["read", "matched", "skipped", "dropped"]
+    source: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.text}"
+
+
+class Cohort:
+    """Several tables about the same patients, joined by ID and never by position.
+
+    A column of a view that holds an endpoint's time or status is dropped, with a warning.
+
+    Parameters
+    ----------
+    views : mapping of str to DataFrame
+        One table per assay, indexed by patient ID, with a column per feature. A patient who
+        lacks the assay has no row. Only the view ``"clinical"`` may hold text.
+    outcomes : DataFrame, optional
+        Indexed by patient ID, with ``<endpoint>_time`` and ``<endpoint>_event`` (1 = event,
+        0 = censored, blank = unknown). New patients need none.
+    notes : sequence of Note, optional
+        What a reader did to arrive at the tables.
+    time_unit : str, optional
+        The unit of the times, such as ``"days"``, if it is known. It only labels output.
+
+    Attributes
+    ----------
+    views : dict of str to DataFrame
+        The tables, with text IDs; omics values are float32.
+    outcomes : DataFrame
+        The outcome columns, with lower-case names.
+    notes : list of Note
+        What was read, matched, skipped and dropped.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> rna = pd.DataFrame({"TP53": [2.5, 0.5]}, index=["b", "a"])
+    >>> outcomes = pd.DataFrame({"os_time": [30, 90], "os_event": [1, 0]}, index=["a", "b"])
+    >>> X, y = Cohort({"rna": rna}, outcomes).to_xy("os")
+    >>> X["rna__TP53"].tolist()
+    [0.5, 2.5]
+    """
+
+    def __init__(
+        self,
+        views: Mapping[str, pd.DataFrame],
+        outcomes: pd.DataFrame | None = None,
+        *,
+        notes: Sequence[Note] = (),
+        time_unit: str | None = None,
+    ):
+        self.outcomes = pd.DataFrame() if outcomes is None else check_outcomes(outcomes)
+        self.notes, self.time_unit = list(notes), time_unit
+        self.views: dict[str, pd.DataFrame] = {}
+        for name, table in views.items():
+            table = check_view(name, table)
+            if leaks := outcome_columns(table, self.outcomes, genes=name not in RESERVED):
+                text = f"left out {listing(leaks, 20)}: an outcome is never a feature."
+                self.notes.append(Note("dropped", f"View {name!r}", text))
+                table = table.drop(columns=leaks)
+            if not table.empty:
+                self.views[name] = table
+        if dropped := [str(note) for note in self.notes if note.kind == "dropped"]:
+            warnings.warn("\n".join(dropped), ReadWarning, stacklevel=2)
+        if not self.views:
+            raise ValueError("A cohort needs at least one view: pass {'rna': table, ...}.")
+        if outcomes is None:
+            return
+        for name, table in self.views.items():
+            if not table.index.isin(self.outcomes.index).any():
+                raise ValueError(
+                    f"View {name!r} and the outcomes have no patient ID in common: the view has "
+                    f"{listing(table.index, 2)}; the outcomes have "
+                    f"{listing(self.outcomes.index, 2)}. Index every table by the same IDs."
+                )
+
+    @property
+    def endpoints(self) -> list[str]:
+        """Names of the endpoints, such as ``["os", "pfi"]``."""
+        return [c.removesuffix("_time") for c in self.outcomes.columns if c.endswith("_time")]
+
+    @property
+    def patients(self) -> pd.Index:
+        """Every ID: those of the outcome table first, in its order."""
+        ids = self.outcomes.index.astype(object).append([t.index for t in self.views.values()])
+        return ids.unique().rename("patient_id")
+
+    @property
+    def coverage(self) -> pd.DataFrame:
+        """Patients × views: True where the patient has any value in the view."""
+        patients = self.patients
+        return pd.DataFrame(
+            {
+                name: patients.isin(table.index[table.notna().to_numpy().any(axis=1)])
+                for name, table in self.views.items()
+            },
+            index=patients,
+        )
+
+    def to_xy(
+        self,
+        endpoint: str,
+        views: Sequence[str] | None = None,
+        complete: bool = False,
+        strata: str | None = None,
+    ) -> tuple[pd.DataFrame, NDArray[np.void]]:
+        """Return the features and the outcome of one endpoint.
+
+        A ``DroppedPatientsWarning`` says how many patients were left out and why, and
+        ``X.attrs["dropped"]`` holds the same counts.
+
+        Parameters
+        ----------
+        endpoint : str
+            One of ``endpoints``.
+        views : list of str, optional
+            The views to include; all by default.
+        complete : bool, default=False
+            Whether to keep only patients who have every included view.
+        strata : str, optional
+            A clinical column to turn into ``strata__<name>``. It is then no longer a feature.
+
+        Returns
+        -------
+        X : DataFrame
+            A row per patient and ``view__feature`` columns; NaN where a view is missing.
+        y : structured ndarray
+            ``event`` (bool), then ``time``.
+        """
+        endpoint = endpoint.lower()
+        if endpoint not in self.endpoints:
+            remedy = f"Choose from {listing(self.endpoints, 20)}." if self.endpoints else ""
+            raise ValueError(f"Unknown endpoint {endpoint!r}. {remedy or 'Add an outcome table.'}")
+        names = self._select(views)
+        coverage = self.coverage[names]
+        outcome = self.outcomes[[f"{endpoint}_event", f"{endpoint}_time"]].reindex(coverage.index)
+        reasons = {
+            f"no known {endpoint} time or status": outcome.isna().any(axis=1),
+            "none of the views": ~coverage.any(axis=1),
+        }
+        if complete:
+            reasons["a missing view (complete=True)"] = ~coverage.all(axis=1)
+        if strata is not None:
+            reasons[f"no {strata}"] = self._stratum(strata).reindex(coverage.index).isna()
+        keep, dropped = np.ones(len(coverage), dtype=bool), {}
+        for reason, applies in reasons.items():
+            if count := int((keep & applies).sum()):
+                dropped[reason] = count
+            keep &= ~applies.to_numpy()
+        why = "; ".join(f"{count} with {reason}" for reason, count in dropped.items())
+        if not keep.any():
+            raise ValueError(f"No patient is left: {why}. Choose other views or another endpoint.")
+        y = make_outcome(*outcome[keep].to_numpy().T, time_unit=self.time_unit, endpoint=endpoint)
+        check_y(y)
+        if dropped:
+            message = f"Dropped {(~keep).sum()} of {len(keep)} patients: {why}."
+            warnings.warn(message, DroppedPatientsWarning, stacklevel=2)
+        X = self._table(coverage.index[keep], names, strata)
+        X.attrs["dropped"] = dropped
+        return X, y
+
+    def to_x(self, views: Sequence[str] | None = None, strata: str | None = None) -> pd.DataFrame:
+        """Return the features of every patient who has a view, whatever their outcome.
+
+        Parameters
+        ----------
+        views, strata
+            As in :meth:`to_xy`.
+
+        Returns
+        -------
+        DataFrame
+        """
+        names = self._select(views)
+        coverage = self.coverage[names]
+        return self._table(coverage.index[coverage.any(axis=1)], names, strata)
+
+    @classmethod
+    def from_mudata(
+        cls, mdata: Any, layers: Mapping[str, str] | None = None, covariates: Sequence[str] = ()
+    ) -> "Cohort":
+        """Build a cohort from a ``MuData``: a view per modality, the rest from ``.obs``.
+
+        Parameters
+        ----------
+        mdata : mudata.MuData
+            Endpoints and clinical columns are found in ``.obs`` by :func:`read_cohort`'s rules.
+        layers : mapping of str to str, optional
+            For a modality, the layer to read in place of ``.X``.
+        covariates : list of str, optional
+            Columns of ``.obs`` to keep although they look like follow-up or identifiers.
+
+        Returns
+        -------
+        Cohort
+        """
+        return sksurvomics.io.from_mudata(mdata, layers, covariates)
+
+    def to_mudata(self) -> Any:
+        """Return a ``MuData`` with a modality per omics view, and the rest in ``.obs``."""
+        return sksurvomics.io.to_mudata(self)
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name!r}: {len(t)} × {t.shape[1]}" for name, t in self.views.items())
+        return f"Cohort({len(self.patients)} patients; {shapes}; endpoints {self.endpoints})"
+
+    def _select(self, views: Sequence[str] | None) -> list[str]:
+        names = [views] if isinstance(views, str) else self.views if views is None else views
+        check_view_names(names, self.views, "views")
+        return list(dict.fromkeys(names))
+
+    def _stratum(self, column: str) -> pd.Series:
+        clinical = self.views.get(CLINICAL, pd.DataFrame())
+        if column not in clinical:  # the readers put clinical names in lower case
+            column = next((c for c in clinical if name_key(c) == name_key(column)), column)
+        if column not in clinical:
+            raise ValueError(
+                f"strata={column!r} is not a clinical column. "
+                f"Choose from: {listing(clinical.columns, 20) or 'none; add a clinical view'}."
+            )
+        return clinical[column]
+
+    def _table(self, patients: pd.Index, names: list[str], strata: str | None) -> pd.DataFrame:
+        tables = {name: self.views[name] for name in names}
+        if strata is not None:
+            tables[STRATA] = self._stratum(strata).to_frame()
+            if CLINICAL in tables:
+                tables[CLINICAL] = tables[CLINICAL].drop(columns=tables[STRATA].columns)
+        parts = [table.reindex(patients) for table in tables.values()]
+        for name, part in zip(tables, parts, strict=True):
+            part.columns = [f"{name}{SEPARATOR}{feature}" for feature in part.columns]
+        return side_by_side(parts)

@@ -1,0 +1,21 @@
+"""Users' names in messages and labels."""
+
+from collections.abc import Iterable
+
+
+def listing(items: Iterable[object], limit: int = 5) -> str:
+    """Quote the first few items, and count the rest."""
+    quoted = [repr(str(item)) for item in items]
+    rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest
+
+
+def printable(text: object) -> str:
+    """Spell out line breaks and the control characters that a terminal would obey."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def gist(message: str) -> str:
+    """Return a message on one line; of several, the first and last, where a traceback ends."""
+    first, *rest = message.strip().splitlines()
+    return printable(" … ".join([first.strip(), *rest[-1:]]))

@@ -1,0 +1,98 @@
+"""The one walk through a nest of pipelines, searches and stacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+    from sksurvomics.core.views import Features
+
+
+@dataclass
+class Walk:
+    """What :func:`walk` found in a model.
+
+    Attributes
+    ----------
+    named_steps : dict of str to estimator
+        The estimators that data pass, in order. A name joins those of the pipeline steps around
+        it, as in ``"inner__cox"``; a model that is not a pipeline has the name ``""``.
+    searches : list
+        The searches on the way.
+    """
+
+    named_steps: dict[str, Any] = field(default_factory=dict)
+    searches: list[Any] = field(default_factory=list)
+
+    @property
+    def steps(self) -> list[Any]:
+        """The estimators that data pass, in order."""
+        return list(self.named_steps.values())
+
+    @property
+    def head(self) -> Any:
+        """The last step, which makes the predictions."""
+        return self.steps[-1]
+
+    @property
+    def members(self) -> dict[str, Walk]:
+        """The models inside the head, if it is a stack or has a model for each cause."""
+        members = self.head._members() if hasattr(self.head, "_members") else {}
+        return {name: walk(member) for name, member in members.items() if member is not None}
+
+    def head_input(self, X: Features) -> Features:
+        """Pass ``X`` through the fitted steps ahead of the head."""
+        for step in self.steps[:-1]:
+            X = step.transform(X)
+        return X
+
+    def everything(self) -> Iterator[tuple[str, Any]]:
+        """Yield every step with its name, those of the head's members included."""
+        yield from self.named_steps.items()
+        for member, inner in self.members.items():
+            for name, step in inner.everything():
+                yield _joined(list(self.named_steps)[-1], member, name), step
+
+    def weight_parameters(self) -> list[str]:
+        """Return the keywords under which ``fit`` hands ``sample_weight`` to each step with one."""
+        from sklearn.utils.validation import has_fit_parameter
+
+        if not has_fit_parameter(self.head, "sample_weight"):
+            who = type(self.head).__name__
+            raise ValueError(f"{who} does not take sample_weight; fit without it.")
+        return [
+            _joined(name, "sample_weight")
+            for name, step in self.named_steps.items()
+            if has_fit_parameter(step, "sample_weight")
+        ]
+
+
+def walk(model: BaseEstimator) -> Walk:
+    """Find a model's steps. A search stands for its best estimator or, unfitted, its template."""
+    found = Walk()
+    _visit(model, "", found)
+    return found
+
+
+def _visit(model: Any, name: str, found: Walk) -> None:
+    if model is None or isinstance(model, str):  # "passthrough"
+        return
+    if isinstance(getattr(model, "steps", None), list | tuple):  # not a number of steps
+        for key, step in model.steps:
+            _visit(step, _joined(name, key), found)
+    elif all(hasattr(model, name) for name in ("estimator", "scoring", "refit")):
+        found.searches.append(model)
+        fitted = hasattr(model, "best_estimator_")
+        _visit(model.best_estimator_ if fitted else model.estimator, name, found)
+    elif type(model).__module__ == "sksurv.metrics":  # the as_*_scorer wrappers
+        _visit(getattr(model, "estimator_", model.estimator), name, found)
+    else:
+        found.named_steps[name] = model
+
+
+def _joined(*names: str) -> str:
+    return "__".join(filter(None, names))

@@ -1,0 +1,221 @@
+"""One model on one fold, wherever it runs; the result is a JSON record."""
+
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import parallel_config
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.exceptions import UndefinedMetricWarning
+from threadpoolctl import threadpool_limits
+
+from sksurvomics.core.outcome import as_outcome, check_y
+from sksurvomics.core.output import jsonable
+from sksurvomics.core.walker import walk
+from sksurvomics.cox import PartialLikelihood
+from sksurvomics.evaluation._fingerprint import describe
+from sksurvomics.heads import SurvivalHead
+from sksurvomics.metrics import (
+    brier_score,
+    concordance_index,
+    integrated_brier_score,
+    predict_risk,
+    predict_survival,
+    uno_concordance,
+    within_follow_up,
+)
+from sksurvomics.model_selection import Fold, OnEvents
+
+Record = dict[str, Any]
+
+# Thread limits and warning filters belong to the whole process, so its fits take turns.
+_TURN = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all fits of a comparison share. It is sent to each worker once."""
+
+    X: Any
+    y: NDArray[np.void]
+    strata: NDArray[np.str_] | None
+    groups: NDArray[np.intp] | None
+    times: NDArray[np.float64]  # the grid of the integrated Brier score; it ends at tau
+    horizons: NDArray[np.float64]
+    n_threads: int
+
+    def part(self, rows: NDArray[np.intp]) -> tuple[Any, Any, Any]:
+        """Return ``X``, ``y`` and the strata of some patients."""
+        strata = None if self.strata is None else self.strata[rows]
+        return getattr(self.X, "iloc", self.X)[rows], self.y[rows], strata
+
+
+@dataclass(frozen=True)
+class Task:
+    """A named model and a fold to fit it on."""
+
+    name: str
+    model: Any
+    fold: Fold
+
+
+def run_task(job: Job, task: Task, in_worker: bool) -> Record:
+    """Fit and score a model. An exception becomes a failed record, so that the others go on."""
+    with (
+        _TURN,
+        _resources(job.n_threads, in_worker),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        try:
+            result = _evaluate(job, task)
+        except Exception as error:
+            result = failure(task, error)
+    messages = dict.fromkeys(f"{w.category.__name__}: {w.message}" for w in caught)
+    return jsonable({**result, "warnings": list(messages)})
+
+
+def failure(task: Task, error: BaseException) -> Record:
+    """Return the record of a fit that raised an error."""
+    return {
+        **_place(task),
+        "error": f"{type(error).__name__}: {str(error).strip()}",
+        "traceback": "".join(traceback.format_exception(error)),
+        "warnings": [],
+    }
+
+
+def _place(task: Task) -> Record:
+    return {"model": task.name, "repeat": task.fold.repeat, "fold": task.fold.fold}
+
+
+@contextmanager
+def _resources(n_threads: int, in_worker: bool) -> Iterator[None]:
+    """Give a fit the same threads wherever it runs: their number changes how sums round."""
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(n_threads)
+        stack.enter_context(threadpool_limits(n_threads))
+        if in_worker:  # the cores are taken, so a model's own n_jobs starts nothing
+            stack.enter_context(parallel_config(backend="sequential"))
+        yield
+
+
+def fit_copy(model: Any, X: Any, y: Any, groups: NDArray[np.intp] | None) -> Any:
+    """Fit a copy of a model. A search gets the groups that it needs, and must score something."""
+    options = {"groups": groups} if groups is not None and _searches_by_group(model) else {}
+    model = clone(model)
+    model.fit(X, y, **options)
+    if any(np.isnan(getattr(search, "best_score_", 0.0)) for search in walk(model).searches):
+        raise ValueError(
+            "The search scored every candidate NaN, so its choice is arbitrary. An inner fold may "
+            "have no event: give the search cv=RepeatedSurvivalKFold(3, 1)."
+        )
+    return model
+
+
+def _evaluate(job: Job, task: Task) -> Record:
+    X, y, strata = job.part(task.fold.train)
+    start = perf_counter()
+    model = fit_copy(task.model, X, y, None if job.groups is None else job.groups[task.fold.train])
+    fit_time = perf_counter() - start
+    train_c = concordance_index(y, predict_risk(model, X), strata=strata)
+
+    X, y, strata = job.part(task.fold.test)
+    risk = predict_risk(model, X)
+    c_index = concordance_index(y, risk, strata=strata)
+    brier, survival = _score_curves(model, X, y, strata, job)
+    history = {
+        name or "model": _history(step)
+        for name, step in walk(model).named_steps.items()
+        if _has_history(step)
+    }
+    return {
+        **_place(task),
+        "error": None,
+        "scores": {
+            "c_index": c_index,
+            "train_c_index": train_c,
+            "uno_c_index": _uno(y, risk, strata, job.times[-1]),
+            "integrated_brier": brier,
+            "fit_time": fit_time,
+        },
+        "best_params": {
+            key: describe(value)
+            for search in walk(model).searches
+            for key, value in getattr(search, "best_params_", {}).items()
+        },
+        "best_epoch": {
+            "epoch": [*history.values()][-1]["best_epoch"] if history else None,
+            "valid_survival_loss": _cox_loss(model, y, risk, strata),
+            "valid_metric": c_index,
+        },
+        **({"history": history} if history else {}),
+        "risk": risk,
+        "survival": survival,
+    }
+
+
+def _searches_by_group(model: Any) -> bool:
+    """Whether a model is a search whose splitter uses groups; the others warn if given any."""
+    cv: Any = getattr(model, "cv", None)
+    cv = cv.cv if isinstance(cv, OnEvents) else cv
+    if not (hasattr(model, "scoring") and hasattr(cv, "get_metadata_routing")):
+        return False
+    return bool(cv.get_metadata_routing().consumes("split", ["groups"]))
+
+
+def _uno(y: Any, risk: NDArray, strata: Any, tau: float) -> float:
+    """Return Uno's C; NaN, for every model alike, in a fold with no event before tau."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UndefinedMetricWarning)
+        return uno_concordance(y, risk, tau, strata=strata)
+
+
+def _score_curves(model: Any, X: Any, y: Any, strata: Any, job: Job) -> tuple[float, Any]:
+    """Return the integrated Brier score and survival at the horizons, if the model has curves."""
+    head = walk(model).head
+    if not hasattr(head, "predict_survival_function"):
+        return np.nan, None
+    times = within_follow_up(job.times, *check_y(y))
+    try:
+        curves = predict_survival(model, X, np.concatenate([times, job.horizons]))
+    except (ValueError, NotImplementedError) as error:
+        if isinstance(head, SurvivalHead):
+            raise
+        # Such as Coxnet without a baseline: the method exists, but refuses.
+        warnings.warn(f"No Brier score, as the model gave no curves: {error}", stacklevel=1)
+        return np.nan, None
+    on_grid, at_horizons = np.hsplit(curves, [len(times)])
+    if not np.ptp(times):
+        return brier_score(y, on_grid, times, strata=strata)[0], at_horizons
+    return integrated_brier_score(y, on_grid, times, strata=strata), at_horizons
+
+
+def _cox_loss(model: Any, y: Any, risk: NDArray, strata: Any) -> float | None:
+    """Return Efron's loss per event, if the risk is known to be a log hazard ratio."""
+    if not isinstance(walk(model).head, SurvivalHead):
+        return None
+    outcome = as_outcome(y, strata=strata)
+    return float(PartialLikelihood(outcome).at(risk).loss / outcome.n_events)
+
+
+def _has_history(step: Any) -> bool:
+    return isinstance(getattr(step, "history_", None), pd.DataFrame)
+
+
+def _history(step: Any) -> Record:
+    return {
+        "best_epoch": getattr(step, "best_epoch_", None),
+        "burn_in": getattr(step, "burn_in", 0),
+        "epochs": step.history_.to_dict("list"),
+    }

@@ -1,0 +1,19 @@
+"""From format 1 to format 2: the neural estimators."""
+
+from collections.abc import Callable
+from typing import Any
+
+State = dict[str, Any]
+
+TYPES = {
+    "heads.deep_cox": "DeepCox",
+    "heads.vae_cox": "VAECox",
+    "nn._encoders": "LinearEncoder MLPEncoder ResidualEncoder",
+    "representation.clip": "CLIP",
+    "representation.dgcca": "DGCCA",
+    "representation.dlvpm": "DLVPM",
+    "representation.lejepa": "LeJEPA",
+    "representation.vicreg": "VICReg",
+}
+RENAMED: dict[str, str] = {}
+STEPS: dict[str, Callable[[State], None]] = {}

@@ -1,0 +1,17 @@
+"""From format 1 to format 2: the scalers and selectors."""
+
+from collections.abc import Callable
+from typing import Any
+
+State = dict[str, Any]
+
+TYPES = {
+    "preprocessing._clinical": "CategoryEncoder NumberEncoder",
+    "preprocessing._numeric": "NumericScaler",
+    "preprocessing.cox_screen": "CoxScreen",
+    "preprocessing.presence_flags": "PresenceFlags",
+    "preprocessing.select_views": "SelectViews",
+    "preprocessing.view_scaler": "ViewScaler",
+}
+RENAMED: dict[str, str] = {}
+STEPS: dict[str, Callable[[State], None]] = {}

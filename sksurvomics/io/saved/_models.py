@@ -1,0 +1,225 @@
+"""Fitted models as skops files."""
+
+import json
+import sys
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sksurvomics import __version__
+from sksurvomics.core.messages import listing
+from sksurvomics.core.output import atomic_path
+from sksurvomics.io.saved._migrations import FORMAT_VERSION
+from sksurvomics.io.saved._stored import STORED, current_type, with_stand_ins
+from sksurvomics.io.saved._trusted import TRUSTED
+from sksurvomics.io.tables import DAMAGED, PathLike, check_bytes, existing
+
+_MANIFEST = "sksurvomics.json"
+# Where other libraries' estimators keep their training rows.
+_PATIENT_DATA = {"_fit_X", "X_fit_", "fit_X_", "X_train_", "support_vectors_", "_train_y"}
+
+
+def save_model(model: Any, path: PathLike) -> None:
+    """Save a fitted estimator, pipeline or search as one skops file.
+
+    The file holds no pickle and no patient's data, and replaces ``path`` only once it is known
+    to load. What only training needs is left out: callbacks, a pipeline's cache folder, and a
+    search's folds. A warning names any type that :func:`load_model` must be told to trust.
+
+    Parameters
+    ----------
+    model : estimator
+        The fitted model.
+    path : path
+        The file to write, by convention ``*.skops``.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from sksurvomics import make_cohort, make_model
+    >>> X, y = make_cohort(60, random_state=0).to_xy("os")
+    >>> model = make_model("clinical").fit(X, y)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_model(model, f"{folder}/model.skops")
+    ...     loaded = load_model(f"{folder}/model.skops")
+    >>> bool((loaded.predict(X) == model.predict(X)).all())
+    True
+    """
+    from sklearn.utils.validation import check_is_fitted
+
+    if isinstance(model, str | Path):
+        raise TypeError("The model comes first: save_model(model, path).")
+    check_is_fitted(model)
+    skops = _skops()
+    lean = _edited(model, _for_saving)
+    try:
+        data = skops.dumps(lean, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+        types = skops.get_untrusted_types(data=data)
+        with zipfile.ZipFile(buffer := BytesIO(data), "a") as archive:
+            _refuse_bytes(archive)
+            manifest = {"format": FORMAT_VERSION, "sksurvomics": __version__}
+            archive.writestr(_MANIFEST, json.dumps(manifest))
+        skops.loads(data, trusted=types)
+    except Exception as error:
+        raise ValueError(
+            f"This model cannot be saved without pickle ({error}). A function or class of your "
+            "own, such as an encoder, must be defined at the top level of a module, and not be "
+            "a lambda; a step must keep its state in NumPy arrays."
+        ) from error
+    if foreign := sorted(set(types) - set(TRUSTED)):
+        message = f"To open this file, pass load_model(path, trusted={foreign})."
+        warnings.warn(message, stacklevel=2)
+    with atomic_path(path) as draft:
+        draft.write_bytes(buffer.getbuffer())
+
+
+def load_model(path: PathLike, trusted: Iterable[Any] = ()) -> Any:
+    """Load a model written by :func:`save_model`, onto the CPU.
+
+    Nothing is imported or built until every type in the file has been found on a fixed list.
+
+    Parameters
+    ----------
+    path : path
+        The file.
+    trusted : list of class, function or str, optional
+        Further types to allow, such as your own encoder; a string is a dotted name. Loading
+        runs their code, so list only what you know.
+
+    Returns
+    -------
+    estimator
+    """
+    import sksurv  # noqa: F401  (importing it gives Pipeline the curve methods)
+
+    path = existing(path)
+    version = _check_container(path)
+    skops = _skops()
+    trusted = [trusted] if isinstance(trusted, str) or callable(trusted) else trusted
+    names = [t if isinstance(t, str) else f"{t.__module__}.{t.__name__}" for t in trusted]
+    allowed = [*TRUSTED, *names]
+    try:
+        types = {current_type(name, version) for name in skops.get_untrusted_types(file=path)}
+        if not (foreign := sorted(types - set(allowed))):
+            model = skops.loads(with_stand_ins(path, version, names), trusted=[*allowed, STORED])
+    except ImportError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{path.name} is damaged, or from a newer release ({error}).") from error
+    if foreign:
+        raise ValueError(
+            f"{path.name} uses {listing(foreign, 10)}, which is not trusted; nothing was loaded. "
+            f"If you know the file's source and that code, pass trusted={foreign}."
+        )
+    return _edited(model, _after_loading)
+
+
+def _skops() -> Any:
+    """Import skops, which walks all of scikit-learn, without the shim there that loads torch."""
+    shim = "sklearn.externals.array_api_compat.torch"
+    if shim in sys.modules:
+        return import_module("skops.io")
+    sys.modules[shim] = None  # type: ignore[assignment]
+    try:
+        return import_module("skops.io")
+    finally:
+        del sys.modules[shim]
+
+
+def _check_container(path: Path) -> int:
+    """Return a file's format, unless it is not ours, is newer or is too large to parse."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_bytes(sum(member.file_size for member in archive.infolist()), path.name)
+            _refuse_bytes(archive)
+            manifest = json.loads(archive.read(_MANIFEST))
+            newer = manifest["format"] > FORMAT_VERSION
+    except (*DAMAGED, KeyError, TypeError, RuntimeError, json.JSONDecodeError, UnicodeError):
+        raise ValueError(
+            f"{path.name} is not a model written by save_model, or is damaged or cut short. "
+            "Pickle and joblib files are never opened."
+        ) from None
+    if newer:
+        raise ValueError(
+            f"{path.name} was saved by a newer release, sksurvomics {manifest.get('sksurvomics')!r}"
+            f"; this is {__version__}. Upgrade with: pip install --upgrade sksurvomics"
+        )
+    return int(manifest["format"])
+
+
+def _refuse_bytes(archive: zipfile.ZipFile) -> None:
+    # skops stores raw bytes in such members, and that is where a skorch net hides its pickle.
+    if any(name.endswith(".bin") for name in archive.namelist()):
+        raise TypeError("a step keeps its state as raw bytes")
+
+
+def _edited(value: Any, edit: Callable[[Any], None]) -> Any:
+    """Return ``value`` with every estimator in it replaced by an edited, shallow copy."""
+    from sklearn.base import BaseEstimator
+
+    if type(value) in (list, tuple):
+        return type(value)(_edited(item, edit) for item in value)
+    if type(value) is dict:
+        return {key: _edited(item, edit) for key, item in value.items()}
+    if _name(value) == "torch.device":
+        return str(value)
+    if not isinstance(value, BaseEstimator):
+        return value
+    copy = object.__new__(type(value))
+    vars(copy).update(vars(value))
+    edit(copy)
+    vars(copy).update(_edited(vars(copy), edit))
+    return copy
+
+
+def _for_saving(estimator: Any) -> None:
+    from sklearn.pipeline import Pipeline
+
+    state = vars(estimator)
+    if kept := sorted(_PATIENT_DATA.intersection(state)):
+        raise ValueError(
+            f"{type(estimator).__name__} keeps its training patients' data, in {listing(kept)}, "
+            "so it is not saved. Use another step, or save the estimator that it wraps."
+        )
+    if isinstance(state.get("feature_names_in_"), np.ndarray):
+        # skops would write a JSON node for each name in an array of objects.
+        state["feature_names_in_"] = state["feature_names_in_"].astype(str)
+    if isinstance(estimator, Pipeline):
+        state["memory"] = None
+    if "callbacks" in state:
+        state["callbacks"] = None
+    if "cv" in state and not isinstance(state["cv"], int) and _name(state["cv"]) not in TRUSTED:
+        state["cv"] = None  # such folds may list the patients
+    if "cv_results_" in state:
+        _slim_search(state)
+
+
+def _slim_search(state: dict[str, Any]) -> None:
+    """Keep a search's best estimator and scores, without the code that produced them."""
+    if "best_estimator_" not in state:
+        raise ValueError("This search has no model to save. Fit it with refit=True.")
+    state.pop("_checked_cv_orig", None)
+    state["refit"] = state["refit"] if isinstance(state["refit"], str) else True
+    best = {name: [value] for name, value in state["best_params_"].items()}
+    state["param_grid" if "param_grid" in state else "param_distributions"] = best
+    results = state["cv_results_"].items()
+    state["cv_results_"] = {name: v for name, v in results if not name.startswith("param_")}
+    if _name(state["scorer_"]) not in TRUSTED:
+        state["scoring"] = state["scorer_"] = None
+    elif state["scoring"] is None:
+        state["scorer_"] = type(state["scorer_"])(_edited(state["estimator"], _for_saving))
+
+
+def _after_loading(estimator: Any) -> None:
+    if isinstance(names := vars(estimator).get("feature_names_in_"), np.ndarray):
+        estimator.feature_names_in_ = names.astype(object)
+
+
+def _name(value: Any) -> str:
+    return f"{type(value).__module__}.{type(value).__name__}"

@@ -1,0 +1,149 @@
+"""What one cell means: text, a number, or nothing."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sksurvomics.core.views import BLANK_AMONG_NUMBERS
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "<na>", "#n/a", "null", "-", "--", "–", "—", ".", "?"}
+    | {"missing", "unknown", "not available", "not applicable", "not reported", "not evaluated"}
+    | {"discrepancy", "pending", "not known"}
+)
+NO_NUMBER = MISSING | BLANK_AMONG_NUMBERS
+
+WORKBOOK = ""  # in place of a separator, which would hint at the decimal mark
+
+_PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
+_OTHER = {".": ",", ",": "."}
+_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?|true|false", re.I)
+_INVISIBLE = re.compile(r"[\u200b\ufeff]|^'(?=[-+=@])")
+
+
+def clean(cell: str) -> str:
+    """Return a cell without stray spaces, invisible characters or a spreadsheet's apostrophe."""
+    if cell.isascii() and cell.isalnum():
+        return cell
+    return " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", cell)).split())
+
+
+def is_missing(cell: str, spellings: frozenset[str] = MISSING) -> bool:
+    """Say whether a clean cell is one of the usual spellings of "missing"."""
+    return cell.lower().strip("[]") in spellings
+
+
+def is_number(cell: str) -> bool:
+    """Say whether a clean cell looks like a number, with either decimal mark."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def has_number(row: Iterable[str]) -> bool:
+    """Say whether any raw cell of a row looks like a number."""
+    return any(is_number(cell.strip()) for cell in row)
+
+
+def not_a_number(cell: str) -> str:
+    """Word the refusal of a cell that should be a number."""
+    if re.fullmatch(r"[-+]?(inf(inity)?|[\d.]+e\+?\d+)", cell, re.I):
+        return f"{cell!r} is infinite. Give a finite value or a blank; log(0) is a common cause."
+    hint = " If it has thousands separators, name the decimal mark with decimal=." * is_number(cell)
+    return (
+        f"{cell!r} is not a number as this table writes them. Correct it or leave it blank.{hint}"
+    )
+
+
+@dataclass(frozen=True)
+class NumberFormat:
+    """How one table writes numbers."""
+
+    decimal: str = "."
+    grouped: bool = False  # whether the other mark may separate thousands
+
+    @classmethod
+    def infer(cls, cells: Iterable[str], separator: str, stated: str | None) -> "NumberFormat":
+        """Settle the decimal mark from a table's own numbers, or else from ``stated``."""
+        proofs, doubts = {".": 0, ",": 0}, {}
+        grouped = hundreds = False
+        for cell in cells:
+            cell = cell.strip().lstrip("-+−")
+            if cell.isdecimal():
+                hundreds |= len(cell) > 2
+            elif match := re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}", cell):
+                doubts[match[1]] = cell
+            elif match := re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", cell):
+                proofs[_OTHER[match[1]]] += 1
+                grouped = True
+            elif match := re.fullmatch(r"[\d\s]*([.,])\d+([eE][-+]?\d+)?", cell):
+                proofs[match[1]] += 1
+        if any(proofs.values()):
+            decimal = max(proofs, key=proofs.__getitem__)
+            return cls(decimal, grouped or decimal == stated)
+        if not doubts:
+            return cls(stated or ".", stated is not None)
+        mark, example = max(doubts.items())
+        if mark == "." and separator not in (";", WORKBOOK):
+            return cls(".", stated == ".")
+        if stated is not None:
+            return cls(stated, True)
+        # Numbers in the thousands would have unmarked hundreds beside them.
+        if separator == ";" and len(doubts) == 1 and not hundreds:
+            return cls(mark)
+        raise ValueError(
+            f"{example!r} could be {example.replace(mark, '')} or {example.replace(mark, '.')}. "
+            f"Pass decimal={_OTHER[mark]!r} for the first, or decimal={mark!r} for the second."
+        )
+
+    def parse(
+        self, cells: pa.Array, dtype: pa.DataType, ignore: NDArray[np.bool_] | None = None
+    ) -> tuple[NDArray[np.floating], NDArray[np.intp]]:
+        """Return the cells' values, NaN where missing, and the positions that hold no number."""
+        cells = _without_blanks(cells, ignore)
+        if self.decimal == ",":  # swapped, so that a stray point cannot pass for a decimal mark
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "'"), ",", ".")
+        bad = np.empty(0, dtype=np.intp)
+        try:
+            values = cells.cast(dtype)
+        except pa.ArrowInvalid:
+            cells, bad = self._tidy(cells)
+            values = cells.cast(dtype)
+        array = values.to_numpy(zero_copy_only=False)
+        return array, np.union1d(bad, np.flatnonzero(np.isinf(array)))
+
+    def _tidy(self, cells: pa.Array) -> tuple[pa.Array, NDArray[np.intp]]:
+        """Respell the cells that are not plain numbers, each distinct one once."""
+        cells = pc.utf8_trim_whitespace(cells)
+        odd = pc.invert(pc.match_substring_regex(cells, _PLAIN, ignore_case=True)).fill_null(False)
+        coded = cells.filter(odd).dictionary_encode()
+        spelled = pa.array([self._respell(cell) for cell in coded.dictionary.to_pylist()], "string")
+        spelled = spelled.take(coded.indices)
+        bad = np.flatnonzero(odd)[spelled.is_null().to_numpy(zero_copy_only=False)]
+        return pc.replace_with_mask(cells, odd, spelled), bad
+
+    def _respell(self, cell: str) -> str | None:
+        cell = clean(cell).lower().replace("−", "-")
+        if is_missing(cell.replace("'", ".") if self.decimal == "," else cell, NO_NUMBER):
+            return "nan"
+        marks = " " + ("'" if self.decimal == "," else ",") * self.grouped
+        if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+(\.\d+)?", cell):
+            cell = re.sub(f"[{marks}]", "", cell)
+        cell = {"true": "1", "false": "0"}.get(cell, cell)
+        return cell if re.fullmatch(_PLAIN, cell, re.ASCII) else None
+
+
+def _without_blanks(cells: pa.Array, ignore: NDArray[np.bool_] | None) -> pa.Array:
+    """Mark empty cells, ``NA`` and those to ignore as null, without copying the text."""
+    _, offsets, text = cells.buffers()
+    valid = np.diff(np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)) > 0
+    if ignore is not None:
+        valid &= ~ignore
+    if b"NA" in text.to_pybytes():
+        valid &= pc.not_equal(cells, "NA").to_numpy(zero_copy_only=False)
+    bitmap = pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.StringArray.from_buffers(len(cells), offsets.slice(4 * cells.offset), text, bitmap)
