@@ -36,6 +36,8 @@ def describe_source(source: Source) -> None:
         header = ["Endpoint", "Patients", "Events", f"Median time{unit}", "Longest", "Left out"]
         say_table(header, [_endpoint_row(cohort, name, has_any) for name in cohort.endpoints])
         say("Patients are left out if they have no view, or no known time or status.")
+        for name in cohort.endpoints:
+            _say_entry_and_causes(cohort, name, has_any)
     else:
         say("No outcomes: these patients can be predicted for, but not trained on.")
     if CLINICAL in cohort.views:
@@ -58,10 +60,22 @@ def _blank_share(view: pd.DataFrame) -> float:
 
 
 def _endpoint_row(cohort: Cohort, name: str, has_view: pd.Series) -> list[object]:
-    known = cohort.outcomes[[f"{name}_time", f"{name}_event"]].dropna()
-    time, event = (column for _, column in known[has_view[known.index]].items())
+    y = cohort.to_y(name)
+    y = y[has_view[y.index]]
+    time = y["time"]
     spans = [f"{value:.5g}" for value in (time.median(), time.max())]
-    return [name, len(time), int(event.sum()), *spans, len(has_view) - len(time)]
+    return [name, len(time), (y["event"] > 0).sum(), *spans, len(has_view) - len(time)]
+
+
+def _say_entry_and_causes(cohort: Cohort, name: str, has_view: pd.Series) -> None:
+    y = cohort.to_y(name)
+    y = y[has_view[y.index]]
+    if "entry" in y:
+        late = y["entry"][y["entry"] > 0]
+        say(f"{name}: {len(late)} patients enter late, at a median time of {late.median():.5g}.")
+    for code, text in cohort.causes.get(name, {}).items():
+        named = f" ({text})" * (text != str(code))
+        say(f"{name}: cause {code}{named} has {(y['event'] == code).sum()} events.")
 
 
 def _summary(column: pd.Series) -> str:

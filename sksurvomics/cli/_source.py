@@ -52,23 +52,27 @@ class Source:
         return self.path.resolve().name
 
     def open(self, **options: Any) -> "Cohort":
-        """Read the cohort."""
+        """Read the cohort. The user's own options take precedence over ``options``."""
         from sksurvomics.io import open_cohort
 
         # A download shows its own progress.
         with working("Reading") if self.path.exists() else nullcontext():
-            return open_cohort(self.name, **self.options, **options)
+            return open_cohort(self.name, **options | {k: v for k, v in self.options.items() if v})
 
 
 def choose_endpoints(cohort: "Cohort", names: list[str]) -> list[str]:
     """Return the endpoints that ``--endpoint`` names; by default the only one, or ``os``."""
     known, names = cohort.endpoints, list(dict.fromkeys(name.lower() for name in names))
+    # An endpoint with a fault is never passed over for another.
+    for name in names or ["os"]:
+        if name in cohort.refused:
+            raise ValueError(cohort.refused[name])
     if not known:
         raise ValueError("The cohort has no outcomes. Add outcome.csv, or give --outcome FILE.")
-    if "all" in names or (not names and len(known) == 1):
+    if "all" in names or (not names and len(known) == 1 and not cohort.refused):
         return known
     if not names and "os" not in known:
-        raise Mistake(f"Choose an --endpoint from {listing(known, 20)}.")
+        raise Mistake(f"Choose an --endpoint from {listing([*known, *cohort.refused], 20)}.")
     if unknown := [name for name in names if name not in known]:
         raise Mistake(f"Unknown endpoint {listing(unknown)}. Choose from {listing(known, 20)}.")
     return names or ["os"]
@@ -92,11 +96,29 @@ def _source(
     ] = None,
     define_endpoint: Annotated[
         list[str] | None,
-        _option("NAME=TIME,STATUS", "an endpoint whose columns have unusual names."),
+        _option("NAME=TIME,STATUS[,ENTRY]", "an endpoint whose columns have unusual names."),
     ] = None,
     status_codes: Annotated[
-        list[str] | None, _option("CODE=0|1", "what statuses mean, as in 1=0,2=1; 1 is an event.")
+        list[str] | None,
+        _option("CODE=0|1|NA", "what statuses mean, as in 1=0,2=1; 1 is an event."),
     ] = None,
+    causes: Annotated[
+        list[str] | None,
+        _option(
+            "NAME[=COLUMN]",
+            "an endpoint whose status holds competing causes; or as in os=cause_of_death.",
+        ),
+    ] = None,
+    time_unit: Annotated[
+        str | None, _option("UNIT", "days, weeks, months or years, if the files do not say.")
+    ] = None,
+    drop_impossible_times: Annotated[
+        bool,
+        typer.Option(
+            "--drop-impossible-times",
+            help="Reading: leave out negative times, and entries at or after the exit.",
+        ),
+    ] = False,
     covariates: Annotated[
         list[str] | None, _option("COLUMN", "clinical columns to keep that would be left out.")
     ] = None,
@@ -118,8 +140,10 @@ def _source(
         codecs.lookup(encoding or "utf-8")
     except LookupError:
         raise Mistake(f"Unknown --encoding {encoding!r}. Try cp1252 or utf-16.") from None
-    columns = _pairs(define_endpoint or [], "--define-endpoint", "os=months,died", r"[^,]+,[^,]+")
-    codes = _pairs(items(status_codes), "--status-codes", "1=0,2=1", "[01]")
+    columns = _pairs(
+        define_endpoint or [], "--define-endpoint", "os=months,died", "[^,]+(?:,[^,]+){1,2}"
+    )
+    codes = _pairs(items(status_codes), "--status-codes", "1=0,2=1", "[01]|NA")
     sides: Any = items(patients_in)
     if sides not in ([], ["rows"], ["columns"]):
         sides = _pairs(sides, "--patients-in", "rows, columns or rna=columns", "rows|columns")
@@ -130,7 +154,13 @@ def _source(
         "views": files,
         "outcome": outcome,
         "endpoints": {name: tuple(items([pair])) for name, pair in columns.items()},
-        "status_codes": {code: int(status) for code, status in codes.items()},
+        "status_codes": {code: None if s == "NA" else int(s) for code, s in codes.items()},
+        "causes": {
+            name.strip(): column.strip()
+            for name, _, column in (entry.partition("=") for entry in items(causes))
+        },
+        "time_unit": time_unit,
+        "drop_impossible_times": drop_impossible_times,
         "covariates": items(covariates),
         "categorical": items(categorical),
         "id_column": id_column,
@@ -155,11 +185,13 @@ def reads_cohort(command: Callable[..., None]) -> Callable[..., None]:
     shared = inspect.signature(_source).parameters
     argument, *options = shared.values()
     own = inspect.signature(command).parameters.values()
-    parameters = [argument if p.name == "source" else p for p in own] + options
+    parameters = [argument if p.name == "source" else p for p in own if p.name not in shared]
+    parameters += options
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
-        command(source=_source(**{name: values.pop(name) for name in shared}), **values)
+        source = _source(**{name: values[name] for name in shared})
+        command(source=source, **{p.name: values[p.name] for p in own if p.name != "source"})
 
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 import sksurvomics
 from sksurvomics.core.leaks import name_key, outcome_columns
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import check_y, make_outcome
-from sksurvomics.core.tables import check_outcomes, check_view
-from sksurvomics.core.views import (
-    CLINICAL,
-    RESERVED,
-    SEPARATOR,
-    STRATA,
-    check_view_names,
-    side_by_side,
-)
+from sksurvomics.core.outcome import as_outcome
+from sksurvomics.core.tables import check_outcomes, check_view, feature_table, has_values
+from sksurvomics.core.units import unit_name
+from sksurvomics.core.views import CLINICAL, RESERVED, STRATA, check_view_names, label
+
+if TYPE_CHECKING:
+    from mudata import MuData
+
+#: The name of the stratum that says which cohort a patient came from.
+ORIGIN = "cohort"
+NoteKind = Literal["read", "matched", "skipped", "dropped"]
 
 
 class DroppedPatientsWarning(UserWarning):
@@ -38,7 +39,7 @@ class Note(NamedTuple):
     meant to include, and is also a ``ReadWarning``.
     """
 
-    kind: Literal["read", "matched", "skipped", "dropped"]
+    kind: NoteKind
     source: str
     text: str
 
@@ -58,11 +59,18 @@ class Cohort:
         lacks the assay has no row. Only the view ``"clinical"`` may hold text.
     outcomes : DataFrame, optional
         Indexed by patient ID, with ``<endpoint>_time`` and ``<endpoint>_event`` (1 = event,
-        0 = censored, blank = unknown). New patients need none.
+        0 = censored, blank = unknown). With delayed entry, ``<endpoint>_entry`` says when each
+        patient came under observation. New patients need no outcomes.
     notes : sequence of Note, optional
         What a reader did to arrive at the tables.
     time_unit : str, optional
-        The unit of the times, such as ``"days"``, if it is known. It only labels output.
+        The unit of the times, such as ``"days"``, if it is known. Fitted models remember it.
+    causes : list of str, or mapping of str to {code: label}, optional
+        The endpoints whose event column numbers competing causes, with 0 for censored; or the
+        labels of each one's causes, as in ``{"os": {1: "cancer", 2: "other"}}``.
+    origin : Series, optional
+        The cohort that each patient came from, if there are several. It becomes the column
+        ``strata__cohort`` of ``X``.
 
     Attributes
     ----------
@@ -70,6 +78,10 @@ class Cohort:
         The tables, with text IDs; omics values are float32.
     outcomes : DataFrame
         The outcome columns, with lower-case names.
+    causes : dict of str to {code: label}
+        The causes of each endpoint that has them.
+    refused : dict of str to str
+        The endpoints that cannot be used, and why. Asking for one raises that message.
     notes : list of Note
         What was read, matched, skipped and dropped.
 
@@ -90,9 +102,25 @@ class Cohort:
         *,
         notes: Sequence[Note] = (),
         time_unit: str | None = None,
+        causes: Sequence[str] | Mapping[str, Mapping[int, str]] | None = None,
+        origin: pd.Series | None = None,
     ):
-        self.outcomes = pd.DataFrame() if outcomes is None else check_outcomes(outcomes)
-        self.notes, self.time_unit = list(notes), time_unit
+        self.notes, self.time_unit = list(notes), unit_name(time_unit)
+        self.origin = None if origin is None else origin.rename(index=label)
+        if not isinstance(causes, Mapping):
+            causes = {name: {} for name in ([causes] if isinstance(causes, str) else causes or ())}
+        labels = {name.lower(): known for name, known in causes.items()}
+        self.outcomes = pd.DataFrame()
+        self.refused: dict[str, str] = {}
+        if outcomes is not None:
+            self.outcomes, self.refused = check_outcomes(outcomes, labels)
+        for name, reason in self.refused.items():
+            self.notes.append(Note("dropped", f"Endpoint {name!r}", f"left out. {reason}"))
+        self.causes = {
+            name: self._label_causes(name, known)
+            for name, known in labels.items()
+            if name not in self.refused
+        }
         self.views: dict[str, pd.DataFrame] = {}
         for name, table in views.items():
             table = check_view(name, table)
@@ -131,13 +159,11 @@ class Cohort:
     def coverage(self) -> pd.DataFrame:
         """Patients × views: True where the patient has any value in the view."""
         patients = self.patients
-        return pd.DataFrame(
-            {
-                name: patients.isin(table.index[table.notna().to_numpy().any(axis=1)])
-                for name, table in self.views.items()
-            },
-            index=patients,
-        )
+        present = {
+            name: patients.isin(table.index[has_values(table)])
+            for name, table in self.views.items()
+        }
+        return pd.DataFrame(present, index=patients)
 
     def to_xy(
         self,
@@ -145,6 +171,7 @@ class Cohort:
         views: Sequence[str] | None = None,
         complete: bool = False,
         strata: str | None = None,
+        cause: int | str | None = None,
     ) -> tuple[pd.DataFrame, NDArray[np.void]]:
         """Return the features and the outcome of one endpoint.
 
@@ -161,23 +188,24 @@ class Cohort:
             Whether to keep only patients who have every included view.
         strata : str, optional
             A clinical column to turn into ``strata__<name>``. It is then no longer a feature.
+        cause : int or str, optional
+            One of the endpoint's ``causes``, by code or label. It is then the event, and the
+            other causes are censored.
 
         Returns
         -------
         X : DataFrame
             A row per patient and ``view__feature`` columns; NaN where a view is missing.
         y : structured ndarray
-            ``event`` (bool), then ``time``.
+            ``event``, ``time`` and, with delayed entry, ``entry``. The event is boolean, or the
+            code of the cause for an endpoint with competing causes.
         """
-        endpoint = endpoint.lower()
-        if endpoint not in self.endpoints:
-            remedy = f"Choose from {listing(self.endpoints, 20)}." if self.endpoints else ""
-            raise ValueError(f"Unknown endpoint {endpoint!r}. {remedy or 'Add an outcome table.'}")
+        outcome = self.to_y(endpoint, cause)
         names = self._select(views)
         coverage = self.coverage[names]
-        outcome = self.outcomes[[f"{endpoint}_event", f"{endpoint}_time"]].reindex(coverage.index)
+        needed = "time, status or entry" if "entry" in outcome else "time or status"
         reasons = {
-            f"no known {endpoint} time or status": outcome.isna().any(axis=1),
+            f"no known {endpoint.lower()} {needed}": ~coverage.index.isin(outcome.index),
             "none of the views": ~coverage.any(axis=1),
         }
         if complete:
@@ -188,16 +216,16 @@ class Cohort:
         for reason, applies in reasons.items():
             if count := int((keep & applies).sum()):
                 dropped[reason] = count
-            keep &= ~applies.to_numpy()
+            keep &= ~np.asarray(applies)
         why = "; ".join(f"{count} with {reason}" for reason, count in dropped.items())
         if not keep.any():
             raise ValueError(f"No patient is left: {why}. Choose other views or another endpoint.")
-        y = make_outcome(*outcome[keep].to_numpy().T, time_unit=self.time_unit, endpoint=endpoint)
-        check_y(y)
+        patients = coverage.index[keep]
+        y = as_outcome(outcome.loc[patients], entry=True, causes=True).to_array()
         if dropped:
             message = f"Dropped {(~keep).sum()} of {len(keep)} patients: {why}."
             warnings.warn(message, DroppedPatientsWarning, stacklevel=2)
-        X = self._table(coverage.index[keep], names, strata)
+        X = self._table(patients, names, strata)
         X.attrs["dropped"] = dropped
         return X, y
 
@@ -217,9 +245,64 @@ class Cohort:
         coverage = self.coverage[names]
         return self._table(coverage.index[coverage.any(axis=1)], names, strata)
 
+    def to_y(self, endpoint: str, cause: int | str | None = None) -> pd.DataFrame:
+        """Return the outcome of every patient for whom it is known, whatever their views.
+
+        Parameters
+        ----------
+        endpoint, cause
+            As in :meth:`to_xy`.
+
+        Returns
+        -------
+        DataFrame
+            The columns ``event``, ``time`` and, with delayed entry, ``entry``, by patient ID.
+        """
+        endpoint = self._endpoint(endpoint)
+        fields = {f"{endpoint}_{field}": field for field in ("event", "time", "entry")}
+        y = self.outcomes.filter(list(fields)).rename(columns=fields).dropna()
+        if cause is not None:
+            y["event"] = y["event"] == self.cause_code(endpoint, cause)
+        else:
+            y["event"] = y["event"].astype(np.int64 if endpoint in self.causes else bool)
+        y.attrs = {"time_unit": self.time_unit, "endpoint": endpoint}
+        return y
+
+    def cause_code(self, endpoint: str, cause: int | str) -> int:
+        """Return the code of a cause.
+
+        Parameters
+        ----------
+        endpoint : str
+            One of ``endpoints``.
+        cause : int or str
+            The code itself, or the cause's label in any letter case.
+
+        Returns
+        -------
+        int
+        """
+        endpoint = self._endpoint(endpoint)
+        causes = self.causes.get(endpoint, {1: "1"})
+        codes = {str(code): code for code in causes}
+        codes |= {text.casefold(): code for code, text in causes.items()}
+        if (code := codes.get(label(cause).casefold())) is not None:
+            return code
+        if endpoint not in self.causes:
+            raise ValueError(
+                f"The endpoint {endpoint!r} has one kind of event, and no cause {cause!r}. To tell "
+                f"causes apart, read the cohort with causes={{{endpoint!r}: 'column of causes'}}."
+            )
+        choices = (f"{c} ({text})" if text != str(c) else text for c, text in causes.items())
+        raise ValueError(f"Unknown cause {cause!r}. Choose from {', '.join(choices)}.")
+
     @classmethod
     def from_mudata(
-        cls, mdata: Any, layers: Mapping[str, str] | None = None, covariates: Sequence[str] = ()
+        cls,
+        mdata: "MuData",
+        layers: Mapping[str, str] | None = None,
+        covariates: Sequence[str] = (),
+        **options: Any,
     ) -> "Cohort":
         """Build a cohort from a ``MuData``: a view per modality, the rest from ``.obs``.
 
@@ -231,20 +314,35 @@ class Cohort:
             For a modality, the layer to read in place of ``.X``.
         covariates : list of str, optional
             Columns of ``.obs`` to keep although they look like follow-up or identifiers.
+        **options
+            Options of :func:`read_cohort` for the outcomes, such as ``causes`` and ``time_unit``.
 
         Returns
         -------
         Cohort
         """
-        return sksurvomics.io.from_mudata(mdata, layers, covariates)
+        return sksurvomics.io.from_mudata(mdata, layers, covariates=covariates, **options)
 
-    def to_mudata(self) -> Any:
+    def to_mudata(self) -> "MuData":
         """Return a ``MuData`` with a modality per omics view, and the rest in ``.obs``."""
         return sksurvomics.io.to_mudata(self)
 
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name!r}: {len(t)} × {t.shape[1]}" for name, t in self.views.items())
         return f"Cohort({len(self.patients)} patients; {shapes}; endpoints {self.endpoints})"
+
+    def _endpoint(self, name: str) -> str:
+        if (name := name.lower()) in self.refused:
+            raise ValueError(self.refused[name])
+        if name not in self.endpoints:
+            remedy = f"Choose from {listing(self.endpoints, 20)}." if self.endpoints else ""
+            raise ValueError(f"Unknown endpoint {name!r}. {remedy or 'Add an outcome table.'}")
+        return name
+
+    def _label_causes(self, endpoint: str, labels: Mapping[int, str]) -> dict[int, str]:
+        event = self.outcomes[f"{self._endpoint(endpoint)}_event"]
+        codes = sorted({*event[event > 0].astype(int), *labels})
+        return {code: str(labels.get(code, code)) for code in codes}
 
     def _select(self, views: Sequence[str] | None) -> list[str]:
         names = [views] if isinstance(views, str) else self.views if views is None else views
@@ -268,7 +366,7 @@ class Cohort:
             tables[STRATA] = self._stratum(strata).to_frame()
             if CLINICAL in tables:
                 tables[CLINICAL] = tables[CLINICAL].drop(columns=tables[STRATA].columns)
-        parts = [table.reindex(patients) for table in tables.values()]
-        for name, part in zip(tables, parts, strict=True):
-            part.columns = [f"{name}{SEPARATOR}{feature}" for feature in part.columns]
-        return side_by_side(parts)
+        if self.origin is not None:
+            labels = tables.get(STRATA, pd.DataFrame()).reindex(patients)
+            tables[STRATA] = labels.assign(**{ORIGIN: self.origin})
+        return feature_table(tables, patients)

@@ -9,7 +9,7 @@ import pandas as pd
 
 ENDPOINTS = ("os", "dss", "css", "bcss", "pfs", "pfi", "dfs", "dfi", "rfs", "efs", "dmfs", "mfs")
 
-_PART = "time|event|status|ind|days?|weeks?|months?|years?|units?|cens[a-z]*"
+_PART = "time|event|entry|competing cause|status|ind|days?|weeks?|months?|years?|units?|cens[a-z]*"
 _OUTCOME = (
     "vital status|dead|died|deceased|alive|death|cens(or|ored|orship|oring)|futime|fustat"
     "|time to event|(days|months|years|time) to (death|last .*)|(death|last contact) days to"

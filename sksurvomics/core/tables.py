@@ -1,11 +1,15 @@
-"""The checks of a cohort's tables, each indexed by patient ID."""
+"""A cohort's tables, each indexed by patient ID: their checks, and their joining into X."""
+
+import warnings
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import check_status, check_time
+from sksurvomics.core.outcome import check_causes, check_entry, check_status, check_time
 from sksurvomics.core.views import RESERVED, SEPARATOR, label
 
 # Names of a column of IDs, in order of preference.
@@ -15,6 +19,7 @@ PATIENT_COLUMNS = (
 )
 SAMPLE_COLUMNS = ("sample_id", "sampleid", "sample", "samples", "submitter_id_samples", "barcode")
 ID_COLUMNS = (*PATIENT_COLUMNS, *SAMPLE_COLUMNS, "submitter_id", "id")
+_CHUNK_CELLS = 2**18  # copied at a time
 
 
 def _by_id(table: pd.DataFrame, what: str) -> pd.DataFrame:
@@ -73,7 +78,9 @@ def check_view(name: str, table: pd.DataFrame) -> pd.DataFrame:
                 f"View {name!r} is not numeric ({error}). Only the 'clinical' view may hold text."
             ) from None
         table = values = pd.DataFrame(block, table.index, table.columns, copy=False)
-    if (infinite := np.isinf(values.to_numpy()).any(axis=0)).any():
+    # fmax and fmin pass over blanks, and need no table-sized mask.
+    extremes = [extreme.reduce(values.to_numpy(), axis=0) for extreme in (np.fmax, np.fmin)]
+    if (infinite := np.isinf(extremes).any(axis=0)).any():
         raise ValueError(
             f"View {name!r} has infinite values in {listing(values.columns[infinite])}. "
             "Replace them with NaN or a finite value; log(0) is a common cause."
@@ -81,25 +88,84 @@ def check_view(name: str, table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def check_outcomes(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the endpoints' columns as floats, under lower-case names."""
+def check_outcomes(
+    table: pd.DataFrame, with_causes: Collection[str]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the sound endpoints' columns as floats, and what is wrong with each other one."""
     what = "The outcome table"
     table = _by_id(table, what).rename(columns=lambda name: name.strip().lower())
     table = _by_id(table, what)  # 'OS_time' beside 'os_time' is now a repeat
-    endpoints = dict.fromkeys(
-        c.rpartition("_")[0] for c in table.columns if c.endswith(("_time", "_event"))
-    )
-    checked = {}
-    for endpoint in endpoints:
-        if f"{endpoint}_time" not in table or f"{endpoint}_event" not in table:
-            continue
-        for column, check in (f"{endpoint}_time", check_time), (f"{endpoint}_event", check_status):
-            known = table[column].dropna()
-            values = check(known.to_numpy(), f"Column {column!r}")
-            checked[column] = pd.Series(values, known.index, dtype=np.float64)
-    if not checked:
+    stems = (c.rpartition("_")[0] for c in table.columns if c.endswith(("_time", "_event")))
+    columns: dict[str, pd.Series] = {}
+    refused = {}
+    for endpoint in dict.fromkeys(stems):
+        if f"{endpoint}_time" in table and f"{endpoint}_event" in table:
+            try:
+                columns |= _check_endpoint(table, endpoint, endpoint in with_causes)
+            except ValueError as error:
+                refused[endpoint] = str(error)
+    if not columns:
         raise ValueError(
-            "The outcome table needs a pair of columns '<endpoint>_time' and '<endpoint>_event', "
-            f"such as 'os_time' and 'os_event'; it has {listing(table.columns, 10)}."
+            "\n".join(refused.values())
+            or "The outcome table needs a pair of columns '<endpoint>_time' and '<endpoint>_event',"
+            f" such as 'os_time' and 'os_event'; it has {listing(table.columns, 10)}."
         )
-    return pd.DataFrame(checked, index=table.index)
+    return pd.DataFrame(columns, index=table.index), refused
+
+
+def _check_endpoint(table: pd.DataFrame, endpoint: str, has_causes: bool) -> dict[str, pd.Series]:
+    time_name, event_name, entry_name = (f"{endpoint}_{p}" for p in ("time", "event", "entry"))
+    time, status = table[time_name].dropna(), table[event_name].dropna()
+    time = pd.Series(check_time(time, f"Column {time_name!r}"), time.index)
+    event = check_causes(status, f"Column {event_name!r}") if has_causes else None
+    if event is None:
+        try:
+            event = check_status(status, f"Column {event_name!r}").astype(np.int64)
+        except ValueError as error:
+            raise ValueError(f"{error} A Cohort takes them with causes=[{endpoint!r}].") from None
+    columns = {time_name: time, event_name: pd.Series(event, status.index, dtype=np.float64)}
+    if entry_name in table and len(entry := table[entry_name].dropna()):
+        end = time.reindex(entry.index).to_numpy()
+        values = check_entry(entry, end, entry.index, f"Column {entry_name!r}")
+        columns[entry_name] = pd.Series(values, entry.index)
+    return columns
+
+
+def has_values(view: pd.DataFrame) -> NDArray[np.bool_]:
+    """Say which rows of a view are not wholly blank."""
+    if set(view.dtypes) == {np.dtype(np.float32)}:
+        return ~np.isnan(np.fmax.reduce(view.to_numpy(), axis=1))
+    return view.notna().to_numpy().any(axis=1)
+
+
+def feature_table(views: Mapping[str, pd.DataFrame], patients: pd.Index) -> pd.DataFrame:
+    """Return the views' rows for some patients as one table, copying each value once."""
+    names = {
+        view: [f"{view}{SEPARATOR}{feature}" for feature in table.columns]
+        for view, table in views.items()
+    }
+    omics = [view for view in views if view not in RESERVED]
+    columns = [name for view in omics for name in names[view]]
+    block = np.empty((len(patients), len(columns)), dtype=np.float32, order="F")
+    start = 0
+    for view in omics:
+        _copy_rows(views[view], patients, block[:, start : start + len(names[view])])
+        start += len(names[view])
+    X = pd.DataFrame(block, patients, columns, copy=False)
+    # pandas would copy the whole block twice to concatenate it; it inserts a column in place.
+    start = 0
+    with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
+        for view, table in views.items():
+            if view in RESERVED:
+                for j, (_, column) in enumerate(table.reindex(patients).items()):
+                    X.insert(start + j, names[view][j], column, allow_duplicates=True)
+            start += len(names[view])
+    return X
+
+
+def _copy_rows(view: pd.DataFrame, patients: pd.Index, out: NDArray[np.float32]) -> None:
+    rows, values = view.index.get_indexer(patients), view.to_numpy()
+    width = max(16, _CHUNK_CELLS // max(len(rows), 1))
+    for start in range(0, values.shape[1], width):
+        out[:, start : start + width] = values[rows, start : start + width]
+    out[rows < 0] = np.nan

@@ -101,7 +101,7 @@ def make_cohort(
         columns = [f"{name[:4].upper()}{j + 1}" for j in range(width)]
         table = pd.DataFrame(_view(kind, width, factors, rng), ids, columns, copy=False)
         tables[name] = table[rng.random(n_patients) >= missing]
-    cohort = SimulatedCohort({**tables, "clinical": clinical}, outcomes)
+    cohort = SimulatedCohort({**tables, "clinical": clinical}, outcomes, time_unit="days")
     cohort.true_risk = pd.Series(risk, ids, name="true_risk")
     cohort.factors = pd.DataFrame(factors, ids)
     return cohort

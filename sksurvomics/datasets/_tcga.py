@@ -4,9 +4,10 @@ import pandas as pd
 
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
+from sksurvomics.core.units import DAYS
 from sksurvomics.datasets._download import Remote, download
 from sksurvomics.io.portals import baseline_covariates, read_survival_table
-from sksurvomics.io.tables import DAYS, PathLike, Reading, read_outcomes
+from sksurvomics.io.tables import PathLike, Reading, read_outcomes
 
 _TABLES = (
     "https://raw.githubusercontent.com/mahmoodlab/PORPOISE/"
@@ -76,7 +77,7 @@ def fetch_tcga(
     path = download(Remote(name, f"{_TABLES}/{name}", CANCERS[key]), data_home, progress)
     # There is a row for each slide, and a patient's rows differ in nothing else.
     table = pd.read_csv(path, low_memory=False).drop_duplicates("case_id").set_index("case_id")
-    reading = Reading(time_unit="days")
+    reading = Reading(outcome_unit="days")
     reading.note("read", name, _CREDIT)
 
     if cdr:
@@ -92,7 +93,7 @@ def fetch_tcga(
         raw = table.reindex(columns=["age", "is_female", "oncotree_code"])
         sex = raw["is_female"].map({0: "male", 1: "female"})
         clinical = pd.DataFrame({"age": raw["age"], "sex": sex, "histology": raw["oncotree_code"]})
-        time = table["survival_months"] * DAYS["month"]
+        time = table["survival_months"] * DAYS["months"]
         outcomes = pd.DataFrame(
             {"os_time": time.mask(time < 0), "os_event": 1 - table["censorship"]}
         )

@@ -1,7 +1,7 @@
 """Any source of a cohort, told apart by its name and its files."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from sksurvomics.core.cohort import Cohort, Note
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import check_view_names
 from sksurvomics.io.portals import is_study, read_cbioportal, read_cohort, read_xena, xena_files
-from sksurvomics.io.tables import PathLike, as_folder, is_archive, is_clutter, view_names
+from sksurvomics.io.tables import Options, PathLike, as_folder, is_archive, is_clutter, view_names
 
 
 def open_cohort(source: PathLike, **options: Any) -> Cohort:
@@ -29,9 +29,7 @@ def open_cohort(source: PathLike, **options: Any) -> Cohort:
     -------
     Cohort
     """
-    options = {
-        k: v for k, v in options.items() if v is not None and (isinstance(v, Path) or len(v))
-    }
+    options = {name: value for name, value in options.items() if is_given(value)}
     path = Path(source).expanduser()
     if not path.exists():
         if (fetch := datasets.DATASETS.get(str(source).lower().replace("_", "-"))) is None:
@@ -52,6 +50,11 @@ def open_cohort(source: PathLike, **options: Any) -> Cohort:
         return _read_xena_folder(folder, files, options)
 
 
+def is_given(value: object) -> bool:
+    """Say whether an option has a value, as opposed to None, False or nothing."""
+    return len(value) > 0 if isinstance(value, Sized) else bool(value)
+
+
 def _read_xena_folder(folder: Path, files: dict[str, Any], options: dict[str, Any]) -> Cohort:
     if "outcome" in options:
         outcome = options.pop("outcome")
@@ -68,13 +71,14 @@ def _read_xena_folder(folder: Path, files: dict[str, Any], options: dict[str, An
 
 
 def _call(reader: Callable[..., Cohort], what: str, options: dict[str, Any]) -> Cohort:
-    if foreign := [name for name in options if name not in inspect.signature(reader).parameters]:
+    known = {*inspect.signature(reader).parameters, *Options.__annotations__}
+    if foreign := [name for name in options if name not in known]:
         raise ValueError(f"The option {listing(foreign)} does not apply to {what}.")
     return reader(**options)
 
 
 def _fetch(fetch: Callable[[], Cohort], options: dict[str, Any]) -> Cohort:
-    if foreign := set(options) - {"views", "features"}:
+    if foreign := set(options) - {"views", "features", "time_unit"}:
         raise ValueError(f"The option {listing(sorted(foreign))} does not apply to a dataset.")
     return _only(fetch(), options.get("views"))
 

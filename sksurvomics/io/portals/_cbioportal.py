@@ -1,7 +1,7 @@
 """A study as cBioPortal distributes it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Unpack
 
 import pandas as pd
 
@@ -14,6 +14,7 @@ from sksurvomics.io.portals._study import PANELS, PATIENTS, SAMPLES, VIEWS, Prof
 from sksurvomics.io.portals._xena import read_survival_table
 from sksurvomics.io.tables import (
     Known,
+    Options,
     PathLike,
     Reading,
     Records,
@@ -43,12 +44,8 @@ def read_cbioportal(
     *,
     outcome: PathLike | None = None,
     views: Sequence[str] | Mapping[str, PathLike] | None = None,
-    covariates: Sequence[str] = (),
-    categorical: Sequence[str] = (),
-    endpoints: Mapping[str, Sequence[str]] | None = None,
-    status_codes: Mapping[Any, int] | None = None,
-    encoding: str = "utf-8",
     features: Sequence[str] | None = None,
+    **options: Unpack[Options],
 ) -> Cohort:
     """Read a cBioPortal study: its endpoints, baseline covariates and assays.
 
@@ -66,22 +63,20 @@ def read_cbioportal(
         A table to take the endpoints from instead, such as the TCGA-CDR workbook.
     views : list of str, or mapping of str to file name, optional
         The views to read; or files to use in place of, or beside, those chosen by default.
-    covariates : list of str, optional
-        Clinical columns to take besides the known baseline ones. An endpoint's is refused.
-    categorical, endpoints, status_codes, encoding
-        As in :func:`read_cohort`.
     features : list of str, optional
         A fitted model's ``feature_names_in_``. Its clinical columns are taken, and so are its
         mutation genes: one that no sequenced sample has mutated is 0.
+    **options
+        As in :func:`read_cohort`: ``covariates`` (columns to take besides the known baseline
+        ones), ``categorical``, ``endpoints``, ``status_codes``, ``causes``, ``time_unit``,
+        ``drop_impossible_times`` and ``encoding``.
 
     Returns
     -------
     Cohort
         Its ``notes`` say which files and columns were read and skipped.
     """
-    reading = Reading(
-        covariates, categorical, endpoints=endpoints, status_codes=status_codes, encoding=encoding
-    )
+    reading = Reading(**options)
     expected = expected_features(features)
     files = views if isinstance(views, Mapping) else {}
     with as_folder(path) as folder:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -14,7 +13,9 @@ from sksurvomics.core.output import write_table
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.io.portals._mudata import read_h5mu
 from sksurvomics.io.tables import (
+    CAUSE,
     OUTCOME,
+    TIME_UNIT,
     Endpoint,
     Known,
     PathLike,
@@ -35,6 +36,7 @@ from sksurvomics.io.tables import (
     match_ids,
     name_endpoints,
     named_ids,
+    outcome_table,
     own_covariates,
     patients_in_rows,
     read_matrix,
@@ -57,7 +59,10 @@ def read_cohort(
     id_column: str | None = None,
     patients_in: str | Mapping[str, str] | None = None,
     endpoints: Mapping[str, Sequence[str]] | None = None,
-    status_codes: Mapping[Any, int] | None = None,
+    status_codes: Mapping[str | int, int | None] | None = None,
+    causes: bool | Sequence[str] | Mapping[str, str] | None = None,
+    time_unit: str | None = None,
+    drop_impossible_times: bool = False,
     decimal: str | None = None,
     encoding: str = "utf-8",
     features: Sequence[str] | None = None,
@@ -86,9 +91,20 @@ def read_cohort(
     patients_in : {"rows", "columns"}, or a mapping of view to either, optional
         The orientation of tables whose IDs do not settle it.
     endpoints : mapping of str to (time column, status column), optional
-        The endpoints, if their columns are not named like ``os_time`` and ``os_event``.
+        The endpoints, if their columns are not named like ``os_time`` and ``os_event``. A
+        third column holds entry times, as ``os_entry`` does.
     status_codes : mapping, optional
-        What unusual statuses mean, such as ``{1: 0, 2: 1}``: 1 is an event, 0 is censored.
+        What unusual statuses mean, such as ``{1: 0, 2: 1}``: 1 is an event, 0 is censored, and
+        None is unknown.
+    causes : list of str, mapping of str to str, or True, optional
+        The endpoints whose status names one of several competing causes; or each one's column
+        of causes, as in ``{"os": "cause_of_death"}``. True takes every status that holds 0 and
+        numbers above 1 for causes.
+    time_unit : {"days", "weeks", "months", "years"}, optional
+        The unit of the times whose columns do not name one.
+    drop_impossible_times : bool, default=False
+        Whether a negative time, a word among times, or an entry at or after the exit makes that
+        patient's outcome unknown. By default it is an error that lists the patients.
     decimal : {".", ","}, optional
         The decimal mark of tables in which a number such as ``1,234`` could be read both ways.
     encoding : str, default="utf-8"
@@ -113,7 +129,17 @@ def read_cohort(
     (['clinical', 'mutation', 'protein', 'rna'], ['os', 'pfs'])
     """
     reading = Reading(
-        covariates, categorical, id_column, patients_in, endpoints, status_codes, decimal, encoding
+        covariates=covariates,
+        categorical=categorical,
+        id_column=id_column,
+        patients_in=patients_in,
+        endpoints=endpoints,
+        status_codes=status_codes,
+        causes=causes,
+        time_unit=time_unit,
+        drop_impossible_times=drop_impossible_times,
+        decimal=decimal,
+        encoding=encoding,
     )
     expected = expected_features(features)
     path, wanted = existing(path), view_names(views)
@@ -155,7 +181,7 @@ def write_cohort(cohort: Cohort, folder: PathLike) -> None:
     for name, table in cohort.views.items():
         write_table(table, folder / f"{name}.csv")
     if cohort.endpoints:
-        write_table(cohort.outcomes, folder / f"{OUTCOME}.csv")
+        write_table(outcome_table(cohort), folder / f"{OUTCOME}.csv")
 
 
 def _open(
@@ -194,10 +220,11 @@ class _Folder:
 
     def read(self, tables: dict[str, Table]) -> None:
         """Read the outcomes, then the clinical table, then the assays."""
-        if OUTCOME in tables:
-            self._read_outcomes(tables.pop(OUTCOME))
-        if CLINICAL in tables:
-            self._read_clinical(tables.pop(CLINICAL))
+        follow_up = self._read_outcomes(tables.pop(OUTCOME)) if OUTCOME in tables else None
+        others = [self._read_clinical(tables.pop(CLINICAL))] if CLINICAL in tables else []
+        if follow_up is not None:
+            outcomes = read_outcomes(follow_up, self._endpoints, others)
+            self.outcomes = barcodes_to_patients(outcomes, follow_up.table)
         known = self._known or named_ids(tables.values())
         assays = {
             name: self._read_assay(name, table, known)
@@ -209,7 +236,7 @@ class _Folder:
         for name in sorted(assays, key=lambda name: -len(assays[name])):
             self.views[name] = self._matched(assays[name], tables[name])
 
-    def _read_outcomes(self, table: Table) -> None:
+    def _read_outcomes(self, table: Table) -> Records:
         first_column = [table.text_of(row[0]) for row in table.preview]
         if not name_endpoints(table.header) and name_endpoints(first_column):
             table = transposed(table)
@@ -219,12 +246,13 @@ class _Folder:
         records = Records.read(table, Known())
         self._endpoints = find_endpoints(records, dedicated=True)
         used = {column for pair in self._endpoints.values() for column in pair}
+        used |= {TIME_UNIT, *map(CAUSE.format, self._endpoints)}
         if others := [column for column in records.cells.columns if column not in used]:
             table.note("skipped", f"{listing(others, 10)}; covariates go in the clinical table.")
-        outcomes = barcodes_to_patients(read_outcomes(records, self._endpoints), table)
-        self.outcomes = self._matched(outcomes, table)
+        self._matched(barcodes_to_patients(records.cells, table), table)
+        return records
 
-    def _read_clinical(self, table: Table) -> None:
+    def _read_clinical(self, table: Table) -> Records:
         needed = self._expected.get(CLINICAL, [])
         if not patients_in_rows(table, CLINICAL, self._known, needed, default=True):
             table = transposed(table)
@@ -237,8 +265,9 @@ class _Folder:
         frame.columns = respelled(frame.columns, needed, name_key)
         table.note("read", f"{len(frame)} patients; {listing(frame.columns, 20)}.")
         self.views[CLINICAL] = self._matched(frame, table)
-        if own and self.outcomes is None:
+        if own and not self._endpoints:
             self.outcomes = barcodes_to_patients(read_outcomes(records, own), table)
+        return records
 
     def _read_assay(self, name: str, table: Table, known: Known) -> pd.DataFrame:
         needed = self._expected.get(name, [])

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, check_view_names
 from sksurvomics.io.tables import (
     Known,
+    Options,
     Reading,
     Records,
     Table,
@@ -26,6 +27,7 @@ from sksurvomics.io.tables import (
     find_endpoints,
     merge_repeats,
     name_endpoints,
+    outcome_table,
     own_covariates,
     read_outcomes,
 )
@@ -109,7 +111,7 @@ def to_mudata(cohort: Cohort) -> Any:
             {name: anndata.AnnData(table.copy()) for name, table in omics.items()}
         )
     clinical = cohort.views.get(CLINICAL, pd.DataFrame())
-    for name, column in (*cohort.outcomes.items(), *clinical.items()):
+    for name, column in (*outcome_table(cohort).items(), *clinical.items()):
         if not pd.api.types.is_numeric_dtype(column) or pd.api.types.is_bool_dtype(column):
             column = column.map(str, na_action="ignore").astype("category")
         mdata.obs[name] = column.reindex(mdata.obs_names)
@@ -154,7 +156,7 @@ def _matrix(name: str, modality: Any, layer: str | None) -> pd.DataFrame:
 
 
 def from_mudata(
-    mdata: Any, layers: Mapping[str, str] | None = None, covariates: Collection[str] = ()
+    mdata: Any, layers: Mapping[str, str] | None = None, **options: Unpack[Options]
 ) -> Cohort:
     """Build a cohort from a ``MuData``; see :meth:`Cohort.from_mudata`."""
-    return _cohort(mdata, layers or {}, Reading(covariates=list(covariates)))
+    return _cohort(mdata, layers or {}, Reading(**options))

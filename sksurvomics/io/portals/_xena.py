@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 
@@ -16,6 +16,7 @@ from sksurvomics.io.portals._baseline import baseline_covariates
 from sksurvomics.io.tables import (
     Endpoint,
     Known,
+    Options,
     PathLike,
     Reading,
     Records,
@@ -52,12 +53,8 @@ def read_xena(
     phenotype: PathLike | None = None,
     survival: PathLike | None = None,
     *,
-    covariates: Sequence[str] = (),
-    categorical: Sequence[str] = (),
-    endpoints: Mapping[str, Sequence[str]] | None = None,
-    status_codes: Mapping[Any, int] | None = None,
-    encoding: str = "utf-8",
     features: Sequence[str] | None = None,
+    **options: Unpack[Options],
 ) -> Cohort:
     """Read matrices from UCSC Xena, with a phenotype table, a survival table or both.
 
@@ -75,21 +72,19 @@ def read_xena(
     survival : path, optional
         A survival table, or the TCGA-CDR workbook. It gives the endpoints, and the baseline
         covariates if there is no ``phenotype``.
-    covariates : list of str, optional
-        Clinical columns to take besides the known baseline ones. An endpoint's is refused.
-    categorical, endpoints, status_codes, encoding
-        As in :func:`read_cohort`.
     features : list of str, optional
         A fitted model's ``feature_names_in_``, whose clinical columns are then taken.
+    **options
+        As in :func:`read_cohort`: ``covariates`` (columns to take besides the known baseline
+        ones), ``categorical``, ``endpoints``, ``status_codes``, ``causes``, ``time_unit``,
+        ``drop_impossible_times`` and ``encoding``.
 
     Returns
     -------
     Cohort
         Its ``notes`` say which samples and columns were read and skipped.
     """
-    reading = Reading(
-        covariates, categorical, endpoints=endpoints, status_codes=status_codes, encoding=encoding
-    )
+    reading = Reading(**options)
     if not isinstance(matrices, Mapping):
         matrices = {_view_name(Path(matrices)): matrices}
     if not matrices:
@@ -126,7 +121,7 @@ def read_xena(
         views = views if clinical.empty else {CLINICAL: clinical} | views
         columns = [*clinical.columns, *first.cells.columns]
         if found := _endpoints(last, dedicated=survival is not None):
-            outcomes = read_outcomes(last, found, portal=True)
+            outcomes = read_outcomes(last, found, sources, portal=True)
     check_named(reading, columns)
     return reading.cohort(views, outcomes)
 

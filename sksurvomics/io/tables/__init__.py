@@ -16,6 +16,13 @@ from sksurvomics.io.tables._clinical import (
     own_covariates,
     typed_columns,
 )
+from sksurvomics.io.tables._endpoints import (
+    CAUSE,
+    TIME_UNIT,
+    Endpoint,
+    find_endpoints,
+    name_endpoints,
+)
 from sksurvomics.io.tables._files import DAMAGED, check_bytes, check_cells, text_lines
 from sksurvomics.io.tables._ids import (
     Known,
@@ -27,14 +34,8 @@ from sksurvomics.io.tables._ids import (
 from sksurvomics.io.tables._layout import OUTCOME, Source, find_tables, stem_and_format, table_name
 from sksurvomics.io.tables._matrix import merge_repeats, read_matrix
 from sksurvomics.io.tables._orientation import is_stray, named_ids, patients_in_rows
-from sksurvomics.io.tables._outcomes import (
-    DAYS,
-    Endpoint,
-    find_endpoints,
-    name_endpoints,
-    read_outcomes,
-)
-from sksurvomics.io.tables._reading import PathLike, Reading, expected_features, view_names
+from sksurvomics.io.tables._outcomes import outcome_table, read_outcomes
+from sksurvomics.io.tables._reading import Options, PathLike, Reading, expected_features, view_names
 from sksurvomics.io.tables._records import Records, transposed
 from sksurvomics.io.tables._samples import (
     barcodes_to_patients,
@@ -47,12 +48,14 @@ from sksurvomics.io.tables._samples import (
 from sksurvomics.io.tables._table import Table
 
 __all__ = [
+    "CAUSE",
     "DAMAGED",
-    "DAYS",
     "OUTCOME",
+    "TIME_UNIT",
     "Endpoint",
     "Known",
     "NumberFormat",
+    "Options",
     "PathLike",
     "Reading",
     "Records",
@@ -82,6 +85,7 @@ __all__ = [
     "named_ids",
     "no_patient_in_common",
     "on_patients",
+    "outcome_table",
     "own_covariates",
     "patients_in_rows",
     "read_long_calls",

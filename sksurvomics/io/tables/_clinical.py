@@ -11,7 +11,7 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import ID_COLUMNS
 from sksurvomics.core.views import BLANK_AMONG_NUMBERS
 from sksurvomics.io.tables._cells import NO_NUMBER, is_missing, not_a_number
-from sksurvomics.io.tables._outcomes import Endpoint
+from sksurvomics.io.tables._endpoints import TIME_UNIT, Endpoint
 from sksurvomics.io.tables._reading import Reading
 from sksurvomics.io.tables._records import Records
 
@@ -55,7 +55,10 @@ def barred_columns(
     records: Records, endpoints: Iterable[str], pairs: Iterable[Endpoint]
 ) -> set[str]:
     """Return the columns that hold an outcome, and refuse to take one as a covariate."""
-    barred = set(outcome_names(records.cells.columns, endpoints, genes=False)).union(*pairs)
+    barred = set(outcome_names(records.cells.columns, endpoints, genes=False))
+    barred.update(column for endpoint in pairs for column in endpoint.columns)
+    causes = [TIME_UNIT, *records.table.reading.cause_columns.values()]
+    barred.update(column for name in causes if name and (column := records.find(name)))
     keys = {name_key(name) for name in barred}
     if wrong := [name for name in records.table.reading.covariates if name_key(name) in keys]:
         raise ValueError(

@@ -1,208 +1,200 @@
-"""Endpoints: which columns hold them, and what their statuses and units mean."""
+"""Endpoints as numbers: times in one unit, events, entry times and causes."""
 
-import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from sksurvomics.core.leaks import ENDPOINTS, name_key
+from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
-from sksurvomics.io.tables._cells import NO_NUMBER, NumberFormat, is_missing, not_a_number
+from sksurvomics.core.units import DAYS, unit_name
+from sksurvomics.io.tables._cells import is_missing, not_a_number
+from sksurvomics.io.tables._endpoints import (
+    CAUSE,
+    TIME_UNIT,
+    Endpoint,
+    time_columns,
+    unit_of,
+    unused_entries,
+)
 from sksurvomics.io.tables._records import Records
-
-DAYS = {"day": 1.0, "week": 7.0, "month": 365.25 / 12, "year": 365.25}
-
-_UNIT = "(?P<unit>day|week|month|year)s?"
-_TIME = re.compile(f"(?:(?P<name>.+?)_)??(?:time|(?:time_)?(?:in_)?{_UNIT})")
-_STATUS = re.compile("(?:(?P<name>.+)_)?(?P<kind>event|status|ind|censored|censorship)")
-_LONG_NAMES = {
-    "overall_survival": "os",
-    "progression_free_survival": "pfs",
-    "disease_free_survival": "dfs",
-    "disease_specific_survival": "dss",
-    "relapse_free_survival": "rfs",
-    "recurrence_free_survival": "rfs",
-    "event_free_survival": "efs",
-}
-_GDC_TIMES = ("days_to_death|death_days_to", "days_to_last_follow_?up|last_contact_days_to")
-_UNNAMED = "survival"
-_FAMILIAR = {*ENDPOINTS, _UNNAMED, "death", "recurrence", "relapse", "progression", "ttp"}
-
-_REVERSED = re.compile("(.*_)?censor(ed|ship)|(is_)?(alive|living|survived)(_status)?")
-_FLAGS = dict.fromkeys(["1", "true", "t", "yes", "y"], 1) | dict.fromkeys(
-    ["0", "false", "f", "no", "n"], 0
-)
-_WORDS = dict.fromkeys(
-    [
-        *("event", "dead", "death", "deceased", "died", "progressed", "progression", "recurred"),
-        *("recurrence", "recurred_progressed", "relapse", "relapsed", "dead_with_tumor"),
-    ],
-    1,
-) | dict.fromkeys(
-    [
-        *("censored", "no_event", "alive", "living", "not_progressed", "no_progression"),
-        *("progression_free", "progressionfree", "disease_free", "diseasefree", "not_recurred"),
-        *("no_recurrence", "no_relapse", "alive_or_dead_tumor_free"),
-    ],
-    0,
+from sksurvomics.io.tables._statuses import (
+    has_cause_codes,
+    read_cause_column,
+    read_coded_causes,
+    read_status,
 )
 
-
-class Endpoint(NamedTuple):
-    """The columns of an endpoint. The GDC keeps the censored patients' times apart."""
-
-    time: str
-    status: str
-    censored_time: str = ""
-
-
-def name_endpoints(columns: Sequence[str]) -> dict[str, Endpoint]:
-    """Pair time and status columns by their names alone."""
-    times: dict[str, str] = {}
-    statuses: dict[str, str] = {}
-    keys = {column: name_key(column) for column in columns}
-    for column, key in keys.items():
-        for pattern, named in (_TIME, times), (_STATUS, statuses):
-            if match := pattern.fullmatch(key):
-                name = match["name"] or _UNNAMED
-                name = _LONG_NAMES.get(name, name)
-                if name not in named or key in (f"{name}_time", f"{name}_event"):
-                    named[name] = column
-    # 'OS' is the status beside 'OS.time', and the time beside '_OS_IND'.
-    for column, key in keys.items():
-        name = _LONG_NAMES.get(key, key)
-        if (name in times) != (name in statuses):
-            (statuses if name in times else times)[name] = column
-    if "vital" in statuses and (name := next((n for n in ("os", _UNNAMED) if n in times), None)):
-        statuses.setdefault(name, statuses["vital"])
-    found = {name: Endpoint(times[name], statuses[name]) for name in times if name in statuses}
-    death, last = (next((c for c in keys if re.fullmatch(p, keys[c])), "") for p in _GDC_TIMES)
-    if death and last and "vital" in statuses:
-        found.setdefault("os", Endpoint(death, statuses["vital"], last))
-    return found
-
-
-def find_endpoints(records: Records, *, dedicated: bool = False) -> dict[str, Endpoint]:
-    """Return a table's endpoints. Only a ``dedicated`` outcome table must have one."""
-    table, stated = records.table, records.table.reading.endpoints
-    if stated:
-        found = {}
-        for name, pair in stated.items():
-            time, status = map(records.find, pair)
-            if time and status:
-                found[name.lower()] = Endpoint(time, status)
-            elif dedicated:
-                table.fail(f"endpoints= names {listing(pair)}; it has {listing(table.header, 20)}.")
-        return found
-    paired = name_endpoints(records.cells.columns)
-    # 'smoking_years' and 'smoking_status' pair up too, but are no endpoint.
-    found = {
-        name: pair
-        for name, pair in paired.items()
-        if name in _FAMILIAR
-        or name_key(pair.status).endswith("event")
-        or records.column(pair.status).str.match("[01]:").any()
-    }
-    if dedicated and not (found := found or paired):
-        table.fail(
-            "it needs a pair of columns such as 'os_time' and 'os_event', but has "
-            f"{listing(table.header, 10)}. Rename them, or pass "
-            "endpoints={'os': ('time column', 'status column')}."
-        )
-    return found
+_DROP = "Correct it, leave it blank, or pass drop_impossible_times=True."
 
 
 def read_outcomes(
-    records: Records, endpoints: dict[str, Endpoint], *, portal: bool = False
+    records: Records,
+    endpoints: Mapping[str, Endpoint],
+    others: Sequence[Records] = (),
+    *,
+    portal: bool = False,
 ) -> pd.DataFrame:
-    """Return ``<endpoint>_time`` and ``<endpoint>_event`` columns.
+    """Return the columns of ``Cohort.outcomes``, and note the unit, causes and refusals.
 
-    A ``portal``'s file is not the user's to correct, so a negative time there becomes unknown.
+    ``others`` are further tables about the same IDs, which may hold a cause of death. A
+    ``portal``'s times are days unless they say otherwise, and its impossible ones are unknown.
     """
-    number_format = records.number_format([pair.time for pair in endpoints.values()])
-    columns, in_days = {}, True
-    for name, pair in endpoints.items():
-        event = _status(records, pair.status)
-        time = _time(records, pair.time, number_format, portal)
-        if pair.censored_time:
-            time = time.where(event == 1, _time(records, pair.censored_time, number_format, portal))
-        days = _days_per_unit(records, name, pair.time)
-        in_days &= portal or days is not None
-        columns[f"{name}_time"] = time * (1 if days is None else days)
-        columns[f"{name}_event"] = event
-        known = columns[f"{name}_time"].notna() & event.notna()
-        records.table.note(
-            "read",
-            f"endpoint {name!r} from {pair.time!r} and {pair.status!r}: "
-            f"{event[known].sum():.0f} events in {known.sum()} rows.",
-        )
-    outcomes = pd.DataFrame(columns)
-    records.table.reading.time_unit = "days" if in_days else None
+    table, reading = records.table, records.table.reading
+    usual = _stated_unit(records) or ("days" if portal else None)
+    columns: dict[str, pd.Series] = {}
+    units = {}
+    for name, endpoint in endpoints.items():
+        try:
+            found, units[name] = _read_endpoint(records, name, endpoint, others, usual, portal)
+        except ValueError as error:
+            reading.refused[name] = str(error)
+        else:
+            columns |= {f"{name}_{field}": values for field, values in found.items()}
+    outcomes = pd.DataFrame(columns, records.cells.index)
+    # Times stay in the user's own unit, unless some must be converted.
+    if portal or "days" in units.values():
+        for name, unit in units.items():
+            if unit is not None and unit in DAYS:
+                outcomes[list(outcomes.filter([f"{name}_time", f"{name}_entry"]))] *= DAYS[unit]
+                units[name] = "days"
+    if units:
+        reading.outcome_unit = next(iter(units.values())) if len({*units.values()}) == 1 else None
+    if unused := unused_entries(records.cells.columns, endpoints.values()):
+        text = f"{listing(unused)} is not used as an entry time. Name it like 'os_entry' if it is."
+        table.note("dropped", text)
     if (column := records.find("redaction")) is not None:  # TCGA withdrew these patients
         redacted = records.column(column).str.lower() == "redacted"
-        records.table.note("skipped", f"the outcomes of {redacted.sum()} redacted patient(s).")
+        table.note("skipped", f"the outcomes of {redacted.sum()} redacted patient(s).")
         outcomes[redacted] = np.nan
     return outcomes
 
 
-def _time(records: Records, column: str, number_format: NumberFormat, portal: bool) -> pd.Series:
+def outcome_table(cohort: Cohort) -> pd.DataFrame:
+    """Return a cohort's outcomes with their causes and unit, as ``read_outcomes`` reads them."""
+    table = cohort.outcomes.copy()
+    for name, labels in cohort.causes.items():
+        table[CAUSE.format(name)] = table[f"{name}_event"].map(labels)
+    if cohort.endpoints and cohort.time_unit:
+        table[TIME_UNIT] = cohort.time_unit
+    return table
+
+
+def _read_endpoint(
+    records: Records,
+    name: str,
+    endpoint: Endpoint,
+    others: Sequence[Records],
+    usual: str | None,
+    portal: bool,
+) -> tuple[dict[str, pd.Series], str | None]:
+    """Return an endpoint's ``time``, ``event`` and any ``entry``, and the unit of its times."""
+    drop = portal or records.table.reading.drop_impossible_times
+    problems: list[str] = []
+    try:
+        event = _events(records, name, endpoint.status, others)
+    except ValueError as error:  # the times' faults are reported with it
+        event = pd.Series(np.nan, records.cells.index)
+        problems.append(str(error))
+    days = _days_per_unit(records, name, endpoint.time)
+    unit = usual if days is None else "days"
+    days = 1.0 if days is None else days
+    time = _times(records, endpoint.time, drop, problems) * days
+    if endpoint.censored_time:
+        time = time.where(event > 0, _times(records, endpoint.censored_time, drop, problems))
+    found = {"time": time, "event": event}
+    if endpoint.entry:
+        if own_unit := unit_of(endpoint.entry):
+            if unit not in DAYS:
+                problem = f"it is in {own_unit}, but {endpoint.time!r} has no unit; see time_unit=."
+                records.table.fail(problem, column=endpoint.entry)
+            days = DAYS[own_unit] / DAYS[unit]
+        entry = _times(records, endpoint.entry, drop, problems) * days
+        late = records.cells[endpoint.entry][entry >= time]
+        what = "at or after the end of follow-up, so the patient is never at risk"
+        _impossible(records, late, what, drop, problems)
+        found["entry"] = entry.mask(entry >= time)
+    if problems:
+        raise ValueError("\n".join(problems))
+    known = time.notna() & event.notna()
+    records.table.note(
+        "read",
+        f"endpoint {name!r} from {listing(endpoint.columns)}: "
+        f"{(event[known] > 0).sum()} events in {known.sum()} rows.",
+    )
+    return found, unit
+
+
+def _events(records: Records, name: str, status: str, others: Sequence[Records]) -> pd.Series:
+    """Return 0 for the censored, and 1 or the code of its cause for each event."""
+    reading = records.table.reading
+    written = records.find(CAUSE.format(name))
+    column = reading.cause_columns.get(name, written)
+    coded = has_cause_codes(records, status)
+    if column is None and not (coded and reading.causes is True):
+        return read_status(records, status, name)
+    if not column or records.find(column) == status:
+        column = written
+        event, reading.cause_labels[name] = read_coded_causes(records, status)
+    elif coded or column == written:
+        event, _ = read_coded_causes(records, status)
+    else:
+        event = read_status(records, status, name)
+    if column:
+        source = next((table for table in (records, *others) if table.find(column)), None)
+        if source is None:
+            records.table.fail(f"causes= names the column {column!r}, which no table has.")
+        found = source.find(column) or column
+        event, reading.cause_labels[name] = read_cause_column(source, found, event)
+    return event
+
+
+def _times(records: Records, column: str, drop: bool, problems: list[str]) -> pd.Series:
+    """Return a column of times, and add its faults to ``problems``."""
+    # The table's other times may show which mark is the decimal one.
+    number_format = records.number_format([column, *time_columns(records.cells.columns)])
     time, bad = records.numbers(column, number_format)
-    if len(bad):
-        records.fail(not_a_number(bad.iloc[0]), bad)
-    if len(negative := records.cells[column][time < 0]):
-        if not portal:
-            problem = f"the time {negative.iloc[0]} is negative. Correct it or leave it blank."
-            records.fail(problem, negative)
-        records.table.note("skipped", f"{len(negative)} negative time(s) in {column!r}.")
+    if len(bad) and records.table.reading.drop_impossible_times:
+        _impossible(records, bad, "not a number", True, problems)
+    elif len(bad):
+        problems.append(records.describe(not_a_number(bad.iloc[0]), bad))
+    _impossible(records, records.cells[column][time < 0], "negative", drop, problems)
     return time.mask(time < 0)
+
+
+def _impossible(
+    records: Records, cells: pd.Series, what: str, drop: bool, problems: list[str]
+) -> None:
+    """Note times that are left out, or add them to ``problems``."""
+    if len(cells) and not drop:
+        problem = f"the time {cells.iloc[0]} of {cells.index[0]!r} is {what}. {_DROP}"
+        problems.append(records.describe(problem, cells))
+    elif len(cells):
+        text = f"{cells.name!r} is {what}, and is left out, for {listing(cells.index, 100)}."
+        records.table.note("skipped", text)
+
+
+def _stated_unit(records: Records) -> str | None:
+    """Return the unit of the times whose columns name none, from the option or the table."""
+    stated = {unit_name(records.table.reading.time_unit)}
+    if column := records.find(TIME_UNIT):
+        stated |= {unit_name(cell) for cell in records.column(column) if not is_missing(cell)}
+    if len(units := sorted(unit for unit in stated if unit)) > 1:
+        problem = f"the times cannot be in both {' and '.join(units)}. Check it, and time_unit=."
+        records.table.fail(problem, column=column)
+    return units[0] if units else None
 
 
 def _days_per_unit(records: Records, name: str, column: str) -> float | pd.Series | None:
     """Return what turns a time into days, if its name or a column such as 'OS.unit' says."""
-    if match := re.search(f"(^|_){_UNIT}($|_to)", name_key(column)):
-        if match["unit"] != "day":
-            records.table.note("read", f"{column!r} is converted from {match['unit']}s to days.")
-        return DAYS[match["unit"]]
+    if unit := unit_of(column):
+        if unit != "days":
+            records.table.note("read", f"{column!r} is converted from {unit} to days.")
+        return DAYS[unit]
     if (units := records.find(f"{name}_unit") or records.find(f"{column}_unit")) is None:
         return None
     cells = records.column(units)
-    factors = cells.str.lower().str.rstrip("s").map(DAYS)
+    factors = cells.map(unit_name).map(DAYS)
     if len(odd := cells[factors.isna() & ~cells.map(is_missing)]):
         records.fail(f"the unit {odd.iloc[0]!r} is not days, weeks, months or years.", odd)
     return factors.fillna(factors.mode().get(0, 1.0))
-
-
-def _status(records: Records, column: str) -> pd.Series:
-    cells = records.column(column)
-    codes = {_code(str(code)): v for code, v in (records.table.reading.status_codes or {}).items()}
-    found = {cell: _code(cell) for cell in cells.unique() if not is_missing(cell, NO_NUMBER)}
-    flags = _FLAGS
-    if _REVERSED.fullmatch(name_key(column)):
-        flags = {flag: 1 - value for flag, value in _FLAGS.items()}
-    meanings = flags | _WORDS
-    # Codes for a column of 1s and 2s must not turn round the 0s and 1s of its neighbour.
-    if "0" not in found.values() or "0" in codes:
-        meanings |= codes
-    else:
-        meanings = codes | meanings
-    if unknown := [cell for cell, code in found.items() if code not in meanings]:
-        records.fail(
-            f"the status {unknown[0]!r} is neither 1 (event) nor 0 (censored); the column holds "
-            f"{listing(sorted(found), 8)}. Recode it, or say what each code means, as in "
-            "status_codes={'1': 0, '2': 1}.",
-            cells[cells.isin(unknown)],
-        )
-    return cells.map({cell: meanings[code] for cell, code in found.items()}).astype(np.float64)
-
-
-def _code(cell: str) -> str:
-    """Return a status as '1' for '1.0' and '1:DECEASED', and as 'dead' for 'Dead.'."""
-    if match := re.fullmatch(r"([01]) ?:(.*)", cell):
-        # '1:LIVING' contradicts itself, and so is left for the user to settle.
-        agrees = _WORDS.get(name_key(match[2].lower())) != 1 - int(match[1])
-        return match[1] if agrees else cell
-    if match := re.fullmatch(r"(-?\d+)([.,]0*)?([eE]\+?0+)?", cell):
-        return match[1]
-    return cell if re.search(r"\d", cell) else name_key(cell.lower())

@@ -13,7 +13,7 @@ from sksurvomics.core.tables import ID_COLUMNS
 from sksurvomics.io.tables._cells import NumberFormat, is_missing
 from sksurvomics.io.tables._ids import Known, counter_positions, id_position, usable_ids
 from sksurvomics.io.tables._samples import on_patients
-from sksurvomics.io.tables._table import Table
+from sksurvomics.io.tables._table import Table, every
 
 
 @dataclass
@@ -76,9 +76,15 @@ class Records:
         values, bad = number_format.parse(pa.array(column.tolist(), "string"), pa.float64())
         return pd.Series(np.where(np.isinf(values), np.nan, values), column.index), column.iloc[bad]
 
+    def describe(self, problem: str, cells: pd.Series) -> str:
+        """Word a problem with the first of ``cells``, and list them all if there are more."""
+        text = f"{self.table.place(self.lines[cells.index[0]], str(cells.name))}: {problem}"
+        rows = [f"line {self.lines[id_]} ({id_}: {cell!r})" for id_, cell in cells.items()]
+        return f"{text} {every(rows)}" if len(rows) > 1 else text
+
     def fail(self, problem: str, cells: pd.Series) -> NoReturn:
-        """Raise a ValueError that names the place of the first of ``cells``."""
-        self.table.fail(problem, self.lines[cells.index[0]], str(cells.name))
+        """Raise a ValueError that names the places of ``cells``."""
+        raise ValueError(self.describe(problem, cells))
 
 
 def transposed(table: Table) -> Table:

@@ -15,12 +15,14 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sksurvomics.core.cohort import NoteKind
 from sksurvomics.core.leaks import name_key
 from sksurvomics.io.tables import _files
 from sksurvomics.io.tables._cells import WORKBOOK, NumberFormat, clean, has_number
 from sksurvomics.io.tables._files import ESCAPED, Lines
 from sksurvomics.io.tables._reading import Reading
 
+MAX_LISTED = 100
 _SEPARATORS = "\t;,|"
 _PREVIEW_LINES, _PREVIEW_CHARACTERS = (16, 200), 2**17
 _BATCH_CHARACTERS = 2**20
@@ -68,12 +70,19 @@ class Table:
         self.dialect = WORKBOOK if self._sheet else self.separator
         self._find_header()
 
+    def place(self, line: int | None = None, column: str | None = None) -> str:
+        """Name the file, and a place in it."""
+        return (
+            self.name
+            + f", line {line}" * (line is not None)
+            + f", column {column!r}" * bool(column)
+        )
+
     def fail(self, problem: str, line: int | None = None, column: str | None = None) -> NoReturn:
         """Raise a ValueError that names the file and the place."""
-        place = f", line {line}" * (line is not None) + f", column {column!r}" * bool(column)
-        raise ValueError(f"{self.name}{place}: {problem}")
+        raise ValueError(f"{self.place(line, column)}: {problem}")
 
-    def note(self, kind: str, text: str) -> None:
+    def note(self, kind: NoteKind, text: str) -> None:
         """Record something about this table."""
         self.reading.note(kind, self.name, text)
 
@@ -206,6 +215,12 @@ class Table:
         if self.frame is None and self._sheet is None and characters > _files.PROJECT_AFTER:
             rows *= max(1, 0.9 * self._source.stat().st_size / characters)  # a low estimate
         _files.check_cells(rows * len(self.header), self.name)
+
+
+def every(places: Sequence[str]) -> str:
+    """List all the places that share a fault, so that one edit can mend them."""
+    rest = f" and {len(places) - MAX_LISTED} more" * (len(places) > MAX_LISTED)
+    return f"All {len(places)} such places: {', '.join(places[:MAX_LISTED])}{rest}."
 
 
 def _preview(lines: Lines) -> list[tuple[int, str]]:
