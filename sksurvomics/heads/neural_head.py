@@ -1,14 +1,13 @@
 """What neural heads share: the clinical start, the inner split and calibration."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from sksurvomics.core.base import BELOW_ONE, TIES, StrOptions
-from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.views import CLINICAL, Views, check_view_names
 from sksurvomics.cox import Floats, PartialLikelihood, newton
 from sksurvomics.heads._base import SurvivalHead
@@ -16,7 +15,15 @@ from sksurvomics.heads._calibration import as_if_held_out, posterior_slope
 from sksurvomics.heads._folds import Rows
 from sksurvomics.heads._linear import Design
 from sksurvomics.heads._weights import repeated_patients
-from sksurvomics.nn import ACTIVATION, OUTCOMES, Batch, NeuralEstimator, RiskNetwork
+from sksurvomics.nn import (
+    ACTIVATION,
+    Batch,
+    NeuralEstimator,
+    RiskNetwork,
+    outcome_fields,
+    outcome_from,
+    repeated_ids,
+)
 
 _AUTO = StrOptions({"auto"})
 
@@ -94,24 +101,25 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             self.risk_batch_norm,
         )
         if self.clinical_start:
-            network.output.weight.data.zero_()
+            network.start_at_zero()
         return network
 
     def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
         self.omics_views_ = data.omics
-        outcomes = {name: getattr(cox, name) for name in OUTCOMES}
         # Priors count patients, so the scale of the weights must not add information.
-        outcomes["weight"] = cox.weight / cox.weight.mean()
-        table = Batch.from_views(data, data.features, **outcomes)
-        train, valid = self._split(table, cox.event, repeated_patients(data, cox))
+        outcome = replace(cox.outcome, weight=cox.weight / cox.weight.mean())
+        table = Batch.from_views(data, data.features, **outcome_fields(outcome))
+        patient = repeated_ids(data)
+        if patient is None and self.validation_fraction:
+            patient = repeated_patients(data, cox)
+        train, valid = self._split(table, cox.event, patient)
         if not cox.event[valid].any():  # they could neither choose an epoch nor calibrate
             train, valid = np.append(train, valid), valid[:0]
         self._train(table, (train, valid), monitor="cox")
         return self._calibrate(table, train, valid)
 
     def _risk_sets(self, table: Batch) -> PartialLikelihood:
-        fields: dict[str, Any] = {name: table[name].numpy() for name in OUTCOMES}
-        return PartialLikelihood(Outcome(**fields), self.ties)
+        return PartialLikelihood(outcome_from(table.extra), self.ties)
 
     def _initialize_module(self, module: Any, table: Batch, rows: Rows) -> None:
         for v, view in enumerate(self.omics_views_):

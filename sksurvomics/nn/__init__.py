@@ -8,9 +8,10 @@ require("skorch", "neural")
 from sksurvomics.nn._batch import Batch  # noqa: E402
 from sksurvomics.nn._cox_loss import cox_loss  # noqa: E402
 from sksurvomics.nn._cox_module import (  # noqa: E402
-    OUTCOMES,
     CoxModule,
     RiskNetwork,
+    outcome_fields,
+    outcome_from,
 )
 from sksurvomics.nn._encoders import (  # noqa: E402
     LinearEncoder,
@@ -23,12 +24,12 @@ from sksurvomics.nn._estimator import NeuralEstimator  # noqa: E402
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision  # noqa: E402
 from sksurvomics.nn._net import ViewModule  # noqa: E402
 from sksurvomics.nn._settings import ACTIVATION  # noqa: E402
+from sksurvomics.nn._split import repeated_ids  # noqa: E402
 from sksurvomics.nn._vae_module import VAEModule  # noqa: E402
 
 __all__ = [
     "ACTIVATION",
     "ACTIVATIONS",
-    "OUTCOMES",
     "Batch",
     "CoxModule",
     "Dropout",
@@ -43,4 +44,7 @@ __all__ = [
     "ViewEncoders",
     "ViewModule",
     "cox_loss",
+    "outcome_fields",
+    "outcome_from",
+    "repeated_ids",
 ]

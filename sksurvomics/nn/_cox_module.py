@@ -1,36 +1,42 @@
 """The network behind every neural head: a clinical risk plus a learned correction."""
 
-from collections.abc import Sequence
-from typing import Any
+import warnings
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from sklearn.exceptions import UndefinedMetricWarning
 from torch import Tensor, nn
 
 from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.views import CLINICAL
-from sksurvomics.cox import PartialLikelihood
-from sksurvomics.metrics import Pairs
+from sksurvomics.metrics import concordance_index
 from sksurvomics.nn._batch import Batch
+from sksurvomics.nn._cox_loss import cox_loss
 from sksurvomics.nn._encoders import ViewEncoders
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout
-from sksurvomics.nn._net import ViewModule
-
-#: The entries of a batch that the Cox loss reads.
-OUTCOMES = ("event", "time", "weight", "strata")
+from sksurvomics.nn._net import Terms, ViewModule
 
 
-class _Tangent(torch.autograd.Function):
-    """A scalar function of ``x`` whose value and gradient were computed outside torch."""
+def outcome_fields(outcome: Outcome) -> dict[str, NDArray]:
+    """Return what :func:`cox_loss` needs of an outcome, under the names of its arguments."""
+    fields: dict[str, NDArray] = {"event": outcome.event, "time": outcome.time}
+    if np.ptp(outcome.weight):
+        fields["weight"] = outcome.weight
+    if outcome.strata.any():
+        fields["strata"] = outcome.strata
+    if outcome.entry is not None:
+        fields["entry"] = outcome.entry
+    return fields
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, value: float, gradient: Tensor) -> Tensor:
-        ctx.gradient = gradient
-        return x.new_full((), value)
 
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> Any:
-        return upstream * ctx.gradient, None, None
+def outcome_from(fields: Mapping[str, NDArray | Tensor]) -> Outcome:
+    """Undo :func:`outcome_fields`."""
+    n = len(fields["time"])
+    arrays: dict = {"weight": np.ones(n), "strata": np.zeros(n, np.intp)}
+    arrays |= {name: np.asarray(values) for name, values in fields.items()}
+    return Outcome(**arrays)
 
 
 class RiskNetwork(nn.Sequential):
@@ -65,10 +71,9 @@ class RiskNetwork(nn.Sequential):
             n_inputs = width
         self.extend([nn.Linear(n_inputs, 1, bias=False), nn.Flatten(0)])
 
-    @property
-    def output(self) -> Any:
-        """The last linear layer."""
-        return self[-2]
+    def start_at_zero(self) -> None:
+        """Make the output 0 for every patient, until training moves it."""
+        nn.init.zeros_(self[-2].get_parameter("weight"))
 
 
 class CoxModule(ViewModule):
@@ -147,26 +152,23 @@ class CoxModule(ViewModule):
         """Return each patient's log hazard ratio."""
         return self.risk(batch, self.correction(batch))
 
-    def survival_terms(self, batch: Batch, correction: Tensor) -> dict[str, Any]:
-        """Return the Cox loss per event and Harrell's C, which is NaN without a pair."""
-        values = self.risk(batch, correction.detach()).numpy(force=True).astype(np.float64)
-        event, time, weight, codes = (batch[name].numpy(force=True) for name in OUTCOMES)
-        strata = codes if codes.any() else None
-        if not np.isfinite(values).all():
-            return {"cox": correction.sum() * np.nan, "c_index": np.nan}  # the engine reports it
-        # The solvers' compiled likelihood gives the value and gradient of ``cox_loss`` without
-        # its dozens of small tensor operations, which were a quarter of a step.
-        likelihood = PartialLikelihood(Outcome(event, time, weight, codes), self.ties).at(values)
-        n_events = float(weight @ event) or 1.0
-        gradient = correction.new_tensor(likelihood.gradient * (self.slope.item() / n_events))
-        pairs = Pairs(event, time, strata)
-        concordant, total = pairs.count(pairs.ranks(values), weight, weight)
-        return {
-            "cox": _Tangent.apply(correction, likelihood.loss / n_events, gradient),
-            "c_index": concordant / total if total else np.nan,
-        }
+    def survival_terms(self, batch: Batch, correction: Tensor) -> Terms:
+        """Return the Cox loss per event, and each patient's risk."""
+        risk = self.risk(batch, correction)
+        loss = cox_loss(risk, ties=self.ties, check_input=False, **batch.extra)
+        return {"cox": loss, "risk": risk}
 
-    def loss(self, batch: Batch) -> dict[str, Any]:
-        """Return the Cox loss and the C-index."""
+    def loss(self, batch: Batch) -> Terms:
+        """Return the Cox loss and the risks."""
         terms = self.survival_terms(batch, self.correction(batch))
         return {"loss": terms["cox"], **terms}
+
+    def epoch_scores(self, values: dict[str, NDArray]) -> dict[str, float]:
+        """Return Harrell's C, which is NaN without a comparable pair."""
+        risk = values.pop("risk")
+        try:
+            with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
+                score = concordance_index(outcome_from(values), risk, strata=values.get("strata"))
+        except ValueError:
+            score = np.nan
+        return {"c_index": score}

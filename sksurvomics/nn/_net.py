@@ -1,12 +1,12 @@
 """The one training loop: a skorch net for modules that state their own loss."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from skorch import NeuralNet
 from skorch.callbacks import EarlyStopping
 from skorch.utils import TeeGenerator
@@ -15,17 +15,24 @@ from torch import Tensor, nn
 from sksurvomics.nn._batch import Batch
 from sksurvomics.nn._callbacks import StopTraining
 
+#: A loss and its parts, by name.
+Terms: TypeAlias = dict[str, Tensor]
+
 
 class ViewModule(nn.Module):
-    """A network that the engine can train.
+    """A network that :class:`NeuralEstimator` can train.
 
     ``forward(batch)`` returns the final output, a row per patient. ``loss(batch)`` returns
-    named scalars: the one named ``"loss"`` is minimised, and all are logged.
+    named terms: the one named ``"loss"`` is minimised, and all scalars are logged.
     """
 
-    def loss(self, batch: Batch) -> dict[str, Any]:
+    def loss(self, batch: Batch) -> Terms:
         """Return ``{"loss": tensor, ...}``; other terms may be floats, or NaN if undefined."""
         raise NotImplementedError
+
+    def epoch_scores(self, values: dict[str, NDArray]) -> dict[str, float]:
+        """Return further scores to log, from the ``extra`` values and terms of every patient."""
+        return {}
 
 
 class ViewNet(NeuralNet):
@@ -82,7 +89,7 @@ class ViewNet(NeuralNet):
                     raise StopTraining from None
                 raise
 
-    def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, Any]:
+    def train_step(self, batch: Batch, **fit_params: Any) -> Terms:
         """Take one step, and return the batch's terms."""
         for group in self.optimizer_.param_groups:  # as zero_grad does, less its bookkeeping
             for parameter in group["params"]:
@@ -96,37 +103,62 @@ class ViewNet(NeuralNet):
         return terms
 
     @torch.no_grad()
-    def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Any]:
+    def validation_step(self, batch: Batch, **fit_params: Any) -> Terms:
         """Return the batch's terms."""
         return self.module_.loss(batch)
 
+    def on_epoch_begin(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Start the epoch's log, which stays on the device until the epoch ends."""
+        super().on_epoch_begin(net, **kwargs)
+        self._log: dict[str, list[tuple[int, Terms]]] = {}
+
     def run_single_epoch(
-        self, iterator: Iterable[Batch] | None, training: bool, prefix: str, step_fn: Any, **_: Any
+        self,
+        iterator: Iterable[Batch] | None,
+        training: bool,
+        prefix: str,
+        step_fn: Callable[[Batch], Terms],
+        **fit_params: Any,
     ) -> None:
-        """Log each term's mean over patients, reading values back only when the epoch ends."""
+        """Pass once over the training or the validation batches."""
         if iterator is None:
             return
         self._set_training(training)
-        log = defaultdict(list)
+        log = self._log[prefix] = []
         for batch in iterator:
             self.notify("on_batch_begin", batch=batch, training=training)
             terms = step_fn(batch)
-            for name, value in terms.items():
-                log[name].append(
-                    (value.detach() if isinstance(value, Tensor) else value, len(batch))
-                )
+            detached = {name: torch.as_tensor(value).detach() for name, value in terms.items()}
+            log.append((len(batch), batch.extra | detached))
             self.notify("on_batch_end", batch=batch, training=training, loss=terms["loss"])
-        self.history.record(f"{prefix}_batch_count", len(log["loss"]))
-        for name, entries in log.items():
-            values, sizes = np.array([(float(value), size) for value, size in entries]).T
+
+    def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Read the log back and record it, before any callback looks at the history."""
+        logs, self._log = self._log, {}
+        for prefix, log in logs.items():
+            self.history.record(f"{prefix}_batch_count", len(log))
+            for name, value in self._summary(log).items():
+                self.history.record(f"{prefix}_{name}", value)
+            # skorch's checkpoints look for this flag.
+            losses = self.history[:, f"{prefix}_loss"]
+            self.history.record(f"{prefix}_loss_best", losses[-1] <= min(losses))
+
+    def _summary(self, log: list[tuple[int, Terms]]) -> dict[str, float]:
+        """Return each scalar term's mean over patients, and the module's own scores."""
+        means, by_patient = {}, {}
+        for name in dict.fromkeys(name for _, terms in log for name in terms):
+            sizes, parts = zip(
+                *[(n, terms[name]) for n, terms in log if name in terms], strict=True
+            )
+            if parts[0].ndim:
+                by_patient[name] = torch.cat(parts).numpy(force=True)
+                continue
+            values = np.array([float(part) for part in parts])
             if name == "loss" and not np.isfinite(values).all():
                 raise self._diverged()
-            known = ~np.isnan(values)
-            mean = np.average(values[known], weights=sizes[known]) if known.any() else np.nan
-            self.history.record(f"{prefix}_{name}", float(mean))
-        # skorch's checkpoints look for this flag.
-        losses = self.history[:, f"{prefix}_loss"]
-        self.history.record(f"{prefix}_loss_best", losses[-1] <= min(losses))
+            weights = np.where(np.isnan(values), 0, sizes)
+            means[name] = np.nansum(weights * values) / weights.sum() if weights.any() else np.nan
+        return {k: float(v) for k, v in (means | self.module_.epoch_scores(by_patient)).items()}
 
     def history_frame(self) -> pd.DataFrame:
         """Return the logged numbers, a row per epoch."""

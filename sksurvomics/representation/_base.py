@@ -17,7 +17,7 @@ from sksurvomics.core.base import COUNT, NON_NEGATIVE, LatentTransformer
 from sksurvomics.core.matching import match_views
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import Views
-from sksurvomics.nn import Batch, NeuralEstimator
+from sksurvomics.nn import Batch, NeuralEstimator, repeated_ids
 from sksurvomics.representation._metrics import pair_correlations, redundancy
 from sksurvomics.representation._module import RepresentationModule
 
@@ -107,7 +107,7 @@ class Representation(NeuralEstimator, LatentTransformer):
         present = np.stack([has.numpy() for has in table.present.values()])
         self._used = self._choose_views(present)
         present &= self._used[:, None]
-        train, valid = self._split(table, self._split_labels(present))
+        train, valid = self._split(table, self._split_labels(present), repeated_ids(data))
         informative = present.sum(axis=0) > 0
         train, valid = train[informative[train]], valid[informative[valid]]
         self._train(table, (train, valid))

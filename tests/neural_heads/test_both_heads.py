@@ -17,7 +17,7 @@ from sksurvomics import (
     make_model,
 )
 from sksurvomics.core.outcome import make_outcome
-from sksurvomics.nn import Batch, CoxModule, ViewEncoders, cox_loss
+from sksurvomics.nn import cox_loss
 
 
 def view(X, *names):
@@ -232,25 +232,48 @@ def test_seeds_differ_and_a_saved_model_ignores_later_settings(head, scaled):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
 
 
-@pytest.mark.parametrize("ties", ["efron", "breslow"])
-def test_the_training_gradient_is_that_of_the_public_loss(ties):
+def late_entries(n):
+    """Simulate a log hazard ratio of 1 for ``a``. Patients high in ``b`` enter late, if alive."""
     rng = np.random.default_rng(0)
-    outcomes = {
-        "event": rng.random(40) < 0.6,
-        "time": rng.integers(8, size=40).astype(float),
-        "weight": rng.uniform(0.5, 2, 40),
-        "strata": rng.integers(3, size=40),
-    }
-    batch = Batch({}, {}, {name: torch.tensor(values) for name, values in outcomes.items()})
-    module = CoxModule(ViewEncoders({}, {}), 0, torch.nn.Identity(), ties).double()
-    for spread in 1, 1000:
-        risk = torch.tensor(rng.normal(0, spread, 40), requires_grad=True)
-        ours, public = (
-            module.survival_terms(batch, risk)["cox"],
-            cox_loss(risk, ties=ties, **outcomes),
-        )
-        torch.testing.assert_close(ours, public)
-        torch.testing.assert_close(*(torch.autograd.grad(loss, risk) for loss in (ours, public)))
+    X = pd.DataFrame({"rna__a": rng.normal(size=n), "rna__b": rng.choice([-1.0, 1.0], n)})
+    time = rng.exponential(np.exp(-X["rna__a"]))
+    entry = np.where(X["rna__b"] > 0, rng.uniform(0.5, 1.5, n), 0)
+    seen = entry < time
+    return X[seen], make_outcome(np.ones(n)[seen], time[seen], entry[seen])
+
+
+def test_delayed_entry_recovers_what_ignoring_it_gets_wrong(head):
+    X, y = late_entries(1500)
+    right, wrong = (
+        head(max_epochs=25).fit(X, target) for target in (y, make_outcome(y["event"], y["time"]))
+    )
+    effects = [np.linalg.lstsq(X - X.mean(), m.predict(X))[0] for m in (right, wrong)]
+    assert effects[0] == pytest.approx([1, 0], abs=0.15) and effects[1][1] < -0.15
+    average = pd.DataFrame({"rna__a": [0.0], "rna__b": [1.0]})
+    survival = [m.predict_survival_function(average, times=[1]).item() for m in (right, wrong)]
+    assert survival[0] == pytest.approx(np.exp(-1), abs=0.08) and survival[1] > 0.6
+
+
+def test_entry_reaches_the_clinical_start_and_the_history(head):
+    X, y = late_entries(200)
+    X = X.rename(columns={"rna__b": "clinical__b"})
+    model = head(lr=1e-12, max_epochs=1, validation_fraction=0, batch_size=200).fit(X, y)
+    risk = PenalizedCox().fit(X[["clinical__b"]], y).predict(X[["clinical__b"]])
+    np.testing.assert_allclose(model.predict(X), risk, atol=1e-5)
+    loss = cox_loss(torch.tensor(risk), y["time"], y["event"], entry=y["entry"])
+    assert model.history_["train_cox"][0] == pytest.approx(loss.item(), abs=1e-5)
+
+
+def test_the_rows_of_one_patient_stay_on_one_side_of_the_inner_split(head, scaled):
+    X, y, seen = scaled[0], untied(scaled[1]), SeenTimes()
+    cut = y["time"] * 0.499
+    rows = make_outcome(
+        np.append(0 * cut, y["event"]), np.append(cut, y["time"]), np.append(0 * cut, cut)
+    )
+    head(max_epochs=1, callbacks=[seen]).fit(pd.concat([X, X + 0.1]), rows)
+    first, second = np.isin(rows["time"], [*seen.times[False]]).reshape(2, -1)
+    assert (first == second).all()
+    assert y["event"][first].sum() == np.ceil(0.2 * y["event"].sum())
 
 
 @pytest.mark.parametrize("preset", ["deep-cox", "vae"])

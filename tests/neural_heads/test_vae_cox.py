@@ -22,10 +22,6 @@ def batch_of(model, X, y):
     views = {v: torch.tensor(X.iloc[:, at].to_numpy("float32")) for v, at in model.views_.items()}
     present = {v: ~x.isnan().all(1) for v, x in views.items()}
     outcomes = {name: torch.tensor(y[name].copy()) for name in ("time", "event")}
-    outcomes |= {
-        "strata": torch.zeros(len(y), dtype=int),
-        "weight": torch.ones(len(y), dtype=float),
-    }
     return Batch({v: x[present[v]] for v, x in views.items()}, present, outcomes)
 
 

@@ -7,6 +7,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sksurvomics.core.outcome import Outcome
+from sksurvomics.cox import PartialLikelihood
 from sksurvomics.nn import cox_loss
 
 TIME = np.array([2, 3, 3, 3, 5, 7, 7, 9, 11, 12])
@@ -47,7 +49,8 @@ def test_no_events_give_a_differentiable_zero(event, weight):
     assert loss == 0 and (risk.grad == 0).all()
 
 
-def test_strata_and_weights_match_lifelines():
+@pytest.mark.parametrize("entry", [None, "entry"])
+def test_strata_weights_and_entry_match_lifelines(entry):
     from lifelines import CoxPHFitter
 
     rng = np.random.default_rng(0)
@@ -60,19 +63,77 @@ def test_strata_and_weights_match_lifelines():
             "weight": rng.integers(1, 5, 80).astype(float),
         }
     )
-    peer = CoxPHFitter().fit(table, "time", "event", strata="site", weights_col="weight")
+    # Half a unit early, so that nothing depends on who is at risk at the moment of entry.
+    delay = {"entry": rng.integers(0, table.time) + 0.5} if entry else {}
+    peer = CoxPHFitter().fit(
+        table.assign(**delay),
+        "time",
+        "event",
+        weights_col="weight",
+        strata="site",
+        entry_col=entry,
+        fit_options={"precision": 1e-12, "r_precision": 1e-15},
+    )
     beta = torch.tensor(peer.params_["x"], requires_grad=True)
     risk = beta * torch.tensor(table["x"])
-    loss = cox_loss(risk, table.time, table.event, strata=table.site, weight=table.weight)
+    loss = cox_loss(risk, table.time, table.event, strata=table.site, weight=table.weight, **delay)
     loss.backward()
     assert loss.item() * table.weight[table.event].sum() == pytest.approx(-peer.log_likelihood_)
     assert abs(beta.grad) < 1e-6
 
 
-def test_zero_weight_drops_the_row():
-    keep = np.arange(10) != 1
-    weighted = cox_loss(RISK, TIME, EVENT, weight=keep)
-    assert weighted == pytest.approx(cox_loss(RISK[keep], TIME[keep], EVENT[keep]))
+@pytest.mark.parametrize("spread", [1, 50, 1000])
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
+@given(
+    n=st.integers(1, 70),
+    seed=st.integers(0, 999),
+    options=st.sets(st.sampled_from(["entry", "strata", "weight"])),
+)
+def test_value_and_gradient_are_the_solvers(ties, spread, n, seed, options):
+    rng = np.random.default_rng(seed)
+    time, event = rng.integers(1, 12, n), np.append(True, rng.random(n - 1) < 0.7)
+    drawn = {
+        "entry": rng.integers(0, time).astype(float),
+        "strata": rng.integers(0, 3, n),
+        "weight": rng.uniform(0.2, 3, n),
+    }
+    chosen = {name: drawn[name] for name in options}
+    plain = {"weight": np.ones(n), "strata": np.zeros(n, int)}
+    outcome, values = Outcome(event, time * 1.0, **plain | chosen), rng.normal(0, spread, n)
+    expected, risk = PartialLikelihood(outcome, ties).at(values), torch.tensor(values)
+    loss = outcome.n_events * cox_loss(risk.requires_grad_(), time, event, ties, **chosen)
+    loss.backward()
+    assert loss.item() == pytest.approx(expected.loss, rel=1e-9, abs=1e-8)
+    np.testing.assert_allclose(risk.grad, expected.gradient, atol=1e-7)
+
+
+def test_a_huge_risk_that_enters_late_leaves_earlier_risk_sets_exact():
+    risk = torch.tensor([0.0, 1.0, 900.0], dtype=torch.float64)
+    loss = cox_loss(risk, [1, 2, 5], [1, 0, 0], entry=[0, 0, 1])  # not yet at risk at time 1
+    assert loss.item() == pytest.approx(math.log(1 + math.e), abs=1e-14)
+
+
+@given(cut=st.floats(0.1, 0.9))
+def test_cutting_follow_up_into_two_rows_changes_nothing(cut):
+    time, entry = np.append(cut * TIME, TIME), np.append(0 * TIME, cut * TIME)
+    loss = cox_loss(RISK.repeat(2), time, np.append(0 * EVENT, EVENT), entry=entry)
+    assert loss.item() == pytest.approx(1.502211, abs=1e-6)
+
+
+def test_entry_at_the_exit_is_named():
+    with pytest.raises(ValueError, match=r"entry is at or after the end of follow-up for row '?0"):
+        cox_loss(RISK, TIME, EVENT, entry=np.full(10, 2))
+
+
+@pytest.mark.parametrize("entry", [0 * TIME, TIME // 2])
+@pytest.mark.parametrize("row", [1, 9])
+def test_zero_weight_drops_the_row(row, entry):
+    keep, risk = np.arange(10) != row, RISK.double().clone()
+    risk[row] = 500
+    weighted = cox_loss(risk.requires_grad_(), TIME, EVENT, weight=keep, entry=entry)
+    dropped = cox_loss(risk[keep], TIME[keep], EVENT[keep], entry=entry[keep])
+    torch.testing.assert_close(weighted, dropped)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, risk) for loss in (weighted, dropped)))
 
 
 @pytest.mark.parametrize(
