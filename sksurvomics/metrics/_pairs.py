@@ -43,13 +43,13 @@ class Pairs:
 
     def __init__(self, event: NDArray[np.bool_], time: NDArray[np.float64], strata: Any = None):
         codes = strata_codes(strata, len(event))
-        self.order, self.block = _arrange(_argsort(time), event, time, codes)
+        self.order, self.block = _arrange(np.argsort(time), event, time, codes)
         self.event, self.stratum = event[self.order], codes[self.order]
 
     def ranks(self, risk: NDArray[np.float64]) -> NDArray[np.intp]:
         """Return, in ``order``, each rank and the ranks that its ties start at and end before."""
         risk = risk[self.order]
-        return _tie_ranges(risk, _argsort(risk))
+        return _tie_ranges(risk, np.argsort(risk))
 
     def count(
         self, ranks: NDArray[np.intp], lead: NDArray, partner: NDArray
@@ -69,36 +69,6 @@ class Pairs:
         """Return the number of comparable pairs."""
         ones = np.ones(len(self.order))
         return int(self.count(self.ranks(ones), ones, ones)[1])
-
-
-def _argsort(values: NDArray[np.float64]) -> NDArray[np.intp]:
-    """Return the sorting order, several times faster than ``np.argsort``.
-
-    A radix sort on the leading bits does nearly all of the work. NumPy's stable sort, which is
-    linear on nearly sorted input, settles the values that share those bits.
-    """
-    if len(values) < 500:  # as in a network's batch: the radix tables would cost more
-        return values.argsort(kind="stable")
-    order = _radix_order(np.ascontiguousarray(values).view(np.int64))
-    return order[np.argsort(values[order], kind="stable")]
-
-
-@kernel
-def _radix_order(bits: NDArray) -> NDArray:
-    """Order floats, given as their bits, by the leading 33 in three passes of 11."""
-    keys = bits ^ ((bits >> 63) | (-1 << 63))  # unsigned order is now the floats' order
-    order, spare = np.arange(len(keys)), np.empty(len(keys), np.intp)
-    for shift in (31, 42, 53):
-        free = np.zeros(2049, np.intp)
-        for key in keys:
-            free[((key >> shift) & 2047) + 1] += 1
-        free = np.cumsum(free)
-        for i in order:
-            digit = (keys[i] >> shift) & 2047
-            spare[free[digit]] = i
-            free[digit] += 1
-        order, spare = spare, order
-    return order
 
 
 @kernel
