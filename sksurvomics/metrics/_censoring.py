@@ -1,112 +1,122 @@
-"""Kaplan–Meier estimates, and the weights that undo censoring."""
+"""The weights that undo censoring and delayed entry."""
 
-import reprlib
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import as_outcome, check_y
-from sksurvomics.core.views import strata_codes
-
-
-def check_times(times: ArrayLike) -> NDArray[np.float64]:
-    """Return one or more horizons as a vector."""
-    values = np.atleast_1d(np.asarray(times, dtype=np.float64))
-    if values.ndim != 1 or not values.size or not (np.isfinite(values) & (values >= 0)).all():
-        raise ValueError(f"Give one or more finite times of 0 or more, in y's unit; got {times!r}.")
-    return values
-
-
-def check_tau(tau: Any) -> None:
-    """Refuse a last time that is neither None nor a positive number."""
-    if tau is not None and not (np.ndim(tau) == 0 and tau > 0):
-        raise ValueError(f"tau must be one positive time in y's unit, not {reprlib.repr(tau)}.")
-
-
-def default_horizon(event: NDArray[np.bool_], time: NDArray[np.float64]) -> float:
-    """Return the time that a fifth of the patients outlast, or else the median event time."""
-    return float(max(np.quantile(time, 0.8), np.median(time[event]) if event.any() else 0))
-
-
-def default_times(time: NDArray[np.float64], tau: float) -> NDArray[np.float64]:
-    """Return a grid for integrated scores, from the first decile of follow-up to ``tau``."""
-    return np.linspace(min(np.quantile(time, 0.1), tau / 2), tau, 25)
-
-
-def step_values(knots: NDArray, values: NDArray, times: ArrayLike) -> NDArray[np.float64]:
-    """Read a survival curve that is 1 before its first knot and holds its last value."""
-    return np.concatenate([[1.0], values])[np.searchsorted(knots, times, side="right")]
-
-
-def risk_table(event: NDArray, time: NDArray, weight: NDArray) -> tuple[NDArray, ...]:
-    """Return the distinct times, and at each the weight of events, of the censored, and at risk."""
-    knots, slot = np.unique(time, return_inverse=True)
-    events = np.bincount(slot, weight * event)
-    censored = np.bincount(slot, weight * ~event)
-    return knots, events, censored, np.cumsum((events + censored)[::-1])[::-1]
+from sksurvomics.core.outcome import Outcome, Target, as_outcome, by_patient
+from sksurvomics.metrics._curves import LifeTable, ratio, step_values
+from sksurvomics.metrics._inputs import Floats
 
 
 class Censoring:
-    """An outcome, with the chance G(t) of being uncensored at t in each of its strata.
+    """The chance G(t) of being under observation just after t, in each stratum of an outcome.
 
-    G is the reverse Kaplan–Meier estimate, in which events precede censoring at tied times.
-    It comes from ``y_train`` if given, and holds its last value once follow-up ends.
+    The share of patients at risk is G times survival, so G is that share over the Kaplan–Meier
+    estimate. Without delayed entry this is the reverse Kaplan–Meier estimate, in which events
+    precede censoring at tied times. With it, G also rises as patients enter, and is known up to a
+    factor that cancels in every score (Geskus 2011, Biometrics 67:39).
+
+    G comes from ``reference`` if given, and holds its last value once follow-up ends.
     """
 
-    def __init__(
-        self,
-        y: Any,
-        y_train: Any = None,
-        strata: Any = None,
-        strata_train: Any = None,
-        sample_weight: ArrayLike | None = None,
-    ):
-        self.event, self.time = check_y(y, need_events=False)
-        self.weight = as_outcome(y, sample_weight=sample_weight, need_events=False).weight
-        self.codes = strata_codes(strata, len(self.time))
-        event, time, weight, codes = self.event, self.time, self.weight, self.codes
-        if y_train is not None:
-            event, time = check_y(y_train, need_events=False)
-            weight, codes = np.ones(len(time)), _train_codes(strata, strata_train, len(time))
-        self._curves = []
-        for code in range(self.codes.max() + 1):
-            rows = (codes == code) & (weight > 0)
-            knots, _, censored, at_risk = risk_table(event[rows], time[rows], weight[rows])
-            later = np.append(at_risk[1:], 0.0)
-            stay = np.divide(later, later + censored, out=np.ones(len(knots)), where=censored > 0)
-            self._curves.append((knots, np.cumprod(stay)))
+    def __init__(self, outcome: Outcome, reference: Outcome | None = None):
+        self.outcome = outcome
+        source = outcome if reference is None else reference
+        self._start = float(source.entry is None)
+        codes = range(outcome.strata.max() + 1)
+        self._curves = [_chance_observed(_stratum(source, code)) for code in codes]
 
-    def inverse_at(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
+    def weights_at(self, times: Floats) -> Floats:
         """Return 1/G for each patient's stratum, patients × times; 0 where G is 0."""
-        chance = np.array([step_values(*curve, times) for curve in self._curves])
-        return _inverse(chance)[self.codes]
+        chance = np.array([step_values(*curve, times, self._start) for curve in self._curves])
+        return ratio(1, chance)[self.outcome.strata]
 
-    def event_weights(self) -> NDArray[np.float64]:
-        """Return 1/G at each patient's event; 0 for the censored, and where G is 0."""
-        chance = np.zeros(len(self.time))
-        for code, curve in enumerate(self._curves):
-            rows = self.event & (self.codes == code)
-            chance[rows] = step_values(*curve, self.time[rows])
-        return _inverse(chance)
+    def event_weights(self) -> Floats:
+        """Return 1/G at each patient's event, of any cause; 0 for the censored, and if G is 0."""
+        outcome, chance = self.outcome, np.zeros(len(self.outcome))
+        for code, (knots, values) in enumerate(self._curves):
+            rows = outcome.event & (outcome.strata == code)
+            after = step_values(knots, values, outcome.time[rows], self._start)
+            if outcome.entry is not None:  # who enters at that very time did not see the event
+                just_before = np.nextafter(outcome.time[rows], 0)
+                after = np.minimum(after, step_values(knots, values, just_before, self._start))
+            chance[rows] = after
+        return ratio(1, chance)
+
+    def status_weights(self, times: Floats) -> Floats:
+        """Return 1/G for the patients whose status at each time was seen, and 0 for the others."""
+        ended = self.outcome.time[:, None] <= times
+        event_free = followed(self.outcome, times) * self.weights_at(times)
+        return np.where(ended, self.event_weights()[:, None], event_free)
 
 
-def _inverse(chance: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.divide(1.0, chance, out=np.zeros_like(chance), where=chance > 0)
+def followed(outcome: Outcome, times: Floats) -> NDArray[np.bool_]:
+    """Return who is under observation just after each time, patients × times."""
+    later = outcome.time[:, None] > times
+    return later if outcome.entry is None else later & (outcome.entry[:, None] <= times)
 
 
-def _train_codes(strata: Any, strata_train: Any, n_rows: int) -> NDArray[np.intp]:
-    """Give the training strata the codes of the scored ones; -1 for any other."""
-    if strata is None:
-        return np.zeros(n_rows, dtype=np.intp)
-    if strata_train is None or len(strata_train) != n_rows:
+def had_event(outcome: Outcome, times: Floats, cause: int | None) -> NDArray[np.bool_]:
+    """Return who has had the event of interest by each time, patients × times."""
+    event = outcome.event if cause is None else outcome.of_cause(cause).event
+    return event[:, None] & (outcome.time[:, None] <= times)
+
+
+def population_weights(outcome: Outcome, time: Floats) -> Floats:
+    """Return the weights under which the patients stand for all who began at time 0.
+
+    Delayed entry leaves out those who had an early event, who are mostly at high risk.
+    """
+    if outcome.entry is None:
+        return outcome.weight
+    return outcome.weight * Censoring(outcome).status_weights(time)[:, 0]
+
+
+def training_outcome(
+    outcome: Outcome,
+    y_train: Target | Outcome | None,
+    strata: ArrayLike | None,
+    strata_train: ArrayLike | None,
+) -> Outcome | None:
+    """Check ``y_train``, and give its strata the codes that they have in ``outcome``."""
+    if y_train is None:
+        return None
+    train = as_outcome(y_train, need_events=False, entry=True, causes=True)
+    if (train.entry is None) != (outcome.entry is None):
+        raise ValueError("Only one of y and y_train has entry times. Leave y_train out.")
+    if strata is None and not outcome.strata.any():
+        return train.pooled()
+    if strata is None and isinstance(y_train, Outcome):  # two parts of one Outcome share codes
+        return train
+    strata_train = by_patient(strata_train, getattr(y_train, "index", None), "strata_train")
+    if strata is None or strata_train is None or np.size(strata_train) != len(train):
         raise ValueError(
             "With strata and y_train, give strata_train too, a label for each row of y_train; "
             "or leave y_train out, to estimate censoring from y."
         )
-    labels = pd.Index(pd.factorize(np.asarray(strata), sort=True)[1])
-    if len(unseen := labels.difference(np.asarray(strata_train))):
+    labels = pd.Index(pd.factorize(np.ravel(strata), sort=True)[1])
+    if len(labels) != outcome.strata.max() + 1:
+        raise ValueError("With y_train, give strata for the patients of y alone.")
+    if len(unseen := labels.difference(np.ravel(strata_train))):
         raise ValueError(f"strata_train lacks {listing(unseen)}. Leave y_train out to score them.")
-    return labels.get_indexer(np.asarray(strata_train))
+    return replace(train, strata=labels.get_indexer(np.ravel(strata_train)))
+
+
+def _stratum(outcome: Outcome, code: int) -> Outcome:
+    rows = (outcome.strata == code) & (outcome.weight > 0)
+    return outcome if rows.all() else outcome.rows(rows)  # the whole keeps its sorted risk sets
+
+
+def _chance_observed(outcome: Outcome) -> tuple[Floats, Floats]:
+    """Return the times at which G changes, and its value from each on."""
+    if not len(outcome):
+        return np.zeros(1), np.zeros(1)
+    table = LifeTable(outcome)
+    knots = table.times if outcome.entry is None else np.union1d(table.times, outcome.entry)
+    survival = step_values(table.times, table.survival, knots)
+    knots, survival = knots[survival > 0], survival[survival > 0]
+    return knots, table.at_risk_at(knots, just_after=True) / (outcome.weight.sum() * survival)

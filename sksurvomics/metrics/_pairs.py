@@ -1,101 +1,108 @@
 """The one counter of comparable pairs, behind every rank-based score and test."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from sksurvomics.core.kernels import kernel
+from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.views import strata_codes
+from sksurvomics.metrics._inputs import Floats
 
 TIED = 1e-8  # risks this close are tied, as in scikit-survival
-
-
-def check_risk(risk: ArrayLike, n_rows: int, name: str = "risk") -> NDArray[np.float64]:
-    """Return one finite risk per patient."""
-    values = np.asarray(risk, dtype=np.float64)
-    if values.shape == (n_rows, 1):
-        values = values[:, 0]
-    if values.shape != (n_rows,):
-        raise ValueError(
-            f"{name} has shape {values.shape}; give one for each of {n_rows} patients."
-        )
-    if (bad := ~np.isfinite(values)).any():
-        raise ValueError(
-            f"{name} is missing or infinite for {bad.sum()} patient(s). Check the model's input."
-        )
-    return values
+_JOINS, _LEADS, _LEAVES = 1, 0, -1
 
 
 class Pairs:
     """The comparable pairs of an outcome, sorted once and then scored against any risk.
 
-    Patient i leads a pair with j if they share a stratum, i has an event, and j is followed
-    for longer or is censored at that very time.
+    Patient i leads a pair with partner j if they share a stratum, i has the event, and j is at
+    risk then and does not have it at that very time. A partner who had a competing cause stays
+    at risk for good. A pair weighs the product of its patients' weights.
 
-    Attributes
-    ----------
-    order : ndarray
-        Patients by stratum, then latest first, the censored ahead of events at one time.
-    event, block, stratum : ndarray
-        In that order: the status, a number shared by tied events, and the stratum.
+    Going back through the times of a stratum, each patient joins the partners at their own time
+    and leaves at their entry. These steps are listed once, and each count follows the list.
     """
 
-    def __init__(self, event: NDArray[np.bool_], time: NDArray[np.float64], strata: Any = None):
-        codes = strata_codes(strata, len(event))
-        self.order, self.block = _arrange(np.argsort(time), event, time, codes)
-        self.event, self.stratum = event[self.order], codes[self.order]
+    def __init__(self, outcome: Any, time: Any = None, strata: Any = None, *, cause: Any = None):
+        if time is not None:  # callers are moving to an Outcome
+            outcome = Outcome(outcome, time, np.ones(len(time)), strata_codes(strata, len(time)))
+        self.order = np.arange(len(outcome))
+        if cause is not None:
+            event = outcome.of_cause(cause).event
+            time = np.where(outcome.event & ~event, np.finfo(float).max, outcome.time)
+            outcome = replace(outcome, event=event, time=time, cause=None)
+        elif outcome.cause is not None:
+            raise ValueError("y has competing causes. Choose one with cause=.")
+        self.weight = outcome.weight
+        self._patients, self._actions = _steps(outcome)
 
-    def ranks(self, risk: NDArray[np.float64]) -> NDArray[np.intp]:
-        """Return, in ``order``, each rank and the ranks that its ties start at and end before."""
-        risk = risk[self.order]
+    def ranks(self, risk: Floats) -> NDArray[np.intp]:
+        """Return each patient's rank, and the ranks that their ties start at and end before."""
+        risk = np.asarray(risk, dtype=np.float64)
         return _tie_ranges(risk, np.argsort(risk))
 
     def count(
-        self, ranks: NDArray[np.intp], lead: NDArray, partner: NDArray
+        self, ranks: NDArray[np.intp], lead: Floats | None = None, partner: Floats | None = None
     ) -> tuple[float, float]:
-        """Return the concordant and the total weight; pair (i, j) weighs lead[i] * partner[j]."""
-        return _count(
-            self.event, self.block, self.stratum, ranks, lead[self.order], partner[self.order]
-        )
+        """Return the weight of the concordant pairs, and of all pairs.
 
-    def count_by_patient(self, ranks: NDArray[np.intp]) -> NDArray[np.float64]:
-        """Return the number of concordant pairs that each patient is in, in the input's order."""
-        counts = np.empty(len(self.order))
-        counts[self.order] = _count_by_patient(self.event, self.block, self.stratum, ranks)
-        return counts
+        ``lead[i] * partner[j]``, such as the copies in a resample, multiplies a pair's weight.
+        """
+        lead, partner = self._weighted(lead), self._weighted(partner)
+        concordant, total = _sweep(self._patients, self._actions, ranks, lead, partner, True)
+        return float(concordant.sum()), float(total.sum())
+
+    def count_by_patient(self, ranks: NDArray[np.intp], weight: Floats | None = None) -> Floats:
+        """Return the weight of the concordant pairs that each patient is in, as either member."""
+        return self._by_patient(ranks, self._weighted(weight))[0]
+
+    def influence(self, ranks: NDArray[np.intp]) -> Floats:
+        """Return each row's part in the error of C: the derivative of C in its log weight.
+
+        The sum of squares is the variance of C if every row is one independent patient. For rows
+        that belong together, add their values first.
+        """
+        concordant, total = self._by_patient(ranks, self.weight)
+        return (concordant - total * concordant.sum() / total.sum()) / (total.sum() / 2)
 
     def __len__(self) -> int:
-        """Return the number of comparable pairs."""
-        ones = np.ones(len(self.order))
-        return int(self.count(self.ranks(ones), ones, ones)[1])
+        """Return the number of comparable pairs, among patients of positive weight."""
+        counted = (self.weight > 0).astype(np.float64)
+        ranks = self.ranks(counted)
+        return int(_sweep(self._patients, self._actions, ranks, counted, counted, True)[1].sum())
+
+    def _weighted(self, factor: Floats | None) -> Floats:
+        return self.weight if factor is None else self.weight * factor
+
+    def _by_patient(self, ranks: NDArray[np.intp], weight: Floats) -> tuple[Floats, Floats]:
+        below, partners = _sweep(self._patients, self._actions, ranks, weight, weight, True)
+        leads_below, leads = _sweep(self._patients, self._actions, ranks, weight, weight, False)
+        return below + leads - leads_below, partners + leads
+
+
+def _steps(outcome: Outcome) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return who acts at each step, latest time first, and whether they join, lead or leave."""
+    sets = outcome.risk_sets
+    patients, event = sets.order, outcome.event[sets.order]
+    group = np.repeat(np.arange(len(sets.ends_stratum)), np.diff(sets.starts))
+    if outcome.entry is None:
+        starts_stratum = np.append(0, np.flatnonzero(sets.ends_stratum) + 1)
+        first = starts_stratum[np.searchsorted(starts_stratum, group, side="right") - 1]
+    else:
+        first = sets.first[patients]
+    leaves = first > 0  # nothing is counted before the first group
+    # At one time the censored join, the events lead, the events join, and the entrants leave.
+    keys = [4 * group + np.where(event, 1, 3), 4 * group[event] + 2, 4 * first[leaves]]
+    order = np.argsort(np.concatenate(keys), kind="stable")[::-1]
+    actions = np.repeat([_JOINS, _LEADS, _LEAVES], [len(key) for key in keys])
+    return np.concatenate([patients, patients[event], patients[leaves]])[order], actions[order]
 
 
 @kernel
-def _arrange(by_time: NDArray, event: NDArray, time: NDArray, codes: NDArray) -> tuple:
-    n = len(by_time)
-    free = np.zeros(n + 1, np.intp)  # the next free slot of each stratum
-    for i in range(n):
-        free[codes[i] + 1] += 1
-    free = np.cumsum(free)
-    order, block = np.empty(n, np.intp), np.empty(n, np.intp)
-    stop = n
-    while stop > 0:
-        start = stop - 1
-        while start > 0 and time[by_time[start - 1]] == time[by_time[start]]:
-            start -= 1
-        for status in range(2):
-            for i in by_time[start:stop]:
-                if event[i] == status:
-                    slot = free[codes[i]]
-                    order[slot], block[slot] = i, 2 * start + status
-                    free[codes[i]] += 1
-        stop = start
-    return order, block
-
-
-@kernel
-def _tie_ranges(risk: NDArray, by_risk: NDArray) -> NDArray:
+def _tie_ranges(risk: Floats, by_risk: NDArray[np.intp]) -> NDArray[np.intp]:
     n = len(risk)
     ordered = risk[by_risk]
     ranks = np.empty((n, 3), np.intp)
@@ -111,15 +118,7 @@ def _tie_ranges(risk: NDArray, by_risk: NDArray) -> NDArray:
 
 
 @kernel
-def _add(tree: NDArray, rank: int, weight: float) -> None:
-    rank += 1
-    while rank < len(tree):
-        tree[rank] += weight
-        rank += rank & -rank
-
-
-@kernel
-def _below(tree: NDArray, rank: int) -> float:
+def _below(tree: Floats, rank: int) -> float:
     total = 0.0
     while rank > 0:
         total += tree[rank]
@@ -128,60 +127,38 @@ def _below(tree: NDArray, rank: int) -> float:
 
 
 @kernel
-def _count(
-    event: NDArray,
-    block: NDArray,
-    stratum: NDArray,
-    ranks: NDArray,
-    lead: NDArray,
-    partner: NDArray,
-) -> tuple[float, float]:
-    """Sweep back through time, with the risks of those followed longer in a Fenwick tree."""
-    n = len(event)
-    tree = np.zeros(n + 1)
-    concordant = total = at_risk = 0.0
-    start = 0
-    while start < n:
-        if start > 0 and stratum[start] != stratum[start - 1]:
-            tree[:] = 0.0
-            at_risk = 0.0
-        stop = start + 1
-        while stop < n and block[stop] == block[start] and stratum[stop] == stratum[start]:
-            stop += 1
-        if event[start]:
-            for i in range(start, stop):
+def _sweep(
+    patients: NDArray[np.intp],
+    actions: NDArray[np.intp],
+    ranks: NDArray[np.intp],
+    own_weight: Floats,
+    weight: Floats,
+    as_lead: bool,
+) -> tuple[Floats, Floats]:
+    """Return the weight of each patient's pairs with somebody of lower risk, and of all of them.
+
+    These are the pairs that the patient leads or, with the steps reversed, those in which they
+    are the partner. The other members' weights are kept by rank in a Fenwick tree, so that a step
+    takes O(log n) time.
+    """
+    n = len(weight)
+    tree, below, total = np.zeros(n + 1), np.zeros(n), np.zeros(n)
+    held, n_held = 0.0, 0
+    for k in range(len(patients)):
+        step = k if as_lead else len(patients) - 1 - k
+        i, action = patients[step], actions[step]
+        sign = -1 if action == _LEAVES else 1
+        if (action == _LEADS) == as_lead:
+            if n_held and own_weight[i] > 0:  # an empty tree may still hold rounding errors
                 lower = _below(tree, ranks[i, 1])
                 if ranks[i, 2] > ranks[i, 1] + 1:
                     lower = 0.5 * (lower + _below(tree, ranks[i, 2]))
-                concordant += lead[i] * lower
-                total += lead[i] * at_risk
-        for i in range(start, stop):
-            at_risk += partner[i]
-            _add(tree, ranks[i, 0], partner[i])
-        start = stop
-    return concordant, total
-
-
-@kernel
-def _count_by_patient(event: NDArray, block: NDArray, stratum: NDArray, ranks: NDArray) -> NDArray:
-    """Sweep back through time for the pairs that a patient leads, then forward for the rest."""
-    n = len(event)
-    counts = np.zeros(n)
-    changes = (block[1:] != block[:-1]) | (stratum[1:] != stratum[:-1])
-    edges = np.concatenate((np.zeros(1, np.intp), np.flatnonzero(changes) + 1, np.full(1, n)))
-    tree = np.zeros(n + 1)
-    for as_lead in (True, False):
-        current, seen = -1, 0.0
-        for step in range(len(edges) - 1):
-            k = step if as_lead else len(edges) - 2 - step
-            if stratum[edges[k]] != current:
-                tree[:] = 0.0
-                current, seen = stratum[edges[k]], 0.0
-            for i in range(edges[k], edges[k + 1]):
-                lower = 0.5 * (_below(tree, ranks[i, 1]) + _below(tree, ranks[i, 2]))
-                counts[i] += event[i] * lower if as_lead else seen - lower
-            for i in range(edges[k], edges[k + 1]):
-                if as_lead or event[i]:
-                    _add(tree, ranks[i, 0], 1.0)
-                    seen += 1.0
-    return counts
+                below[i] += sign * own_weight[i] * lower
+                total[i] += sign * own_weight[i] * held
+        elif weight[i] > 0:
+            change, rank = sign * weight[i], ranks[i, 0] + 1
+            held, n_held = held + change, n_held + sign
+            while rank <= n:
+                tree[rank] += change
+                rank += rank & -rank
+    return below, total

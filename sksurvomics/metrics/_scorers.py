@@ -7,15 +7,27 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from sksurvomics.core.checks import check_count
+from sksurvomics.core.matching import match_views
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import check_y
-from sksurvomics.core.views import strata_of
-from sksurvomics.metrics._calibration import brier_score, calibration_curve, integrated_brier_score
-from sksurvomics.metrics._censoring import check_tau, check_times, default_horizon, default_times
+from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.core.views import STRATA, Features, strata_of
+from sksurvomics.core.walker import Walk, walk
+from sksurvomics.metrics._brier import brier_score, integrated_brier_score
+from sksurvomics.metrics._calibration import calibration_curve
 from sksurvomics.metrics._concordance import concordance_index, cumulative_auc, uno_concordance
-from sksurvomics.metrics._predictions import predict_risk, predict_survival
+from sksurvomics.metrics._horizons import default_horizon, default_times, within_follow_up
+from sksurvomics.metrics._inputs import Floats, check_tau, check_times
+from sksurvomics.metrics._predictions import (
+    model_cause,
+    predict_incidence,
+    predict_risk,
+    predict_risk_at,
+    predict_survival,
+)
 
 _METRICS: dict[str, Callable[..., Any]] = {
     "concordance": concordance_index,
@@ -38,31 +50,67 @@ class SurvivalScorer:
     times: tuple[float, ...] | None = None
     tau: float | None = None
     weight_request: bool | str | None = field(default=True, repr=False)
+    cause: int | None = None
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        event, time = check_y(y, np.shape(X)[0], need_events=False)
-        options = {"strata": strata_of(X), "sample_weight": sample_weight}
+    def __call__(
+        self,
+        estimator: BaseEstimator,
+        X: Features,
+        y: Target | Outcome,
+        sample_weight: ArrayLike | None = None,
+    ) -> float:
+        parts, own_cause = walk(estimator), model_cause(estimator)
+        cause = self.cause or own_cause
+        strata = strata_of(X)
+        outcome = as_outcome(
+            y,
+            X,
+            strata=_declared_strata(parts, X) if strata is None else strata,
+            sample_weight=sample_weight,
+            need_events=False,
+            entry=True,
+            causes=cause is not None,
+        )
+        if self.metric not in ("concordance", "uno"):
+            return self._score_curves(estimator, X, outcome, cause)
+        if own_cause not in (None, cause):
+            raise ValueError(
+                f"The model's risk is for cause {own_cause}, and the scorer's for cause {cause}. "
+                "Give both the same cause=."
+            )
+        risk = predict_risk(estimator, X)
         if self.metric == "concordance":
-            return concordance_index(y, predict_risk(estimator, X), **options)
-        tau = default_horizon(event, time) if self.tau is None else self.tau
-        if self.metric == "uno":
-            if event.any() and not (time[event] < tau).any():
-                tau = np.nextafter(time[event].min(), np.inf)
-                if self.tau is not None:
-                    _warn_moved(self.tau)
-            return uno_concordance(y, predict_risk(estimator, X), tau, **options)
-        wanted = default_times(time, tau) if self.times is None else np.array(self.times)
-        times = within_follow_up(wanted, event, time, after_an_event=self.metric == "auc")
+            return concordance_index(outcome, risk, cause=cause)
+        tau, event_times = self._tau(outcome), outcome.time[outcome.of_cause(cause or 1).event]
+        if len(event_times) and event_times.min() >= tau:
+            tau = np.nextafter(event_times.min(), np.inf)
+            if self.tau is not None:
+                _warn_moved(self.tau)
+        return uno_concordance(outcome, risk, tau, cause=cause)
+
+    def _tau(self, outcome: Outcome) -> float:
+        return default_horizon(outcome.event, outcome.time) if self.tau is None else self.tau
+
+    def _score_curves(
+        self, estimator: BaseEstimator, X: Features, outcome: Outcome, cause: int | None
+    ) -> float:
+        wanted = np.array(self.times or default_times(outcome.time, self._tau(outcome)))
+        auc = self.metric == "auc"
+        times = within_follow_up(wanted, outcome.of_cause(cause or 1), after_an_event=auc)
         if self.times is not None and not np.array_equal(times, wanted):
             _warn_moved(wanted[times != wanted][-1])
-        if self.metric == "auc":
-            return float(cumulative_auc(y, predict_risk(estimator, X), times, **options).mean())
-        survival = predict_survival(estimator, X, times)
+        if auc:
+            risk = predict_risk_at(estimator, X, times, cause)
+            return float(cumulative_auc(outcome, risk, times, cause=cause).mean())
+        if cause is None:
+            predicted = predict_survival(estimator, X, times)
+        else:
+            predicted = predict_incidence(estimator, X, times, cause)
         if self.metric == "calibration":
-            return -_calibration_error(y, survival, times, sample_weight)
+            return -_calibration_error(outcome, predicted, times, cause)
         if self.metric == "integrated_brier" and np.ptp(times):
-            return -integrated_brier_score(y, survival, times, **options)
-        return -float(brier_score(y, survival, times, **options).mean())
+            return -integrated_brier_score(outcome, predicted, times, cause=cause)
+        return -float(brier_score(outcome, predicted, times, cause=cause).mean())
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> "SurvivalScorer":
         """Return a scorer that takes, declines or renames weights under metadata routing."""
@@ -80,13 +128,18 @@ class SurvivalScorer:
 
 
 def make_survival_scorer(
-    metric: str | Callable[..., Any], times: ArrayLike | None = None, *, tau: float | None = None
+    metric: str | Callable[..., Any],
+    times: ArrayLike | None = None,
+    *,
+    tau: float | None = None,
+    cause: int | None = None,
 ) -> SurvivalScorer:
     """Make a ``scoring=`` argument for ``cross_validate`` and ``GridSearchCV``.
 
     Scorers work for any estimator that predicts a risk or survival curves, scikit-survival's
     included. They read strata from ``X``, and estimate censoring from the fold that they score.
-    A time outside that fold's follow-up moves to the nearest time inside it, with a warning.
+    Scores at a horizon come from the predicted curves, where the model has them.
+    A time outside the fold's follow-up moves to the nearest time inside it, with a warning.
 
     Parameters
     ----------
@@ -100,6 +153,8 @@ def make_survival_scorer(
     tau : float, optional
         The last time that counts, for ``"uno"`` or in place of ``times``. By default the time
         that a fifth of the fold outlasts, or its median event time if that is later.
+    cause : int, optional
+        If causes compete, the one to score; by default that of the ``CauseSpecific`` model.
 
     Returns
     -------
@@ -122,19 +177,25 @@ def make_survival_scorer(
     if times is not None and (name == "uno" or tau is not None):
         raise ValueError("Give tau alone for 'uno', and times or tau, not both, for other metrics.")
     check_tau(tau)
+    if cause is not None:
+        check_count(cause, "cause")
     horizons = None if times is None else tuple(np.unique(check_times(times)).tolist())
     if name == "integrated_brier" and horizons is not None and len(horizons) < 2:
         raise ValueError("Give at least two distinct times to integrate over, or use 'brier'.")
-    return SurvivalScorer(name, horizons, tau)
+    return SurvivalScorer(name, horizons, tau, cause=cause)
 
 
-def within_follow_up(
-    times: NDArray, event: NDArray, time: NDArray, after_an_event: bool = False
-) -> NDArray[np.float64]:
-    """Move times to where somebody is still followed and, if asked, an event has happened."""
-    last = max(np.nextafter(time.max(), 0), 0)
-    first = time[event].min() if after_an_event and event.any() else 0
-    return np.clip(times, min(first, last), last)
+def _declared_strata(parts: Walk, X: Features) -> NDArray[np.str_] | None:
+    """Return the strata that a step finds through its ``views=``, in columns with no prefix."""
+    for position, step in enumerate(parts.steps):
+        if STRATA in getattr(step, "views_", ()):
+            for earlier in parts.steps[:position]:
+                X = earlier.transform(X)
+            return match_views(step, X).strata()
+    for member in parts.members.values():
+        if any(STRATA in getattr(step, "views_", ()) for _, step in member.everything()):
+            return _declared_strata(member, parts.head_input(X))
+    return None
 
 
 def _warn_moved(time: float) -> None:
@@ -145,12 +206,12 @@ def _warn_moved(time: float) -> None:
     )
 
 
-def _calibration_error(y: Any, survival: NDArray, times: NDArray, sample_weight: Any) -> float:
-    if sample_weight is not None:
-        raise ValueError("The calibration scorer takes no sample_weight. Use 'brier' instead.")
+def _calibration_error(
+    outcome: Outcome, predicted: Floats, times: Floats, cause: int | None
+) -> float:
     errors = []
-    for column, time in zip(survival.T, times, strict=True):
-        bins = calibration_curve(y, column, time).dropna(subset="observed")
+    for column, time in zip(predicted.T, times, strict=True):
+        bins = calibration_curve(outcome, column, time, cause=cause).dropna(subset="observed")
         errors.append(np.average(abs(bins.predicted - bins.observed), weights=bins.n_patients))
     return float(np.mean(errors))
 

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sksurv import metrics as peer
-from sksurv.linear_model import CoxPHSurvivalAnalysis, IPCRidge
+from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis, IPCRidge
 from sksurv.svm import FastSurvivalSVM
 from sksurv.util import Surv
 
@@ -20,6 +20,7 @@ from sksurvomics import (
     brier_score,
     concordance_index,
     concordance_scorer,
+    cumulative_auc,
     make_survival_scorer,
 )
 from sksurvomics.metrics import predict_survival
@@ -105,6 +106,30 @@ def test_scorers_read_strata_from_x(data):
     survival = model.predict_survival_function(X, times=[1])
     expected = brier_score(y, survival, 1, strata=X.strata__site)[0]
     assert_allclose(make_survival_scorer(brier_score, 1)(model, X, y), -expected)
+
+
+def test_scorers_read_strata_declared_through_views(data):
+    X, y = np.column_stack([data[0], np.arange(150) % 3]), data[1]
+    head = PenalizedCox(views={"a": slice(0, 3), "strata": slice(3, 4)})
+    for model in head, make_pipeline(StandardScaler(), GridSearchCV(head, {}, cv=2)):
+        score = model.fit(X, y).score(X, y)
+        assert concordance_scorer(model, X, y) == score != concordance_index(y, model.predict(X))
+
+
+def test_the_auc_scorer_reads_the_curves(data):
+    class Reversing(PenalizedCox):
+        def predict_survival_function(self, X, times):
+            return np.exp(-np.exp(np.outer(self.predict(X), np.where(times < 1, 1, -1))))
+
+    X, y = data
+    plain, reversing = PenalizedCox().fit(X, y), Reversing().fit(X, y)
+    early, late = cumulative_auc(y, plain.predict(X), [0.5, 2])
+    assert_allclose(make_survival_scorer("auc", [0.5, 2])(reversing, X, y), (early + 1 - late) / 2)
+    # Curves that have run into 0 or 1 still order the patients.
+    assert_allclose(make_survival_scorer("auc", [0.5, 2])(plain, 300 * X, y), (early + late) / 2)
+    no_curves = CoxnetSurvivalAnalysis().fit(X, y)
+    expected = cumulative_auc(y, no_curves.predict(X), 2)
+    assert_allclose(make_survival_scorer("auc", 2)(no_curves, X, y), expected)
 
 
 @pytest.mark.parametrize("model", [IPCRidge(), FastSurvivalSVM(rank_ratio=0, fit_intercept=True)])

@@ -1,0 +1,213 @@
+"""The one estimator of observed curves: Kaplan–Meier's, and Aalen–Johansen's for a cause."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from sksurvomics.core.checks import check_level
+from sksurvomics.core.outcome import Outcome, Target
+from sksurvomics.metrics._inputs import Floats, check_times, scored_outcome
+
+
+def kaplan_meier(
+    y: Target | Outcome,
+    times: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    confidence_level: float = 0.95,
+) -> pd.DataFrame:
+    """Return the Kaplan–Meier estimate of survival, with its interval.
+
+    With delayed entry, a patient is at risk at t if entry < t ≤ time.
+
+    Parameters
+    ----------
+    y : structured array or DataFrame
+        The outcomes. For competing causes use :func:`aalen_johansen`.
+    times : float or array, optional
+        Where to read the curve; by default at each distinct time of ``y``.
+    sample_weight : array of shape (n_patients,), optional
+        A weight of 2 is a repeated row.
+    confidence_level : float, default=0.95
+        Of the interval, which is Greenwood's on the log-log scale.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by time: ``survival``, ``standard_error``, ``ci_lower``, ``ci_upper`` and
+        ``at_risk``. The estimate is NaN after follow-up ends, unless it has reached 0, and the
+        interval is NaN where the estimate is 0 or 1.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_outcome
+    >>> kaplan_meier(make_outcome([1, 0, 1, 0], [2, 3, 5, 8]), [4, 6]).survival.tolist()
+    [0.75, 0.375]
+    """
+    outcome = scored_outcome(y, sample_weight=sample_weight)
+    return observed_curve(outcome, None, times, confidence_level)
+
+
+def aalen_johansen(
+    y: Target | Outcome,
+    cause: int,
+    times: ArrayLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    confidence_level: float = 0.95,
+) -> pd.DataFrame:
+    """Return the cumulative incidence of one cause, where others compete with it.
+
+    This follows Aalen and Johansen (1978), Scandinavian Journal of Statistics 5:141, with the
+    delta method's variance. The incidences of all causes and survival sum to 1.
+
+    Parameters
+    ----------
+    y : structured array or DataFrame
+        The outcomes, whose ``event`` is the cause, or 0 for censoring.
+    cause : int
+        The cause of interest.
+    times, sample_weight, confidence_level
+        As in :func:`kaplan_meier`.
+
+    Returns
+    -------
+    DataFrame
+        As from :func:`kaplan_meier`, with ``incidence`` in place of ``survival``.
+    """
+    outcome = scored_outcome(y, cause=cause, sample_weight=sample_weight)
+    return observed_curve(outcome, cause, times, confidence_level)
+
+
+def observed_curve(
+    outcome: Outcome,
+    cause: int | None,
+    times: ArrayLike | None = None,
+    confidence_level: float = 0.95,
+) -> pd.DataFrame:
+    """Return survival or, for a cause, its incidence. The estimate is the first column."""
+    check_level(confidence_level)
+    table = LifeTable(outcome)
+    times = table.times if times is None else check_times(times)
+    name = "survival" if cause is None else "incidence"
+    columns = [name, "standard_error", "ci_lower", "ci_upper", "at_risk"]
+    values = [*table.estimates(cause, times, confidence_level), table.at_risk_at(times)]
+    return pd.DataFrame(np.column_stack(values), pd.Index(times, name="time"), columns)
+
+
+class LifeTable:
+    """The weight at risk, and of the events, at each distinct time. Strata are pooled.
+
+    Attributes
+    ----------
+    times, at_risk, events, survival : ndarray
+        The last is the Kaplan–Meier estimate of having had no event of any cause.
+    """
+
+    def __init__(self, outcome: Outcome):
+        if outcome.strata.any() or not outcome.weight.all():
+            outcome = outcome.rows(outcome.weight > 0).pooled()
+        self.outcome, sets = outcome, outcome.risk_sets
+        self.times = outcome.time[sets.order[sets.starts[:-1]]]
+        self.events = self.total(outcome.weight * outcome.event)
+        self.at_risk = self.total_at_risk(outcome.weight)
+        # Counts say exactly when nobody survives; a difference of weights may miss it by rounding.
+        n_at_risk = self.total_at_risk(np.ones(len(outcome)))
+        someone_survives = n_at_risk > self.total(outcome.event.astype(np.float64))
+        self._survivors = np.where(someone_survives, self.at_risk - self.events, 0)
+        self.survival = np.cumprod(ratio(self._survivors, self.at_risk))
+        if outcome.entry is not None:
+            self._warn_of_small_start(n_at_risk)
+
+    def total(self, values: Floats) -> Floats:
+        """Sum a value over the patients whose follow-up ends at each time."""
+        sets = self.outcome.risk_sets
+        return np.add.reduceat(values[sets.order], sets.starts[:-1])
+
+    def total_at_risk(self, values: Floats) -> Floats:
+        """Sum a value over the patients at risk at each time."""
+        changes = self.total(values)
+        if self.outcome.entry is not None:
+            changes[:-1] -= np.bincount(self.outcome.risk_sets.first, values, len(changes))[1:]
+        return np.cumsum(changes[::-1])[::-1]
+
+    def at_risk_at(self, times: Floats, just_after: bool = False) -> Floats:
+        """Return the weight at risk at any times, or just after them."""
+        outcome, side = self.outcome, "right" if just_after else "left"
+
+        def from_then_on(when: Floats, order: np.ndarray) -> tuple[np.ndarray, Floats]:
+            n_earlier = np.searchsorted(when[order], times, side)  # type: ignore[call-overload]
+            later = np.append(np.cumsum(outcome.weight[order][::-1])[::-1], 0)
+            return n_earlier, later[n_earlier]
+
+        n_left, not_left = from_then_on(outcome.time, outcome.risk_sets.order)
+        if outcome.entry is None:
+            return not_left
+        n_entered, not_entered = from_then_on(outcome.entry, np.argsort(outcome.entry))
+        return np.where(n_entered > n_left, not_left - not_entered, 0)
+
+    def estimates(
+        self, cause: int | None, times: Floats, confidence_level: float = 0.95
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return survival or a cause's incidence, its standard error and its log-log interval."""
+        values, variance = self._kaplan_meier() if cause is None else self._aalen_johansen(cause)
+        estimate = step_values(self.times, values, times, start=float(cause is None))
+        error = np.sqrt(step_values(self.times, variance, times, start=0))
+        if self.survival[-1] > 0:
+            estimate[times > self.times[-1]] = error[times > self.times[-1]] = np.nan
+        inside = np.where((estimate > 0) & (estimate < 1), estimate, np.nan)
+        spread = ndtri((1 + confidence_level) / 2) * error / (inside * -np.log(inside))
+        return estimate, error, inside ** np.exp(spread), inside ** np.exp(-spread)
+
+    def _kaplan_meier(self) -> tuple[Floats, Floats]:
+        """Return survival and Greenwood's variance."""
+        return self.survival, self.survival**2 * np.cumsum(self._greenwood_terms())
+
+    def _aalen_johansen(self, cause: int) -> tuple[Floats, Floats]:
+        """Return a cause's cumulative incidence and its variance."""
+        event = self.outcome.of_cause(cause).event
+        if np.array_equal(event, self.outcome.event):  # nothing competes
+            survival, variance = self._kaplan_meier()
+            return 1 - survival, variance
+        hazard = self.total(self.outcome.weight * event) / self.at_risk
+        before = np.append(1, self.survival[:-1])
+        rise = before * hazard
+        incidence = np.minimum(np.cumsum(rise), 1 - self.survival)
+        # Each time j adds a(F - F_j)² - 2b(F - F_j) + c, which is expanded into running sums.
+        a, b = self._greenwood_terms(), rise / self.at_risk
+        c = b * before * (1 - hazard)
+        variance = (
+            incidence**2 * np.cumsum(a)
+            - 2 * incidence * np.cumsum(a * incidence + b)
+            + np.cumsum(a * incidence**2 + 2 * b * incidence + c)
+        )
+        return incidence, np.maximum(variance, 0)
+
+    def _greenwood_terms(self) -> Floats:
+        return ratio(self.events, self.at_risk * self._survivors)
+
+    def _warn_of_small_start(self, n_at_risk: Floats) -> None:
+        most_later = np.maximum.accumulate(n_at_risk[::-1])[::-1]
+        thin = (self.events > 0) & (n_at_risk < 5) & (most_later >= 4 * n_at_risk)
+        if thin.any():
+            at = np.argmax(thin)
+            warnings.warn(
+                f"Only {n_at_risk[at]:g} patient(s) had entered and were at risk at the event at "
+                f"time {self.times[at]:g}, so that one event pulls down the whole curve, and the "
+                "scores that rest on it. Start later: raise every entry to a time by which more "
+                "patients had entered, and drop those whose follow-up had ended by then.",
+                stacklevel=2,
+            )
+
+
+def step_values(knots: Floats, values: Floats, times: Floats, start: float = 1) -> Floats:
+    """Read a curve that is ``start`` before its first knot and holds its last value."""
+    return np.append(start, values)[np.searchsorted(knots, times, side="right")]
+
+
+def ratio(top: ArrayLike, bottom: Floats) -> Floats:
+    """Divide, with 0 where ``bottom`` is 0."""
+    return np.divide(top, bottom, out=np.zeros_like(bottom), where=bottom > 0)

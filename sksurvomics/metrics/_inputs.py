@@ -1,0 +1,109 @@
+"""Checks of what the metrics are given."""
+
+import reprlib
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from sksurvomics.core.checks import check_count
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import Outcome, Target, as_outcome
+
+Floats = NDArray[np.float64]
+
+
+def scored_outcome(
+    y: Target | Outcome,
+    prediction: ArrayLike | None = None,
+    cause: int | None = None,
+    strata: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> Outcome:
+    """Check ``y`` for a metric, and match it to ``prediction`` if both have patient IDs."""
+    outcome = as_outcome(
+        y,
+        prediction if isinstance(prediction, pd.Series | pd.DataFrame) else None,
+        strata=strata,
+        sample_weight=sample_weight,
+        need_events=False,
+        entry=True,
+        causes=cause is not None,
+    )
+    if cause is not None:
+        check_count(cause, "cause")
+        # An Outcome may be a fold or a subgroup, which a rare cause can miss.
+        if cause not in outcome.causes and outcome.event.any() and not isinstance(y, Outcome):
+            raise ValueError(
+                f"y has no event of cause {cause}. Choose cause= from {listing(outcome.causes)}."
+            )
+    return outcome
+
+
+def check_risk(risk: ArrayLike, n_rows: int, name: str = "risk") -> Floats:
+    """Return one finite risk per patient."""
+    values = np.asarray(risk, dtype=np.float64)
+    if values.shape == (n_rows, 1):
+        values = values[:, 0]
+    if values.shape != (n_rows,):
+        raise ValueError(
+            f"{name} has shape {values.shape}; give one for each of {n_rows} patients."
+        )
+    if (bad := ~np.isfinite(values)).any():
+        raise ValueError(
+            f"{name} is missing or infinite for {bad.sum()} patient(s). Check the model's input."
+        )
+    return values
+
+
+def check_probabilities(
+    survival: ArrayLike, n_rows: int, times: Floats, cause: int | None
+) -> Floats:
+    """Return predicted survival or, for a cause, cumulative incidence, as patients × times."""
+    source = "predict_survival_function(X, times=times)"
+    if cause is not None:
+        source = f"predict_cumulative_incidence(X, times, cause={cause})"
+    values = np.asarray(survival)
+    if values.ndim == 1 and len(times) == 1:
+        values = values[:, None]
+    if values.shape != (n_rows, len(times)) or any(map(callable, values[0])):
+        raise ValueError(
+            f"survival must be numbers of shape ({n_rows}, {len(times)}), patients × times, but "
+            f"has shape {np.shape(survival)}. Use {source}."
+        )
+    values = values.astype(np.float64, copy=False)
+    if not ((values >= 0) & (values <= 1 + 1e-6)).all():
+        raise ValueError(
+            "survival must hold probabilities from 0 to 1, with none missing; these may be "
+            f"risks. Use {source}."
+        )
+    if cause is not None:
+        changes = np.diff(values[:, np.argsort(times)])
+        if (changes <= 0).all() and (changes < -1e-6).any():
+            raise ValueError(
+                "With cause=, give the cumulative incidence, which rises with time; these "
+                f"probabilities fall, as survival does. Use {source}."
+            )
+    return values
+
+
+def check_times(times: ArrayLike) -> Floats:
+    """Return one or more horizons as a vector."""
+    values = np.atleast_1d(np.asarray(times, dtype=np.float64))
+    if values.ndim != 1 or not values.size or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(f"Give one or more finite times of 0 or more, in y's unit; got {times!r}.")
+    return values
+
+
+def check_horizon(time: ArrayLike) -> Floats:
+    """Return a single horizon as a vector of one."""
+    times = check_times(time)
+    if len(times) > 1:
+        raise ValueError("Give one time. Call the function once for each horizon.")
+    return times
+
+
+def check_tau(tau: float | None) -> None:
+    """Refuse a last time that is neither None nor a positive number."""
+    if tau is not None and not (np.ndim(tau) == 0 and tau > 0):
+        raise ValueError(f"tau must be one positive time in y's unit, not {reprlib.repr(tau)}.")
