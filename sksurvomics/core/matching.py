@@ -8,19 +8,28 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import STRATA, Views, check_table, parse_views, view_positions
+from sksurvomics.core.views import (
+    STRATA,
+    Features,
+    Views,
+    check_table,
+    parse_views,
+    take_columns,
+    view_positions,
+)
 from sksurvomics.core.walker import walk
 
 
-def _labels(X: Any) -> NDArray[Any] | None:
+def _labels(X: Features) -> NDArray[Any] | None:
     """Return column names that are all text, or all integers such as Entrez IDs."""
-    kind = X.columns.inferred_type if isinstance(X, pd.DataFrame) else None
-    if kind not in ("string", "integer"):
+    if not isinstance(X, pd.DataFrame):
+        return None
+    if (kind := X.columns.inferred_type) not in ("string", "integer"):
         return None
     return np.array(X.columns, dtype=object if kind == "string" else np.int64)
 
 
-def fit_views(estimator: Any, X: Any) -> Views:
+def fit_views(estimator: Any, X: Features) -> Views:
     """Split ``X`` in ``fit``, and record ``views_`` and the feature names on the estimator."""
     data = parse_views(X, getattr(estimator, "views", None))
     estimator.views_ = data.positions
@@ -38,7 +47,7 @@ def fitted_columns(model: Any) -> NDArray[Any] | None:
     return getattr(first, "feature_names_in_", getattr(first, "column_numbers_", None))
 
 
-def match_views(estimator: Any, X: Any) -> Views:
+def match_views(estimator: Any, X: Features) -> Views:
     """Split ``X`` for a fitted estimator, matching columns by name in any order."""
     check_is_fitted(estimator)
     X = check_table(X)
@@ -64,7 +73,7 @@ def match_views(estimator: Any, X: Any) -> Views:
                 + "sksurvomics.align_features(model, X) drops extra columns and marks absent "
                 "views as missing."
             )
-        X = X.iloc[:, order]
+        X = take_columns(X, order)
     if X.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"X has {X.shape[1]} features, but {who} is expecting {estimator.n_features_in_} "

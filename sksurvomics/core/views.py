@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sksurvomics.core.messages import listing
 
@@ -17,6 +17,8 @@ SEPARATOR = "__"
 CLINICAL = "clinical"
 STRATA = "strata"
 RESERVED = (CLINICAL, STRATA)
+#: The strata column that says which of several combined cohorts a patient is from.
+ORIGIN = f"{STRATA}{SEPARATOR}cohort_of_origin"
 LATENT = "latent"
 UNNAMED = "x"  # the single view of a plain array
 # Among text these are labels: a negative result, no treatment, not detected.
@@ -91,7 +93,7 @@ def as_index(positions: NDArray[np.intp]) -> slice | NDArray[np.intp]:
     return positions
 
 
-def take_columns(X: Any, positions: NDArray[np.intp]) -> Any:
+def take_columns(X: Features, positions: NDArray[np.intp]) -> Features:
     """Return some columns of a frame or array; a long run of them is not copied."""
     where = as_index(positions)
     if not isinstance(X, pd.DataFrame):
@@ -272,7 +274,7 @@ def label(value: object) -> str:
     return str(value).strip()
 
 
-def strata_codes(strata: Any, n_rows: int) -> NDArray[np.intp]:
+def strata_codes(strata: ArrayLike | None, n_rows: int) -> NDArray[np.intp]:
     """Return labels as 0, 1, ... in sorted order; all 0 for None."""
     if strata is None:
         return np.zeros(n_rows, dtype=np.intp)
@@ -282,7 +284,7 @@ def strata_codes(strata: Any, n_rows: int) -> NDArray[np.intp]:
     return codes
 
 
-def strata_of(X: Any) -> NDArray[np.str_] | None:
+def strata_of(X: Features) -> NDArray[np.str_] | None:
     """Return the strata of any ``X``; None unless it is a frame with ``strata__*`` columns."""
     if not isinstance(X, pd.DataFrame):
         return None
@@ -291,7 +293,7 @@ def strata_of(X: Any) -> NDArray[np.str_] | None:
     return Views(X, {STRATA: np.array(where)}).strata() if where else None
 
 
-def check_table(X: Any) -> Any:
+def check_table(X: Features) -> Any:
     """Return ``X`` as a frame with unique, flat column names, or as a 2-D array."""
     if not isinstance(X, pd.DataFrame):
         from sklearn.utils import check_array
@@ -307,7 +309,7 @@ def check_table(X: Any) -> Any:
     return X
 
 
-def parse_views(X: Any, views: Mapping[str, Any] | None = None) -> Views:
+def parse_views(X: Features, views: Mapping[str, Any] | None = None) -> Views:
     """Split ``X`` into views, outside any estimator."""
     X = check_table(X)
     columns = X.columns.tolist() if isinstance(X, pd.DataFrame) else range(X.shape[1])

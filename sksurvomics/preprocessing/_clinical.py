@@ -83,10 +83,6 @@ class CategoryEncoder:
     was not kept is read as its neighbours in the order, or else as the training mean.
     """
 
-    # An ordered category's labels; empty to order by spelling. Models saved by 0.1.0 have none,
-    # and so no neighbours.
-    scale: list[str] | None = None
-
     def __init__(self, column: pd.Series):
         keys = _keys(column)
         known, counts = np.unique(keys[keys != ""], return_counts=True)
@@ -95,7 +91,8 @@ class CategoryEncoder:
             label(v).casefold(): label(v) for v in sorted(column.dropna().unique(), key=label)
         }
         ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
-        self.scale = _keys(column.cat.categories.to_series()).tolist() if ordered else []
+        self.order = _keys(column.cat.categories.to_series()).tolist() if ordered else []
+        self.graded = not ordered
         places = self._places(levels)
         ladder = sorted(places, key=places.__getitem__)
         if len(ladder) < 3:
@@ -120,19 +117,19 @@ class CategoryEncoder:
 
     def _places(self, keys: list[str]) -> dict[str, Place]:
         """Return the place in the order of each label that has one."""
-        if self.scale:
-            return {key: (self.scale.index(key), "") for key in keys if key in self.scale}
-        return {key: place for key in keys if (place := _grade(key))}
+        if self.graded:
+            return {key: place for key in keys if (place := _grade(key))}
+        return {key: (self.order.index(key), "") for key in keys if key in self.order}
 
     def _rows(self, key: str) -> list[int]:
         """Return the rows of ``codes`` that stand for a label; the last is the training mean."""
         if key in self.levels:
             return [self.levels.index(key)]
         places = self._places([*self.levels, key])
-        if self.scale is None or (place := places.pop(key, None)) is None:
+        if (place := places.pop(key, None)) is None:
             return [-1]
         # A bare number far from the others is a code, such as 9 for an unknown grade.
-        reach = 1 if key.isdecimal() and not self.scale else np.inf
+        reach = 1 if key.isdecimal() and self.graded else np.inf
         near = {other for other in places.values() if abs(other[0] - place[0]) <= reach}
         near = {other for other in near if other[0] == place[0]} or near  # IIIC is a III first
         below = max((other for other in near if other <= place), default=None)

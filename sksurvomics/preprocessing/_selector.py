@@ -1,13 +1,12 @@
 """Base of the transformers that only choose columns."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import Tags
 
 from sksurvomics.core.base import ViewTransformer
 from sksurvomics.core.matching import input_names, match_views
-from sksurvomics.core.views import take_columns
+from sksurvomics.core.views import Features, take_columns
 
 
 class ColumnSelector(ViewTransformer):
@@ -15,7 +14,7 @@ class ColumnSelector(ViewTransformer):
 
     selected_: NDArray[np.intp]
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> Features:
         """Return the selected columns.
 
         Parameters
@@ -33,13 +32,13 @@ class ColumnSelector(ViewTransformer):
         """Return, for each output column, its position in the input."""
         return self.selected_
 
-    def _output_names(self) -> Any:
+    def _output_names(self) -> NDArray[np.object_]:
         return input_names(self)[self.selected_]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "selected_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

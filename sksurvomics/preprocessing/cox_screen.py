@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
 from sksurvomics.core.base import Interval, StrOptions
 from sksurvomics.core.matching import match_views
-from sksurvomics.core.views import check_view_names, take_columns
+from sksurvomics.core.outcome import Target
+from sksurvomics.core.views import Features, check_view_names, take_columns
 from sksurvomics.cox import score_statistics, training_data
 from sksurvomics.preprocessing._selector import ColumnSelector
 
@@ -36,6 +38,11 @@ class CoxScreen(ColumnSelector):
         Chi-square statistics on one degree of freedom; NaN for reserved views.
     selected_ : ndarray
         Positions of the columns kept.
+
+    References
+    ----------
+    Fan, Feng and Wu (2010). High-dimensional variable selection for Cox's proportional hazards
+    model. IMS Collections 6, 70–86.
     """
 
     _parameter_constraints = {
@@ -55,7 +62,7 @@ class CoxScreen(ColumnSelector):
         self.ties = ties
         self.views = views
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> "CoxScreen":
+    def fit(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> "CoxScreen":
         """Test every omics feature, and choose the best of each view.
 
         Parameters
@@ -90,7 +97,7 @@ class CoxScreen(ColumnSelector):
         self.selected_ = np.flatnonzero(keep)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> Features:
         """Return the chosen features, with the clinical columns and strata.
 
         Parameters
@@ -107,7 +114,7 @@ class CoxScreen(ColumnSelector):
             data.observed(view)  # scattered NaN could otherwise pass for a missing view
         return take_columns(data.X, self.selected_)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags

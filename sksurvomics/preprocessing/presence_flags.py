@@ -1,13 +1,15 @@
 """Which assays were run, as features."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.utils import Tags
 
 from sksurvomics.core.base import StrOptions, ViewTransformer
 from sksurvomics.core.matching import input_names, match_views
-from sksurvomics.core.views import CLINICAL, RESERVED, SEPARATOR
+from sksurvomics.core.outcome import Target
+from sksurvomics.core.views import CLINICAL, RESERVED, SEPARATOR, Features
 
 
 class PresenceFlags(ViewTransformer):
@@ -39,7 +41,7 @@ class PresenceFlags(ViewTransformer):
         self.into = into
         self.views = views
 
-    def fit(self, X: Any, y: Any = None) -> "PresenceFlags":
+    def fit(self, X: Features, y: Target | None = None) -> "PresenceFlags":
         """Find the omics views.
 
         Parameters
@@ -59,7 +61,7 @@ class PresenceFlags(ViewTransformer):
         self.flagged_ = data.omics
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> Features:
         """Return any omics values kept, the flags, then the reserved views.
 
         Parameters
@@ -80,7 +82,7 @@ class PresenceFlags(ViewTransformer):
         return data.output(block, self._output_names()[: block.shape[1]])
 
     def _output_names(self) -> list[str]:
-        def names(views: Any) -> list[str]:
+        def names(views: Sequence[str]) -> list[str]:
             return [
                 name
                 for view in views
@@ -90,7 +92,7 @@ class PresenceFlags(ViewTransformer):
         flags = [f"{self.into}{SEPARATOR}has_{view}" for view in self.flagged_]
         return [*names(self.flagged_ if self.omics != "drop" else []), *flags, *names(RESERVED)]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float32"]

@@ -5,8 +5,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import Tags
 
-from sksurvomics.core.views import CLINICAL, RESERVED, STRATA, check_view_names, side_by_side
+from sksurvomics.core.outcome import Target
+from sksurvomics.core.views import (
+    CLINICAL,
+    RESERVED,
+    STRATA,
+    Features,
+    check_view_names,
+    side_by_side,
+)
 from sksurvomics.preprocessing._selector import ColumnSelector
 
 
@@ -52,7 +61,7 @@ class SelectViews(ColumnSelector):
         self.fill_missing = fill_missing
         self.views = views
 
-    def fit(self, X: Any, y: Any = None) -> "SelectViews":
+    def fit(self, X: Features, y: Target | None = None) -> "SelectViews":
         """Find the columns of the chosen views.
 
         Parameters
@@ -81,7 +90,7 @@ class SelectViews(ColumnSelector):
         self.selected_ = np.sort(np.concatenate([positions[view] for view in chosen]))
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> Features:
         """Return the columns of the chosen views.
 
         Parameters
@@ -105,7 +114,7 @@ class SelectViews(ColumnSelector):
         filled = X.loc[:, numeric].fillna(self.fill_missing)
         return side_by_side([filled, X.loc[:, ~numeric]])[X.columns]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags

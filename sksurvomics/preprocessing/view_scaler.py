@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import Tags
 
 from sksurvomics.core.base import Interval, StrOptions, ViewTransformer
 from sksurvomics.core.matching import input_names, match_views
-from sksurvomics.core.views import CLINICAL, STRATA, Views, check_view_names, take_columns
+from sksurvomics.core.outcome import Target
+from sksurvomics.core.views import CLINICAL, STRATA, Features, Views, check_view_names, take_columns
 from sksurvomics.preprocessing._clinical import fit_encoder
 from sksurvomics.preprocessing._numeric import InfiniteValueError, NumericScaler
 
@@ -81,7 +83,7 @@ class ViewScaler(ViewTransformer):
         self.log1p = log1p
         self.views = views
 
-    def fit(self, X: Any, y: Any = None) -> "ViewScaler":
+    def fit(self, X: Features, y: Target | None = None) -> "ViewScaler":
         """Learn each view's imputation, encoding and scale.
 
         Parameters
@@ -111,7 +113,7 @@ class ViewScaler(ViewTransformer):
         self.scalers_, self.encoders_ = scalers, encoders
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> Features:
         """Return the omics views, then the clinical columns, then any strata.
 
         With ``views``, the columns keep their order, so that it also describes the output
@@ -193,7 +195,7 @@ class ViewScaler(ViewTransformer):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "scalers_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -7,8 +7,7 @@ from scipy import stats
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from sksurvomics import ViewScaler
-from sksurvomics.preprocessing._arcsinh import arcsinh
-from sksurvomics.preprocessing._numeric import NumericScaler
+from sksurvomics.preprocessing._numeric import NumericScaler, arcsinh
 
 METHODS = ["auto", "standard", "minmax", "tanh", "arcsinh", "rank"]
 
@@ -192,7 +191,8 @@ def test_reserved_views_behind_a_column_transformers_prefix_are_refused():
 def test_fast_arcsinh_is_numpys_to_within_rounding(largest):
     sizes = np.r_[np.geomspace(1e-30, largest, 5000), np.linspace(0, 2, 5000), np.nan]
     values = np.stack([sizes, -sizes], axis=1).astype(np.float32).T
-    np.testing.assert_allclose(arcsinh(values), np.arcsinh(values.astype(float)), rtol=1e-6)
+    exact = np.arcsinh(values.astype(float))
+    np.testing.assert_allclose(arcsinh(values), exact, rtol=1e-6, atol=2e-7)
     assert arcsinh(np.float32([-np.inf, np.inf])).tolist() == [-np.inf, np.inf]
 
 

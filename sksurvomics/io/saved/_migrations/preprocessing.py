@@ -14,4 +14,12 @@ TYPES = {
     "preprocessing.view_scaler": "ViewScaler",
 }
 RENAMED: dict[str, str] = {}
-STEPS: dict[str, Callable[[State], None]] = {}
+
+
+def _category_encoder(state: State) -> None:
+    # 0.1.0 stored no order, and gave every unseen label the training mean.
+    order = state.pop("scale", None)
+    state.update(order=order or [], graded=order == [])
+
+
+STEPS: dict[str, Callable[[State], None]] = {"CategoryEncoder": _category_encoder}
