@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from sksurvomics.core.checks import check_count
+from sksurvomics.core.checks import check_count, check_level
 from sksurvomics.core.outcome import Outcome, Target
 from sksurvomics.metrics._censoring import had_event, population_weights
 from sksurvomics.metrics._curves import LifeTable
+from sksurvomics.metrics._estimates import MetricEstimate, with_interval
 from sksurvomics.metrics._inputs import Floats, check_horizon, check_probabilities, scored_outcome
 
 
@@ -66,6 +67,42 @@ def calibration_curve(
         rows.append((expected, observed, lower, upper, count(group.weight.sum()), count(n_events)))
     columns = ["predicted", "observed", "ci_lower", "ci_upper", "n_patients", "n_events"]
     return pd.DataFrame(rows, columns=columns)
+
+
+def observed_over_expected(
+    y: Target | Outcome,
+    survival: ArrayLike,
+    time: float,
+    *,
+    cause: int | None = None,
+    sample_weight: ArrayLike | None = None,
+    confidence_level: float = 0.95,
+) -> MetricEstimate:
+    """Return the observed probability of the event by a horizon, over the mean predicted one.
+
+    Above 1, the model predicts too few events. The observed probability is one minus the
+    Kaplan–Meier estimate, or Aalen and Johansen's for a cause.
+
+    Parameters
+    ----------
+    y, survival, time, cause, sample_weight
+        As in :func:`calibration_curve`.
+    confidence_level : float, default=0.95
+        Of the interval, which is symmetric on the log scale.
+
+    Returns
+    -------
+    MetricEstimate
+        NaN if follow-up ends before ``time``, or no event is predicted.
+    """
+    check_level(confidence_level)
+    outcome = scored_outcome(y, survival, cause, sample_weight=sample_weight).pooled()
+    horizon = check_horizon(time)
+    predicted = check_probabilities(survival, len(outcome), horizon, cause)[:, 0]
+    incidence = 1 - predicted if cause is None else predicted
+    expected = _mean_prediction(outcome, incidence, horizon) or np.nan
+    observed, error, *_ = np.ravel(LifeTable(outcome).estimates(cause or 1, horizon))
+    return with_interval(observed / expected, error / expected, confidence_level, "log")
 
 
 def _equal_groups(values: Floats, weight: Floats, n_groups: int) -> NDArray[np.intp]:

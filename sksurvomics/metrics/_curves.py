@@ -107,7 +107,7 @@ class LifeTable:
         The last is the Kaplan–Meier estimate of having had no event of any cause.
     """
 
-    def __init__(self, outcome: Outcome):
+    def __init__(self, outcome: Outcome, warn: bool = True):
         if outcome.strata.any() or not outcome.weight.all():
             outcome = outcome.rows(outcome.weight > 0).pooled()
         self.outcome, sets = outcome, outcome.risk_sets
@@ -118,8 +118,8 @@ class LifeTable:
         n_at_risk = self.total_at_risk(np.ones(len(outcome)))
         someone_survives = n_at_risk > self.total(outcome.event.astype(np.float64))
         self._survivors = np.where(someone_survives, self.at_risk - self.events, 0)
-        self.survival = np.cumprod(ratio(self._survivors, self.at_risk))
-        if outcome.entry is not None:
+        self.survival: Floats = (self._survivors / self.at_risk).cumprod(dtype=np.float64)
+        if warn and outcome.entry is not None:
             self._warn_of_small_start(n_at_risk)
 
     def total(self, values: Floats) -> Floats:
