@@ -38,6 +38,8 @@ _QUICK_LOOK = 16  # patients with an event, and as many without
 
 def name_key(name: object) -> str:
     """Return a column name in lower case, its words joined by underscores."""
+    if isinstance(name, str) and name.isalnum() and name.isupper():  # most genes; saves the search
+        return name.lower()
     return "_".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", "_", str(name)).lower()))
 
 

@@ -16,7 +16,7 @@ from sksurvomics import (
 )
 from sksurvomics.core.cohort import ReadWarning
 from sksurvomics.io import open_cohort
-from sksurvomics.io.tables import _files, _table
+from sksurvomics.io.tables import _files
 
 
 def test_write_then_read(cohort, tmp_path):
@@ -204,7 +204,7 @@ def test_unknown_source_lists_the_datasets(tmp_path):
 
 
 def test_many_batches_and_a_late_flaw(folder, monkeypatch):
-    monkeypatch.setattr(_table, "_BATCH_CHARACTERS", 500)
+    monkeypatch.setattr(_files, "BLOCK", 500)
     values = np.random.default_rng(0).normal(size=(400, 3)).astype(np.float32)
     values[::7, 1] = np.nan
     text = (

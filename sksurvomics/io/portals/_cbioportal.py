@@ -28,6 +28,7 @@ from sksurvomics.io.tables import (
     mask_off_panel,
     no_patient_in_common,
     on_patients,
+    open_table,
     read_long_calls,
     read_matrix,
     read_mutations,
@@ -113,7 +114,7 @@ def read_cbioportal(
 
 def _open(profile: Profile, reading: Reading) -> Table:
     # Curators' editors trim the trailing tabs of clinical files and MAFs.
-    return Table(profile.path, reading, trimmed=True)
+    return open_table(profile.path, reading, trimmed=True)
 
 
 def _read_assay(
@@ -129,7 +130,7 @@ def _read_assay(
     elif {"sample_id", "value"} <= set(table.keys):
         frame = read_long_calls(table, study.case_list("_cna") or [])
     else:
-        frame = read_matrix(Table(profile.path, reading), Known(), patients_in_rows=False)
+        frame = read_matrix(open_table(profile.path, reading), Known(), patients_in_rows=False)
     if view in ("mutation", "cnv"):
         if "gene_panel" in profile.meta:
             panel_of = pd.Series(profile.meta["gene_panel"], frame.index)

@@ -17,11 +17,11 @@ from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, check_view_names
 from sksurvomics.io.tables import (
+    FrameTable,
     Known,
     Options,
     Reading,
     Records,
-    Table,
     check_cells,
     check_named,
     find_endpoints,
@@ -72,7 +72,7 @@ def _cohort(
     check_view_names(wanted or [], [*mdata.mod, CLINICAL], "views")
     obs = _shared_obs(mdata, reading)
     categorical = [*reading.categorical, *obs.select_dtypes("category").columns]
-    table = Table(
+    table = FrameTable(
         obs.reset_index(names=_INDEX),
         replace(reading, id_column=_INDEX, categorical=categorical),
         ".obs",

@@ -6,7 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sksurvomics.core.messages import listing
-from sksurvomics.io.tables import PathLike, Reading, is_clutter, stem_and_format, text_lines
+from sksurvomics.io.tables import (
+    PathLike,
+    Reading,
+    is_clutter,
+    lines_of,
+    stem_and_format,
+    text_blocks,
+)
 
 PATIENTS, SAMPLES, PANELS = "patients", "samples", "panels"
 VIEWS = ("rna", "cnv", "mutation", "methylation", "protein")
@@ -89,7 +96,9 @@ class Study:
 
     def fields(self, path: Path) -> dict[str, str]:
         """Return the ``key: value`` lines of a meta file, a case list or a gene panel."""
-        pairs = (line.partition(":") for _, line in text_lines(path, self._reading.encoding))
+        pairs = (
+            line.partition(":") for line in lines_of(text_blocks(path, self._reading.encoding))
+        )
         return {key.strip(): value.strip() for key, _, value in pairs}
 
     def case_list(self, suffix: str) -> list[str] | None:

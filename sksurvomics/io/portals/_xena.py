@@ -28,6 +28,7 @@ from sksurvomics.io.tables import (
     is_clutter,
     no_patient_in_common,
     on_patients,
+    open_table,
     read_matrix,
     read_outcomes,
     sample_rank,
@@ -90,13 +91,13 @@ def read_xena(
     if not matrices:
         raise ValueError("There is no matrix to read. Pass at least one, as {'rna': file}.")
     sources = [
-        _read_records(Table(Path(path).expanduser(), reading))
+        _read_records(open_table(path, reading))
         for path in (phenotype, survival)
         if path is not None
     ]
     assays, tables = {}, {}
     for name, path in matrices.items():
-        table = tables[name] = Table(Path(path).expanduser(), reading)
+        table = tables[name] = open_table(path, reading)
         frame = read_matrix(table, Known(), patients_in_rows=False)
         table.note("read", f"view {name!r}: {len(frame)} samples; {frame.shape[1]} features.")
         assays[name] = _one_vial(frame)
@@ -130,7 +131,7 @@ def read_survival_table(
     path: PathLike, reading: Reading, patients: pd.Index
 ) -> tuple[Records, dict[str, Endpoint]]:
     """Return some patients' rows of a table such as the TCGA-CDR, and its endpoints."""
-    records = _read_records(Table(Path(path).expanduser(), reading))
+    records = _read_records(open_table(path, reading))
     records = _of_patients(records, patients.to_series(), [records], "the cohort")
     return records, _endpoints(records, dedicated=True)
 

@@ -23,7 +23,7 @@ from sksurvomics.io.tables._endpoints import (
     find_endpoints,
     name_endpoints,
 )
-from sksurvomics.io.tables._files import DAMAGED, check_bytes, check_cells, text_lines
+from sksurvomics.io.tables._files import DAMAGED, check_bytes, check_cells, lines_of, text_blocks
 from sksurvomics.io.tables._ids import (
     Known,
     id_position,
@@ -31,8 +31,9 @@ from sksurvomics.io.tables._ids import (
     no_patient_in_common,
     respelled,
 )
-from sksurvomics.io.tables._layout import OUTCOME, Source, find_tables, stem_and_format, table_name
+from sksurvomics.io.tables._layout import OUTCOME, Source, find_tables, table_name
 from sksurvomics.io.tables._matrix import merge_repeats, read_matrix
+from sksurvomics.io.tables._open import open_table, stem_and_format
 from sksurvomics.io.tables._orientation import is_stray, named_ids, patients_in_rows
 from sksurvomics.io.tables._outcomes import outcome_table, read_outcomes
 from sksurvomics.io.tables._reading import Options, PathLike, Reading, expected_features, view_names
@@ -46,6 +47,7 @@ from sksurvomics.io.tables._samples import (
     tcga_sample,
 )
 from sksurvomics.io.tables._table import Table
+from sksurvomics.io.tables._typed import FrameTable
 
 __all__ = [
     "CAUSE",
@@ -53,6 +55,7 @@ __all__ = [
     "OUTCOME",
     "TIME_UNIT",
     "Endpoint",
+    "FrameTable",
     "Known",
     "NumberFormat",
     "Options",
@@ -78,6 +81,7 @@ __all__ = [
     "is_clutter",
     "is_maf",
     "is_stray",
+    "lines_of",
     "mask_off_panel",
     "match_ids",
     "merge_repeats",
@@ -85,6 +89,7 @@ __all__ = [
     "named_ids",
     "no_patient_in_common",
     "on_patients",
+    "open_table",
     "outcome_table",
     "own_covariates",
     "patients_in_rows",
@@ -99,7 +104,7 @@ __all__ = [
     "table_name",
     "tcga_patient",
     "tcga_sample",
-    "text_lines",
+    "text_blocks",
     "transposed",
     "typed_columns",
     "view_names",

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sksurvomics.core.messages import listing
 from sksurvomics.io.tables._cells import is_missing
-from sksurvomics.io.tables._files import check_cells, text_lines
+from sksurvomics.io.tables._files import check_cells, lines_of, text_blocks
 from sksurvomics.io.tables._table import Table
 
 # What cBioPortal filters out on import.
@@ -54,10 +54,8 @@ def read_long_calls(table: Table, profiled: Iterable[str]) -> pd.DataFrame:
 
 def sequenced_samples(path: Path, encoding: str) -> list[str]:
     """Return the samples that a MAF lists above its header."""
-    comments = takewhile(lambda item: item[1].startswith("#"), text_lines(path, encoding))
-    lists = [
-        line.partition(":")[2] for _, line in comments if line.startswith("#sequenced_samples")
-    ]
+    comments = takewhile(lambda line: line.startswith("#"), lines_of(text_blocks(path, encoding)))
+    lists = [line.partition(":")[2] for line in comments if line.startswith("#sequenced_samples")]
     return " ".join(lists).split()
 
 

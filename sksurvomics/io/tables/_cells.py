@@ -101,10 +101,12 @@ class NumberFormat:
         )
 
     def parse(
-        self, cells: pa.Array, dtype: pa.DataType, ignore: NDArray[np.bool_] | None = None
+        self, cells: pa.Array, dtype: pa.DataType
     ) -> tuple[NDArray[np.floating], NDArray[np.intp]]:
         """Return the cells' values, NaN where missing, and the positions that hold no number."""
-        cells = _without_blanks(cells, ignore)
+        blank = pc.or_(pc.equal(cells, ""), pc.equal(cells, "NA"))
+        if blank.true_count:
+            cells = pc.if_else(blank, None, cells)
         if self.decimal == ",":  # swapped, so that a stray point cannot pass for a decimal mark
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "'"), ",", ".")
         bad = np.empty(0, dtype=np.intp)
@@ -135,15 +137,3 @@ class NumberFormat:
             cell = re.sub(f"[{marks}]", "", cell)
         cell = {"true": "1", "false": "0"}.get(cell, cell)
         return cell if re.fullmatch(_PLAIN, cell, re.ASCII) else None
-
-
-def _without_blanks(cells: pa.Array, ignore: NDArray[np.bool_] | None) -> pa.Array:
-    """Mark empty cells, ``NA`` and those to ignore as null, without copying the text."""
-    _, offsets, text = cells.buffers()
-    valid = np.diff(np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)) > 0
-    if ignore is not None:
-        valid &= ~ignore
-    if b"NA" in text.to_pybytes():
-        valid &= pc.not_equal(cells, "NA").to_numpy(zero_copy_only=False)
-    bitmap = pa.py_buffer(np.packbits(valid, bitorder="little"))
-    return pa.StringArray.from_buffers(len(cells), offsets.slice(4 * cells.offset), text, bitmap)

@@ -1,4 +1,4 @@
-"""Files as lines of separated cells, within limits."""
+"""Files as blocks of whole lines, within limits."""
 
 import bz2
 import csv
@@ -7,17 +7,16 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
+from typing import TYPE_CHECKING, Any
 
 from sksurvomics.core.extras import require
+
+if TYPE_CHECKING:
+    from openpyxl import Workbook
 
 MAX_CELLS = 1_000_000_000  # of one table: 4 GB as float32
 MAX_BYTES = 16 * 2**30  # of one file or archive, unpacked
@@ -26,12 +25,19 @@ MAX_LINE = 64 * 2**20
 # A huge file is refused by projecting from its start, but the very first rows can be untypical.
 PROJECT_AFTER = 64 * 2**20
 
+BLOCK = 2**20  # characters read at a time
+
 # Stands for a separator inside a cell, so that any line can be split without regard to quotes.
 ESCAPED = "\x1f"
-COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+COMPRESSED: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
 DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError)
 
-Lines = Generator[tuple[int, str], None, None]
+#: Text in pieces, each of which ends with a line break.
+Blocks = Generator[str, None, None]
 
 
 def check_cells(count: float, name: str) -> None:
@@ -52,52 +58,73 @@ def check_bytes(count: float, name: str, limit: int | None = None) -> None:
         )
 
 
-def text_lines(path: Path, encoding: str) -> Lines:
-    """Yield the numbered lines of a text file, which may be compressed."""
+def text_blocks(path: Path, encoding: str, width: int = 0) -> Blocks:
+    """Yield a text file, which may be compressed. ``width`` is the number of cells in a line."""
     size, unpack = path.stat().st_size, COMPRESSED.get(path.suffix.lower(), lambda raw: raw)
-    characters = 0
-    with path.open("rb", buffering=2**16) as raw, io.TextIOWrapper(unpack(raw), encoding) as text:
+    characters = lines = 0
+    with path.open("rb") as raw, io.TextIOWrapper(unpack(raw), encoding) as text:
         try:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), start=1):
-                if len(line) == MAX_LINE:
+            # The first block is short, as it is often the only one wanted.
+            while block := text.read(BLOCK if characters else BLOCK // 64):
+                if len(rest := text.readline(MAX_LINE)) == MAX_LINE:
                     raise ValueError(
-                        f"{path.name}, line {number} is past the limit of {MAX_LINE:,} characters."
+                        f"{path.name} has a line past the limit of {MAX_LINE:,} characters."
                     )
-                characters += len(line)
+                if not characters and "\0" in block[:4]:
+                    raise UnicodeError("every other byte is zero, as in UTF-16")
+                block = (block + rest).replace("\ufeff", "")
+                characters += len(block)
+                lines += block.count("\n")
                 if characters > PROJECT_AFTER:
                     check_bytes(characters * size / raw.tell(), path.name)
-                yield number, line.strip("\n\ufeff")
+                    check_cells(lines * width * max(1, 0.9 * size / raw.tell()), path.name)
+                yield block if block.endswith("\n") else block + "\n"
         except UnicodeError as error:
             raise ValueError(
-                f"{path.name} is not {encoding} text ({error}). Save it as "
-                "'CSV UTF-8', or pass its encoding, such as encoding='cp1252' or 'utf-16'."
+                f"{path.name} is not {encoding} text ({error}). Save it as 'CSV UTF-8', or pass "
+                "its encoding, such as encoding='cp1252', 'utf-16' or 'utf-16-le'."
             ) from None
         except DAMAGED as error:
             raise ValueError(f"{path.name} is damaged or cut short ({error}).") from None
 
 
-def unquoted(lines: Lines, separator: str, name: str) -> Lines:
-    """Yield lines without their quotes, joining those that a quoted cell spans."""
-    for number, line in lines:
-        if (last := line.rfind('"')) >= 0:
-            if line.count('"') % 2:
-                source: Iterable[str] = chain([line], (f" {more}" for _, more in lines))
-                strict, end = True, len(line)
-            else:  # usually only the ID is quoted, and the long rest needs no parser
-                end = line.find(separator, last) % (len(line) + 1)
-                strict, source = False, [line[:end]]
-            rows = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=strict)
-            try:
-                line = _joined(next(rows), separator) + line[end:]
-            except csv.Error as error:
-                raise ValueError(
-                    f"{name}, line {number} has an unclosed quote ({error})."
-                ) from None
-        yield number, line
+def lines_of(blocks: Iterable[str]) -> Iterator[str]:
+    """Yield the lines of some blocks."""
+    return chain.from_iterable(block[:-1].split("\n") for block in blocks)
+
+
+def unquoted(blocks: Blocks, separator: str, name: str) -> Blocks:
+    """Take the quotes out. The lines that a quoted cell spans are joined, and left blank."""
+    first = 1
+    for block in blocks:
+        if '"' in block:
+            if block.count('"') % 2:  # a quoted cell may run on into the next block
+                block += next(blocks, "")
+            numbered = enumerate(lines_of([block]), first)
+            block = "".join(
+                _unquoted(line, numbered, separator, f"{name}, line {number}")
+                for number, line in numbered
+            )
+        first += block.count("\n")
+        yield block
+
+
+def _unquoted(line: str, below: Iterator[tuple[int, str]], separator: str, place: str) -> str:
+    if (last := line.rfind('"')) < 0:
+        return line + "\n"
+    is_open = line.count('"') % 2 == 1
+    # Usually only the ID is quoted, and the long rest needs no parser.
+    end = len(line) if is_open else line.find(separator, last) % (len(line) + 1)
+    source = chain([line[:end]], (f" {more}" for _, more in below) if is_open else ())
+    rows = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=is_open)
+    try:
+        return _joined(next(rows), separator) + line[end:] + "\n" * rows.line_num
+    except csv.Error as error:
+        raise ValueError(f"{place} has an unclosed quote ({error}).") from None
 
 
 @contextmanager
-def _workbook(path: Path) -> Iterator[Any]:
+def _workbook(path: Path) -> Iterator["Workbook"]:
     openpyxl = require("openpyxl", "io")
     with path.open("rb") as file:
         try:
@@ -120,13 +147,14 @@ def sheet_names(path: Path) -> list[str]:
         return names
 
 
-def sheet_lines(path: Path, name: str) -> Lines:
+def sheet_blocks(path: Path, name: str) -> Blocks:
     """Yield the rows of a worksheet as tab-separated lines."""
     with _workbook(path) as book:
         sheet = book[name]
         sheet.reset_dimensions()  # some programs record them wrongly
-        for number, row in enumerate(sheet.values, start=1):
-            yield number, _joined(map(_cell_text, row), "\t")
+        lines = (_joined(map(_cell_text, row), "\t").replace("\n", " ") for row in sheet.values)
+        while batch := list(islice(lines, 200)):
+            yield "\n".join(batch) + "\n"
 
 
 def _cell_text(cell: object) -> str:
@@ -135,30 +163,6 @@ def _cell_text(cell: object) -> str:
     return (
         text + "0" if isinstance(cell, float) and text[-4:-3] == "." and "e" not in text else text
     )
-
-
-def parquet_frame(path: Path) -> pd.DataFrame:
-    """Return a Parquet table, with its index as columns."""
-    try:
-        with pq.ParquetFile(path) as file:
-            check_cells(file.metadata.num_rows * file.metadata.num_columns, path.name)
-            frame = file.read().to_pandas(self_destruct=True)
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"{path.name} is damaged or not a Parquet file ({error}).") from None
-    if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
-        return frame
-    names = [name or "" for name in frame.index.names]
-    return frame.reset_index(names=names, allow_duplicates=True)
-
-
-def frame_lines(frame: pd.DataFrame) -> Lines:
-    """Yield a frame's header and rows as tab-separated lines."""
-    yield 1, _joined(map(str, frame.columns), "\t")
-    for start in range(0, len(frame), 32):
-        rows = frame.iloc[start : start + 32].to_numpy(object)
-        for number, (row, blank) in enumerate(zip(rows, pd.isna(rows), strict=True), start + 2):
-            cells = ("" if absent else str(cell) for cell, absent in zip(row, blank, strict=True))
-            yield number, _joined(cells, "\t")
 
 
 def _joined(cells: Iterable[str], separator: str) -> str:

@@ -9,7 +9,8 @@ from sksurvomics.core.leaks import is_follow_up, name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, check_view_names
 from sksurvomics.io.tables._archive import is_clutter
-from sksurvomics.io.tables._files import COMPRESSED, sheet_names
+from sksurvomics.io.tables._files import sheet_names
+from sksurvomics.io.tables._open import open_table, stem_and_format
 from sksurvomics.io.tables._reading import PathLike, Reading, view_names
 from sksurvomics.io.tables._table import Table
 
@@ -43,15 +44,7 @@ class Source(NamedTuple):
 
     def open(self, reading: Reading) -> Table:
         """Find the table's header."""
-        return Table(self.path, reading, str(self), sheet=self.sheet)
-
-
-def stem_and_format(path: Path) -> tuple[str, str]:
-    """Split a file name such as ``rna.csv.gz`` into ``rna`` and ``.csv``."""
-    if path.suffix.lower() in COMPRESSED:
-        path = path.with_suffix("")
-        return (path.stem, path.suffix.lower()) if path.suffix else (path.name, ".txt")
-    return path.stem, path.suffix.lower()
+        return open_table(self.path, reading, sheet=self.sheet)
 
 
 def find_tables(

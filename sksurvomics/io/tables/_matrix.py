@@ -2,24 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import ID_COLUMNS
 from sksurvomics.io.tables._cells import (
     NO_NUMBER,
-    NumberFormat,
     is_missing,
     is_number,
     not_a_number,
 )
-from sksurvomics.io.tables._files import ESCAPED
 from sksurvomics.io.tables._ids import Known, counter_positions, id_position, usable_ids
 from sksurvomics.io.tables._samples import first_aliquots, take_rows
 from sksurvomics.io.tables._table import Table
@@ -28,7 +22,6 @@ from sksurvomics.io.tables._table import Table
 FEATURE_COLUMNS = ("hugo_symbol", "gene_symbol", "symbol", "gene", "feature", "feature_id")
 _GENE_NUMBERS = ("entrez_gene_id", "entrez_id", "entrez", "gene_id", "geneid", "locus_id")
 _ANNOTATIONS = {"chr", "chrom", "chromosome", "start", "end", "strand", "length", "gene_length"}
-_FORMAT_SAMPLE = 5_000
 
 
 def read_matrix(table: Table, known: Known, *, patients_in_rows: bool) -> pd.DataFrame:
@@ -51,14 +44,15 @@ def read_matrix(table: Table, known: Known, *, patients_in_rows: bool) -> pd.Dat
             f"it has no column of numbers, only {listing(table.header)}. Only the clinical table "
             "may hold text; code mutations as 0 and 1."
         )
-    cells, values = _read(table, labels)
+    columns = table.read(labels, np.delete(np.arange(len(table.header)), labels).tolist())
+    cells, values = table.cleaned(columns), columns.numbers
     _check_text(table, cells, sorted({*text, *unnamed} - {*naming, *described}), patients_in_rows)
 
     names = cells[naming[0]]
     for position in naming[1:]:
         names = names.mask(names.map(is_missing), cells[position])
-    columns = pd.Index(table.header, dtype=object).delete(labels)
-    frame = pd.DataFrame(values, pd.Index(names.to_numpy(), dtype=object), columns, copy=False)
+    header = pd.Index(table.header, dtype=object).delete(labels)
+    frame = pd.DataFrame(values, pd.Index(names.to_numpy(), dtype=object), header, copy=False)
     nameless = frame.index == ""
     if patients_in_rows:
         nameless[nameless] = np.isnan(values[nameless]).all(axis=1)  # such as a row of dashes
@@ -109,64 +103,6 @@ def _feature_positions(table: Table, text: list[int], first: int) -> list[int]:
     if table.keys[first] in _GENE_NUMBERS or first not in text:
         first = next((i for i in text if table.keys[i] in FEATURE_COLUMNS), first)
     return [first, *(i for i, key in enumerate(table.keys) if key in _GENE_NUMBERS)]
-
-
-def _read(table: Table, labels: list[int]) -> tuple[pd.DataFrame, NDArray[np.float32]]:
-    """Return the label columns' text, by line and position, and the other columns' numbers."""
-    is_label = np.zeros(len(table.header), dtype=bool)
-    is_label[labels] = True
-    if table.frame is not None:
-        numbers = table.frame.iloc[:, ~is_label]
-        if all(isinstance(t, np.dtype) and t.kind in "biuf" for t in set(numbers.dtypes)):
-            text = table.frame.iloc[:, labels].astype(object).fillna(np.nan)
-            text = text.map(lambda cell: table.text_of(str(cell)), na_action="ignore")
-            text = text.where(text.notna(), "").set_axis(labels, axis=1)
-            return text.set_axis(np.arange(len(text)) + 2), numbers.to_numpy(np.float32)
-
-    keep = np.flatnonzero(~is_label)
-    step = max(len(keep) * len(table.preview) // _FORMAT_SAMPLE, 1)
-    sample = [row[i] for row in table.preview for i in keep[::step]]
-    number_format = table.number_format([cell.replace(ESCAPED, table.separator) for cell in sample])
-    where = slice(keep[0], keep[-1] + 1) if keep[-1] - keep[0] < len(keep) else keep
-    lines: list[int] = []
-    columns: dict[int, list[str]] = {position: [] for position in labels}
-    block = bytearray()  # grows in place, so the values are never held twice
-
-    def store(values: NDArray[np.floating]) -> None:
-        block.extend(np.ascontiguousarray(values[:, where]).data)
-
-    # Arrow releases the GIL, so one batch is converted while the next is read and split.
-    with ThreadPoolExecutor(1) as pool:
-        pending = None
-        for numbers, cells in table.batches():
-            previous = pending
-            pending = pool.submit(_numbers, table, number_format, numbers, cells, is_label)
-            lines.extend(numbers.tolist())
-            for position, column in columns.items():
-                column.extend(table.column(cells, position))
-            if previous is not None:
-                store(previous.result())
-        if pending is not None:
-            store(pending.result())
-    values = np.frombuffer(block, np.float32).reshape(len(lines), len(keep))
-    return pd.DataFrame(columns, lines, dtype=object), values
-
-
-def _numbers(
-    table: Table,
-    number_format: NumberFormat,
-    lines: NDArray[np.intp],
-    cells: pa.Array,
-    is_label: NDArray[np.bool_],
-) -> NDArray[np.floating]:
-    if table.separator == "," and (number_format.grouped or number_format.decimal == ","):
-        cells = pc.replace_substring(cells, ESCAPED, ",")
-    values, bad = number_format.parse(cells, pa.float32(), np.tile(is_label, len(lines)))
-    if len(bad):
-        row, column = divmod(bad[0], len(is_label))
-        problem = not_a_number(table.text_of(cells[bad[0]].as_py()))
-        table.fail(problem, lines[row], table.header[column])
-    return values.reshape(len(lines), -1)
 
 
 def _check_text(table: Table, cells: pd.DataFrame, positions: Sequence[int], warn: bool) -> None:

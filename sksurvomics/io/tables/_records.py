@@ -14,6 +14,7 @@ from sksurvomics.io.tables._cells import NumberFormat, is_missing
 from sksurvomics.io.tables._ids import Known, counter_positions, id_position, usable_ids
 from sksurvomics.io.tables._samples import on_patients
 from sksurvomics.io.tables._table import Table, every
+from sksurvomics.io.tables._typed import FrameTable
 
 
 @dataclass
@@ -80,7 +81,7 @@ class Records:
         """Word a problem with the first of ``cells``, and list them all if there are more."""
         text = f"{self.table.place(self.lines[cells.index[0]], str(cells.name))}: {problem}"
         rows = [f"line {self.lines[id_]} ({id_}: {cell!r})" for id_, cell in cells.items()]
-        return f"{text} {every(rows)}" if len(rows) > 1 else text
+        return text + every(rows)
 
     def fail(self, problem: str, cells: pd.Series) -> NoReturn:
         """Raise a ValueError that names the places of ``cells``."""
@@ -92,6 +93,6 @@ def transposed(table: Table) -> Table:
     cells = table.text()
     frame = pd.DataFrame(cells.to_numpy()[:, 1:].T, columns=cells.iloc[:, 0].to_numpy())
     frame.insert(0, "patient_id", table.header[1:], allow_duplicates=True)
-    turned = Table(frame, table.reading, f"{table.name} (transposed)")
+    turned = FrameTable(frame, table.reading, f"{table.name} (transposed)")
     turned.dialect = table.dialect
     return turned

@@ -1,0 +1,208 @@
+"""A text file or worksheet as people save it, split into cells by Arrow.
+
+Arrow's own CSV reader builds an array for each column, which takes up to four times as long on
+omics tables, and it knows nothing of titles, remarks or uneven rows.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sksurvomics.io.tables import _files
+from sksurvomics.io.tables._cells import WORKBOOK, clean, not_a_number
+from sksurvomics.io.tables._files import ESCAPED, Blocks
+from sksurvomics.io.tables._header import find_separator, header_position, lacks_corner
+from sksurvomics.io.tables._reading import Reading
+from sksurvomics.io.tables._table import MAX_LISTED, Columns, Table, every
+
+_PREVIEW_LINES, _PREVIEW_CHARACTERS = (16, 200), 2**17
+_FORMAT_SAMPLE = 5_000
+_MAX_TEXT_CELLS = 50_000_000
+
+
+class TextTable(Table):
+    """A table of separated cells.
+
+    Parameters
+    ----------
+    path, reading, name
+        The file, the options of the read, and what messages call the table.
+    sheet : str, optional
+        The worksheet, if the file is a workbook.
+    trimmed : bool
+        Whether rows may leave out their last, blank cells.
+    header : list of str, optional
+        The column names, for a file that has none.
+    edit : callable, optional
+        Changes the text before it is read, keeping each line in its place.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        reading: Reading,
+        name: str | None = None,
+        *,
+        sheet: str | None = None,
+        trimmed: bool = False,
+        header: Sequence[str] = (),
+        edit: Callable[[Blocks], Blocks] = lambda blocks: blocks,
+    ):
+        super().__init__(name or path.name, reading)
+        self._path, self._sheet, self._edit = path, sheet, edit
+        self._trimmed = trimmed or sheet is not None
+        self._separator = "\t"
+        if sheet is None:
+            start = _first_lines(edit(_files.text_blocks(path, reading.encoding)))
+            self._separator = find_separator(list(start.values()))
+        self.dialect = self._separator if sheet is None else WORKBOOK
+        self.header = list(header)
+        self._find_header()
+
+    def text_of(self, cell: str) -> str:
+        """Return a raw cell as clean text."""
+        return clean(cell.replace(ESCAPED, self._separator))
+
+    def read(self, text: Sequence[int], numbers: Sequence[int] = ()) -> Columns:
+        """Read some columns as text, and some as numbers."""
+        lines: list[NDArray[np.intp]] = []
+        columns: dict[int, list[pa.Array]] = {position: [] for position in text}
+        block = bytearray()  # grows in place, so the values are never held twice
+        convert, faults = self._converter(np.asarray(numbers, dtype=np.intp))
+        # Arrow releases the GIL, so one batch is converted while the next is read and split.
+        with ThreadPoolExecutor(1) as pool:
+            pending = pool.submit(bytes)
+            for numbered, rows in self._batches():
+                lines.append(numbered)
+                if sum(map(len, lines)) * len(text) > _MAX_TEXT_CELLS and len(text) > 3:
+                    self.fail(f"it is past the limit of {_MAX_TEXT_CELLS:,} cells of text.")
+                for position, column in columns.items():
+                    column.append(rows.values.take(rows.offsets.to_numpy()[:-1] + position))
+                block.extend(pending.result())
+                pending = pool.submit(convert, numbered, rows)
+                if len(faults) > MAX_LISTED:
+                    break
+            block.extend(pending.result())
+        if faults:
+            places = [f"line {line} ({column}: {cell!r})" for line, column, cell in faults]
+            line, name, cell = faults[0]
+            self.fail(not_a_number(cell) + every(places), line, name)
+        all_lines = np.concatenate(lines)
+        values = np.frombuffer(block, np.float32).reshape(len(all_lines), len(numbers))
+        return Columns(all_lines, {k: pa.concat_arrays(v) for k, v in columns.items()}, values)
+
+    def _converter(
+        self, positions: NDArray[np.intp]
+    ) -> tuple[Callable[[NDArray[np.intp], pa.ListArray], bytes], list[tuple[int, str, str]]]:
+        """Return what turns rows into float32 bytes, and the list in which it notes bad cells."""
+        step = max(len(positions) * len(self.preview) // _FORMAT_SAMPLE, 1)
+        sample = [row[i] for row in self.preview for i in positions[::step]]
+        number_format = self.number_format([c.replace(ESCAPED, self._separator) for c in sample])
+        faults: list[tuple[int, str, str]] = []
+
+        def convert(lines: NDArray[np.intp], rows: pa.ListArray) -> bytes:
+            cells = rows.values.take((rows.offsets.to_numpy()[:-1, None] + positions).ravel())
+            if self._separator == "," and (number_format.grouped or number_format.decimal == ","):
+                cells = pc.replace_substring(cells, ESCAPED, ",")
+            values, bad = number_format.parse(cells, pa.float32())
+            for at in bad[: MAX_LISTED + 1]:
+                row, column = divmod(at, len(positions))
+                cell = self.text_of(cells[at].as_py())
+                faults.append((lines[row], self.header[positions[column]], cell))
+            return values.tobytes()
+
+        return convert, faults
+
+    def _blocks(self) -> Blocks:
+        if self._sheet is not None:
+            return _files.sheet_blocks(self._path, self._sheet)
+        blocks = _files.text_blocks(self._path, self.reading.encoding, len(self.header))
+        return _files.unquoted(self._edit(blocks), self._separator, self.name)
+
+    def _batches(self) -> Iterator[tuple[NDArray[np.intp], pa.ListArray]]:
+        """Yield line numbers, and those rows as lists of raw cells as long as the header."""
+        first, n_rows = 1, 0
+        with closing(self._blocks()) as blocks:
+            for block in blocks:
+                lines = pc.split_pattern(pa.array([block[:-1]]), "\n").values
+                numbers = np.arange(first, first := first + len(lines))
+                rows = pc.split_pattern(lines, self._separator)
+                widths = np.diff(rows.offsets.to_numpy())
+                # Nearly all rows are whole and start with an ID. Python looks at the others.
+                start = pc.utf8_slice_codeunits(rows.values.take(rows.offsets[:-1]), 0, 1)
+                named = pc.utf8_is_alnum(start).to_numpy(zero_copy_only=False)
+                if not (named & (widths == len(self.header)) & (numbers > self._header_line)).all():
+                    numbers, rows = self._mended(numbers, lines.to_pylist())
+                _files.check_cells((n_rows := n_rows + len(rows)) * len(self.header), self.name)
+                yield numbers, rows
+
+    def _mended(
+        self, numbers: NDArray[np.intp], lines: list[str]
+    ) -> tuple[NDArray[np.intp], pa.ListArray]:
+        """Leave out the lines that are not rows, and add or remove blank cells at the end."""
+        separator, width = self._separator, len(self.header)
+        kept, uneven = {}, []
+        for number, line in zip(numbers.tolist(), lines, strict=True):
+            if number <= self._header_line or not self._is_row(line):
+                continue
+            count = line.count(separator) + 1
+            row, *surplus = line.rsplit(separator, max(count - width, 0))
+            if (count < width and not self._trimmed) or "".join(surplus).strip():
+                uneven.append((number, line[:30], count))
+            kept[number] = row + separator * (width - count)
+        if uneven:
+            number, start, count = uneven[0]
+            self.fail(
+                f"the row that starts {start!r} has {count} cells, but the header names {width}. "
+                f"Look for a file cut short, a footnote, an unnamed column, or a {separator!r} "
+                f"inside a value that has no quotes.{every([f'line {n}' for n, *_ in uneven])}",
+                number,
+            )
+        rows = pc.split_pattern(pa.array(kept.values(), pa.string()), separator)
+        return np.array(list(kept), dtype=np.intp), rows
+
+    def _is_row(self, line: str) -> bool:
+        """Tell rows from blank lines and from remarks such as a closing code fence."""
+        if line.startswith(("#", "```")) and self._separator not in line:
+            return False
+        return line[:1].isalnum() or bool(line.lstrip(f"{self._separator} \t\xa0\x1a"))
+
+    def _find_header(self) -> None:
+        lines = {n: line for n, line in _first_lines(self._blocks()).items() if self._is_row(line)}
+        if not lines:
+            self.fail("it is empty. Export it again, or remove it.")
+        rows, self._header_line = [line.split(self._separator) for line in lines.values()], 0
+        if not self.header:
+            at = header_position(rows)
+            self._header_line = list(lines)[at]
+            if at and not rows[at - 1][0].startswith("#"):
+                text = f"the header is line {self._header_line}; what is above is left out."
+                self.note("skipped", text)
+            header, rows = rows[at], rows[at + 1 :]
+            if not rows:
+                self.fail("it has a header but no rows. Export it again, or remove it.")
+            self.header = [""] * lacks_corner(header, rows) + [*map(self.text_of, header)]
+            while len(self.header) > 1 and not self.header[-1]:
+                self.header.pop()
+        width = len(self.header)
+        self.preview = [row[:width] + [""] * (width - len(row)) for row in rows]
+
+
+def _first_lines(blocks: Blocks) -> dict[int, str]:
+    """Return the first lines that are not blank, by their numbers."""
+    fewest, most = _PREVIEW_LINES
+    kept, size = {}, 0
+    with closing(blocks):
+        for number, line in enumerate(_files.lines_of(blocks), start=1):
+            if line.strip():
+                kept[number] = line
+                size += len(line)
+            if len(kept) == most or (len(kept) >= fewest and size > _PREVIEW_CHARACTERS):
+                break
+    return kept
