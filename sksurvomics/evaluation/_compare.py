@@ -15,9 +15,9 @@ from sklearn.exceptions import FitFailedWarning
 from sksurvomics.core.checks import check_count, check_level
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import gist
-from sksurvomics.core.outcome import check_y
+from sksurvomics.core.outcome import Target
 from sksurvomics.core.progress import progress_meter
-from sksurvomics.core.views import parse_views
+from sksurvomics.core.views import Features, parse_views
 from sksurvomics.evaluation._comparison import Comparison
 from sksurvomics.evaluation._design import (
     choose_times,
@@ -29,24 +29,24 @@ from sksurvomics.evaluation._dispatch import run_tasks
 from sksurvomics.evaluation._fingerprint import describe
 from sksurvomics.evaluation._fit import Job, Record, Task
 from sksurvomics.evaluation._folder import TABLES, RunFolder
-from sksurvomics.evaluation._leakage import refuse_outcome_columns
 from sksurvomics.evaluation._models import resolve_models
-from sksurvomics.model_selection import align_groups, make_folds
+from sksurvomics.evaluation._sample import check_sample
+from sksurvomics.model_selection import make_folds
 
 _WARNINGS_PER_MODEL = 3
 
 
 def compare(
     models: Any,
-    X: Any,
-    y: Any,
+    X: Features,
+    y: Target,
     cv: Any = None,
     endpoint: str | None = None,
     n_jobs: int | None = None,
     output: str | os.PathLike[str] | None = None,
     random_state: int | None = 0,
     *,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
     tau: float | None = None,
     horizons: ArrayLike | None = None,
     confidence_level: float = 0.95,
@@ -125,18 +125,14 @@ def compare(
     check_level(confidence_level)
     check_count(n_resamples, "n_resamples")
     check_count(n_threads, "n_threads")
-    data = parse_views(X)
-    check_y(y, len(data))
+    sample = check_sample(parse_views(X), y, groups)
     endpoint = "survival" if endpoint is None else str(endpoint)
     folder = None if output is None else RunFolder(output, endpoint)
     seed = _seed(random_state, folder)
-    cohort = cohort_facts(data, y)
-    refuse_outcome_columns(data, y)
+    cohort = cohort_facts(sample)
     estimators = resolve_models(models, cohort, seed)
-    times = choose_times(y, tau, horizons)
-    groups = None if groups is None else align_groups(groups, data.X)
-    job = Job(data.X, np.asarray(y), data.strata(), groups, *times, n_threads)
-    folds, n_skipped, splitter = make_folds(cv, data, job.y, groups, seed)
+    job = Job(sample, *choose_times(sample.outcome, tau, horizons), n_threads)
+    folds, n_skipped, splitter = make_folds(cv, sample.data, sample.outcome, sample.groups, seed)
     settings = {
         "splitter": splitter,
         "n_skipped_folds": n_skipped,

@@ -4,18 +4,16 @@ import platform
 from collections import Counter
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 import sksurvomics
-from sksurvomics.core.outcome import check_y
+from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.output import jsonable
-from sksurvomics.core.views import Views
 from sksurvomics.evaluation._fingerprint import digest, table_digest
 from sksurvomics.evaluation._fit import Job
+from sksurvomics.evaluation._sample import Sample
 from sksurvomics.evaluation._tables import SINGLE_SPLIT, Json
 from sksurvomics.metrics import check_times, default_horizon, default_times
 from sksurvomics.model_selection import Fold, can_resample
@@ -26,8 +24,9 @@ VALID_SINCE = "0.1.0"
 _PACKAGES = ("scikit-learn", "scikit-survival", "numpy", "scipy", "pandas", "torch", "skorch")
 
 
-def cohort_facts(data: Views, y: Any) -> Json:
+def cohort_facts(sample: Sample) -> Json:
     """Count patients, events and strata, and who has which views."""
+    data = sample.data
     present = {view: data.present(view) for view in data.features}
     for view in data.omics:
         if all(dtype.kind == "f" for dtype in set(data.frame(view).dtypes)):
@@ -36,7 +35,7 @@ def cohort_facts(data: Views, y: Any) -> Json:
     strata = data.strata()
     return {
         "n_patients": len(data),
-        "n_events": check_y(y)[0].sum(),
+        "n_events": sample.outcome.event.sum(),
         "n_strata": 0 if strata is None else len(np.unique(strata)),
         "views": {
             view: {"n_features": len(data.positions[view]), "n_patients": has.sum()}
@@ -50,9 +49,11 @@ def cohort_facts(data: Views, y: Any) -> Json:
     }
 
 
-def choose_times(y: Any, tau: float | None, horizons: ArrayLike | None) -> tuple[NDArray, NDArray]:
+def choose_times(
+    outcome: Outcome, tau: float | None, horizons: ArrayLike | None
+) -> tuple[NDArray, NDArray]:
     """Return the grid of the integrated Brier score, which ends at tau, and the horizons."""
-    event, time = check_y(y)
+    event, time = outcome.event, outcome.time
     if tau is None:
         tau = _rounded(default_horizon(event, time), 3) or float(time.max())
     elif not 0 < tau <= time.max():
@@ -68,15 +69,15 @@ def choose_times(y: Any, tau: float | None, horizons: ArrayLike | None) -> tuple
 
 def describe_run(job: Job, folds: list[Fold], endpoint: str, cohort: Json, settings: Json) -> Json:
     """Return everything but the models' results, as it is stored in ``design.json``."""
-    event, time = check_y(job.y)
-    ids = job.X.index.tolist() if isinstance(job.X, pd.DataFrame) else range(len(event))
+    data, outcome, groups = job.sample.data, job.sample.outcome, job.sample.groups
+    ids = data.X.index.tolist() if data.is_frame else range(len(data))
     single = len(folds) == 1
-    resampled = "groups" if can_resample(job.groups, folds[0].test) else "patients"
+    resampled = "groups" if can_resample(groups, folds[0].test) else "patients"
     design = {
         "kind": SINGLE_SPLIT if single else "cross-validation",
         "n_folds": len(folds),
         "n_repeats": len({fold.repeat for fold in folds}),
-        "n_groups": 0 if job.groups is None else job.groups.max() + 1,
+        "n_groups": 0 if groups is None else groups.max() + 1,
         "resampled": resampled if single else None,
         "tau": job.times[-1],
         "n_threads": job.n_threads,
@@ -90,10 +91,10 @@ def describe_run(job: Job, folds: list[Fold], endpoint: str, cohort: Json, setti
             "cohort": cohort,
             "horizons": job.horizons,
             "patients": [id_ if isinstance(id_, int) else str(id_) for id_ in ids],
-            "event": event,
-            "time": time,
-            "strata": job.strata,
-            "groups": job.groups,
+            "event": outcome.event,
+            "time": outcome.time,
+            "strata": data.strata(),
+            "groups": groups,
             "folds": [
                 {"repeat": f.repeat, "fold": f.fold, "n_train": len(f.train), "test": f.test}
                 for f in folds
@@ -105,9 +106,9 @@ def describe_run(job: Job, folds: list[Fold], endpoint: str, cohort: Json, setti
 def fingerprints(job: Job, folds: list[Fold]) -> Json:
     """Return a hash of each thing, the models aside, that a stored fold depends on."""
     return {
-        "the features": table_digest(job.X),
-        "the outcomes": digest(check_y(job.y)),
-        "the groups": digest(job.groups),
+        "the features": table_digest(job.sample.data.X),
+        "the outcomes": digest([job.sample.outcome.event, job.sample.outcome.time]),
+        "the groups": digest(job.sample.groups),
         "the folds": digest([[f.repeat, f.fold, digest([f.train, f.test])] for f in folds]),
         "tau or the horizons": digest([job.times, job.horizons]),
         "the version of sksurvomics": VALID_SINCE,

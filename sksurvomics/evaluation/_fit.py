@@ -14,15 +14,16 @@ import numpy as np
 import pandas as pd
 from joblib import parallel_config
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import UndefinedMetricWarning
 from threadpoolctl import threadpool_limits
 
-from sksurvomics.core.outcome import as_outcome, check_y
+from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.output import jsonable
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import PartialLikelihood
 from sksurvomics.evaluation._fingerprint import describe
+from sksurvomics.evaluation._sample import Sample
 from sksurvomics.heads import SurvivalHead
 from sksurvomics.metrics import (
     brier_score,
@@ -33,7 +34,7 @@ from sksurvomics.metrics import (
     uno_concordance,
     within_follow_up,
 )
-from sksurvomics.model_selection import Fold, OnEvents
+from sksurvomics.model_selection import Fold
 
 Record = dict[str, Any]
 
@@ -45,18 +46,10 @@ _TURN = threading.RLock()
 class Job:
     """What all fits of a comparison share. It is sent to each worker once."""
 
-    X: Any
-    y: NDArray[np.void]
-    strata: NDArray[np.str_] | None
-    groups: NDArray[np.intp] | None
+    sample: Sample
     times: NDArray[np.float64]  # the grid of the integrated Brier score; it ends at tau
     horizons: NDArray[np.float64]
     n_threads: int
-
-    def part(self, rows: NDArray[np.intp]) -> tuple[Any, Any, Any]:
-        """Return ``X``, ``y`` and the strata of some patients."""
-        strata = None if self.strata is None else self.strata[rows]
-        return getattr(self.X, "iloc", self.X)[rows], self.y[rows], strata
 
 
 @dataclass(frozen=True)
@@ -64,7 +57,7 @@ class Task:
     """A named model and a fold to fit it on."""
 
     name: str
-    model: Any
+    model: BaseEstimator
     fold: Fold
 
 
@@ -110,30 +103,15 @@ def _resources(n_threads: int, in_worker: bool) -> Iterator[None]:
         yield
 
 
-def fit_copy(model: Any, X: Any, y: Any, groups: NDArray[np.intp] | None) -> Any:
-    """Fit a copy of a model. A search gets the groups that it needs, and must score something."""
-    options = {"groups": groups} if groups is not None and _searches_by_group(model) else {}
-    model = clone(model)
-    model.fit(X, y, **options)
-    if any(np.isnan(getattr(search, "best_score_", 0.0)) for search in walk(model).searches):
-        raise ValueError(
-            "The search scored every candidate NaN, so its choice is arbitrary. An inner fold may "
-            "have no event: give the search cv=RepeatedSurvivalKFold(3, 1)."
-        )
-    return model
-
-
 def _evaluate(job: Job, task: Task) -> Record:
-    X, y, strata = job.part(task.fold.train)
+    train, test = job.sample.rows(task.fold.train), job.sample.rows(task.fold.test)
     start = perf_counter()
-    model = fit_copy(task.model, X, y, None if job.groups is None else job.groups[task.fold.train])
+    model = train.fit_copy(task.model)
     fit_time = perf_counter() - start
-    train_c = concordance_index(y, predict_risk(model, X), strata=strata)
-
-    X, y, strata = job.part(task.fold.test)
-    risk = predict_risk(model, X)
-    c_index = concordance_index(y, risk, strata=strata)
-    brier, survival = _score_curves(model, X, y, strata, job)
+    train_c = concordance_index(train.outcome, predict_risk(model, train.data.X))
+    risk = predict_risk(model, test.data.X)
+    c_index = concordance_index(test.outcome, risk)
+    brier, survival = _score_curves(model, test, job)
     history = {
         name or "model": _history(step)
         for name, step in walk(model).named_steps.items()
@@ -145,7 +123,7 @@ def _evaluate(job: Job, task: Task) -> Record:
         "scores": {
             "c_index": c_index,
             "train_c_index": train_c,
-            "uno_c_index": _uno(y, risk, strata, job.times[-1]),
+            "uno_c_index": _uno(test.outcome, risk, job.times[-1]),
             "integrated_brier": brier,
             "fit_time": fit_time,
         },
@@ -156,7 +134,7 @@ def _evaluate(job: Job, task: Task) -> Record:
         },
         "best_epoch": {
             "epoch": [*history.values()][-1]["best_epoch"] if history else None,
-            "valid_survival_loss": _cox_loss(model, y, risk, strata),
+            "valid_survival_loss": _cox_loss(model, test.outcome, risk),
             "valid_metric": c_index,
         },
         **({"history": history} if history else {}),
@@ -165,30 +143,21 @@ def _evaluate(job: Job, task: Task) -> Record:
     }
 
 
-def _searches_by_group(model: Any) -> bool:
-    """Whether a model is a search whose splitter uses groups; the others warn if given any."""
-    cv: Any = getattr(model, "cv", None)
-    cv = cv.cv if isinstance(cv, OnEvents) else cv
-    if not (hasattr(model, "scoring") and hasattr(cv, "get_metadata_routing")):
-        return False
-    return bool(cv.get_metadata_routing().consumes("split", ["groups"]))
-
-
-def _uno(y: Any, risk: NDArray, strata: Any, tau: float) -> float:
+def _uno(outcome: Outcome, risk: NDArray, tau: float) -> float:
     """Return Uno's C; NaN, for every model alike, in a fold with no event before tau."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UndefinedMetricWarning)
-        return uno_concordance(y, risk, tau, strata=strata)
+        return uno_concordance(outcome, risk, tau)
 
 
-def _score_curves(model: Any, X: Any, y: Any, strata: Any, job: Job) -> tuple[float, Any]:
+def _score_curves(model: BaseEstimator, test: Sample, job: Job) -> tuple[float, NDArray | None]:
     """Return the integrated Brier score and survival at the horizons, if the model has curves."""
     head = walk(model).head
     if not hasattr(head, "predict_survival_function"):
         return np.nan, None
-    times = within_follow_up(job.times, *check_y(y))
+    times = within_follow_up(job.times, test.outcome)
     try:
-        curves = predict_survival(model, X, np.concatenate([times, job.horizons]))
+        curves = predict_survival(model, test.data.X, np.concatenate([times, job.horizons]))
     except (ValueError, NotImplementedError) as error:
         if isinstance(head, SurvivalHead):
             raise
@@ -197,23 +166,22 @@ def _score_curves(model: Any, X: Any, y: Any, strata: Any, job: Job) -> tuple[fl
         return np.nan, None
     on_grid, at_horizons = np.hsplit(curves, [len(times)])
     if not np.ptp(times):
-        return brier_score(y, on_grid, times, strata=strata)[0], at_horizons
-    return integrated_brier_score(y, on_grid, times, strata=strata), at_horizons
+        return brier_score(test.outcome, on_grid, times)[0], at_horizons
+    return integrated_brier_score(test.outcome, on_grid, times), at_horizons
 
 
-def _cox_loss(model: Any, y: Any, risk: NDArray, strata: Any) -> float | None:
+def _cox_loss(model: BaseEstimator, outcome: Outcome, risk: NDArray) -> float | None:
     """Return Efron's loss per event, if the risk is known to be a log hazard ratio."""
     if not isinstance(walk(model).head, SurvivalHead):
         return None
-    outcome = as_outcome(y, strata=strata)
     return float(PartialLikelihood(outcome).at(risk).loss / outcome.n_events)
 
 
-def _has_history(step: Any) -> bool:
+def _has_history(step: BaseEstimator) -> bool:
     return isinstance(getattr(step, "history_", None), pd.DataFrame)
 
 
-def _history(step: Any) -> Record:
+def _history(step: BaseEstimator) -> Record:
     return {
         "best_epoch": getattr(step, "best_epoch_", None),
         "burn_in": getattr(step, "burn_in", 0),

@@ -1,20 +1,17 @@
 """The refusal of features that are the outcome, for tables that no ``Cohort`` has screened."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from sksurvomics.core.leaks import outcome_columns
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import check_y
+from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.views import CLINICAL, Views, as_index, split_name
 
 
-def refuse_outcome_columns(data: Views, y: Any) -> None:
+def refuse_outcome_columns(data: Views, outcome: Outcome) -> None:
     """Name the features that hold an outcome's time or status, by their name or their values."""
-    event, time = check_y(y)
-    outcomes = pd.DataFrame({"os_time": time, "os_event": event}, dtype=np.float64)
+    outcomes = pd.DataFrame({"os_time": outcome.time, "os_event": outcome.event}, dtype=np.float64)
     found = []
     for view in data.features:
         frame = data.frame(view).copy(deep=False)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 
 from sksurvomics.core.messages import listing
@@ -12,14 +12,14 @@ from sksurvomics.core.views import CLINICAL, UNNAMED
 from sksurvomics.evaluation._tables import AVAILABILITY
 from sksurvomics.heads import PenalizedCox
 from sksurvomics.metrics import concordance_scorer
-from sksurvomics.model_selection import ready_splitter
+from sksurvomics.model_selection import seeded_splitter
 from sksurvomics.preprocessing import PresenceFlags, ViewScaler
 from sksurvomics.presets import make_model
 
 _DEFAULT = ("auto", "linear-cox")
 
 
-def resolve_models(models: Any, cohort: dict[str, Any], seed: int) -> dict[str, Any]:
+def resolve_models(models: Any, cohort: dict[str, Any], seed: int) -> dict[str, BaseEstimator]:
     """Return unfitted, seeded copies of the models by name, followed by the baselines."""
     named = _by_name(_DEFAULT if models is None else models)
     views = cohort["views"]
@@ -30,7 +30,7 @@ def resolve_models(models: Any, cohort: dict[str, Any], seed: int) -> dict[str, 
         named.setdefault(AVAILABILITY, make_pipeline(PresenceFlags(), ViewScaler(), PenalizedCox()))
     if not named:
         raise ValueError("models is empty. Name at least one, or pass None for the defaults.")
-    return {name: ready_model(name, model, seed) for name, model in named.items()}
+    return {name: seeded_model(name, model, seed) for name, model in named.items()}
 
 
 def _by_name(models: Any) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def _by_name(models: Any) -> dict[str, Any]:
     return dict(zip(names, items, strict=True))
 
 
-def ready_model(name: str, model: Any, seed: int) -> Any:
+def seeded_model(name: str, model: Any, seed: int) -> BaseEstimator:
     """Return an unfitted, seeded copy of an estimator, or make a preset."""
     if isinstance(model, str):
         model = make_model(model, random_state=seed)
@@ -57,22 +57,22 @@ def ready_model(name: str, model: Any, seed: int) -> Any:
             f"Model {name!r} must be a preset's name or an estimator, such as PenalizedCox(), "
             f"not {model!r}."
         )
-    return _settle(deepcopy(clone(model)), seed)
+    return _seed_parts(deepcopy(clone(model)), seed)
 
 
-def _settle(value: Any, seed: int) -> Any:
+def _seed_parts(value: Any, seed: int) -> Any:
     """Seed whatever is unseeded, down to a search's splitter and the candidates in its grid."""
     if type(value) in (list, tuple):
-        return type(value)(_settle(item, seed) for item in value)
+        return type(value)(_seed_parts(item, seed) for item in value)
     if type(value) is dict:
-        return {key: _settle(item, seed) for key, item in value.items()}
+        return {key: _seed_parts(item, seed) for key, item in value.items()}
     if isinstance(value, type):
         return value
     if hasattr(value, "get_n_splits"):
-        return ready_splitter(value, seed)
+        return seeded_splitter(value, seed)
     if hasattr(value, "get_params") and hasattr(value, "fit"):
         params = value.get_params(deep=False)
-        changes = {key: _settle(item, seed) for key, item in params.items()}
+        changes = {key: _seed_parts(item, seed) for key, item in params.items()}
         if params.get("random_state", seed) is None:
             changes["random_state"] = seed
         if params.get("scoring", "") is None and not hasattr(params.get("estimator"), "score"):

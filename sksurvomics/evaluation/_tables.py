@@ -6,15 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sksurvomics.core.outcome import make_outcome
+from sksurvomics.core.outcome import as_outcome, make_outcome
 from sksurvomics.core.views import CLINICAL
-from sksurvomics.model_selection import (
-    ALPHA,
-    AcrossFolds,
-    WithinSplit,
-    holm,
-    pairwise_table,
-)
+from sksurvomics.model_selection import ALPHA, HeldOutRisks, holm, pairwise_table
 
 AVAILABILITY = "availability"
 BASELINES = (CLINICAL, AVAILABILITY)
@@ -28,8 +22,10 @@ def summarise(run: Json, results: dict[str, list[Json]]) -> tuple[pd.DataFrame, 
     """Return the summary and the pairwise tests. Only models with every fold get numbers."""
     states = {name: _state(records, len(run["folds"])) for name, records in results.items()}
     finished = {name: results[name] for name in results if states[name]["status"] == "ok"}
-    single = run["design"]["kind"] == SINGLE_SPLIT
-    statistics = (_within_split if single else _across_folds)(run, finished)
+    design = run["design"]
+    statistics = _held_out_risks(run, finished).statistics(
+        design["confidence_level"], design["n_resamples"], design["random_state"]
+    )
     index = pd.Index(list(results), name="model")
 
     def numbers(rows: Json, columns: list[str]) -> pd.DataFrame:
@@ -39,7 +35,7 @@ def summarise(run: Json, results: dict[str, list[Json]]) -> tuple[pd.DataFrame, 
     gaps = {pair: statistics.difference(*pair) for pair in combinations(finished, 2)}
     rows = [(a, b, intervals[a].value, intervals[b].value, *gap) for (a, b), gap in gaps.items()]
     pairwise = pairwise_table(rows, ["delta_lower", "delta_upper", "p_value"])
-    if single:
+    if design["kind"] == SINGLE_SPLIT:
         pairwise.insert(pairwise.shape[1] - 2, "permutation_p_value", pairwise["p_value"])
 
     gaps |= {(b, a): (-gap, -high, -low, p) for (a, b), (gap, low, high, p) in gaps.items()}
@@ -126,22 +122,13 @@ def history_table(records: list[Json]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
-def _across_folds(run: Json, results: dict[str, list[Json]]) -> AcrossFolds:
-    scores = {name: [r["scores"]["c_index"] for r in records] for name, records in results.items()}
-    sizes = [(len(fold["test"]), fold["n_train"]) for fold in run["folds"]]
-    return AcrossFolds(scores, sizes, run["design"]["confidence_level"])
-
-
-def _within_split(run: Json, results: dict[str, list[Json]]) -> WithinSplit:
-    test, design = run["folds"][0]["test"], run["design"]
-    return WithinSplit(
-        make_outcome(run["event"], run["time"])[test],
-        {name: records[0]["risk"] for name, records in results.items()},
-        design["n_resamples"],
-        design["confidence_level"],
-        random_state=design["random_state"],
-        strata=None if run["strata"] is None else np.array(run["strata"])[test],
-        groups=np.array(run["groups"])[test] if design["resampled"] == "groups" else None,
+def _held_out_risks(run: Json, results: dict[str, list[Json]]) -> HeldOutRisks:
+    return HeldOutRisks(
+        as_outcome(make_outcome(run["event"], run["time"]), strata=run["strata"]),
+        None if run["groups"] is None else np.array(run["groups"]),
+        [np.array(fold["test"]) for fold in run["folds"]],
+        np.mean([fold["n_train"] for fold in run["folds"]]),
+        {name: [record["risk"] for record in records] for name, records in results.items()},
     )
 
 

@@ -1,33 +1,27 @@
 """The held-out concordance that is lost when a view is withheld."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import ViewEstimator
 from sksurvomics.core.checks import check_level
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import check_y
+from sksurvomics.core.outcome import Outcome, Target
 from sksurvomics.core.progress import progress_meter
-from sksurvomics.core.views import Views, as_index, side_by_side
+from sksurvomics.core.views import Features, Views, as_index, parse_views, side_by_side
 from sksurvomics.core.walker import walk
-from sksurvomics.evaluation import fit_copy, ready_model, refuse_outcome_columns
+from sksurvomics.evaluation import Sample, check_sample, seeded_model
 from sksurvomics.inspection._steps import model_views
-from sksurvomics.metrics import concordance_index, predict_risk
-from sksurvomics.model_selection import (
-    AcrossFolds,
-    Fold,
-    RepeatedSurvivalKFold,
-    WithinSplit,
-    align_groups,
-    can_resample,
-    make_folds,
-)
+from sksurvomics.metrics import predict_risk
+from sksurvomics.model_selection import Fold, HeldOutRisks, RepeatedSurvivalKFold, make_folds
 
 Risks = dict[str, NDArray[np.float64]]  # held out, by the view that was withheld
 
@@ -37,13 +31,13 @@ _COLUMNS = ["importance", "ci_lower", "ci_upper", "p_value", "c_index", "c_index
 
 
 def view_importance(
-    model: Any,
-    X: Any,
-    y: Any,
+    model: BaseEstimator | str,
+    X: Features,
+    y: Target,
     cv: Any = None,
     *,
     refit: bool = True,
-    groups: Any = None,
+    groups: ArrayLike | None = None,
     confidence_level: float = 0.95,
     n_jobs: int | None = None,
     random_state: int | None = 0,
@@ -99,32 +93,36 @@ def view_importance(
     """
     check_level(confidence_level)
     data = model_views(model, X)
-    check_y(y, len(data))
-    y, groups = np.asarray(y), None if groups is None else align_groups(groups, data.X)
+    sample = check_sample(data, y, groups)
     if len(data.features) < 2:
         raise ValueError(
             f"X has only the view {listing(data.features)}, so none can be withheld. Name the "
             "columns 'view__feature', with two views or more."
         )
-    refuse_outcome_columns(data, y)
     seed = int(np.random.default_rng().integers(2**31)) if random_state is None else random_state
     if isinstance(cv, str) and cv == "prefit":
-        _check_prefit(model, y)
+        _check_prefit(model, sample.outcome)
         folds = [Fold(0, 0, np.arange(0), np.arange(len(data)))]
         risks, how = [_withhold_at_prediction(model, data)], "the fitted model, on new patients"
         refit = False
     else:
-        model = ready_model("model", model, seed)
+        model = seeded_model("model", model, seed)
         cv = RepeatedSurvivalKFold(5, 3) if cv is None else cv
-        folds = make_folds(cv, data, y, groups, seed)[0]
-        tasks = (delayed(_run_fold)(model, data, y, groups, fold, refit) for fold in folds)
+        folds = make_folds(cv, data, sample.outcome, sample.groups, seed)[0]
+        tasks = (delayed(_run_fold)(model, sample, fold, refit) for fold in folds)
         risks, how = [], f"{len(folds)} held-out fold{'s' * (len(folds) > 1)}"
         with progress_meter("views", len(folds), "folds", progress) as advance:
             for result in Parallel(n_jobs, return_as="generator")(tasks):
                 risks.append(result)
                 advance()
 
-    found = _statistics(risks, folds, y, data.strata(), groups, confidence_level, seed)
+    found = HeldOutRisks(
+        sample.outcome,
+        sample.groups,
+        [fold.test for fold in folds],
+        float(np.mean([len(fold.train) for fold in folds])),
+        {view: [of_fold[view] for of_fold in risks] for view in risks[0]},
+    ).statistics(confidence_level, _N_RESAMPLES, seed)
     full = found.interval(_NO_VIEW).value
     rows = [(*found.difference(_NO_VIEW, v), full, found.interval(v).value) for v in data.features]
     table = pd.DataFrame(rows, pd.Index(data.features, name="view"), _COLUMNS)
@@ -139,11 +137,11 @@ def view_importance(
     return table
 
 
-def _check_prefit(model: Any, y: Any) -> None:
+def _check_prefit(model: BaseEstimator | str, outcome: Outcome) -> None:
     if isinstance(model, str):
         raise ValueError("cv='prefit' needs a fitted model, not a preset's name.")
     check_is_fitted(model)
-    seen, times = getattr(walk(model).head, "unique_times_", ()), np.unique(check_y(y)[1])
+    seen, times = getattr(walk(model).head, "unique_times_", ()), np.unique(outcome.time)
     if np.array_equal(seen, times):
         warnings.warn(
             "y has exactly the times that the model was trained on. If these are its training "
@@ -152,22 +150,21 @@ def _check_prefit(model: Any, y: Any) -> None:
         )
 
 
-def _run_fold(model: Any, data: Views, y: Any, groups: Any, fold: Fold, refit: bool) -> Risks:
-    train, test = data.rows(fold.train), data.rows(fold.test)
-    y, groups = y[fold.train], None if groups is None else groups[fold.train]
-    fitted = fit_copy(model, train.X, y, groups)
+def _run_fold(model: BaseEstimator, sample: Sample, fold: Fold, refit: bool) -> Risks:
+    train, test = sample.rows(fold.train), sample.data.rows(fold.test)
+    fitted = train.fit_copy(model)
     if not refit:
         return _withhold_at_prediction(fitted, test)
     # Our steps may name a view or need several, so it stays, missing for everyone. Other
     # libraries' steps may refuse NaN, so there its columns go.
     ours = all(isinstance(step, ViewEstimator) for step in walk(model).steps)
-    without = _blank if ours or not data.is_frame else _drop
+    without = _blank if ours or not test.is_frame else _drop
     risks: Risks = {_NO_VIEW: predict_risk(fitted, test.X)}
-    for view in data.features:
+    for view in test.features:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* as missing for everyone")
             try:
-                fitted = fit_copy(model, without(train, view), y, groups)
+                fitted = replace(train, data=parse_views(without(train.data, view))).fit_copy(model)
             except ValueError as error:
                 raise ValueError(
                     f"The model cannot be trained without the view {view!r}; refit=False does not "
@@ -177,7 +174,7 @@ def _run_fold(model: Any, data: Views, y: Any, groups: Any, fold: Fold, refit: b
     return risks
 
 
-def _withhold_at_prediction(model: Any, data: Views) -> Risks:
+def _withhold_at_prediction(model: BaseEstimator, data: Views) -> Risks:
     risks: Risks = {_NO_VIEW: predict_risk(model, data.X)}
     return risks | {view: predict_risk(model, _blank(data, view)) for view in data.features}
 
@@ -186,7 +183,7 @@ def _drop(data: Views, view: str) -> pd.DataFrame:
     return data.X.iloc[:, as_index(np.delete(np.arange(data.X.shape[1]), data.positions[view]))]
 
 
-def _blank(data: Views, view: str) -> Any:
+def _blank(data: Views, view: str) -> Features:
     where = data.positions[view]
     if not data.is_frame:
         X = data.X.astype(np.result_type(data.X.dtype, np.float32))
@@ -195,19 +192,3 @@ def _blank(data: Views, view: str) -> Any:
     block = np.full((len(data), len(where)), np.nan, dtype=np.float32)
     blank = pd.DataFrame(block, data.X.index, data.X.columns[where], copy=False)
     return side_by_side([_drop(data, view), blank])[data.X.columns]
-
-
-def _statistics(
-    risks: list[Risks], folds: list[Fold], y: Any, strata: Any, groups: Any, level: float, seed: int
-) -> AcrossFolds | WithinSplit:
-    within = [None if strata is None else strata[fold.test] for fold in folds]
-    if len(folds) == 1:
-        test = folds[0].test
-        groups = groups[test] if can_resample(groups, test) else None
-        options = {"random_state": seed, "strata": within[0], "groups": groups}
-        return WithinSplit(y[test], risks[0], _N_RESAMPLES, level, **options)
-    scores: dict[str, list[float]] = {view: [] for view in risks[0]}
-    for fold, held_out, labels in zip(folds, risks, within, strict=True):
-        for view, risk in held_out.items():
-            scores[view].append(concordance_index(y[fold.test], risk, strata=labels))
-    return AcrossFolds(scores, [(len(fold.test), len(fold.train)) for fold in folds], level)

@@ -1,6 +1,6 @@
 """Folds, and the statistics of held-out scores."""
 
-from sksurvomics.model_selection._folds import Fold, OnEvents, make_folds, ready_splitter
+from sksurvomics.model_selection._folds import Fold, OnEvents, make_folds, seeded_splitter
 from sksurvomics.model_selection._inference import (
     ALPHA,
     Estimate,
@@ -9,7 +9,7 @@ from sksurvomics.model_selection._inference import (
     holm,
     pairwise_table,
 )
-from sksurvomics.model_selection._paired import AcrossFolds, WithinSplit, can_resample
+from sksurvomics.model_selection._paired import HeldOutRisks, can_resample
 from sksurvomics.model_selection._resampling import (
     BootstrapResult,
     PermutationResult,
@@ -17,27 +17,27 @@ from sksurvomics.model_selection._resampling import (
     pairwise_permutation_tests,
     permutation_test,
 )
-from sksurvomics.model_selection._split import RepeatedSurvivalKFold, align_groups
+from sksurvomics.model_selection._split import Indices, RepeatedSurvivalKFold, group_codes
 
 __all__ = [
     "ALPHA",
-    "AcrossFolds",
     "BootstrapResult",
     "Estimate",
     "Fold",
+    "HeldOutRisks",
+    "Indices",
     "OnEvents",
     "PermutationResult",
     "RepeatedSurvivalKFold",
-    "WithinSplit",
-    "align_groups",
     "bootstrap_concordance",
     "can_resample",
     "corrected_interval",
     "corrected_t_test",
+    "group_codes",
     "holm",
     "make_folds",
     "pairwise_permutation_tests",
     "pairwise_table",
     "permutation_test",
-    "ready_splitter",
+    "seeded_splitter",
 ]

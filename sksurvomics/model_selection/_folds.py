@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from sklearn.model_selection import (
     RepeatedStratifiedKFold,
     StratifiedGroupKFold,
@@ -17,10 +17,10 @@ from sklearn.model_selection import (
 )
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import check_y
-from sksurvomics.core.views import Views
+from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.core.views import Features, Views
 from sksurvomics.metrics import Pairs
-from sksurvomics.model_selection._split import RepeatedSurvivalKFold, Split
+from sksurvomics.model_selection._split import Indices, RepeatedSurvivalKFold, Split
 
 _NEED_CLASSES = (
     StratifiedKFold,
@@ -36,8 +36,8 @@ class Fold:
 
     repeat: int
     fold: int
-    train: NDArray[np.intp]
-    test: NDArray[np.intp]
+    train: Indices
+    test: Indices
 
 
 class OnEvents:
@@ -46,9 +46,9 @@ class OnEvents:
     def __init__(self, cv: Any):
         self.cv = cv
 
-    def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[Split]:
+    def split(self, X: Features, y: Target, groups: ArrayLike | None = None) -> Iterator[Split]:
         """Yield the splitter's folds."""
-        return self.cv.split(X, check_y(y)[0], groups)
+        return self.cv.split(X, as_outcome(y, X).event, groups)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds."""
@@ -58,7 +58,7 @@ class OnEvents:
         return repr(self.cv)
 
 
-def ready_splitter(cv: Any, seed: int) -> Any:
+def seeded_splitter(cv: Any, seed: int) -> Any:
     """Return a copy of a splitter that is seeded, and accepts a survival outcome."""
     cv = deepcopy(cv)
     if getattr(cv, "random_state", seed) is None and getattr(cv, "shuffle", True):
@@ -67,7 +67,7 @@ def ready_splitter(cv: Any, seed: int) -> Any:
 
 
 def make_folds(
-    cv: Any, data: Views, y: Any, groups: NDArray | None, seed: int
+    cv: Any, data: Views, outcome: Outcome, groups: Indices | None, seed: int
 ) -> tuple[list[Fold], int, str]:
     """Return the folds that can be scored, the number that cannot, and the splitter's name."""
     if cv is None:
@@ -80,8 +80,8 @@ def make_folds(
         )
     name, splits = "given splits", cv
     if hasattr(cv, "split"):
-        cv = ready_splitter(cv, seed)
-        name, splits = " ".join(repr(cv).split()), cv.split(data.X, y, groups)
+        cv = seeded_splitter(cv, seed)
+        name, splits = " ".join(repr(cv).split()), cv.split(data.X, outcome.to_array(), groups)
         if "(" not in name:  # the default repr is a memory address
             name = f"{type(cv).__name__}()"
     checked = [_check_split(split, data, groups) for split in splits]
@@ -90,12 +90,7 @@ def make_folds(
         for repeat, members in enumerate(_distinct_repeats(checked))
         for number, split in enumerate(members)
     ]
-    (event, time), strata = check_y(y), data.strata()
-    usable = [
-        fold
-        for fold, rows in ((fold, fold.test) for fold in folds)
-        if len(Pairs(event[rows], time[rows], None if strata is None else strata[rows]))
-    ]
+    usable = [fold for fold in folds if len(Pairs(outcome.rows(fold.test)))]
     if not usable:
         raise ValueError(
             "No test fold has a comparable pair: an event, and someone in the same stratum who is "
@@ -110,7 +105,7 @@ def make_folds(
     return usable, n_skipped, name
 
 
-def _check_split(split: Any, data: Views, groups: NDArray | None) -> Split:
+def _check_split(split: Any, data: Views, groups: Indices | None) -> Split:
     rows = np.arange(len(data))
     try:
         train, test = (rows[np.asarray(side)] if len(side) else rows[:0] for side in split)

@@ -4,20 +4,21 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from sksurvomics.core.checks import check_count, check_level
-from sksurvomics.core.outcome import check_y
-from sksurvomics.core.views import strata_codes
-from sksurvomics.metrics import Pairs, check_risk, concordance_index
+from sksurvomics.core.outcome import Outcome, Target, as_outcome, by_patient
+from sksurvomics.metrics import Pairs, check_risk
 from sksurvomics.model_selection._inference import Estimate, pairwise_table
-from sksurvomics.model_selection._split import group_codes
+from sksurvomics.model_selection._split import Indices, group_codes
 
 _SIGNS_AT_ONCE = 2**21
+
+NamedRisks: TypeAlias = Mapping[str, ArrayLike] | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -79,14 +80,14 @@ class BootstrapResult:
 
 
 def permutation_test(
-    y: Any,
+    y: Target | Outcome,
     risk_a: ArrayLike,
     risk_b: ArrayLike,
     n_permutations: int = 1000,
     random_state: int | None = None,
     *,
-    strata: Any = None,
-    groups: Any = None,
+    strata: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> PermutationResult:
     """Test whether two risks for the same held-out patients differ in Harrell's C.
 
@@ -122,19 +123,18 @@ def permutation_test(
     >>> permutation_test(y, cohort.true_risk, X["clinical__age"], random_state=0).pvalue < 0.01
     True
     """
-    risks = {"risk_a": risk_a, "risk_b": risk_b}
-    results = _permutation_tests(y, risks, n_permutations, random_state, strata, groups)
-    return results["risk_a", "risk_b"]
+    test_set = _TestSet(y, {"risk_a": risk_a, "risk_b": risk_b}, strata, groups)
+    return _permutation_tests(test_set, n_permutations, random_state)["risk_a", "risk_b"]
 
 
 def pairwise_permutation_tests(
-    y: Any,
-    risks: Mapping[str, ArrayLike] | pd.DataFrame,
+    y: Target | Outcome,
+    risks: NamedRisks,
     n_permutations: int = 1000,
     random_state: int | None = None,
     *,
-    strata: Any = None,
-    groups: Any = None,
+    strata: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """Run :func:`permutation_test` on every pair of models, with Benjamini–Hochberg control.
 
@@ -153,20 +153,20 @@ def pairwise_permutation_tests(
         ``method_a``, ``method_b``, ``c_index_a``, ``c_index_b``, ``delta_c_index``,
         ``permutation_p_value``, ``bh_fdr_p_value`` and ``significant_at_0_05``.
     """
-    results = _permutation_tests(y, risks, n_permutations, random_state, strata, groups)
+    results = _permutation_tests(_TestSet(y, risks, strata, groups), n_permutations, random_state)
     rows = [(*pair, r.c_index_a, r.c_index_b, r.statistic, r.pvalue) for pair, r in results.items()]
     return pairwise_table(rows, ["permutation_p_value"])
 
 
 def bootstrap_concordance(
-    y: Any,
-    risk: ArrayLike | Mapping[str, ArrayLike] | pd.DataFrame,
+    y: Target | Outcome,
+    risk: ArrayLike | NamedRisks,
     n_resamples: int = 1000,
     confidence_level: float = 0.95,
     random_state: int | None = None,
     *,
-    strata: Any = None,
-    groups: Any = None,
+    strata: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> BootstrapResult:
     """Return Harrell's C with a percentile interval, by resampling held-out patients.
 
@@ -197,12 +197,11 @@ def bootstrap_concordance(
     check_level(confidence_level)
     check_count(n_resamples, "n_resamples")
     several = isinstance(risk, Mapping | pd.DataFrame)
-    pairs, risks, observed = _prepare(y, risk if several else {"risk": risk}, strata)
-    ranks = [pairs.ranks(values) for values in risks.values()]
-    n = len(pairs.order)
-    units = _units(groups, n)
+    test_set = _TestSet(y, risk if several else {"risk": risk}, strata, groups)
+    pairs, units, names = test_set.pairs, test_set.units, list(test_set.risks)
+    ranks = [pairs.ranks(values) for values in test_set.risks.values()]
     # Each draw comes from the run of its own stratum in the list of units.
-    runs = strata_codes(strata, n) if groups is None else np.zeros(units.max() + 1, np.intp)
+    runs = test_set.outcome.strata if groups is None else np.zeros(units.max() + 1, np.intp)
     listed, sizes = np.argsort(runs, kind="stable"), np.bincount(runs)
     start, size = (np.cumsum(sizes) - sizes)[runs], sizes[runs]
     rng = np.random.default_rng(random_state)
@@ -218,15 +217,57 @@ def bootstrap_concordance(
     if (n_skipped := n_resamples - len(kept)) > 0.05 * n_resamples:
         message = f"{n_skipped} of {n_resamples} resamples have no comparable pair: too few events."
         warnings.warn(message, stacklevel=2)
-    samples = pd.DataFrame(kept, columns=list(risks))
-    values = [list(observed.values()), *_percentiles(samples, confidence_level)]
-    c, lower, upper = (pd.Series(v, list(risks)) if several else float(v[0]) for v in values)
+    samples = pd.DataFrame(kept, columns=names)
+    values = [list(test_set.c_index.values()), *_percentiles(samples, confidence_level)]
+    c, lower, upper = (pd.Series(v, names) if several else float(v[0]) for v in values)
     draws = samples if several else samples["risk"].to_numpy()
     return BootstrapResult(c, lower, upper, confidence_level, n_skipped, draws)
 
 
+class _TestSet:
+    """Checked outcomes and risks, each risk's C, and the units that vary independently."""
+
+    def __init__(
+        self,
+        y: Target | Outcome,
+        risks: NamedRisks,
+        strata: ArrayLike | None,
+        groups: ArrayLike | None,
+    ):
+        risks = dict(risks.items())
+        if not risks:
+            raise ValueError("Give the risks of at least one model.")
+        labelled = [risk for risk in risks.values() if isinstance(risk, pd.Series)]
+        patients = labelled[0].to_frame() if labelled and isinstance(y, pd.DataFrame) else None
+        self.outcome = outcome = as_outcome(y, patients, strata=strata)
+        if patients is not None:
+            risks = {name: by_patient(risk, patients.index, name) for name, risk in risks.items()}
+        elif any(_is_reordered(risk.index, labelled[0].index) for risk in labelled):
+            raise ValueError(
+                "The risks list their patients in different orders. Reindex each as y is."
+            )
+        self.pairs = Pairs(outcome)
+        if not len(self.pairs):
+            raise ValueError(
+                "No pair of patients is comparable: nobody is followed for longer than an event"
+                f"{' in the same stratum' * bool(outcome.strata.any())}. Use a larger test set."
+            )
+        self.risks = {name: check_risk(r, len(outcome), str(name)) for name, r in risks.items()}
+        self.c_index = {
+            name: float(np.divide(*self.pairs.count(self.pairs.ranks(risk))))
+            for name, risk in self.risks.items()
+        }
+        self.units: Indices = np.arange(len(outcome))
+        if groups is not None:
+            self.units = group_codes(groups, self.units if patients is None else patients)
+        if not self.units.any():
+            raise ValueError(
+                "All patients are in one group, so nothing can vary. Leave groups out."
+            )
+
+
 def _permutation_tests(
-    y: Any, risks: Any, n_permutations: int, random_state: Any, strata: Any, groups: Any
+    test_set: _TestSet, n_permutations: int, random_state: int | None
 ) -> dict[tuple[str, str], PermutationResult]:
     """Test every pair against the same swaps.
 
@@ -236,13 +277,11 @@ def _permutation_tests(
     product, and gives exactly what recounting would.
     """
     check_count(n_permutations, "n_permutations")
-    pairs, risks, observed = _prepare(y, risks, strata)
-    event, time = check_y(y)
-    n, codes = len(event), strata_codes(strata, len(event))
-    units = _units(groups, n)
-    ranks = pd.DataFrame(risks).groupby(codes).rank()
-    pooled = Pairs(np.tile(event, 2), np.tile(time, 2), np.tile(codes, 2))
-    names = list(combinations(risks, 2))
+    outcome, units, observed = test_set.outcome, test_set.units, test_set.c_index
+    n = len(outcome)
+    ranks = pd.DataFrame(test_set.risks).groupby(outcome.strata).rank()
+    pooled = Pairs(outcome.rows(np.tile(np.arange(n), 2)))
+    names = list(combinations(observed, 2))
     shares = np.empty((len(names), units.max() + 1))
     for share, (a, b) in zip(shares, names, strict=True):
         counts = pooled.count_by_patient(pooled.ranks(np.concatenate([ranks[a], ranks[b]])))
@@ -255,38 +294,16 @@ def _permutation_tests(
         null[:, start : start + step] = shares @ (1.0 - 2.0 * swapped).T
     # These are sums of quarters, exact in floating point, so ties need no tolerance.
     extreme = (np.abs(null) >= np.abs(shares.sum(axis=1, keepdims=True))).sum(axis=1)
-    pvalues, null = (1 + extreme) / (1 + n_permutations), null / len(pairs)
+    pvalues, null = (1 + extreme) / (1 + n_permutations), null / len(test_set.pairs)
     return {
         (a, b): PermutationResult(observed[a] - observed[b], p, observed[a], observed[b], draws)
         for (a, b), p, draws in zip(names, pvalues.tolist(), null, strict=True)
     }
 
 
-def _prepare(y: Any, risks: Any, strata: Any) -> tuple[Pairs, dict[str, NDArray], dict[str, float]]:
-    """Return the comparable pairs, the checked risks, and each risk's C."""
-    event, time = check_y(y)
-    pairs = Pairs(event, time, strata)
-    if not len(pairs):
-        raise ValueError(
-            "No pair of patients is comparable: nobody is followed for longer than an event"
-            f"{'' if strata is None else ' in the same stratum'}. Use a larger test set."
-        )
-    checked = {name: check_risk(risk, len(event), str(name)) for name, risk in risks.items()}
-    if not checked:
-        raise ValueError("Give the risks of at least one model.")
-    labels = [risk.index for _, risk in risks.items() if isinstance(risk, pd.Series)]
-    if any(not ids.equals(labels[0]) and set(ids) == set(labels[0]) for ids in labels):
-        raise ValueError("The risks list their patients in different orders. Reindex each as y is.")
-    observed = {name: concordance_index(y, risk, strata=strata) for name, risk in checked.items()}
-    return pairs, checked, observed
+def _is_reordered(ids: pd.Index, others: pd.Index) -> bool:
+    return not ids.equals(others) and set(ids) == set(others)
 
 
-def _units(groups: Any, n_rows: int) -> NDArray[np.intp]:
-    units = np.arange(n_rows) if groups is None else group_codes(groups, n_rows)
-    if not units.any():
-        raise ValueError("All patients are in one group, so nothing can vary. Leave groups out.")
-    return units
-
-
-def _percentiles(samples: Any, level: float) -> NDArray[np.float64]:
+def _percentiles(samples: ArrayLike, level: float) -> NDArray[np.float64]:
     return np.quantile(np.asarray(samples), [(1 - level) / 2, (1 + level) / 2], axis=0)

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import BaseCrossValidator
 
 from sksurvomics.core.checks import check_count
-from sksurvomics.core.outcome import check_y
-from sksurvomics.core.views import parse_views, strata_codes, strata_of
+from sksurvomics.core.outcome import Outcome, Target, as_outcome, by_patient
+from sksurvomics.core.views import Features, parse_views, strata_codes, strata_of
 
-Split = tuple[NDArray[np.intp], NDArray[np.intp]]
+Indices = NDArray[np.intp]
+Split = tuple[Indices, Indices]
 
 
 class RepeatedSurvivalKFold(BaseCrossValidator):
@@ -64,7 +65,7 @@ class RepeatedSurvivalKFold(BaseCrossValidator):
         """Return the number of splits, over all repeats."""
         return self.n_splits * self.n_repeats
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Split]:
+    def split(self, X: Features, y: Target, groups: ArrayLike | None = None) -> Iterator[Split]:
         """Yield the training and test positions of each fold, one repeat after another.
 
         Parameters
@@ -80,9 +81,9 @@ class RepeatedSurvivalKFold(BaseCrossValidator):
         ------
         train, test : ndarray
         """
-        event, _ = check_y(y, np.shape(X)[0])
-        strata = strata_codes(strata_of(X), len(event))
-        units = np.arange(len(event)) if groups is None else align_groups(groups, X)
+        outcome = as_outcome(y, X, strata=strata_of(X))
+        event = outcome.event
+        units = np.arange(len(event)) if groups is None else group_codes(groups, X)
         eligible = _complete(X) if self.complete_only else np.ones(len(event), dtype=bool)
         if (count := len(np.unique(units[event & eligible]))) < self.n_splits:
             raise ValueError(
@@ -95,53 +96,43 @@ class RepeatedSurvivalKFold(BaseCrossValidator):
         deal = _deal_patients if groups is None else _deal_groups
         for _ in range(self.n_repeats):
             folds = np.full(units.max() + 1, -1)
-            dealt, where = deal(
-                units[eligible], event[eligible], strata[eligible], self.n_splits, rng
-            )
+            dealt, where = deal(units[eligible], outcome.rows(eligible), self.n_splits, rng)
             folds[dealt] = where
             for k in range(self.n_splits):
                 held = folds[units] == k
                 yield np.flatnonzero(~held), np.flatnonzero(held & eligible)
 
 
-def align_groups(groups: Any, X: Any) -> NDArray[np.intp]:
-    """Return group codes in the order of ``X``; a labelled Series is matched by patient ID."""
-    labelled = isinstance(groups, pd.Series) and isinstance(X, pd.DataFrame)
-    if labelled and not groups.index.equals(X.index):
-        if groups.index.is_unique and X.index.isin(groups.index).all():
-            groups = groups.reindex(X.index)
-        elif not any(isinstance(ids, pd.RangeIndex) for ids in (groups.index, X.index)):
-            raise ValueError("groups must list each of X's patient IDs once, or be a plain array.")
-    return group_codes(groups, np.shape(X)[0])
-
-
-def group_codes(groups: Any, n_rows: int) -> NDArray[np.intp]:
-    """Return group labels as 0, 1, ..."""
+def group_codes(groups: ArrayLike, X: Features | ArrayLike) -> Indices:
+    """Return the group of each row of ``X`` as 0, 1, ... A Series is matched by patient ID."""
+    n_rows = np.shape(X)[0]
+    groups = by_patient(groups, X.index if isinstance(X, pd.DataFrame) else None, "groups")
     if np.shape(groups) != (n_rows,) or pd.isna(np.asarray(groups)).any():
         raise ValueError(f"groups must hold one label for each of {n_rows} patients, none blank.")
     return strata_codes(groups, n_rows)
 
 
-def _complete(X: Any) -> NDArray[np.bool_]:
+def _complete(X: Features) -> NDArray[np.bool_]:
     data = parse_views(X)
     return np.logical_and.reduce([data.present(view) for view in data.features])
 
 
 def _deal_patients(
-    patients: NDArray, event: NDArray, strata: NDArray, n_splits: int, rng: np.random.Generator
-) -> tuple[NDArray, NDArray]:
+    patients: Indices, outcome: Outcome, n_splits: int, rng: np.random.Generator
+) -> tuple[Indices, Indices]:
     """Deal like cards: the events of each stratum in turn, then the censored."""
+    event, strata = outcome.event, outcome.strata
     order = np.lexsort((rng.random(len(event)), rng.permutation(strata.max() + 1)[strata], ~event))
     return patients[order], np.arange(len(order)) % n_splits
 
 
 def _deal_groups(
-    groups: NDArray, event: NDArray, strata: NDArray, n_splits: int, rng: np.random.Generator
-) -> tuple[NDArray, NDArray]:
+    groups: Indices, outcome: Outcome, n_splits: int, rng: np.random.Generator
+) -> tuple[Indices, Indices]:
     """Give each group, roughly the largest first, to the fold that most lacks its patients."""
     labels, groups = np.unique(groups, return_inverse=True)
-    cells = np.zeros((len(labels), strata.max() + 1, 2))
-    np.add.at(cells, (groups, strata, event.astype(np.intp)), 1)
+    cells = np.zeros((len(labels), outcome.strata.max() + 1, 2))
+    np.add.at(cells, (groups, outcome.strata, outcome.event.astype(np.intp)), 1)
     counts = np.hstack([cells.sum(axis=1), cells.reshape(len(labels), -1)])
     scaled = counts / np.maximum(counts.sum(axis=0), 1)
     n_events = counts[:, 1]

@@ -84,7 +84,7 @@ def test_groups_are_matched_by_patient_id():
     groups = pd.Series(rng.integers(12, size=120), X.index)
     for train, test in RepeatedSurvivalKFold(3, 1, 0).split(X, y, groups[::-1]):
         assert not set(groups.iloc[train]) & set(groups.iloc[test])
-    with pytest.raises(ValueError, match="each of X's patient IDs"):
+    with pytest.raises(ValueError, match="groups has no row for patient"):
         next(RepeatedSurvivalKFold().split(X, y, groups.rename(str.upper)))
 
 
