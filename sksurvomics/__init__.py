@@ -52,6 +52,7 @@ _EXPORTS = {
         "bootstrap_concordance",
     ],
     "evaluation": ["compare", "Comparison"],
+    "evaluation._added_value": ["added_value"],
     "presets": ["make_model", "PRESETS"],
     "inspection": ["explain", "Attributions", "view_importance"],
 }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
+    from sksurvomics.core.outcome import Outcome
     from sksurvomics.core.views import Features
 
 
@@ -27,6 +28,7 @@ class Walk:
 
     named_steps: dict[str, Any] = field(default_factory=dict)
     searches: list[Any] = field(default_factory=list)
+    _places: dict[str, tuple[Any, int]] = field(default_factory=dict, repr=False)
 
     @property
     def steps(self) -> list[Any]:
@@ -57,6 +59,22 @@ class Walk:
             for name, step in inner.everything():
                 yield _joined(list(self.named_steps)[-1], member, name), step
 
+    def insert_before(self, name: str, step: tuple[str, Any]) -> None:
+        """Put a named step ahead of another, in the innermost pipeline that holds that one."""
+        pipeline, index = self._places[name]
+        pipeline.steps = [*pipeline.steps[:index], step, *pipeline.steps[index:]]
+
+    def check_handles(self, outcome: Outcome) -> None:
+        """Refuse another library's estimator for an outcome that it would misread."""
+        what = "entry times" if outcome.entry is not None else None
+        what = "competing causes" if outcome.cause is not None else what
+        if what and not getattr(self.head, "_reads_outcome_in_full", False):
+            raise ValueError(
+                f"y has {what}, which {type(self.head).__name__} would ignore, so its results "
+                "would be wrong. Use one of sksurvomics' own models"
+                + (", inside CauseSpecific." if outcome.cause is not None else ".")
+            )
+
     def weight_parameters(self) -> list[str]:
         """Return the keywords under which ``fit`` hands ``sample_weight`` to each step with one."""
         from sklearn.utils.validation import has_fit_parameter
@@ -82,7 +100,8 @@ def _visit(model: Any, name: str, found: Walk) -> None:
     if model is None or isinstance(model, str):  # "passthrough"
         return
     if isinstance(getattr(model, "steps", None), list | tuple):  # not a number of steps
-        for key, step in model.steps:
+        for index, (key, step) in enumerate(model.steps):
+            found._places[_joined(name, key)] = model, index
             _visit(step, _joined(name, key), found)
     elif all(hasattr(model, name) for name in ("estimator", "scoring", "refit")):
         found.searches.append(model)

@@ -1,9 +1,11 @@
 """The Cox partial likelihood and its solvers, on arrays."""
 
+from sksurvomics.cox._columns import Columns
 from sksurvomics.cox._elastic_net import elastic_net_path
-from sksurvomics.cox._evidence import Block, Posterior, posterior
+from sksurvomics.cox._evidence import posterior
 from sksurvomics.cox._likelihood import Floats, Likelihood, PartialLikelihood
 from sksurvomics.cox._outcomes import training_data
+from sksurvomics.cox._posterior import Block, Posterior
 from sksurvomics.cox._ridge import (
     Solution,
     dot,
@@ -14,27 +16,27 @@ from sksurvomics.cox._ridge import (
     ridge_path,
 )
 from sksurvomics.cox._score import score_statistics
-from sksurvomics.cox._sparse import marginal_scores, sparse_effects
+from sksurvomics.cox._score_test import ScoreTest
 from sksurvomics.cox._threads import one_blas_pool
 
 __all__ = [
     "Block",
+    "Columns",
     "Floats",
     "Likelihood",
     "PartialLikelihood",
     "Posterior",
+    "ScoreTest",
     "Solution",
     "dot",
     "elastic_net_path",
     "gram",
     "information",
-    "marginal_scores",
     "newton",
     "one_blas_pool",
     "posterior",
     "redundant_columns",
     "ridge_path",
     "score_statistics",
-    "sparse_effects",
     "training_data",
 ]

@@ -158,20 +158,20 @@ def _sweep(
         if beta[a] == 0 and not everything:
             continue
         column = columns[working[a]]
-        slope, bend = 0.0, 0.0
+        slope, second = 0.0, 0.0
         for i in range(len(change)):
             weighted = curvature[i] * column[i]
             slope += gradient[i] * column[i] + weighted * change[i]
-            bend += weighted * column[i]
-        pull = bend * beta[a] - slope
+            second += weighted * column[i]
+        pull = second * beta[a] - slope
         new = (
-            np.sign(pull) * (abs(pull) - l1[a]) / (bend + l2[a])
-            if abs(pull) > l1[a] and bend > 0
+            np.sign(pull) * (abs(pull) - l1[a]) / (second + l2[a])
+            if abs(pull) > l1[a] and second > 0
             else 0.0
         )
         if new != beta[a]:
             step, beta[a] = new - beta[a], new
-            largest = max(largest, bend * step**2)
+            largest = max(largest, second * step**2)
             for i in range(len(change)):
                 change[i] += step * column[i]
     return change, np.sqrt(largest / curvature.sum())

@@ -83,6 +83,24 @@ class Likelihood:
         _hessian_dot(self._sets, self._relative, self._table, self._moves, columns, out)
         return out.reshape(matrix.shape)
 
+    def hessian_diagonal(self) -> Floats:
+        """Return the Hessian's diagonal."""
+        who, amount, bounds = self._moves
+        table, squares = self._table, np.empty(len(self.expected))
+        link, step = table[:, _LINK] ** 2, table[:, _SQUARE].copy()
+        tied = 2 * table[:, _CROSS] - table[:, _TIED_SQUARE]
+        moves = who, amount * np.abs(amount), bounds
+        _accumulate(self._sets, self._relative**2, moves, link, step, tied, squares)
+        return self.expected - squares
+
+    def weighted_expected(self, factor: Floats) -> Floats:
+        """Return ``expected``, with each distinct time weighted by a factor of 0 or more."""
+        table, out = self._table, np.empty(len(self.expected))
+        step, tied = factor * table[:, _HAZARD], factor * table[:, _TIED]
+        link = table[:, _LINK].copy()
+        _accumulate(self._sets, self._relative, self._moves, link, step, tied, out)
+        return out
+
     def log_hazard(self) -> Floats:
         """Return the log of Breslow's hazard step at each distinct time of each stratum."""
         cox, sets = self._cox, self._cox.outcome.risk_sets
@@ -152,7 +170,7 @@ def scan(sets: tuple, risk: Floats, relative: Floats, expected: Floats, table: F
     """Fill in relative risks, expected events and the per-time sums; return loss and moves."""
     order, starts, _, _, _, _, event, weight, efron = sets
     moves = _set_scales(sets, risk, table)
-    who, amount, bounds = moves
+    _, amount, bounds = moves
     loss, total = 0.0, 0.0
     for k in range(len(table) - 1, -1, -1):
         peak = table[k, _PEAK]
@@ -162,7 +180,7 @@ def scan(sets: tuple, risk: Floats, relative: Floats, expected: Floats, table: F
         count, tied, tied_weight = 0, 0.0, 0.0
         for at in range(starts[k], starts[k + 1]):
             i = order[at]
-            relative[i], expected[i] = weight[i] * np.exp(risk[i] - peak), 0.0
+            relative[i] = weight[i] * np.exp(risk[i] - peak)
             total += relative[i]
             if event[i]:
                 count += 1
@@ -182,17 +200,35 @@ def scan(sets: tuple, risk: Floats, relative: Floats, expected: Floats, table: F
             table[k, _SQUARE] += share * inverse**2
             table[k, _CROSS] += share * inverse**2 * gone
             table[k, _TIED_SQUARE] += share * (inverse * gone) ** 2
-    hazard = 0.0
-    for k in range(len(table)):
-        hazard += table[k, _HAZARD]
+    _accumulate(
+        sets, relative, moves, table[:, _LINK], table[:, _HAZARD], table[:, _TIED], expected
+    )
+    return loss, moves
+
+
+@kernel
+def _accumulate(
+    sets: tuple,
+    relative: Floats,
+    moves: tuple,
+    link: Floats,
+    step: Floats,
+    tied: Floats,
+    out: Floats,
+) -> None:
+    """Add up relative risk × ``step`` over each patient's times at risk, less a tie's share."""
+    order, starts, event = sets[0], sets[1], sets[6]
+    who, amount, bounds = moves
+    out[:] = 0.0
+    running = 0.0
+    for k in range(len(link)):
+        running += step[k]
         for move in range(bounds[k + 1], bounds[k]):
-            expected[who[move]] += amount[move] * hazard
+            out[who[move]] += amount[move] * running
         for at in range(starts[k], starts[k + 1]):
             i = order[at]
-            own = relative[i] * (hazard - event[i] * table[k, _TIED])
-            expected[i] = max(expected[i] + own, 0.0)
-        hazard *= table[k, _LINK]
-    return loss, moves
+            out[i] = max(out[i] + relative[i] * (running - event[i] * tied[k]), 0.0)
+        running *= link[k]
 
 
 @kernel

@@ -35,7 +35,7 @@ def dot(Z: NDArray[Any], vector: NDArray[Any]) -> Floats:
     return np.asarray(Z @ vector.astype(Z.dtype, copy=False), dtype=np.float64)
 
 
-class PatientSpace:
+class _Rotation:
     """A wide block rotated into at most one column per patient.
 
     Ridge regression on ``factor`` has the same fit and penalty as on the block itself.
@@ -214,7 +214,7 @@ def ridge_path(
         root = np.sqrt(factor[shrunk] / factor.max())
         where = np.flatnonzero(shrunk)
         block = Z[:, where[0] : where[-1] + 1] if np.ptp(where) < len(where) else Z[:, where]
-        space = PatientSpace(block if (root == 1).all() else block / root.astype(Z.dtype))
+        space = _Rotation(block if (root == 1).all() else block / root.astype(Z.dtype))
         rank = space.factor.shape[1]
         Z = np.hstack([space.factor, Z[:, ~shrunk]])
         unit = np.append(np.full(rank, factor.max()), factor[~shrunk])

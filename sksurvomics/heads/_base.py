@@ -32,6 +32,8 @@ class SurvivalHead(ViewEstimator):
         The time grid of the curves.
     """
 
+    _reads_outcome_in_full = True  # entry times are used, and causes are never taken for one event
+
     def _fit(self, data: Views, cox: PartialLikelihood) -> NDArray[np.float64]:
         raise NotImplementedError
 

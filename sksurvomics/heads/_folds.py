@@ -38,7 +38,7 @@ def inner_folds(cv: Any, data: Views, cox: PartialLikelihood) -> Iterator[tuple[
     ids = np.array(list(map(str, data.X.index))) if data.is_frame else np.arange(len(cox))
     order = np.lexsort((ids, cox.time, cox.strata, ~cox.event))
     patient = repeated_patients(data, cox)
-    turn = pd.factorize(order if patient is None else patient[order])[0]
+    turn = pd.factorize(patient[order])[0]
     if (n_events := len(np.unique(turn[cox.event[order]]))) < 2:
         raise ValueError("Inner cross-validation needs at least 2 events, but y has 1.")
     count = min(int(cv), n_events)

@@ -8,9 +8,14 @@ from numpy.typing import NDArray
 from sksurvomics.core.kernels import simd_kernel
 from sksurvomics.core.views import CLINICAL, Views, as_index, column_chunks
 from sksurvomics.cox import Floats
-from sksurvomics.heads._base import SurvivalHead
 
 _SINGLE_PRECISION_CELLS = 20_000_000  # larger, wide float32 input is not promoted
+_MIN_PATIENTS = 5
+
+
+def usable_patients(present: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Count a view that very few patients have as missing: its means would be their values."""
+    return present & (present.sum() >= min(_MIN_PATIENTS, len(present)))
 
 
 class Design:
@@ -25,6 +30,8 @@ class Design:
     clinical_scale : bool
         Whether clinical columns are put on their common scale in any case: half the range
         for a column of up to three values, so that a rare category is not blown up.
+    single_from : int, optional
+        The number of cells from which float32 input of any shape is not promoted.
 
     Attributes
     ----------
@@ -35,19 +42,27 @@ class Design:
         Each column's position in ``X``.
     """
 
-    def __init__(self, data: Views, weight: Floats, standardize: bool, clinical_scale: bool):
+    def __init__(
+        self,
+        data: Views,
+        weight: Floats,
+        standardize: bool,
+        clinical_scale: bool,
+        single_from: int | None = None,
+    ):
         views = sorted(data.features, key=lambda view: view == CLINICAL)
         blocks = {view: data.observed(view) for view in views}
         self.positions = np.concatenate([data.positions[view] for view in views])
         self._n_columns, n, p = data.X.shape[1], len(data), len(self.positions)
         widest = max((block for block, _ in blocks.values()), key=np.size)
-        single = widest.dtype == np.float32 and p > n and n * p > _SINGLE_PRECISION_CELLS
+        large = n * p > single_from if single_from else p > n and n * p > _SINGLE_PRECISION_CELLS
+        single = large and widest.dtype == np.float32
         self.Z = np.empty((n, p), dtype=np.float32 if single else np.float64, order="F")
         self.mean, self.scale = np.empty(p), np.empty(p)
         self.slices, self.present, stop = {}, {}, 0
         for view, (block, present) in blocks.items():
             self.slices[view] = part = slice(stop, stop := stop + block.shape[1])
-            self.present[view] = present
+            self.present[view] = present = usable_patients(present)
             out, mean, scale = self.Z.T[part], self.mean[part], self.scale[part]
             common = view == CLINICAL and clinical_scale
             for at, columns in column_chunks(block):
@@ -95,28 +110,19 @@ def _centre(
             target[i] = value if weight[i] > 0 else 0.0
 
 
-def linear_risk(data: Views, coef: Floats, mean: Floats) -> Floats:
-    """Return (x − mean)·coef, a missing view adding 0; ``coef`` may have a column per model."""
-    risk = np.zeros((len(data), *coef.shape[1:]))
-    for view in data.features:
-        block, present = data.observed(view)
-        where = data.positions[view]
-        for at, columns in column_chunks(block):
-            risk[present] += ((columns.T - mean[where[at]]) @ coef[where[at]])[present]
+def view_risk(
+    block: NDArray[Any], present: NDArray[np.bool_], coef: Floats, mean: Floats
+) -> Floats:
+    """Return (block − mean) @ coef in float64, and 0 for the patients who lack the view."""
+    risk = np.zeros((len(block), *coef.shape[1:]))
+    for at, columns in column_chunks(block):
+        risk += (columns.T - mean[at]) @ coef[at]
+    risk[~present] = 0
     return risk
 
 
-class LinearHead(SurvivalHead):
-    """A head whose risk is ``(x - mean_) @ coef_``, to which a missing view adds nothing."""
-
-    coef_: Floats
-    mean_: Floats
-
-    def _store(self, design: Design, coef: Floats) -> Floats:
-        """Keep coefficients of ``design.Z`` on the input's scale, and return the training risks."""
-        self.coef_ = design.to_input(coef)
-        self.mean_ = design.to_input(design.mean, scaled=False)
-        return np.asarray(design.Z @ coef.astype(design.Z.dtype), dtype=np.float64)
-
-    def _risk(self, data: Views) -> Floats:
-        return linear_risk(data, self.coef_, self.mean_)
+def linear_risk(data: Views, coef: Floats, mean: Floats) -> Floats:
+    """Return (x − mean)·coef, a missing view adding 0; ``coef`` may have a column per model."""
+    where = {view: data.positions[view] for view in data.features}
+    risks = [view_risk(*data.observed(view), coef[at], mean[at]) for view, at in where.items()]
+    return np.sum(risks, axis=0)

@@ -1,4 +1,4 @@
-"""The penalised Cox problem on views, solved along a path of penalties."""
+"""Penalised Cox regression on views, solved along a path of penalties."""
 
 import warnings
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ from sksurvomics.heads._linear import Design
 PATH_TOL = 5e-5
 
 
-class Problem:
+class PenalizedPath:
     """The design, risk sets and per-column penalty factors of one fit."""
 
     def __init__(
@@ -209,10 +209,10 @@ def cox_path(
     if not 0 <= l1_ratio <= 1 or ties not in ("efron", "breslow"):
         raise ValueError("l1_ratio must lie in [0, 1], and ties must be 'efron' or 'breslow'.")
     data, cox = training_data(parse_views(X, views), y, sample_weight, ties)
-    problem = Problem(data, cox, l1_ratio, standardize, penalty_factor)
-    grid = problem.alphas(n_alphas, alpha_min_ratio) if alphas is None else check_alphas(alphas)
+    solver = PenalizedPath(data, cox, l1_ratio, standardize, penalty_factor)
+    grid = solver.alphas(n_alphas, alpha_min_ratio) if alphas is None else check_alphas(alphas)
     order = np.argsort(-grid, kind="stable")
     with one_blas_pool():
-        path = problem.solve(grid[order], max_iter, tol)
-    problem.warn_unconverged(grid[order], path)
-    return grid, problem.design.to_input(np.array([path[k].coef for k in np.argsort(order)])).T
+        path = solver.solve(grid[order], max_iter, tol)
+    solver.warn_unconverged(grid[order], path)
+    return grid, solver.design.to_input(np.array([path[k].coef for k in np.argsort(order)])).T

@@ -12,23 +12,34 @@ from sksurvomics.cox import PartialLikelihood
 _COMPARED = 50  # columns of each view that tell patients apart
 
 
-def effective_sets(data: Views, cox: PartialLikelihood) -> PartialLikelihood:
+def effective_likelihood(data: Views, cox: PartialLikelihood) -> PartialLikelihood:
     """Rescale the weights to sum to Kish's effective sample size.
 
     A weight of 5 is not five independent patients: taken so, noise would pass for strong
-    evidence. Copies of a patient count as one, with their total weight.
+    evidence. Copies of a patient count as one, with their total weight. The exception is a
+    frequency table: where the features are too coarse to tell patients apart, whole weights are
+    counts.
     """
-    weight, patient = cox.weight / cox.weight.max(), repeated_patients(data, cox)
-    totals = weight if patient is None else np.bincount(patient, weight)
-    weight = weight * (totals.sum() / (totals @ totals))
+    patient, coarse = _identify(data, cox)
+    weight = cox.weight
+    counted = coarse if (weight % 1 == 0).all() else np.zeros(len(weight), dtype=bool)
+    squares = np.sum(np.bincount(patient, weight * ~counted) ** 2) + weight @ counted
+    weight = weight * (weight.sum() / squares)
     return PartialLikelihood(replace(cox.outcome, weight=weight), cox.ties)
 
 
-def repeated_patients(data: Views, cox: PartialLikelihood) -> NDArray[np.intp] | None:
-    """Give the copies of a patient, as in a bootstrap sample, one code.
+def repeated_patients(data: Views, cox: PartialLikelihood) -> NDArray[np.intp]:
+    """Give one code to the rows of one patient: those with one ID, or copies as in a bootstrap."""
+    patient = _identify(data, cox)[0]
+    if data.is_frame and not data.X.index.is_unique and cox.outcome.entry is not None:
+        patient = pd.factorize(data.X.index, use_na_sentinel=False)[0]
+    return patient
 
-    Returns None if equal rows have different outcomes: the features are then too coarse to
-    tell a copy from a coincidence.
+
+def _identify(data: Views, cox: PartialLikelihood) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Return a code that copies share, and whose features are too coarse to tell a copy.
+
+    Features are too coarse if a patient with another outcome has the same ones.
     """
     blocks = [cox.strata[:, None]]
     for view in data.features:
@@ -37,8 +48,13 @@ def repeated_patients(data: Views, cox: PartialLikelihood) -> NDArray[np.intp] |
         if block.dtype.kind not in "biuf":  # text, which a stack's members encode themselves
             block = pd.factorize(block.astype(str).ravel())[0].reshape(block.shape)
         blocks.append(block)
-    rows = np.hstack(blocks)
-    patient = pd.factorize(np.array([row.tobytes() for row in rows], dtype=object))[0]
-    first = np.unique(patient, return_index=True)[1][patient]
-    copies = (cox.time == cox.time[first]).all() and (cox.event == cox.event[first]).all()
-    return patient if copies else None
+    features = _row_codes(np.hstack(blocks))
+    entry = cox.time if cox.outcome.entry is None else cox.outcome.entry
+    copies = _row_codes(np.column_stack([features, cox.event, cox.time, entry]))
+    n_outcomes = np.bincount(features[np.unique(copies, return_index=True)[1]])
+    coarse = n_outcomes[features] > 1
+    return pd.factorize(np.where(coarse, -1 - np.arange(len(copies)), copies))[0], coarse
+
+
+def _row_codes(rows: NDArray[np.generic]) -> NDArray[np.intp]:
+    return pd.factorize(np.array([row.tobytes() for row in rows], dtype=object))[0]

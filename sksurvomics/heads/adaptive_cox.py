@@ -5,19 +5,14 @@ from typing import Any
 
 import numpy as np
 
+import sksurvomics.heads.terms as terms
 from sksurvomics.core.base import COUNT, TIES
-from sksurvomics.core.matching import match_views
-from sksurvomics.core.views import CLINICAL, Views
-from sksurvomics.cox import Floats, PartialLikelihood, Posterior, dot, posterior, sparse_effects
-from sksurvomics.heads._base import SurvivalHead
-from sksurvomics.heads._bends import Bends
-from sksurvomics.heads._interactions import Interaction, add_interactions
-from sksurvomics.heads._linear import Design, linear_risk
-from sksurvomics.heads._weights import effective_sets
-from sksurvomics.heads.multiview_cox import openness, settled_coefs, view_blocks
+from sksurvomics.core.views import Views
+from sksurvomics.cox import Floats, PartialLikelihood
+from sksurvomics.heads._evidence import EvidenceHead, Stage
 
 
-class AdaptiveCox(SurvivalHead):
+class AdaptiveCox(EvidenceHead):
     """:class:`MultiViewCox` with bends, strong single features and interactions.
 
     Each addition has a prior that favours its absence, so the model stays near the plain one
@@ -92,120 +87,28 @@ class AdaptiveCox(SurvivalHead):
         self.max_iter = max_iter
         self.views = views
 
-    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
-        cox = effective_sets(data, cox)
-        design = Design(data, cox.weight, standardize=False, clinical_scale=True)
-        linear = view_blocks(design, cox)
-        self.mean_ = design.to_input(design.mean, scaled=False)
-        self.bends_ = self._bends(design, cox) if self.bends and CLINICAL in linear else None
-        self.interactions_: list[Interaction] = []
-        (coef, strong), self.n_iter_ = np.zeros((2, design.Z.shape[1])), 1
-        if linear:
-            blocks = list(linear.values())
-            if self.bends_ is not None:
-                blocks.append(self.bends_.block(self._bend_terms(data)[0], openness(cox)))
-            fit = posterior(blocks, cox)
-            self.n_iter_ = fit.learn(self.max_iter)
-            if self.sparse:
-                strong = self._strong_features(design, [v for v in linear if v != CLINICAL], fit)
-            found = (
-                add_interactions(design, list(linear), fit, self.max_iter)
-                if self.interactions
-                else []
-            )
-            parts = iter(settled_coefs(fit))
-            for view in linear:
-                coef[design.slices[view]] = next(parts)
-            if self.bends_ is not None:
-                self.bends_.coef *= next(parts)
-            self.interactions_ = [Interaction(term, next(parts), design) for term in found]
-        self.coef_, self.sparse_coef_ = design.to_input(coef + strong), design.to_input(strong)
-        self.theta_ = {v: float(linear[v].theta) if v in linear else 0.0 for v in data.features}
-        self.effective_dof_ = {v: linear[v].dof if v in linear else 0.0 for v in data.features}
-        return self._risk(data)
+    def _stages(self) -> list[Stage]:
+        wanted: dict[Stage, bool] = {
+            terms.add_ridges: True,
+            terms.add_spline: self.bends,
+            terms.add_strong_features: self.sparse,
+            terms.add_interactions: self.interactions,
+        }
+        return [stage for stage, on in wanted.items() if on]
 
-    def _bends(self, design: Design, cox: PartialLikelihood) -> Bends | None:
-        part, rows = design.slices[CLINICAL], design.present[CLINICAL]
-        bends = Bends(
-            design.Z[rows, part], design.positions[part], design.scale[part], cox.weight[rows]
-        )
-        return bends if bends.coef.any() else None
+    @property
+    def sparse_coef_(self) -> Floats:
+        """The share of ``coef_`` that is due to strong single features."""
+        return self._coef(terms.STRONG)
 
-    def _strong_features(self, design: Design, views: list[str], fit: Posterior) -> Floats:
-        """Find the strong features, and make their effect the offset of ``fit``."""
-        strong, log_odds = np.zeros(design.Z.shape[1]), np.full(design.Z.shape[1], -np.inf)
-        for view in views:  # each view is as likely as another to hold one
-            part = design.slices[view]
-            log_odds[part] = np.log(openness(fit.cox) ** 2 / len(views) / (part.stop - part.start))
-        for _ in range(4 if views else 0):
-            strong = sparse_effects(design.Z, log_odds, fit, strong)
-            before, fit.offset = fit.offset, dot(design.Z, strong)
-            fit.learn(self.max_iter)
-            if np.std(fit.offset - before) < 0.1:
-                break
-        return strong
+    @property
+    def interactions_(self) -> list[terms.Interaction]:
+        """The products found; each names its two ``views``."""
+        return [term for term in self.terms_ if isinstance(term, terms.Interaction)]
 
-    def _risk(self, data: Views) -> Floats:
-        risk = linear_risk(data, self.coef_, self.mean_)
-        if self.bends_ is not None:
-            risk += self._bend_terms(data)[0].sum(axis=1)
-        if self.interactions_:
-            centred, present = self._centred(data)
-            risk += sum(term.risk(centred, present) for term in self.interactions_)
-        return risk
 
-    def risk_gradient(self, X: Any) -> Floats:
-        """Return the derivative of each patient's risk in each column.
-
-        Parameters
-        ----------
-        X : DataFrame or array of shape (n_patients, n_features)
-            The columns seen in ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_patients, n_features)
-            0 for missing views and strata.
-        """
-        data = match_views(self, X)
-        centred, present = self._centred(data)
-        gradient = self.coef_ + self.bend_effects(data.X)[1]
-        for term in self.interactions_:
-            term.add_gradient(centred, gradient)
-        for view, rows in present.items():
-            gradient[np.ix_(~rows, data.positions[view])] = 0
-        return gradient
-
-    def bend_effects(self, X: Any) -> tuple[Floats, Floats]:
-        """Return each column's departure from a straight line; the rest of the risk is quadratic.
-
-        Parameters
-        ----------
-        X : DataFrame or array of shape (n_patients, n_features)
-            The columns seen in ``fit``.
-
-        Returns
-        -------
-        values, slopes : ndarray of shape (n_patients, n_features)
-        """
-        data = match_views(self, X)
-        effects = np.zeros((2, *data.X.shape))
-        if self.bends_ is not None:
-            for effect, terms in zip(effects, self._bend_terms(data), strict=True):
-                np.add.at(effect.T, self.bends_.columns, terms.T)
-        return effects[0], effects[1]
-
-    def _bend_terms(self, data: Views) -> tuple[Floats, Floats]:
-        assert self.bends_ is not None
-        block, present = data.observed(CLINICAL)
-        within = [data.positions[CLINICAL].tolist().index(at) for at in self.bends_.columns]
-        values, slopes = self.bends_.terms(block[:, within] - self.mean_[self.bends_.columns])
-        values[~present] = slopes[~present] = 0
-        return values, slopes
-
-    def _centred(self, data: Views) -> tuple[Floats, dict[str, Any]]:
-        centred, present = np.zeros(data.X.shape), {}
-        for view in data.features:
-            (block, present[view]), where = data.observed(view), data.positions[view]
-            centred[:, where] = np.where(present[view][:, None], block - self.mean_[where], 0)
-        return centred, present
+def clinical_null_model(data: Views, cox: PartialLikelihood) -> tuple[Floats, Floats]:
+    """Fit :class:`AdaptiveCox`; return its risks, and the columns of all its terms side by side."""
+    training = AdaptiveCox()._train(data, cox)
+    columns = [block.Z.take() for block in training.blocks.values()]
+    return training.finish(), np.hstack([np.zeros((len(data), 0)), *columns])

@@ -1,54 +1,18 @@
 """Cox regression that learns how much each view is worth."""
 
-import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from sksurvomics.core.base import COUNT, TIES
-from sksurvomics.core.views import CLINICAL, Views, check_view_names
-from sksurvomics.cox import Block, Floats, PartialLikelihood, Posterior, posterior
-from sksurvomics.heads._linear import Design, LinearHead
-from sksurvomics.heads._weights import effective_sets
-
-# Gamma priors (shape, rate) on the spread of log hazard that a view adds: about 1 for the
-# clinical columns, and up to 0.25 for an omics view until the data say otherwise.
-_CLINICAL_PRIOR = (2.0, 2.0)
-_OMICS_RATE = 8.0
-_FEW_EVENTS = 40
+from sksurvomics.core.views import check_view_names
+from sksurvomics.heads._evidence import EvidenceHead, Stage
+from sksurvomics.heads.terms import add_ridges
 
 
-def openness(cox: PartialLikelihood) -> float:
-    """Return a number that rises from 0 to 1 with the events, and scales the priors' hopes.
-
-    A few dozen events can hardly refute a useless term, so they start from a doubtful prior.
-    """
-    return 1 / (1 + (_FEW_EVENTS / float(cox.weight @ cox.event)) ** 2)
-
-
-def view_blocks(design: Design, cox: PartialLikelihood) -> dict[str, Block]:
-    """Return a block for each view that varies, at its prior mean."""
-    blocks, omics_prior = {}, (1 + openness(cox), _OMICS_RATE)
-    for view, part in design.slices.items():
-        Z = design.Z[:, part]
-        if (total := cox.weight @ np.einsum("ij,ij->i", Z, Z)) > 0:
-            shape, rate = prior = _CLINICAL_PRIOR if view == CLINICAL else omics_prior
-            size = total / cox.weight[design.present[view]].sum()
-            blocks[view] = Block(Z, size, (shape / rate) ** 2, prior)
-    return blocks
-
-
-def settled_coefs(fit: Posterior) -> list[Floats]:
-    """Return each block's coefficients at the posterior mode."""
-    if not fit.settle():
-        message = "The Cox fit did not converge; a column may separate early from late events."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return fit.coefs()
-
-
-class MultiViewCox(LinearHead):
+class MultiViewCox(EvidenceHead):
     """Ridge Cox regression with a penalty per view, learned by marginal likelihood.
 
     A useful view is shrunk little and a useless one much, so thousands of weak features do
@@ -120,28 +84,9 @@ class MultiViewCox(LinearHead):
         self.max_iter = max_iter
         self.views = views
 
-    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
-        cox = effective_sets(data, cox)
-        fixed, total = self.penalties or {}, cox.weight.sum()
-        check_view_names(fixed, data.features, "penalties")
+    def _stages(self) -> list[Stage]:
+        fixed = self.penalties or {}
+        check_view_names(fixed, [view for view in self.views_ if view != "strata"], "penalties")
         if not all(0 < value < np.inf for value in fixed.values()):
             raise ValueError("penalties must be positive and finite. Drop a view with SelectViews.")
-        design = Design(data, cox.weight, standardize=False, clinical_scale=True)
-        blocks = view_blocks(design, cox)
-        for view, block in blocks.items():
-            if view in fixed:
-                block.theta, block.prior = block.size / (total * fixed[view]), None
-            elif not self.hyperprior:
-                block.prior = (0.0, 0.0)
-        coef, self.n_iter_ = np.zeros(design.Z.shape[1]), 1
-        if blocks:
-            fit = posterior(list(blocks.values()), cox)
-            self.n_iter_ = fit.learn(self.max_iter)
-            for view, part in zip(blocks, settled_coefs(fit), strict=True):
-                coef[design.slices[view]] = part
-        self.penalties_ = dict.fromkeys(data.features, np.inf)
-        self.theta_, self.effective_dof_ = (dict.fromkeys(data.features, 0.0) for _ in range(2))
-        for view, block in blocks.items():
-            self.penalties_[view] = float(block.size / (total * block.theta))
-            self.theta_[view], self.effective_dof_[view] = float(block.theta), block.dof
-        return self._store(design, coef)
+        return [partial(add_ridges, penalties=fixed, hyperprior=self.hyperprior)]

@@ -11,12 +11,13 @@ from sksurvomics.core.base import COUNT, NON_NEGATIVE, POSITIVE, SHARE, TIES
 from sksurvomics.core.matching import input_names, match_views
 from sksurvomics.core.views import Views
 from sksurvomics.cox import Floats, PartialLikelihood, information, training_data
+from sksurvomics.heads._closed_form import ClosedFormHead
 from sksurvomics.heads._inference import schoenfeld_test, wald_table
-from sksurvomics.heads._linear import Design, LinearHead
-from sksurvomics.heads._path import Problem
+from sksurvomics.heads._linear import Design
+from sksurvomics.heads._path import PenalizedPath
 
 
-class PenalizedCox(LinearHead):
+class PenalizedCox(ClosedFormHead):
     """Cox regression with a ridge, lasso or elastic-net penalty.
 
     It minimises ``NLL / N + alpha * (l1_ratio * |b|_1 + (1 - l1_ratio) * |b|^2 / 2)``, where
@@ -96,14 +97,14 @@ class PenalizedCox(LinearHead):
         self.tol = tol
 
     def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
-        problem = Problem(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
+        solver = PenalizedPath(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
         alphas = np.array([self.alpha], dtype=np.float64)
-        (solution,) = problem.solve(alphas, self.max_iter, self.tol)
-        problem.warn_unconverged(alphas, [solution])
-        design, self.n_iter_ = problem.design, solution.n_iter
+        (solution,) = solver.solve(alphas, self.max_iter, self.tol)
+        solver.warn_unconverged(alphas, [solution])
+        design, self.n_iter_ = solver.design, solution.n_iter
         risk = self._store(design, solution.coef)
         self.standard_error_ = None
-        unpenalised = self.alpha == 0 or not (problem.factor + problem.light).any()
+        unpenalised = self.alpha == 0 or not (solver.factor + solver.light).any()
         if unpenalised and solution.converged and (cox.weight % 1 == 0).all():
             used, error = design.Z.any(axis=0), np.full(len(solution.coef), np.nan)
             covariance = np.linalg.inv(information(design.Z[:, used], cox.at(risk)))

@@ -9,13 +9,14 @@ import numpy as np
 from sksurvomics.core.base import COUNT, Interval
 from sksurvomics.core.views import Views
 from sksurvomics.cox import Floats, PartialLikelihood
+from sksurvomics.heads._closed_form import ClosedFormHead
 from sksurvomics.heads._folds import inner_folds
-from sksurvomics.heads._linear import LinearHead, linear_risk
-from sksurvomics.heads._path import PATH_TOL, Problem, check_alphas
+from sksurvomics.heads._linear import linear_risk
+from sksurvomics.heads._path import PATH_TOL, PenalizedPath, check_alphas
 from sksurvomics.heads.penalized_cox import PenalizedCox
 
 
-class PenalizedCoxCV(LinearHead):
+class PenalizedCoxCV(ClosedFormHead):
     """:class:`PenalizedCox` with ``alpha`` chosen along a path, by inner cross-validation.
 
     The criterion is the cross-validated partial likelihood of Verweij and van Houwelingen
@@ -82,10 +83,10 @@ class PenalizedCoxCV(LinearHead):
         self.tol = tol
 
     def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
-        problem = self._problem(data, cox)
+        solver = self._solver(data, cox)
         folds = list(inner_folds(self.cv, data, cox))
         if self.alphas is None:
-            grid = problem.alphas(self.n_alphas, self.alpha_min_ratio)
+            grid = solver.alphas(self.n_alphas, self.alpha_min_ratio)
             # The weakest penalties cost the most, and are tried only if the loss still falls.
             loss = self._cv_loss(grid[: max(4, 2 * len(grid) // 3)], folds, data, cox)
             if len(loss) < len(grid) and loss.argmin() >= len(loss) - 2:
@@ -95,13 +96,13 @@ class PenalizedCoxCV(LinearHead):
             loss = self._cv_loss(grid, folds, data, cox)
         self.alphas_, self.cv_loss_ = grid[: len(loss)].copy(), loss
         best = self.alphas_[[np.nanargmin(self.cv_loss_)]]
-        (solution,) = problem.solve(best, self.max_iter, min(self.tol, 1e-9))
-        problem.warn_unconverged(best, [solution])
+        (solution,) = solver.solve(best, self.max_iter, min(self.tol, 1e-9))
+        solver.warn_unconverged(best, [solution])
         self.alpha_, self.n_iter_ = float(best[0]), solution.n_iter
-        return self._store(problem.design, solution.coef)
+        return self._store(solver.design, solution.coef)
 
-    def _problem(self, data: Views, cox: PartialLikelihood) -> Problem:
-        return Problem(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
+    def _solver(self, data: Views, cox: PartialLikelihood) -> PenalizedPath:
+        return PenalizedPath(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
 
     def _cv_loss(
         self, alphas: Floats, folds: list[Any], data: Views, cox: PartialLikelihood
@@ -110,7 +111,7 @@ class PenalizedCoxCV(LinearHead):
         for train, test in folds:
             if not cox.event[train].any():
                 raise ValueError("An inner training fold has no events. Pass a number as cv.")
-            fold = self._problem(data.rows(train), cox.rows(train))
+            fold = self._solver(data.rows(train), cox.rows(train))
             path = fold.solve(alphas, self.max_iter, self.tol)
             coefs = fold.design.to_input(np.array([solution.coef for solution in path]))
             risks = linear_risk(data, coefs.T, fold.design.to_input(fold.design.mean, scaled=False))

@@ -12,13 +12,14 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 from sksurvomics.core.base import NON_NEGATIVE, TIES, ViewEstimator
-from sksurvomics.core.views import STRATA, Views, check_view_names, side_by_side
+from sksurvomics.core.views import STRATA, Features, Views, check_view_names, side_by_side
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._folds import inner_folds
-from sksurvomics.heads._weights import effective_sets
+from sksurvomics.heads._weights import effective_likelihood
 from sksurvomics.metrics import predict_risk
+from sksurvomics.preprocessing import SelectViews
 
 
 class SurvivalStack(SurvivalHead):
@@ -126,7 +127,7 @@ class SurvivalStack(SurvivalHead):
         if not self.estimators or not self._well_formed():
             raise ValueError("estimators must list (name, estimator) or (name, estimator, views).")
         self.views_used_: dict[str, list[str]] = {}
-        for name, _, *views in self.estimators:
+        for name, estimator, *views in self.estimators:
             if name in self.views_used_ or name in self.get_params(deep=False) or "__" in name:
                 raise ValueError(f"Rename member {name!r}: use no '__', repeat or parameter name.")
             named = (
@@ -134,6 +135,7 @@ class SurvivalStack(SurvivalHead):
             )
             check_view_names(named, data.features, f"Member {name!r}")
             self.views_used_[name] = named
+            walk(estimator).check_handles(cox.outcome)
         folds = list(inner_folds(self.cv, data, cox))
         everyone = np.arange(len(data))
         if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), everyone):
@@ -156,7 +158,9 @@ class SurvivalStack(SurvivalHead):
                 held_out[test, m] = fit.held_out * unit
         spread = np.sqrt(np.average(held_out**2, axis=0, weights=cox.weight))
         self.scale_ = np.where(spread > 1e-9, spread, np.inf)  # a constant member drops out
-        weights = _stack_weights(held_out / self.scale_, effective_sets(data, cox), self.shrinkage)
+        weights = _stack_weights(
+            held_out / self.scale_, effective_likelihood(data, cox), self.shrinkage
+        )
         self.weights_ = dict(zip(self.views_used_, weights.tolist(), strict=True))
         return held_out / self.scale_ @ weights
 
@@ -179,7 +183,8 @@ class _Member(NamedTuple):
     held_out: Floats
 
 
-def _member_input(estimator: Any, views: list[str], data: Views) -> Any:
+def _member_input(estimator: Any, views: list[str], data: Views) -> Features:
+    """Return a member's views, with 0 for a missing one if its first step is not ours."""
     parts = walk(estimator).steps
     if not isinstance(parts[0], ViewEstimator):
         return np.hstack([np.nan_to_num(data.observed(view)[0]) for view in views])
@@ -192,6 +197,17 @@ def _member_input(estimator: Any, views: list[str], data: Views) -> Any:
     if not str(frames[0].columns[0]).startswith(f"{views[0]}__"):  # views were given by position
         frames = [frame.add_prefix(f"{view}__") for view, frame in zip(views, frames, strict=True)]
     return side_by_side(frames)
+
+
+def _copy_of_member(estimator: Any) -> Any:
+    """Clone a member. Where our steps hand over to another library's, a missing view becomes 0."""
+    parts = walk(estimator := clone(estimator))
+    foreign = [
+        name for name, step in parts.named_steps.items() if not isinstance(step, ViewEstimator)
+    ]
+    if foreign and isinstance(parts.steps[0], ViewEstimator):
+        parts.insert_before(foreign[0], ("fill_missing_views", SelectViews(fill_missing=0)))
+    return estimator
 
 
 def _has_any(views: list[str], data: Views) -> NDArray[np.bool_]:
@@ -213,7 +229,7 @@ def _fit_member(
     train = train[_has_any(views, data)[train]]
     if len(train) < 2 or not cox.event[train].any():
         return _Member(None, 0.0, 0.0, np.zeros(len(test)))
-    seen, estimator, options = data.rows(train), clone(estimator), {}
+    seen, estimator, options = data.rows(train), _copy_of_member(estimator), {}
     if (cox.weight != 1).any():
         options = dict.fromkeys(walk(estimator).weight_parameters(), cox.weight[train])
     with config_context(enable_metadata_routing=False):  # the weights are addressed by step name

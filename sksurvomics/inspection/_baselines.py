@@ -8,7 +8,7 @@ import pandas as pd
 
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import Views, as_index, check_view_names
-from sksurvomics.inspection._problem import Matrix, Patients, Problem, Rows
+from sksurvomics.inspection._explained import ExplainedModel, Matrix, Patients, Rows
 
 _RULES = ("sample", "mean", "zero")
 
@@ -18,7 +18,7 @@ class Baselines:
 
     Parameters
     ----------
-    problem : Problem
+    model : ExplainedModel
     data : Views
         The background, with the user's columns.
     background : Patients
@@ -28,27 +28,31 @@ class Baselines:
     """
 
     def __init__(
-        self, problem: Problem, data: Views, background: Patients, rule: str | Mapping[str, str]
+        self,
+        model: ExplainedModel,
+        data: Views,
+        background: Patients,
+        rule: str | Mapping[str, str],
     ):
-        rules = rule if isinstance(rule, Mapping) else dict.fromkeys(problem.views, rule)
-        check_view_names(rules, problem.views, "baseline")
+        rules = rule if isinstance(rule, Mapping) else dict.fromkeys(model.views, rule)
+        check_view_names(rules, model.views, "baseline")
         if unknown := [rule for rule in rules.values() if rule not in _RULES]:
             raise ValueError(f"Unknown baseline {listing(unknown, 1)}. Use {listing(_RULES)}.")
-        self.problem, self.background = problem, background
-        self.rules = [rules.get(view, "sample") for view in problem.views]
-        zeroed = [view for view in problem.views if rules.get(view) == "zero"]
-        self.zero = problem.encode(_zero_row(data, zeroed))[0] if zeroed else np.zeros(0)
-        for j in problem.labels:
-            if (v := problem.view_of[j]) >= 0 and self.rules[v] == "mean":
+        self.model, self.background = model, background
+        self.rules = [rules.get(view, "sample") for view in model.views]
+        zeroed = [view for view in model.views if rules.get(view) == "zero"]
+        self.zero = model.encode(_zero_row(data, zeroed))[0] if zeroed else np.zeros(0)
+        for j in model.labels:
+            if (v := model.view_of[j]) >= 0 and self.rules[v] == "mean":
                 raise ValueError(
-                    f"View {problem.views[v]!r} holds labels, which have no mean. Give it the "
+                    f"View {model.views[v]!r} holds labels, which have no mean. Give it the "
                     "baseline 'sample', or put ViewScaler first."
                 )
 
     def check_covers(self, patients: Patients) -> None:
         """Refuse a background that offers no comparison for a view that the patients have."""
-        for v, view in enumerate(self.problem.views):
-            needed = patients.present[:, v].any() and (self.problem.view_of == v).any()
+        for v, view in enumerate(self.model.views):
+            needed = patients.present[:, v].any() and (self.model.view_of == v).any()
             if needed and self.rules[v] != "zero" and not self.background.present[:, v].any():
                 raise ValueError(
                     f"No background patient has the view {view!r}, so there is nothing to compare "
@@ -70,7 +74,7 @@ class Baselines:
         chosen = pool[((np.arange(count) + 0.5) * len(pool) / count).astype(np.intp)]
         baselines = background.matrix[ranked[chosen]]
         for v, rule in enumerate(self.rules):
-            columns = as_index(np.flatnonzero(self.problem.view_of == v))
+            columns = as_index(np.flatnonzero(self.model.view_of == v))
             has = background.present[ranked, v]
             donors = pool[has[pool]] if has[pool].sum() > 1 else np.flatnonzero(has)
             if rule == "zero":
@@ -87,7 +91,7 @@ class Baselines:
 
     def _mean(self, rows: Rows, columns: Any) -> Matrix:
         total, count = np.zeros((2, self.background.matrix[0, columns].size))
-        for part in self.problem.chunks(rows):
+        for part in self.model.chunks(rows):
             block = self.background.matrix[part][:, columns]
             total += np.nansum(block, axis=0, dtype=np.float64)
             count += (~np.isnan(block)).sum(axis=0)

@@ -20,9 +20,9 @@ from sksurvomics.core.walker import walk
 from sksurvomics.inspection import _exact, _gradients
 from sksurvomics.inspection._attributions import Attributions
 from sksurvomics.inspection._baselines import Baselines
-from sksurvomics.inspection._problem import Group, Matrix, Patients, Problem, Rows
+from sksurvomics.inspection._explained import ExplainedModel, Group, Matrix, Patients, Rows
 from sksurvomics.inspection._sampling import SampledShap
-from sksurvomics.inspection._steps import model_views
+from sksurvomics.inspection._steps import closed_form, model_views
 
 _N_BASELINES = {"exact": 256, "integrated_gradients": 16, "shap": 8}
 _SMALL_BACKGROUND = 64  # one that the user chose, up to this size, is used whole
@@ -111,34 +111,34 @@ def explain(
     steps, factor = _steps_to_target(model, target)
     data = model_views(model, X)
     reference = data if background is None else _like(data, background)
-    problem = Problem(steps, data, factor)
-    patients = problem.patients(data)
-    others = patients if background is None else problem.patients(reference)
-    baselines = Baselines(problem, reference, others, baseline)
+    explained = ExplainedModel(steps, data, factor)
+    patients = explained.patients(data)
+    others = patients if background is None else explained.patients(reference)
+    baselines = Baselines(explained, reference, others, baseline)
     baselines.check_covers(patients)
     if background is None and len(data) == 1 and set(baselines.rules) != {"zero"}:
         raise ValueError("One patient needs others to be compared with: pass background=X_train.")
 
-    method = _choose(method, problem)
+    method = _choose(method, explained)
     whole = background is not None and len(reference) <= _SMALL_BACKGROUND
-    if method == "exact" and not hasattr(steps[-1], "risk_gradient"):
+    if method == "exact" and (head := closed_form(steps[-1])) and head.is_linear:
         n_baselines = 1  # it is shifted to the mean, which is all that a linear model sees
     n_baselines = n_baselines or (_SMALL_BACKGROUND if whole else _N_BASELINES[method])
     spread = float(np.append(patients.output, others.output).std())
     route: Route
     if method == "exact":
-        route = partial(_exact.attribute, problem, patients)
+        route = partial(_exact.attribute, explained, patients)
     elif method == "integrated_gradients":
         if n_steps == 1:
             raise ValueError("Integrated gradients need n_steps of 2 or more.")
-        route = _gradients.IntegratedGradients(problem, patients, n_steps, spread).attribute
+        route = _gradients.IntegratedGradients(explained, patients, n_steps, spread).attribute
     else:
         seed = int(np.random.default_rng(random_state).integers(2**31))
         probes = baselines.draw("", 16, match_mean=False)
-        route = SampledShap(problem, patients, probes, max_features, n_steps, seed).attribute
+        route = SampledShap(explained, patients, probes, max_features, n_steps, seed).attribute
     # Shifted baselines could be impossible patients, which only our own steps are sure to accept.
     draw = partial(baselines.draw, count=n_baselines, match_mean=method != "shap")
-    values, base = _attribute(problem, patients, data.X.shape[1], draw, route, progress)
+    values, base = _attribute(explained, patients, data.X.shape[1], draw, route, progress)
 
     name = "risk" if factor is None else f"{LATENT}{SEPARATOR}{factor}"
     result = Attributions(data, values, base, patients.output, spread, method, name)
@@ -154,7 +154,7 @@ def explain(
 
 
 def _attribute(
-    problem: Problem,
+    explained: ExplainedModel,
     patients: Patients,
     width: int,
     draw: Callable[[str], Matrix],
@@ -168,10 +168,10 @@ def _attribute(
     with progress_meter("explain", n, "patients", progress) as advance:
         for stratum in np.unique(patients.strata):
             members = np.flatnonzero(patients.strata == stratum)
-            for group in problem.groups(patients, members, draw(stratum)):
+            for group in explained.groups(patients, members, draw(stratum)):
                 base[group.rows] = group.base_value
                 moved = np.flatnonzero(group.movable)
-                cells = np.ones(len(moved)), (problem.sources[moved], moved)
+                cells = np.ones(len(moved)), (explained.sources[moved], moved)
                 collect = sparse.csr_array(cells, shape=(width, len(group.movable)))
                 for rows, part in route(group):
                     values[rows] = (collect @ part.T).T
@@ -220,10 +220,10 @@ def _like(data: Views, background: Any) -> Views:
     return Views(table, data.positions)
 
 
-def _choose(method: str, problem: Problem) -> str:
+def _choose(method: str, explained: ExplainedModel) -> str:
     obstacles = {
-        "exact": _exact.obstacle(problem),
-        "integrated_gradients": _gradients.obstacle(problem),
+        "exact": _exact.obstacle(explained),
+        "integrated_gradients": _gradients.obstacle(explained),
         "shap": None,
     }
     if method == "auto":

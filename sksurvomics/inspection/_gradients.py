@@ -1,15 +1,23 @@
 """Integrated gradients, by captum, through every step of a pipeline."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
 from sksurvomics.core.extras import require
 from sksurvomics.core.views import RESERVED, STRATA, as_index
-from sksurvomics.inspection._problem import CHUNK_CELLS, Group, Matrix, Patients, Problem, Rows
-from sksurvomics.inspection._steps import is_columnwise, is_network, risk_gradient, source_columns
+from sksurvomics.heads import SurvivalHead
+from sksurvomics.inspection._explained import (
+    CHUNK_CELLS,
+    ExplainedModel,
+    Group,
+    Matrix,
+    Patients,
+    Rows,
+)
+from sksurvomics.inspection._steps import Network, closed_form, is_columnwise, source_columns
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,21 +27,19 @@ _TOLERANCE = 0.02  # of the output's spread
 _NUDGE = 1e-2  # large enough for float32, and small for a scaled feature
 
 
-def obstacle(problem: Problem) -> str | None:
+def obstacle(model: ExplainedModel) -> str | None:
     """Say why the output cannot be differentiated, or return None."""
-    *middle, last = problem.core
+    *middle, last = model.core
     for step in middle:
-        if not (is_network(step) or is_columnwise(step)):
+        if not (isinstance(step, Network) or is_columnwise(step)):
             return f"{type(step).__name__} has no gradient"
-    if problem.factor is None:
-        known = is_network(last) or risk_gradient(last) is not None
+    if model.factor is None:
+        known = isinstance(last, Network) or closed_form(last) is not None
     else:
-        known = hasattr(last, "forward_latent") or (
-            is_network(last) and not hasattr(last, "predict")
-        )
+        known = isinstance(last, Network)
     if not known:
         return f"{type(last).__name__} has no gradient"
-    if any(problem.view_of[j] >= 0 for j in problem.labels):
+    if any(model.view_of[j] >= 0 for j in model.labels):
         return "labels reach the network without ViewScaler to encode them"
     return None
 
@@ -43,7 +49,7 @@ class IntegratedGradients:
 
     Parameters
     ----------
-    problem : Problem
+    model : ExplainedModel
     patients : Patients
     n_steps : int or None
         Points on each line. None adds points for a patient until the values add up.
@@ -51,16 +57,18 @@ class IntegratedGradients:
         The standard deviation of the output.
     """
 
-    def __init__(self, problem: Problem, patients: Patients, n_steps: int | None, spread: float):
+    def __init__(
+        self, model: ExplainedModel, patients: Patients, n_steps: int | None, spread: float
+    ):
         self.captum = require("captum.attr", "explain").IntegratedGradients(self._connected)
         self.torch = require("torch", "explain")
-        self.problem, self.patients = problem, patients
+        self.model, self.patients = model, patients
         self.schedule = _STEPS if n_steps is None else (n_steps,)
         self.tolerance = _TOLERANCE * spread
 
     def attribute(self, group: Group) -> Iterator[tuple[Rows, Matrix]]:
         """Yield rows of attributions, averaged over the baselines."""
-        for rows in self.problem.chunks(group.rows):
+        for rows in self.model.chunks(group.rows):
             values = np.zeros((len(rows), len(group.movable)))
             change = self.patients.output[rows] - group.base_value
             todo = np.arange(len(rows))
@@ -76,7 +84,7 @@ class IntegratedGradients:
         if not group.movable.any():
             return total
         count, width = group.baselines.shape
-        for pairs in self.problem.chunks(np.arange(len(x) * count), copies=n_steps):
+        for pairs in self.model.chunks(np.arange(len(x) * count), copies=n_steps):
             patient, baseline = np.divmod(pairs, count)
             values = self.captum.attribute(
                 self.torch.from_numpy(x[patient]).float(),
@@ -95,15 +103,17 @@ class IntegratedGradients:
 
     def _forward(self, x: "Tensor") -> "Tensor":
         """Return a function with the gradient of the output; its value is never used."""
-        *middle, last = self.problem.core
+        *middle, last = self.model.core
         for step in middle:
-            x = self._embed(step, x) if is_network(step) else self._columnwise(step, x)
-        if self.problem.factor is not None:
-            forward = getattr(last, "forward_latent", last.forward)
-            return forward(*_network_input(last, x))[:, self.problem.factor]
-        if (gradient := risk_gradient(last)) is None:
+            x = self._embed(step, x) if isinstance(step, Network) else self._columnwise(step, x)
+        if self.model.factor is not None:
+            forward = (
+                cast(Any, last).forward_latent if isinstance(last, SurvivalHead) else last.forward
+            )
+            return forward(*_network_input(last, x))[:, self.model.factor]
+        if (head := closed_form(last)) is None:
             return last.forward(*_network_input(last, x))
-        slope = np.nan_to_num(np.array(gradient(_table(last, x)), dtype=np.float32))
+        slope = np.nan_to_num(np.array(head.risk_gradient(_table(last, x)), dtype=np.float32))
         return (x * self.torch.from_numpy(slope)).nansum(dim=1)
 
     def _embed(self, step: Any, x: "Tensor") -> "Tensor":
@@ -121,8 +131,7 @@ class IntegratedGradients:
 
 
 def _network_input(step: Any, x: "Tensor") -> tuple[dict[str, "Tensor"], dict[str, "Tensor"]]:
-    embeds = not hasattr(step, "predict")
-    skipped = RESERVED if embeds else (STRATA,)
+    skipped = (STRATA,) if isinstance(step, SurvivalHead) else RESERVED
     views = {v: x[:, as_index(where)] for v, where in step.views_.items() if v not in skipped}
     return views, {view: ~block[:, 0].isnan() for view, block in views.items()}
 

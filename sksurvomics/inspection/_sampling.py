@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sksurvomics.core.extras import require
-from sksurvomics.inspection._problem import Group, Matrix, Patients, Problem, Rows
+from sksurvomics.inspection._explained import ExplainedModel, Group, Matrix, Patients, Rows
 
 _PROBES = (2, 16)  # the least and the most baselines on which each column is tried
 _PROBE_CELLS = 2**30  # trying every column once takes their number squared
@@ -24,7 +24,7 @@ class SampledShap:
 
     Parameters
     ----------
-    problem : Problem
+    model : ExplainedModel
     patients : Patients
     probes : ndarray of shape (n_probes, n_columns)
         Baselines on which to find the influential features.
@@ -37,7 +37,7 @@ class SampledShap:
 
     def __init__(
         self,
-        problem: Problem,
+        model: ExplainedModel,
         patients: Patients,
         probes: Matrix,
         max_features: int,
@@ -45,9 +45,9 @@ class SampledShap:
         seed: int,
     ):
         self.shap = require("shap", "explain")
-        self.problem, self.patients = problem, patients
+        self.model, self.patients = model, patients
         self.n_permutations, self.seed = n_permutations, seed
-        sources, free = problem.sources, problem.view_of >= 0
+        sources, free = model.sources, model.view_of >= 0
         self.slope: Matrix = np.ones(len(sources))
         alone = free
         if len(np.unique(sources[free])) > max_features:
@@ -56,13 +56,13 @@ class SampledShap:
             best = np.argsort(-by_source, kind="stable")[:max_features]
             alone = np.isin(sources, best[by_source[best] > 0])
         # The indicators of one category are one player, so no impossible patient is made.
-        self.player = np.where(alone, sources, -1 - problem.view_of)
+        self.player = np.where(alone, sources, -1 - model.view_of)
 
     def attribute(self, group: Group) -> Iterator[tuple[Rows, Matrix]]:
         """Yield rows of attributions, averaged over the baselines."""
         columns = np.flatnonzero(group.movable)
         names, player = np.unique(self.player[columns], return_inverse=True)
-        for rows in self.problem.chunks(group.rows):
+        for rows in self.model.chunks(group.rows):
             x = self.patients.matrix[rows]
             values = np.zeros(x.shape)
             for k, baseline in enumerate(group.baselines if len(names) else []):
@@ -79,11 +79,11 @@ class SampledShap:
 
         def game(coalitions: NDArray[np.bool_]) -> Matrix:
             outputs = []
-            for part in self.problem.chunks(np.arange(len(coalitions)), copies=len(x)):
+            for part in self.model.chunks(np.arange(len(coalitions)), copies=len(x)):
                 own = np.zeros((len(part), 1, len(baseline)), dtype=bool)
                 own[:, 0, columns] = coalitions[part][:, player]
                 mixed = np.where(own, x, baseline).reshape(-1, len(baseline))
-                outputs.append(self.problem.output(mixed).reshape(len(part), len(x)))
+                outputs.append(self.model.output(mixed).reshape(len(part), len(x)))
             return np.concatenate(outputs)
 
         usual = -(-_PERMUTATIONS // n_baselines) * max(1, _CHEAP_PLAYERS // n_players)
@@ -102,26 +102,26 @@ class SampledShap:
 
     def _screen(self, probes: Matrix) -> tuple[Matrix, Matrix]:
         """Return each column's slope and influence, by moving it alone to its far extreme."""
-        matrix, problem = self.patients.matrix, self.problem
+        matrix, model = self.patients.matrix, self.model
         low = np.fmin(np.fmin.reduce(matrix), np.fmin.reduce(probes))
         high = np.fmax(np.fmax.reduce(matrix), np.fmax.reduce(probes))
-        columns = np.flatnonzero((problem.view_of >= 0) & (high > low))
+        columns = np.flatnonzero((model.view_of >= 0) & (high > low))
         count = min(len(probes), int(np.clip(_PROBE_CELLS // len(low) ** 2, *_PROBES)))
         slopes = np.zeros((count, len(low)))
         chosen = ((np.arange(count) + 0.5) * len(probes) / count).astype(np.intp)
         for slope, probe in zip(slopes, probes[chosen], strict=True):
             far = np.where(probe - low > high - probe, low, high)
-            before = problem.output(probe[None])
-            for part in problem.chunks(columns):
+            before = model.output(probe[None])
+            for part in model.chunks(columns):
                 moved = np.repeat(probe[None], len(part), axis=0)
                 moved[np.arange(len(part)), part] = far[part]
-                slope[part] = (problem.output(moved) - before) / (far - probe)[part]
+                slope[part] = (model.output(moved) - before) / (far - probe)[part]
         slopes = np.nan_to_num(slopes)
         centre = np.nan_to_num(probes).mean(axis=0)
-        parts = problem.chunks(np.arange(len(matrix)))
+        parts = model.chunks(np.arange(len(matrix)))
         distance = sum(np.nansum(np.abs(matrix[part] - centre), axis=0) for part in parts)
         influence = np.abs(slopes).mean(axis=0) * distance
-        influence[list(problem.labels)] = np.inf  # labels have no slope to share credit by
+        influence[list(model.labels)] = np.inf  # labels have no slope to share credit by
         return slopes.mean(axis=0), influence
 
 

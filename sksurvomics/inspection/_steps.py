@@ -1,7 +1,8 @@
 """What explanation needs to know about the steps of a model."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,9 @@ from sklearn.impute import SimpleImputer
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 
 from sksurvomics.core.matching import input_names
-from sksurvomics.core.views import Views, parse_views
+from sksurvomics.core.views import Features, Views, parse_views
 from sksurvomics.core.walker import walk
-from sksurvomics.heads import LinearHead
+from sksurvomics.heads import ClosedFormHead, quadratic_attribution
 from sksurvomics.preprocessing import PresenceFlags
 
 # Each of these computes a column from the input column of the same name alone.
@@ -31,6 +32,32 @@ _KEEP_NAMES = (
 )
 
 
+@runtime_checkable
+class Columnwise(Protocol):
+    """A step that says which input column each of its output columns stands for."""
+
+    def source_columns(self) -> NDArray[np.intp]:
+        """Return those positions."""
+
+
+@runtime_checkable
+class Network(Protocol):
+    """A step whose output is a differentiable function of its views."""
+
+    views_: dict[str, NDArray[np.intp]]
+
+    def forward(self, views: Any, present: Any) -> Any:
+        """Return the risk, or the embedding."""
+
+
+@runtime_checkable
+class HasGradient(Protocol):
+    """A quadratic head of the user's own."""
+
+    def risk_gradient(self, X: Features) -> NDArray[np.float64]:
+        """Return the derivative of each patient's risk in each column."""
+
+
 def model_views(model: Any, X: Any) -> Views:
     """Split ``X`` as the model does: by prefix, or else by its first step's ``views``."""
     steps = walk(model).steps
@@ -39,33 +66,43 @@ def model_views(model: Any, X: Any) -> Views:
 
 def is_columnwise(step: Any) -> bool:
     """Whether each of a step's output columns stands for at most one input column."""
-    return hasattr(step, "source_columns") or isinstance(step, _KEEP_NAMES)
+    return isinstance(step, (Columnwise, *_KEEP_NAMES))
 
 
 def source_columns(step: Any) -> NDArray[np.intp]:
     """Return the input position of each output column; -1 for a flag of what is missing."""
-    if hasattr(step, "source_columns"):
+    if isinstance(step, Columnwise):
         return step.source_columns()
     return pd.Index(input_names(step)).get_indexer(step.get_feature_names_out())
-
-
-def is_network(step: Any) -> bool:
-    """Whether a step has a differentiable ``forward(views, present)``."""
-    return hasattr(step, "forward") and hasattr(step, "views_")
 
 
 def reads_numbers(steps: list[Any]) -> bool:
     """Whether the steps are just a head or a network, which takes every feature as a number."""
     first, *rest = steps
-    return not rest and (is_network(first) or risk_gradient(first) is not None)
+    return not rest and (isinstance(first, Network) or closed_form(first) is not None)
 
 
-def risk_gradient(head: Any) -> Callable[[Any], NDArray[np.float64]] | None:
-    """Return the gradient function of a linear or quadratic head; None for any other."""
-    if hasattr(head, "risk_gradient"):
-        return head.risk_gradient
-    if isinstance(head, LinearHead | CoxPHSurvivalAnalysis):
-        return lambda X: np.broadcast_to(head.coef_, X.shape)
-    if isinstance(head, CoxnetSurvivalAnalysis):  # it predicts with its last penalty
-        return lambda X: np.broadcast_to(head.coef_[:, -1], X.shape)
+def closed_form(head: Any) -> "ClosedFormHead | _Quadratic | None":
+    """Return what gives a head's exact attributions and gradient; None if nothing does."""
+    match head:
+        case ClosedFormHead():
+            return head
+        case CoxPHSurvivalAnalysis():
+            return _Quadratic(lambda X: np.broadcast_to(head.coef_, X.shape), is_linear=True)
+        case CoxnetSurvivalAnalysis():  # it predicts with its last penalty
+            return _Quadratic(lambda X: np.broadcast_to(head.coef_[:, -1], X.shape), is_linear=True)
+        case HasGradient():
+            return _Quadratic(head.risk_gradient, is_linear=False)
     return None
+
+
+@dataclass
+class _Quadratic:
+    """Another library's head, or the user's, whose gradient is at most linear."""
+
+    risk_gradient: Callable[[Features], NDArray[np.float64]]
+    is_linear: bool
+
+    def attribute(self, X: Features, background: Features) -> NDArray[np.float64]:
+        x, b = (np.asarray(table, dtype=np.float64) for table in (X, background))
+        return quadratic_attribution(x, self.risk_gradient(X), b, self.risk_gradient(background))

@@ -57,3 +57,4 @@ def test_value_and_derivatives_match_a_direct_sum(spread, delayed, seed, ties, n
     curvature = [(cox.at(risk + h).gradient - cox.at(risk - h).gradient) / 2e-4 for h in steps]
     np.testing.assert_allclose(here.gradient, slopes, atol=1e-6)
     np.testing.assert_allclose(here.hessian_dot(np.eye(n)), curvature, atol=1e-6)
+    np.testing.assert_allclose(here.hessian_diagonal(), np.diagonal(curvature), atol=1e-5)

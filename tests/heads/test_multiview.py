@@ -5,7 +5,8 @@ from scipy import optimize
 
 from sksurvomics import AdaptiveCox, MultiViewCox, PenalizedCox, ViewScaler, make_cohort
 from sksurvomics.core.outcome import as_outcome, make_outcome
-from sksurvomics.cox import PartialLikelihood, _evidence
+from sksurvomics.cox import Block, Columns, PartialLikelihood, _evidence, _low_rank
+from sksurvomics.heads.terms import _training
 
 
 def planted(risk, n=400, widths=(40, 40), seed=0):
@@ -33,18 +34,19 @@ def test_coefficients_are_penalised_cox_at_the_learned_penalties(n):
     np.testing.assert_allclose(model.coef_, ridge.coef_, atol=1e-7)
 
 
-def test_both_spaces_give_the_same_penalties_and_freedom():
+def test_all_solvers_give_the_same_penalties_and_degrees_of_freedom(monkeypatch):
+    monkeypatch.setattr(_low_rank, "_RANK", 8)
     (X, y), _ = planted(dense, 100)
     results = []
-    for space in _evidence._FeatureSpace, _evidence._PatientSpace:
-        blocks = [
-            _evidence.Block(X.filter(like=v).to_numpy(), 40, 0.1, (2, 8)) for v in ("a__", "b__")
-        ]
-        fit = space(blocks, PartialLikelihood(as_outcome(y)))
+    for solver in _evidence.FeatureSpace, _evidence.PatientSpace, _evidence.LowRank:
+        fit = solver(PartialLikelihood(as_outcome(y)))
+        for view in "a__", "b__":
+            fit.add(Block(Columns((X - X.mean()).filter(like=view).to_numpy()), 40, 0.1, (2, 8)))
         fit.learn(100, tol=1e-5)
-        fit.settle()
-        results.append([(block.theta, block.dof) for block in blocks])
-    np.testing.assert_allclose(*results, rtol=0.02)
+        assert fit.find_mode()
+        results.append([(block.theta, block.dof) for block in fit.blocks])
+    np.testing.assert_allclose(results[0], results[1], rtol=0.02)
+    np.testing.assert_allclose(results[0], results[2], rtol=0.15)  # an approximation
 
 
 def test_plain_evidence_is_near_the_maximum_of_a_direct_laplace_approximation():
@@ -84,7 +86,7 @@ def test_noise_views_get_little_weight_and_cost_little(head):
         (lambda X: X["a__3"] * X["b__7"], (100, 100)),
         (lambda X: 1.5 * X["clinical__age"].abs(), (20, 20)),
     ],
-    ids=["sparse", "interaction", "bend"],
+    ids=["sparse", "interaction", "spline"],
 )
 def test_adaptive_model_finds_what_ridge_misses(risk, widths):
     train, test = planted(risk, widths=widths)
@@ -108,10 +110,21 @@ def test_gradient_matches_finite_differences():
     np.testing.assert_allclose(model.risk_gradient(new), np.transpose(slopes), atol=1e-6)
 
 
-def test_a_problem_too_large_either_way_is_refused(monkeypatch):
+def test_the_solver_for_large_cohorts_finds_the_same_model(monkeypatch):
+    def risk(X):
+        return X.filter(like="a__").sum(axis=1) / 30 + X["a__3"] + X["a__3"] * X["b__7"]
+
+    (X, y), (new, _) = planted(risk, 600, widths=(400, 300))
+    X = (X + 3).assign(strata__site=np.arange(600) % 2)
+    X.iloc[:60, :400] = np.nan
+    new = (new + 3).assign(strata__site=0)
+    exact = AdaptiveCox().fit(X, y)
     monkeypatch.setattr(_evidence, "MAX_SIDE", 20)
-    with pytest.raises(ValueError, match="max_features"):
-        MultiViewCox().fit(*planted(dense, 50)[0])
+    monkeypatch.setattr(_training, "_MAX_COPY", 20)
+    large = AdaptiveCox().fit(X, y)
+    assert [term.name for term in large.terms_] == [term.name for term in exact.terms_]
+    assert large.interactions_
+    assert 0 < np.std(large.predict(new) - exact.predict(new)) < 0.03 * np.std(exact.predict(new))
 
 
 @pytest.mark.parametrize("head", [MultiViewCox, AdaptiveCox])
@@ -130,3 +143,23 @@ def test_equal_rows_of_coarse_features_are_different_patients():
     X = pd.DataFrame({"mutation__a": np.arange(400) % 2})
     y = make_outcome(np.ones(400), np.random.default_rng(0).geometric(0.2 + 0.3 * X["mutation__a"]))
     assert MultiViewCox().fit(X, y).coef_ == pytest.approx(PenalizedCox(0).fit(X, y).coef_, rel=0.1)
+
+
+@pytest.mark.parametrize("head", [MultiViewCox, AdaptiveCox])
+def test_a_frequency_table_gives_the_model_of_its_patients(head):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(2, size=(2000, 2)), columns=["mutation__a", "clinical__b"])
+    rows = X.assign(event=rng.random(2000) < 0.8, time=rng.geometric(0.3 + 0.1 * X.sum(axis=1)))
+    table = rows.value_counts().reset_index()
+    counted = head(ties="breslow").fit(table[X.columns], table[["event", "time"]], table["count"])
+    whole = head(ties="breslow").fit(X, rows[["event", "time"]])
+    np.testing.assert_allclose(counted.coef_, whole.coef_, rtol=1e-6)
+
+
+def test_two_patients_with_equal_rows_do_not_hide_the_copies_in_a_sample():
+    (X, y), (new, _) = planted(lambda X: 0 * dense(X), 120, widths=(150, 150))
+    X = X.iloc[np.r_[0, 0, 2:120]].reset_index(drop=True)
+    rows = np.r_[0, 1, np.random.default_rng(0).integers(0, 120, 120)]
+    assert (
+        AdaptiveCox().fit(X.iloc[rows], y[rows]).predict(new.assign(clinical__age=0)).std() < 0.15
+    )

@@ -3,10 +3,19 @@ import pytest
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from sksurv.ensemble import RandomSurvivalForest
-from sksurv.linear_model import IPCRidge
+from sksurv.linear_model import CoxPHSurvivalAnalysis, IPCRidge
 
-from sksurvomics import PenalizedCox, SurvivalStack, ViewScaler, make_cohort, make_model
+from sksurvomics import (
+    PenalizedCox,
+    SurvivalStack,
+    ViewScaler,
+    make_cohort,
+    make_model,
+    make_outcome,
+)
+from tests.data import regression
 
 VIEWS = {"signal": ("continuous", 20), "junk": ("noise", 300)}
 RAW, Y = make_cohort(700, VIEWS, random_state=0).to_xy("os", strata="sex")
@@ -71,3 +80,20 @@ def test_inner_folds_take_any_index_and_refuse_splits_of_other_patients():
     stack = SurvivalStack(MEMBERS[:1], cv=[halves, halves[::-1]]).fit(X[:60], Y[:60])
     with pytest.raises(ValueError, match="59 patients of positive weight"):
         stack.fit(X[:60], Y[:60], np.arange(60))
+
+
+@pytest.mark.parametrize("searched", [False, True])
+def test_another_librarys_head_behind_our_scaler_copes_with_missing_views(searched):
+    X, y = make_cohort(200, {"rna": ("count", 10)}, missing=0.3, random_state=0).to_xy("os")
+    assert X.filter(like="rna__").isna().any(axis=None)
+    member = make_pipeline(ViewScaler(), CoxPHSurvivalAnalysis(alpha=1))
+    if searched:
+        member = GridSearchCV(member, {"coxphsurvivalanalysis__alpha": [1, 10]}, cv=2)
+    assert SurvivalStack([("cox", member)], cv=2).fit(X, y).score(X, y) > 0.65
+
+
+def test_another_librarys_member_is_refused_for_delayed_entry():
+    X, y = regression()
+    late = make_outcome(y["event"], y["time"], entry=y["time"] / 2)
+    with pytest.raises(ValueError, match="entry times, which CoxPHSurvivalAnalysis would ignore"):
+        SurvivalStack([("cox", CoxPHSurvivalAnalysis())]).fit(X, late)

@@ -148,14 +148,14 @@ def test_all_methods_give_the_shapley_values_up_to_second_order(small, head, met
     np.testing.assert_allclose(result.base_value, model.predict(X[10:15]).mean(), atol=1e-5)
 
 
-def test_the_auto_preset_is_exact_with_bends_and_interactions():
+def test_the_auto_preset_is_exact_with_splines_and_interactions():
     rng = np.random.default_rng(0)
     names = ["rna__a", "rna__b", "protein__c", "clinical__age"]
     X = pd.DataFrame(rng.normal(size=(600, 4)), columns=names)
     risk = X.rna__a * (1 + X.protein__c) + X.protein__c + 2 * X.clinical__age.abs()
     X["clinical__sex"] = rng.choice(["f", "m"], len(X))
     model = make_model("auto").fit(X, make_outcome(np.ones(len(X)), rng.exponential(np.exp(-risk))))
-    assert model[-1].interactions_ and model[-1].bends_ is not None
+    assert {"interaction", "spline"} <= {term.kind for term in model[-1].terms_}
     result = explain(model, X[:2], X[10:15])
     assert result.method == "exact"
     for i in range(2):
@@ -346,7 +346,7 @@ def test_mistakes_are_named(xy, linear, network):
 
 
 def test_memory_is_a_few_times_the_table(monkeypatch):
-    monkeypatch.setattr("sksurvomics.inspection._problem.CHUNK_CELLS", 2**15)
+    monkeypatch.setattr("sksurvomics.inspection._explained.CHUNK_CELLS", 2**15)
     X, y = sk.make_cohort(300, {"rna": ("noise", 4000)}, random_state=0).to_xy("os")
     model = make_pipeline(ViewScaler(), PenalizedCox(10)).fit(X, y)
     monkeypatch.setattr("sksurvomics.inspection._explain._SINGLE_PRECISION_CELLS", 2**15)

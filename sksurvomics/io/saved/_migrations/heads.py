@@ -1,13 +1,15 @@
 """From format 1 to format 2: the survival heads."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 State = dict[str, Any]
 
 TYPES = {
-    "heads._bends": "Bends",
-    "heads._interactions": "Interaction",
+    "heads.terms._base": "LinearTerm",
+    "heads.terms._interaction": "Interaction",
+    "heads.terms._spline": "Spline",
     "heads.adaptive_cox": "AdaptiveCox",
     "heads._curves": "BaselineHazard",
     "heads.multiview_cox": "MultiViewCox",
@@ -17,7 +19,7 @@ TYPES = {
     "metrics._scorers": "SurvivalScorer",
     "model_selection._split": "RepeatedSurvivalKFold",
 }
-RENAMED: dict[str, str] = {}
+RENAMED = {"Bends": "Spline"}
 
 
 def _survival_head(state: State) -> None:
@@ -25,4 +27,30 @@ def _survival_head(state: State) -> None:
         state.update(time_unit_=None, endpoint_=None)
 
 
-STEPS: dict[str, Callable[[State], None]] = {"SurvivalHead": _survival_head}
+def _closed_form_head(state: State) -> None:
+    """Turn the coefficients, the spline and the interactions into a list of terms."""
+    if "coef_" not in state:
+        return
+    linear = stored_class("LinearTerm")
+    coef = state.pop("coef_")
+    strong = state.pop("sparse_coef_", 0 * coef)
+    views = {view: at for view, at in state["views_"].items() if view != "strata"}
+    kind = "ridge" if "theta_" in state else "linear"
+    terms = [linear(kind, view, at, (coef - strong)[at]) for view, at in views.items()]
+    for view, at in views.items():
+        if len(at := at[strong[at] != 0]):
+            terms.append(linear("strong features", view, at, strong[at]))
+    terms += [state.pop("bends_", None), *state.pop("interactions_", [])]
+    state["terms_"] = [term for term in terms if term is not None]
+
+
+def stored_class(name: str) -> Any:
+    """Return one of the classes above, which lie in a higher layer."""
+    module = next(module for module, names in TYPES.items() if name in names.split())
+    return getattr(import_module(f"sksurvomics.{module}"), name)
+
+
+STEPS: dict[str, Callable[[State], None]] = {
+    "SurvivalHead": _survival_head,
+    "ClosedFormHead": _closed_form_head,
+}

@@ -69,7 +69,7 @@ class Group:
     base_value: float
 
 
-class Problem:
+class ExplainedModel:
     """The steps of a fitted model, and the layout of the matrix that the later ones read.
 
     Parameters

@@ -1,0 +1,87 @@
+"""The head whose risk is a sum of named terms, and so can be explained exactly."""
+
+import numpy as np
+
+from sksurvomics.core.matching import match_views
+from sksurvomics.core.views import Features, Views
+from sksurvomics.cox import Floats, dot
+from sksurvomics.heads._base import SurvivalHead
+from sksurvomics.heads._linear import Design
+from sksurvomics.heads.terms import LinearTerm, Patients, Term
+
+
+class ClosedFormHead(SurvivalHead):
+    """Base class of the Cox models whose risk is the sum of ``terms_``, of ``x - mean_``."""
+
+    terms_: list[Term]
+    mean_: Floats
+
+    def _store(self, design: Design, coef: Floats) -> Floats:
+        """Keep coefficients of ``design.Z`` as a term per view, and return the training risks."""
+        self.mean_ = design.to_input(design.mean, scaled=False)
+        self.terms_ = [
+            LinearTerm("linear", view, design.positions[at], coef[at] / design.scale[at])
+            for view, at in design.slices.items()
+        ]
+        return dot(design.Z, coef)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether ``coef_`` gives the whole risk."""
+        return all(isinstance(term, LinearTerm) for term in self.terms_)
+
+    @property
+    def coef_(self) -> Floats:
+        """The linear part of the risk is ``(x - mean_) @ coef_``."""
+        return self._coef()
+
+    def _coef(self, kind: str | None = None) -> Floats:
+        coef = np.zeros(len(self.mean_))
+        for term in self.terms_:
+            if isinstance(term, LinearTerm) and kind in (None, term.kind):
+                coef[term.columns] += term.coef
+        return coef
+
+    def _risk(self, data: Views) -> Floats:
+        patients = Patients(data, self.mean_)
+        return sum((term.risk(patients) for term in self.terms_), np.zeros(len(data)))
+
+    def risk_gradient(self, X: Features) -> Floats:
+        """Return the derivative of each patient's risk in each column.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            The columns seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_patients, n_features)
+            0 for missing views and strata.
+        """
+        patients = self._patients(X)
+        gradient = np.zeros((len(patients), len(self.mean_)))
+        for term in self.terms_:
+            term.add_gradient(patients, gradient)
+        return gradient
+
+    def attribute(self, X: Features, background: Features) -> Floats:
+        """Return each column's exact Shapley value. For a pipeline, use :func:`explain`.
+
+        Parameters
+        ----------
+        X, background : DataFrame or array
+            The patients to explain, and those to compare them with, who have the same views.
+
+        Returns
+        -------
+        ndarray of shape (n_patients, n_features)
+        """
+        patients, reference = self._patients(X), self._patients(background)
+        values = np.zeros((len(patients), len(self.mean_)))
+        for term in self.terms_:
+            term.add_attribution(patients, reference, values)
+        return values
+
+    def _patients(self, X: Features) -> Patients:
+        return Patients(match_views(self, X), self.mean_)

@@ -1,0 +1,46 @@
+"""The head whose penalties are learned by marginal likelihood, or evidence."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sksurvomics.core.views import Views
+from sksurvomics.cox import Floats, PartialLikelihood
+from sksurvomics.heads._closed_form import ClosedFormHead
+from sksurvomics.heads._weights import effective_likelihood
+from sksurvomics.heads.terms import RIDGE, Training
+
+#: A function that adds terms of one kind to a fit.
+Stage = Callable[[Training], None]
+
+
+class EvidenceHead(ClosedFormHead):
+    """Base class of the models that learn each term's prior variance by marginal likelihood.
+
+    A subclass lists, in ``_stages``, the functions that add its terms.
+    """
+
+    max_iter: int
+
+    def _stages(self) -> list[Stage]:
+        raise NotImplementedError
+
+    def _train(self, data: Views, cox: PartialLikelihood) -> Training:
+        training = Training(data, effective_likelihood(data, cox), self.max_iter)
+        for stage in self._stages():
+            stage(training)
+        training.finish()
+        return training
+
+    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
+        training = self._train(data, cox)
+        self.terms_, self.mean_, self.n_iter_ = training.terms, training.mean, training.n_iter
+        self.penalties_ = dict.fromkeys(data.features, np.inf)
+        self.theta_ = dict.fromkeys(data.features, 0.0)
+        self.effective_dof_ = dict.fromkeys(data.features, 0.0)
+        for term, block in training.blocks.items():
+            if term.kind == RIDGE:
+                view = term.views[0]
+                self.penalties_[view] = float(1 / block.variance / training.cox.weight.sum())
+                self.theta_[view], self.effective_dof_[view] = float(block.theta), block.dof
+        return training.finish()

@@ -1,0 +1,28 @@
+"""The terms of the models whose penalties are learned by marginal likelihood, one to a file."""
+
+from sksurvomics.heads.terms._base import LinearTerm, Patients, Term
+from sksurvomics.heads.terms._interaction import (
+    Interaction,
+    add_interactions,
+    quadratic_attribution,
+)
+from sksurvomics.heads.terms._ridge import RIDGE, add_ridges
+from sksurvomics.heads.terms._spline import Spline, add_spline
+from sksurvomics.heads.terms._strong import STRONG, add_strong_features
+from sksurvomics.heads.terms._training import Training
+
+__all__ = [
+    "RIDGE",
+    "STRONG",
+    "Interaction",
+    "LinearTerm",
+    "Patients",
+    "Spline",
+    "Term",
+    "Training",
+    "add_interactions",
+    "add_ridges",
+    "add_spline",
+    "add_strong_features",
+    "quadratic_attribution",
+]

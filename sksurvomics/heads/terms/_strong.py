@@ -1,0 +1,63 @@
+"""A few strong features on top of the ridge terms, as a sum of single effects.
+
+The idea is that of Wang, Sarkar, Carbonetto and Stephens (2020), applied to the Laplace
+approximation of the Cox likelihood with the other terms integrated out.
+"""
+
+import numpy as np
+
+from sksurvomics.cox import Floats
+from sksurvomics.heads.terms import _priors
+from sksurvomics.heads.terms._base import LinearTerm
+from sksurvomics.heads.terms._training import Training
+
+STRONG = "strong features"
+_CANDIDATES = 300
+_MAX_CELLS = 20_000_000  # of the candidates' columns; very many patients need few candidates
+
+
+def add_strong_features(training: Training) -> None:
+    """Let omics features that stand out among their view's escape its shrinkage."""
+    if not (views := training.omics):
+        return
+    widths = np.array([len(view.positions) for view in views.values()])
+    edges = np.cumsum(widths)[:-1]
+    # Each view is as likely as another to hold one.
+    odds = _priors.event_factor(training.cox) ** 2 / len(views) / widths
+    log_odds = np.repeat(np.log(odds), widths)
+    count = int(np.clip(_MAX_CELLS // len(training.cox), 30, _CANDIDATES))
+    coef = np.zeros(widths.sum())
+    for _ in range(4):
+        score, variance = map(np.concatenate, zip(*map(training.scores, views), strict=True))
+        promise = log_odds + (score + variance * coef) ** 2 / variance / 2
+        chosen = coef != 0
+        chosen[np.argsort(-promise, kind="stable")[:count]] = True
+        parts = zip(views.values(), np.split(chosen, edges), strict=True)
+        columns = np.hstack([view.Z.take(part) for view, part in parts], dtype=np.float64)
+        precision = columns.T @ training.posterior.precision_dot(columns)
+        before = coef[chosen]
+        score = score[chosen] + precision @ before
+        coef[chosen] = _single_effects(score, precision, log_odds[chosen])
+        training.shift(change := columns @ (coef[chosen] - before))
+        if np.std(change) < 0.1:
+            break
+    for (name, view), part in zip(views.items(), np.split(coef, edges), strict=True):
+        if len(at := np.flatnonzero(part)):
+            training.add(LinearTerm(STRONG, name, view.positions[at], part[at] / view.scale[at]))
+
+
+def _single_effects(score: Floats, precision: Floats, log_odds: Floats) -> Floats:
+    """Return the posterior mean of a few effects, each of which falls on one column or nowhere."""
+    variances = np.array(_priors.STRONG_DEVIATIONS)[:, None] ** 2
+    spread = 1 + variances * np.maximum(precision.diagonal(), 0)
+    prior = log_odds - np.log(spread) / 2 - np.log(len(variances))
+    effects = np.zeros((_priors.MAX_STRONG_FEATURES, len(score)))
+    for _ in range(10):
+        for effect in effects:
+            left = score - precision @ (effects.sum(axis=0) - effect)
+            size = left * variances / spread
+            log_weight = prior + left * size / 2
+            top = max(log_weight.max(), 0)
+            weight = np.exp(log_weight - top)
+            effect[:] = (weight * size).sum(axis=0) / (weight.sum() + np.exp(-top))
+    return effects.sum(axis=0)
