@@ -1,13 +1,13 @@
 """Predicted against observed survival."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import make_outcome
+from sksurvomics.evaluation import Comparison
 from sksurvomics.metrics import calibration_curve, check_times
 from sksurvomics.plotting._canvas import Canvas, Display
 from sksurvomics.plotting._inputs import chosen_model
@@ -22,15 +22,12 @@ from sksurvomics.plotting._style import (
 )
 from sksurvomics.plotting._time import time_text
 
-if TYPE_CHECKING:
-    from sksurvomics.evaluation import Comparison
-
 _MARKERS = "os^Dv"
 _DEFAULT_HORIZONS = 3
 
 
 def plot_calibration(
-    comparison: "Comparison",
+    comparison: Comparison,
     model: str | None = None,
     *,
     times: ArrayLike | None = None,
@@ -70,8 +67,7 @@ def plot_calibration(
     survival = held_out[[columns[time] for time in times]]
     if survival.isna().any(axis=None):
         raise ValueError(f"{model!r} predicts no survival curves, so it has no calibration.")
-    y = make_outcome(held_out.event, held_out.time)
-    return _draw(y, survival, times, n_bins, time_unit, f"Held-out calibration: {model}", ax)
+    return _draw(held_out, survival, times, n_bins, time_unit, f"Held-out calibration: {model}", ax)
 
 
 def plot_calibration_curve(

@@ -59,9 +59,7 @@ def plot_survival_curves(
         raise ValueError("X must be a table, also for one patient: use X.loc[[patient]].")
     risk = predict_risk(model, X)
     patients = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(risk))
-    *before, head = walk(model).steps
-    for step in before:
-        X = step.transform(X)
+    head, X = walk(model).head, walk(model).head_input(X)
     predict_survival(head, getattr(X, "iloc", X)[:1], 0)  # says so if the model has no curves
     _, firsts, codes = np.unique(
         strata_codes(strata_of(X), len(risk)), return_index=True, return_inverse=True

@@ -1,13 +1,14 @@
 """Estimates with intervals, a row each: scores, gains and the importance of views."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL
+from sksurvomics.evaluation import Comparison
 from sksurvomics.model_selection import ALPHA
 from sksurvomics.plotting._canvas import Canvas, Display
 from sksurvomics.plotting._inputs import finished, level_text
@@ -31,9 +32,6 @@ from sksurvomics.plotting._style import (
     text_width,
 )
 
-if TYPE_CHECKING:
-    from sksurvomics.evaluation import Comparison
-
 # Marks differ in shape or fill as well as colour, so that they survive printing in grey.
 _SOLID = {"color": BLUE, "marker": "o"}
 _OPEN = {"color": BLUE, "marker": "o", "markerfacecolor": "white"}
@@ -42,7 +40,7 @@ _WORSE = {"color": RED, "marker": "X"}
 _REFERENCE: dict[str, Any] = {"color": INK, "linestyle": (0, (3, 2)), "linewidth": 0.8}
 
 
-def plot_comparison(comparison: "Comparison", *, ax: Any = None) -> Display:
+def plot_comparison(comparison: Comparison, *, ax: Any = None) -> Display:
     """Draw each model's held-out C with its interval, best first, and the clinical line.
 
     Without a clinical baseline, the line marks chance. Models with no score are listed last.
@@ -74,7 +72,7 @@ def plot_comparison(comparison: "Comparison", *, ax: Any = None) -> Display:
     return _draw(data, kinds, marks, line, label, notes.rename("C"), ax)
 
 
-def plot_gain(comparison: "Comparison", baseline: str = CLINICAL, *, ax: Any = None) -> Display:
+def plot_gain(comparison: Comparison, baseline: str = CLINICAL, *, ax: Any = None) -> Display:
     """Draw each model's difference in C from a baseline, with its interval and adjusted p-value.
 
     The differences are paired, so they can be clear where the scores' intervals overlap.

@@ -1,25 +1,23 @@
 """From ``by=`` and ``tracks=`` to a value or a group for each patient."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksurvomics.core.checks import check_count
+from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, SEPARATOR, label, split_name
 from sksurvomics.plotting._style import PALETTE
 
-if TYPE_CHECKING:
-    from sksurvomics.core.cohort import Cohort
-
 _FEW_VALUES = 6  # a number with no more distinct values is a category, such as a grade
 _QUANTILE_NAMES = {1: ["All"], 2: ["Low", "High"], 3: ["Low", "Middle", "High"]}
 
 
-def cohort_column(cohort: "Cohort", column: str) -> pd.Series:
+def cohort_column(cohort: Cohort, column: str) -> pd.Series:
     """Return a clinical column, or any ``view__feature``, by patient."""
     view, feature = split_name(column)
     if view not in cohort.views or SEPARATOR not in column:

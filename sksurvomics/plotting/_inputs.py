@@ -1,19 +1,16 @@
 """What several plots read from a comparison."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
-if TYPE_CHECKING:
-    from sksurvomics.evaluation import Comparison
+from sksurvomics.evaluation import Comparison
 
 
-def chosen_model(comparison: "Comparison", model: str | None) -> str:
+def chosen_model(comparison: Comparison, model: str | None) -> str:
     """Return the model to draw: by default the leader, or else the best baseline."""
     return model if model is not None else comparison.leader or finished(comparison).index[0]
 
 
-def finished(comparison: "Comparison") -> pd.DataFrame:
+def finished(comparison: Comparison) -> pd.DataFrame:
     """Return the summary of the models that have scores."""
     summary = comparison.summary[comparison.summary.status == "ok"]
     if summary.empty:
@@ -21,6 +18,6 @@ def finished(comparison: "Comparison") -> pd.DataFrame:
     return summary
 
 
-def level_text(comparison: "Comparison") -> str:
+def level_text(comparison: Comparison) -> str:
     """Return the level of the intervals, such as ``95%``."""
     return f"{100 * comparison.design['confidence_level']:g}%"

@@ -1,16 +1,17 @@
 """Kaplan–Meier curves, with numbers at risk and the log-rank test."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from sksurvomics.core.cohort import Cohort
-from sksurvomics.core.extras import require
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import check_y, make_outcome
+from sksurvomics.core.outcome import as_outcome
 from sksurvomics.core.views import CLINICAL
+from sksurvomics.evaluation import Comparison
+from sksurvomics.metrics import logrank_test, observed_curve
 from sksurvomics.plotting import _groups
 from sksurvomics.plotting._canvas import Canvas, Display
 from sksurvomics.plotting._inputs import chosen_model
@@ -25,9 +26,6 @@ from sksurvomics.plotting._style import (
     text_width,
 )
 from sksurvomics.plotting._time import check_max_time, survival_axes
-
-if TYPE_CHECKING:
-    from sksurvomics.evaluation import Comparison
 
 _MAX_BANDS = 4  # more intervals hide each other
 _MAX_MARKED = 1500  # among more patients, censoring marks merge into a thick line
@@ -84,11 +82,13 @@ def plot_kaplan_meier(
     patients: Any = None
     if isinstance(y, Cohort):
         by = _groups.cohort_column(y, by) if isinstance(by, str) else by
-        time_unit = time_unit or y.time_unit
-        y, patients = _outcome(y, endpoint)
+        if endpoint is None and len(y.endpoints) != 1:
+            raise ValueError(f"Choose endpoint= from {listing(y.endpoints, 20) or 'outcomes'}.")
+        time_unit, y = time_unit or y.time_unit, y.to_y(endpoint or y.endpoints[0])
+        patients = y.index
     elif isinstance(by, str):
         raise ValueError(f"To group by the name {by!r}, pass the cohort; with y, pass X[column].")
-    n = len(check_y(y, need_events=False)[0])
+    n = len(y)
     values = _groups.per_patient(
         ["All"] * n if by is None else by, n if patients is None else patients
     )
@@ -104,7 +104,7 @@ def plot_kaplan_meier(
 
 
 def plot_risk_groups(
-    comparison: "Comparison",
+    comparison: Comparison,
     model: str | None = None,
     *,
     n_groups: int = 3,
@@ -133,16 +133,7 @@ def plot_risk_groups(
     model = chosen_model(comparison, model)
     held_out = comparison.held_out(model)
     groups = _groups.quantile_groups(held_out.risk_percentile, n_groups)
-    y = make_outcome(held_out.event, held_out.time)
-    return _draw(y, groups, {}, f"Held-out risk: {model}", time_unit, max_time, ax)
-
-
-def _outcome(cohort: Cohort, endpoint: str | None) -> tuple[NDArray[np.void], pd.Index]:
-    name = endpoint.lower() if endpoint else next(iter(cohort.endpoints), None)
-    if name not in cohort.endpoints or (endpoint is None and len(cohort.endpoints) > 1):
-        raise ValueError(f"Choose endpoint= from {listing(cohort.endpoints, 20) or 'outcomes'}.")
-    known = cohort.outcomes[[f"{name}_event", f"{name}_time"]].dropna()
-    return make_outcome(*known.to_numpy().T), known.index
+    return _draw(held_out, groups, {}, f"Held-out risk: {model}", time_unit, max_time, ax)
 
 
 def _draw(
@@ -155,9 +146,9 @@ def _draw(
     ax: Any,
 ) -> Display:
     check_max_time(max_time)
-    lifelines, canvas = require("lifelines", "plot"), Canvas(ax)
-    known = groups.codes >= 0
-    event, time = (field[known] for field in check_y(y, need_events=False))
+    canvas, known = Canvas(ax), groups.codes >= 0
+    outcome = as_outcome(y, need_events=False).rows(known)
+    event, time = outcome.event, outcome.time
     codes, names = groups.codes[known], list(groups.categories)
     colors = group_colors(len(names), groups.ordered)
     room = canvas.width - 0.9
@@ -166,11 +157,8 @@ def _draw(
         title += f"{'; ' if title else ''}{(~known).sum():,} unknown, left out"
     heading, test = [fit_name(title, room * 0.85, 3)] if title else [], {}
     if len(names) > 1 and event.any():
-        result = require("lifelines.statistics", "plot").multivariate_logrank_test(
-            time, codes, event
-        )
-        test = {"statistic": float(result.test_statistic), "p_value": float(result.p_value)}
-        heading.append(f"Log-rank {p_equals(result.p_value)}")
+        test["statistic"], test["p_value"] = logrank_test(outcome, codes)
+        heading.append(f"Log-rank {p_equals(test['p_value'])}")
     labels = fit_names([name + notes.get(name, "") for name in names], room - 0.3)
     entries = [(key(color), text) for color, text in zip(colors, labels, strict=True)]
     legend = Legend(entries, room, "\n".join(heading))
@@ -185,7 +173,7 @@ def _draw(
     curves, at_risk = {}, {}
     for code, (name, color) in enumerate(zip(names, colors, strict=True)):
         times, events = time[codes == code], event[codes == code]
-        curve = curves[name] = _curve(lifelines.KaplanMeierFitter().fit(times, events))
+        curve = curves[name] = observed_curve(outcome.rows(codes == code), None)
         at_risk[name] = (times[:, None] >= ticks).sum(axis=0)
         (artists["curves"][name],) = ax.step(
             np.append(0, curve.index),
@@ -205,18 +193,11 @@ def _draw(
     return Display({"curves": ax}, artists, data)
 
 
-def _curve(fitter: Any) -> pd.DataFrame:
-    parts = [fitter.survival_function_, fitter.confidence_interval_, fitter.event_table.at_risk]
-    return pd.concat(parts, axis=1).set_axis(
-        ["survival", "ci_lower", "ci_upper", "at_risk"], axis=1
-    )
-
-
 def _band(ax: Any, curve: pd.DataFrame, color: Any) -> Any:
     if len(curve) > _BAND_STEPS:
         grid = np.linspace(0, min(curve.index[-1], ax.get_xlim()[1]), _BAND_STEPS)
         curve = curve.reindex(grid, method="ffill")
-    bounds = curve.ci_lower.to_numpy(), curve.ci_upper.to_numpy()
+    bounds = curve.ci_lower.fillna(curve.survival), curve.ci_upper.fillna(curve.survival)
     return ax.fill_between(curve.index, *bounds, step="post", color=color, alpha=0.15, lw=0)
 
 

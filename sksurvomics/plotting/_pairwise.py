@@ -1,10 +1,11 @@
 """The matrix of pairwise tests."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from sksurvomics.evaluation import Comparison
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
 from sksurvomics.plotting._inputs import finished
 from sksurvomics.plotting._style import (
@@ -21,14 +22,11 @@ from sksurvomics.plotting._style import (
     text_width,
 )
 
-if TYPE_CHECKING:
-    from sksurvomics.evaluation import Comparison
-
 _CELL = 0.39  # inches that a difference needs
 _NARROWEST = 0.14  # inches that an upright name needs
 
 
-def plot_pairwise(comparison: "Comparison", *, ax: Any = None) -> Display:
+def plot_pairwise(comparison: Comparison, *, ax: Any = None) -> Display:
     """Draw how far each model leads those ranked below it, and which leads are significant.
 
     Significance is a Benjamini–Hochberg false discovery rate under 5%. The differences in C
