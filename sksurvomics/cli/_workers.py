@@ -1,6 +1,5 @@
 """The processes, or the cluster, on which a comparison runs."""
 
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,9 +15,7 @@ _MAX_DEFAULT_JOBS = 4  # each process holds its own scaled copy of a fold
 def workers(jobs: int | None, scheduler: str | None) -> Iterator[int]:
     """Connect to the cluster if there is one, and yield ``n_jobs``."""
     if scheduler is None:
-        jobs = jobs or min(joblib.cpu_count(), _MAX_DEFAULT_JOBS)
-        _start_processes(jobs)
-        yield jobs
+        yield jobs or min(joblib.cpu_count(), _MAX_DEFAULT_JOBS)
         return
     try:
         client = require("distributed", "dask").Client(scheduler, timeout=10)
@@ -29,15 +26,3 @@ def workers(jobs: int | None, scheduler: str | None) -> Iterator[int]:
             tell("The scheduler has no workers yet; waiting for one.")
             client.wait_for_workers(1)
         yield -1
-
-
-def _start_processes(jobs: int) -> None:
-    """Start joblib's reusable workers deaf to Ctrl-C, at which each would print a traceback."""
-    if joblib.effective_n_jobs(jobs) == 1:
-        return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        started = joblib.Parallel(jobs, return_as="generator")([joblib.delayed(int)()])
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    list(started)

@@ -6,9 +6,11 @@ import json
 import math
 import os
 import re
+import shutil
+import stat
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,17 +23,35 @@ _FORMULA_START = ("=", "+", "-", "@")
 
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a path to write to, which replaces ``path`` only if the block succeeds."""
+    """Yield a path to write to, which replaces ``path`` only if the block succeeds.
+
+    The new file is never open to more people than the one that it replaces.
+    """
     path = Path(path).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
+        if path.exists():
+            draft.touch(0o600)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
+        if path.exists():
+            _copy_permissions(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    before = old.stat()
+    with suppress(OSError):  # some file systems have no permissions
+        shutil.copystat(old, new)  # the mode and any access list, but also the dates
+        os.utime(new)
+        if new.stat().st_gid != before.st_gid:
+            new.chmod(before.st_mode & ~stat.S_IRWXG)  # as it stays if the group cannot be kept
+            os.chown(new, -1, before.st_gid)
+            new.chmod(before.st_mode)
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:

@@ -2,6 +2,7 @@
 
 from sksurvomics.evaluation._compare import compare
 from sksurvomics.evaluation._comparison import Comparison
+from sksurvomics.evaluation._dispatch import WorkerDiedError, run_tasks
 from sksurvomics.evaluation._folder import StaleResultsError
 from sksurvomics.evaluation._models import seeded_model
 from sksurvomics.evaluation._sample import Sample, check_sample
@@ -13,7 +14,9 @@ __all__ = [
     "Comparison",
     "Sample",
     "StaleResultsError",
+    "WorkerDiedError",
     "check_sample",
     "compare",
+    "run_tasks",
     "seeded_model",
 ]

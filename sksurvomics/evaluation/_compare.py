@@ -25,9 +25,9 @@ from sksurvomics.evaluation._design import (
     describe_run,
     fingerprints,
 )
-from sksurvomics.evaluation._dispatch import run_tasks
+from sksurvomics.evaluation._dispatch import WorkerDiedError, run_tasks
 from sksurvomics.evaluation._fingerprint import describe
-from sksurvomics.evaluation._fit import Job, Record, Task
+from sksurvomics.evaluation._fit import Job, Record, Task, failure, run_task
 from sksurvomics.evaluation._folder import TABLES, RunFolder
 from sksurvomics.evaluation._models import resolve_models
 from sksurvomics.evaluation._sample import check_sample
@@ -155,9 +155,11 @@ def compare(
     ]
     with (
         progress_meter("compare", len(done) + len(tasks), "fits", progress, len(done)) as advance,
-        closing(run_tasks(job, tasks, n_jobs)) as finished,
+        closing(run_tasks(run_task, job, tasks, n_jobs)) as finished,
     ):
-        for record in finished:
+        for position, record in finished:
+            if isinstance(record, WorkerDiedError):
+                record = failure(tasks[position], record)
             if folder:
                 folder.write(record)
             records.append(record)

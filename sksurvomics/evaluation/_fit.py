@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import parallel_config
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import UndefinedMetricWarning
@@ -61,11 +60,11 @@ class Task:
     fold: Fold
 
 
-def run_task(job: Job, task: Task, in_worker: bool) -> Record:
+def run_task(job: Job, task: Task) -> Record:
     """Fit and score a model. An exception becomes a failed record, so that the others go on."""
     with (
         _TURN,
-        _resources(job.n_threads, in_worker),
+        _threads(job.n_threads),
         warnings.catch_warnings(record=True) as caught,
     ):
         try:
@@ -91,15 +90,13 @@ def _place(task: Task) -> Record:
 
 
 @contextmanager
-def _resources(n_threads: int, in_worker: bool) -> Iterator[None]:
+def _threads(n_threads: int) -> Iterator[None]:
     """Give a fit the same threads wherever it runs: their number changes how sums round."""
     with ExitStack() as stack:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(n_threads)
         stack.enter_context(threadpool_limits(n_threads))
-        if in_worker:  # the cores are taken, so a model's own n_jobs starts nothing
-            stack.enter_context(parallel_config(backend="sequential"))
         yield
 
 

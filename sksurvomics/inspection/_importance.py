@@ -1,14 +1,15 @@
 """The held-out concordance that is lost when a view is withheld."""
 
 import warnings
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import ViewEstimator
@@ -18,7 +19,7 @@ from sksurvomics.core.outcome import Outcome, Target
 from sksurvomics.core.progress import progress_meter
 from sksurvomics.core.views import Features, Views, as_index, parse_views, side_by_side
 from sksurvomics.core.walker import walk
-from sksurvomics.evaluation import Sample, check_sample, seeded_model
+from sksurvomics.evaluation import Sample, WorkerDiedError, check_sample, run_tasks, seeded_model
 from sksurvomics.inspection._steps import model_views
 from sksurvomics.metrics import predict_risk
 from sksurvomics.model_selection import Fold, HeldOutRisks, RepeatedSurvivalKFold, make_folds
@@ -109,12 +110,8 @@ def view_importance(
         model = seeded_model("model", model, seed)
         cv = RepeatedSurvivalKFold(5, 3) if cv is None else cv
         folds = make_folds(cv, data, sample.outcome, sample.groups, seed)[0]
-        tasks = (delayed(_run_fold)(model, sample, fold, refit) for fold in folds)
-        risks, how = [], f"{len(folds)} held-out fold{'s' * (len(folds) > 1)}"
-        with progress_meter("views", len(folds), "folds", progress) as advance:
-            for result in Parallel(n_jobs, return_as="generator")(tasks):
-                risks.append(result)
-                advance()
+        risks = _run_folds(model, sample, folds, refit, n_jobs, progress)
+        how = f"{len(folds)} held-out fold{'s' * (len(folds) > 1)}"
 
     found = HeldOutRisks(
         sample.outcome,
@@ -150,7 +147,28 @@ def _check_prefit(model: BaseEstimator | str, outcome: Outcome) -> None:
         )
 
 
-def _run_fold(model: BaseEstimator, sample: Sample, fold: Fold, refit: bool) -> Risks:
+def _run_folds(
+    model: BaseEstimator,
+    sample: Sample,
+    folds: list[Fold],
+    refit: bool,
+    n_jobs: int | None,
+    progress: bool,
+) -> list[Risks]:
+    risks = {}
+    with (
+        progress_meter("views", len(folds), "folds", progress) as advance,
+        closing(run_tasks(partial(_run_fold, model, refit), sample, folds, n_jobs)) as finished,
+    ):
+        for position, result in finished:
+            if isinstance(result, WorkerDiedError):
+                raise result
+            risks[position] = result
+            advance()
+    return [risks[position] for position in range(len(folds))]
+
+
+def _run_fold(model: BaseEstimator, refit: bool, sample: Sample, fold: Fold) -> Risks:
     train, test = sample.rows(fold.train), sample.data.rows(fold.test)
     fitted = train.fit_copy(model)
     if not refit:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -79,6 +80,43 @@ def test_dask_with_a_lost_worker_and_no_shared_folder(xy, tmp_path, monkeypatch,
     assert died.exists() and not any((tmp_path / "workers").iterdir())
     assert_same(result, compare(models, *xy, cv=3))
     assert_same(result, Comparison.load("run"))
+
+
+def test_a_worker_that_dies_is_replaced_and_only_a_deadly_fit_fails(omics, tmp_path):
+    parent = os.getpid()
+
+    def die_without_the_first_patient(X):
+        if os.getpid() != parent and len(X) > 50 and "SIM-00000" not in X.index:
+            os._exit(1)
+        return X
+
+    models = {"bad": after(die_without_the_first_patient), "good": PenalizedCox()}
+    with (
+        pytest.warns(UserWarning, match="A worker process died, so its fits are run again"),
+        pytest.warns(FitFailedWarning, match="'bad' failed in 1 of 3 folds.*too little memory"),
+    ):
+        result = compare(models, *omics, cv=3, n_jobs=2, output=tmp_path)
+    assert result.summary.c_index["good"] == compare(models, *omics, cv=3).summary.c_index["good"]
+
+
+ORPHANS = """
+import os, signal, time
+from sksurvomics.evaluation import run_tasks
+
+def work(parent, task):
+    print(os.getpid(), flush=True)
+    os.kill(parent, signal.SIGKILL)
+    time.sleep(200)
+
+list(run_tasks(work, os.getpid(), [0], 2))
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_workers_end_with_a_killed_parent():
+    # The workers hold the pipe, so it closes only when the busy and the idle one are both gone.
+    done = subprocess.run([sys.executable, "-c", ORPHANS], capture_output=True, timeout=120)
+    assert done.returncode == -signal.SIGKILL and done.stdout.strip().isdigit()
 
 
 SCRIPT = """
