@@ -3,20 +3,40 @@
 Every function takes ``ax=``, returns a :class:`Display`, and leaves showing it to the caller.
 """
 
-from sksurvomics.plotting._attributions import CLEAR_DIRECTION, plot_shap_summary, plot_top_features
-from sksurvomics.plotting._calibration import plot_calibration, plot_calibration_curve
+from sksurvomics.plotting._alterations import call_views
+from sksurvomics.plotting._attributions import (
+    CLEAR_DIRECTION,
+    plot_gene_sets,
+    plot_shap_summary,
+    plot_top_features,
+)
+from sksurvomics.plotting._calibration import plot_calibration_curve
 from sksurvomics.plotting._canvas import COLUMN, Display, write_figure
+from sksurvomics.plotting._comparison import (
+    level_text,
+    plot_calibration,
+    plot_comparison,
+    plot_gain,
+    plot_risk_groups,
+)
 from sksurvomics.plotting._convergence import plot_convergence
 from sksurvomics.plotting._coverage import plot_coverage
 from sksurvomics.plotting._curves import plot_survival_curves
-from sksurvomics.plotting._forest import plot_comparison, plot_gain, plot_view_importance
-from sksurvomics.plotting._inputs import level_text
-from sksurvomics.plotting._kaplan_meier import plot_kaplan_meier, plot_risk_groups
+from sksurvomics.plotting._decision import plot_decision_curves
+from sksurvomics.plotting._evidence import (
+    plot_added_value,
+    plot_selection_frequency,
+    plot_view_importance,
+)
+from sksurvomics.plotting._forest import plot_forest
+from sksurvomics.plotting._kaplan_meier import plot_cumulative_incidence, plot_kaplan_meier
 from sksurvomics.plotting._latent import latent_values, plot_latent_space
-from sksurvomics.plotting._oncoprint import call_views, plot_oncoprint
+from sksurvomics.plotting._oncoprint import plot_oncoprint
 from sksurvomics.plotting._pairwise import plot_pairwise
 from sksurvomics.plotting._paths import plot_path_diagram
+from sksurvomics.plotting._signature_size import plot_signature_size
 from sksurvomics.plotting._style import mpl, p_equals, p_text, signed
+from sksurvomics.plotting._time_effects import plot_time_effects
 
 __all__ = [
     "CLEAR_DIRECTION",
@@ -28,20 +48,28 @@ __all__ = [
     "mpl",
     "p_equals",
     "p_text",
+    "plot_added_value",
     "plot_calibration",
     "plot_calibration_curve",
     "plot_comparison",
     "plot_convergence",
     "plot_coverage",
+    "plot_cumulative_incidence",
+    "plot_decision_curves",
+    "plot_forest",
     "plot_gain",
+    "plot_gene_sets",
     "plot_kaplan_meier",
     "plot_latent_space",
     "plot_oncoprint",
     "plot_pairwise",
     "plot_path_diagram",
     "plot_risk_groups",
+    "plot_selection_frequency",
     "plot_shap_summary",
+    "plot_signature_size",
     "plot_survival_curves",
+    "plot_time_effects",
     "plot_top_features",
     "plot_view_importance",
     "signed",

@@ -1,15 +1,19 @@
 """The features behind a model's predictions, a panel per view."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from sksurvomics.core.checks import check_count
-from sksurvomics.core.views import check_view_names
-from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
+from sksurvomics.core.views import check_view_names, parse_views
+from sksurvomics.inspection import Attributions
+from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display, Place
+from sksurvomics.plotting._inputs import check_frame
+from sksurvomics.plotting._labels import fit_name, fit_names
+from sksurvomics.plotting._rows import row_canvas
 from sksurvomics.plotting._style import (
     BLUE,
     GREY,
@@ -17,17 +21,13 @@ from sksurvomics.plotting._style import (
     RED,
     Legend,
     colormap,
-    fit_name,
-    fit_names,
     key,
     limit_ticks,
     row_height,
     set_labels,
+    set_row_notes,
     set_rows,
 )
-
-if TYPE_CHECKING:
-    from sksurvomics.inspection import Attributions
 
 CLEAR_DIRECTION = 0.3  # a weaker correlation of value and attribution has no one direction
 _MAX_FEATURES = 100
@@ -36,11 +36,12 @@ _MIDDLE = "#C4B7CB"
 
 
 def plot_top_features(
-    attributions: "Attributions",
+    attributions: Attributions | pd.DataFrame,
     n: int = 10,
     *,
     views: str | Sequence[str] | None = None,
-    ax: Any = None,
+    X: pd.DataFrame | None = None,
+    ax: Place = None,
 ) -> Display:
     """Draw bars of each view's largest mean absolute attributions.
 
@@ -49,12 +50,14 @@ def plot_top_features(
 
     Parameters
     ----------
-    attributions : Attributions
-        The result of :func:`~sksurvomics.explain`.
+    attributions : Attributions or DataFrame
+        The result of :func:`~sksurvomics.explain`, or attributions from elsewhere in a frame.
     n : int, default=10
         Features per view, at most 100.
     views : str or list of str, optional
         All by default.
+    X : DataFrame, optional
+        The patients' values, needed if ``attributions`` is a frame.
     ax : Axes or Figure, optional
         Where to draw.
 
@@ -63,6 +66,7 @@ def plot_top_features(
     Display
         ``axes_`` and ``artists_`` are keyed by view, and ``data_`` is ``attributions.top(n)``.
     """
+    attributions = _as_attributions(attributions, X)
     top, target = _top(attributions, n, views), _target(attributions)
     clear = top.direction.abs() >= CLEAR_DIRECTION
     colors = pd.Series(np.where(clear, np.where(top.direction > 0, RED, BLUE), GREY), top.index)
@@ -81,11 +85,12 @@ def plot_top_features(
 
 
 def plot_shap_summary(
-    attributions: "Attributions",
+    attributions: Attributions | pd.DataFrame,
     n: int = 10,
     *,
     views: str | Sequence[str] | None = None,
-    ax: Any = None,
+    X: pd.DataFrame | None = None,
+    ax: Place = None,
 ) -> Display:
     """Draw a point for each patient's attribution to each view's top features.
 
@@ -95,24 +100,22 @@ def plot_shap_summary(
 
     Parameters
     ----------
-    attributions, n, views, ax
+    attributions, n, views, X, ax
         As in :func:`plot_top_features`.
 
     Returns
     -------
     Display
     """
+    attributions = _as_attributions(attributions, X)
     top, shades = _top(attributions, n, views), colormap(BLUE, _MIDDLE, RED).with_extremes(bad=GREY)
     clouds = {}
     for view, rows in top.groupby("view", sort=False):
         has, columns = attributions.present[view].to_numpy(), list(rows["column"])
         effects = attributions.values[columns].to_numpy(np.float64)[has]
         levels = np.column_stack([_levels(attributions.data[column][has]) for column in columns])
-        if len(effects) > _MAX_POINTS:
-            ranks = np.linspace(0, len(effects) - 1, _MAX_POINTS).astype(int)
-            ranks = np.random.default_rng(0).permutation(ranks)  # in order, they form stripes
-            kept = np.argsort(effects, axis=0, kind="stable")[ranks]
-            effects, levels = (np.take_along_axis(part, kept, 0) for part in (effects, levels))
+        kept = _points_to_draw(effects)
+        effects, levels = (np.take_along_axis(part, kept, 0) for part in (effects, levels))
         heights = np.arange(len(columns)) + _swarm(effects)
         clouds[view] = effects.ravel(), heights.ravel(), levels.ravel()
     entries = [(key(BLUE, "o"), "Low value"), (key(RED, "o"), "High value")]
@@ -126,12 +129,67 @@ def plot_shap_summary(
     return Display(axes, artists, top)
 
 
-def _top(attributions: "Attributions", n: int, views: str | Sequence[str] | None) -> pd.DataFrame:
-    if not hasattr(attributions, "top"):
-        raise TypeError(f"Pass the result of explain, not {type(attributions).__name__}.")
+def plot_gene_sets(attributions: pd.DataFrame, n: int = 15, *, ax: Place = None) -> Display:
+    """Draw a point for each patient's attribution to each of the gene sets that matter most.
+
+    Sets are ranked by their mean absolute attribution. A large set tends to rank high, and sets
+    that share genes share their attributions; ``added_value`` tests each set.
+
+    Parameters
+    ----------
+    attributions : DataFrame
+        Patients × gene sets: the attributions of each set's genes, summed.
+    n : int, default=15
+        The number of sets, at most 100.
+    ax : Axes or Figure, optional
+        Where to draw.
+
+    Returns
+    -------
+    Display
+        ``data_`` has the ``mean_abs`` of the sets that were drawn.
+    """
+    check_frame(attributions, [], "attributions summed by gene set, patients × sets")
+    _check_rows(n)
+    size = attributions.abs().mean().dropna().nlargest(n)
+    if not size.any():
+        raise ValueError("Every attribution is 0: the model does not use these gene sets.")
+    effects = attributions[size.index].to_numpy(np.float64)
+    effects = np.take_along_axis(effects, _points_to_draw(effects), 0)
+    heights = np.arange(len(size)) + _swarm(effects)
+    notes = [f"{value:#.2g}" for value in size]
+    canvas, labels, room = row_canvas(ax, list(size.index), [*notes, "Mean"], wide=True)
+    axes = canvas.axes(len(labels) * (row_height(labels) + 0.03) + 0.85, spines=["bottom"])
+    axes.axvline(0, color=INK, linewidth=0.5, zorder=0)
+    colors = np.where(effects.ravel() > 0, RED, BLUE)
+    cloud = axes.scatter(effects.ravel(), heights.ravel(), 4, colors, lw=0, rasterized=True)
+    set_rows(axes, labels)
+    set_row_notes(axes, notes, "Mean\n|effect|")
+    limit_ticks(axes.xaxis, int(room / 0.5))
+    more = attributions.shape[1] > n
+    set_labels(
+        axes, "Effect on risk", title=f"Top {n} of {attributions.shape[1]:,}" if more else ""
+    )
+    return Display({"sets": axes}, {"points": cloud}, size.to_frame("mean_abs"))
+
+
+def _as_attributions(given: Attributions | pd.DataFrame, X: pd.DataFrame | None) -> Attributions:
+    if isinstance(given, Attributions):
+        return given
+    if not isinstance(given, pd.DataFrame) or not isinstance(X, pd.DataFrame):
+        raise TypeError("Pass the result of explain, or a frame of attributions together with X=.")
+    data, values = parse_views(X.loc[given.index, given.columns]), given.fillna(0).to_numpy()
+    return Attributions(data, values, np.zeros(len(values)), values.sum(axis=1), 0, "given", "risk")
+
+
+def _check_rows(n: int) -> None:
     check_count(n, "n")
     if n > _MAX_FEATURES:
-        raise ValueError(f"A panel holds at most {_MAX_FEATURES} features; see .top({n}) for more.")
+        raise ValueError(f"A panel holds at most {_MAX_FEATURES} rows; n asks for {n}.")
+
+
+def _top(attributions: Attributions, n: int, views: str | Sequence[str] | None) -> pd.DataFrame:
+    _check_rows(n)
     if views is None:
         top = attributions.top(n)
     else:
@@ -143,11 +201,11 @@ def _top(attributions: "Attributions", n: int, views: str | Sequence[str] | None
     return top.reset_index(drop=True)
 
 
-def _target(attributions: "Attributions") -> str:
+def _target(attributions: Attributions) -> str:
     return str(attributions.target).replace("latent__", "factor ")
 
 
-def _panels(top: pd.DataFrame, entries: list[Any], label: str, ax: Any) -> dict[str, Any]:
+def _panels(top: pd.DataFrame, entries: list[Any], label: str, ax: Place) -> dict[str, Any]:
     """Return a labelled panel for each view."""
     features = {view: rows.feature for view, rows in top.groupby("view", sort=False)}
     canvas = Canvas(ax, COLUMN if len(features) == 1 else PAGE)
@@ -180,9 +238,17 @@ def _levels(values: pd.Series) -> NDArray[np.float64]:
     return np.clip((numbers - low) / (high - low or 1), 0, 1)
 
 
+def _points_to_draw(effects: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Return the rows to draw in each column: all, or else evenly spaced ranks."""
+    ranks = np.linspace(0, len(effects) - 1, min(len(effects), _MAX_POINTS)).round().astype(int)
+    ranks = np.random.default_rng(0).permutation(ranks)  # in order, they form stripes
+    return np.argsort(effects, axis=0, kind="stable")[ranks]
+
+
 def _swarm(effects: NDArray[np.float64], n_bins: int = 60) -> NDArray[np.float64]:
     """Return offsets that fan out each column's points where they are dense."""
-    bins = np.round((effects - effects.min()) / (np.ptp(effects) or 1) * n_bins)
+    low, high = np.nanmin(effects), np.nanmax(effects)
+    bins = np.nan_to_num(np.round((effects - low) / (high - low or 1) * n_bins), nan=-1)
     offsets = np.empty_like(effects)
     for j, column in enumerate(bins.T):
         place = pd.Series(column).groupby(column).cumcount().to_numpy()

@@ -6,78 +6,29 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sksurvomics.core.messages import listing
-from sksurvomics.evaluation import Comparison
-from sksurvomics.metrics import calibration_curve, check_times
-from sksurvomics.plotting._canvas import Canvas, Display
-from sksurvomics.plotting._inputs import chosen_model
-from sksurvomics.plotting._style import (
-    GREY,
-    Legend,
-    fit_name,
-    group_colors,
-    key,
-    limit_ticks,
-    set_labels,
-)
-from sksurvomics.plotting._time import time_text
+from sksurvomics.core.outcome import Outcome, Target
+from sksurvomics.core.units import describe_time
+from sksurvomics.metrics import calibration_curve, scored_outcome
+from sksurvomics.plotting._canvas import Canvas, Display, Place
+from sksurvomics.plotting._inputs import with_effective_weights
+from sksurvomics.plotting._labels import fit_name
+from sksurvomics.plotting._style import GREY, Legend, group_colors, key, limit_ticks, set_labels
+from sksurvomics.plotting._time import parse_times
 
 _MARKERS = "os^Dv"
-_DEFAULT_HORIZONS = 3
-
-
-def plot_calibration(
-    comparison: Comparison,
-    model: str | None = None,
-    *,
-    times: ArrayLike | None = None,
-    n_bins: int = 5,
-    time_unit: str | None = None,
-    ax: Any = None,
-) -> Display:
-    """Draw a compared model's calibration, from its held-out predictions.
-
-    Parameters
-    ----------
-    comparison : Comparison
-        The result of :func:`~sksurvomics.compare`.
-    model : str, optional
-        The leader by default.
-    times : float or list of float, optional
-        Among ``comparison.horizons``; by default the first, middle and last.
-    n_bins, time_unit, ax
-        As in :func:`plot_calibration_curve`.
-
-    Returns
-    -------
-    Display
-    """
-    model = chosen_model(comparison, model)
-    held_out = comparison.held_out(model)
-    columns = {time: column for column, time in comparison.horizons.items()}
-    if times is None:
-        picks = np.linspace(0, len(columns) - 1, _DEFAULT_HORIZONS).astype(int)
-        times = np.array(list(columns))[picks]
-    times = np.unique(check_times(times))
-    if not set(times) <= set(columns):
-        raise ValueError(
-            f"The comparison holds survival at {listing(f'{time:g}' for time in columns)} only. "
-            "Choose from these, or run compare(..., horizons=[...])."
-        )
-    survival = held_out[[columns[time] for time in times]]
-    if survival.isna().any(axis=None):
-        raise ValueError(f"{model!r} predicts no survival curves, so it has no calibration.")
-    return _draw(held_out, survival, times, n_bins, time_unit, f"Held-out calibration: {model}", ax)
 
 
 def plot_calibration_curve(
-    y: Any,
+    y: Target | Outcome,
     survival: ArrayLike,
     times: ArrayLike,
     *,
+    cause: int | None = None,
     n_bins: int = 5,
+    sample_weight: ArrayLike | None = None,
     time_unit: str | None = None,
-    ax: Any = None,
+    title: str = "",
+    ax: Place = None,
 ) -> Display:
     """Draw observed against predicted survival, for groups of equal size.
 
@@ -85,35 +36,32 @@ def plot_calibration_curve(
 
     Parameters
     ----------
-    y : structured array of shape (n_patients,)
+    y : structured array or DataFrame
         Outcomes of patients whom the model has not seen.
     survival : array of shape (n_patients, n_times)
-        As from ``predict_survival_function(X, times=times)``.
-    times : float or list of float
-        The horizons, in the unit of ``y``.
+        As from ``predict_survival_function(X, times=times)``. With ``cause``, give that cause's
+        cumulative incidence instead.
+    times : float, str or list
+        The horizons, in the unit of ``y`` or as ``"5y"``.
+    cause : int, optional
+        If causes compete, the one to draw, against Aalen and Johansen's estimate.
     n_bins : int, default=5
         Groups per horizon.
-    time_unit : str, optional
-        The outcome's unit. ``"days"`` are shown as years, if there are two or more.
-    ax : Axes or Figure, optional
-        Where to draw.
+    sample_weight, time_unit, title, ax
+        As in :func:`plot_kaplan_meier`.
 
     Returns
     -------
     Display
         ``data_`` has :func:`~sksurvomics.calibration_curve`'s rows for each ``time``.
     """
-    return _draw(y, survival, times, n_bins, time_unit, "", ax)
-
-
-def _draw(
-    y: Any, survival: Any, times: Any, n_bins: int, unit: str | None, title: str, ax: Any
-) -> Display:
-    times, columns = check_times(times), np.atleast_2d(np.asarray(survival).T)
+    outcome = with_effective_weights(scored_outcome(y, survival, cause, None, sample_weight))
+    unit = time_unit or outcome.time_unit
+    times, columns = parse_times(times, unit), np.atleast_2d(np.asarray(survival).T)
     if len(columns) != len(times):
         raise ValueError(f"survival needs a column for each of the {len(times)} time(s).")
     tables = {
-        time: calibration_curve(y, column, time, n_bins)
+        time: calibration_curve(outcome, column, time, n_bins, cause=cause)
         for time, column in zip(times, columns, strict=True)
     }
     canvas = Canvas(ax)
@@ -122,21 +70,29 @@ def _draw(
         for i, color in enumerate(group_colors(len(tables), ordered=False))
     ]
     entries = [
-        (key(**mark), fit_name(time_text(time, unit, times.max()), 2))
+        (key(**mark), fit_name(describe_time(time, unit), 2))
         for mark, time in zip(marks, tables, strict=True)
     ]
     legend = Legend(entries, canvas.width - 0.6, fit_name(title, 0.85 * (canvas.width - 0.6), 2))
     ax = canvas.axes(3.0 + legend.height)
-    artists = {"diagonal": ax.plot([0, 1], [0, 1], "--", color=GREY, lw=0.8)[0], "curves": {}}
+    artists: dict[str, Any] = {
+        "diagonal": ax.plot([0, 1], [0, 1], "--", color=GREY, lw=0.8)[0],
+        "curves": {},
+    }
     for mark, (time, table) in zip(marks, tables.items(), strict=True):
         ax.vlines(table.predicted, table.ci_lower, table.ci_upper, mark["color"], lw=0.7)
         (artists["curves"][time],) = ax.plot(table.predicted, table.observed, lw=1, **mark)
     data = pd.concat(tables, names=["time", None]).reset_index("time").reset_index(drop=True)
-    lowest = data[["predicted", "observed", "ci_lower"]].min(axis=None)
-    limits = (min(np.floor(lowest * 10) / 10, 0.9) - 0.01, 1.01)
+    shown = data[["predicted", "observed", "ci_lower", "ci_upper"]]
+    if cause is None:
+        limits = min(np.floor(shown.min(axis=None) * 10) / 10, 0.9) - 0.01, 1.01
+        labels = "Predicted event-free probability", "Observed (Kaplan–Meier)"
+    else:
+        limits = -0.01, max(np.ceil(shown.max(axis=None) * 10) / 10, 0.1) + 0.01
+        labels = f"Predicted incidence of cause {cause}", "Observed (Aalen–Johansen)"
     ax.set(xlim=limits, ylim=limits)
     for axis in ax.xaxis, ax.yaxis:
         limit_ticks(axis, 6)
-    set_labels(ax, "Predicted event-free probability", "Observed (Kaplan–Meier)")
+    set_labels(ax, *labels)
     artists["legend"] = legend.draw(ax)
     return Display({"calibration": ax}, artists, data)

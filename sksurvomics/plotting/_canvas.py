@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,13 @@ import pandas as pd
 from sksurvomics.core.extras import require
 from sksurvomics.core.output import atomic_path
 from sksurvomics.plotting._style import Legend, mpl, style_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+#: What users pass as ``ax``.
+Place: TypeAlias = "Axes | Figure | None"
 
 COLUMN, PAGE = 3.6, 7.2  # inches: a journal's single and double column
 HAIRLINE = 0.001  # the height of a panel that only anchors a legend

@@ -3,22 +3,15 @@
 from typing import Any
 
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from sksurvomics.core.messages import listing
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation import Comparison
-from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
-from sksurvomics.plotting._style import (
-    BLUE,
-    FAINT,
-    INK,
-    RED,
-    Legend,
-    fit_name,
-    key,
-    limit_ticks,
-    set_labels,
-)
+from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display, Place
+from sksurvomics.plotting._inputs import check_frame
+from sksurvomics.plotting._labels import fit_name
+from sksurvomics.plotting._style import BLUE, FAINT, INK, RED, Legend, key, limit_ticks, set_labels
 
 _SPLITS = {"train": ("Training", BLUE), "valid": ("Validation", RED)}
 _TITLES = {
@@ -33,12 +26,12 @@ _PANEL = 1.75  # inches
 
 
 def plot_convergence(
-    source: Any,
+    source: BaseEstimator | Comparison | pd.DataFrame,
     model: str | None = None,
     *,
     repeat: int | None = None,
     fold: int | None = None,
-    ax: Any = None,
+    ax: Place = None,
 ) -> Display:
     """Draw a panel for each logged term, training against validation.
 
@@ -47,8 +40,8 @@ def plot_convergence(
 
     Parameters
     ----------
-    source : estimator, pipeline, search or Comparison
-        Anything fitted that holds a neural estimator.
+    source : estimator, pipeline, search, Comparison or DataFrame
+        Anything fitted that holds a neural estimator, or such an estimator's ``history_``.
     model : str, optional
         For a comparison, which model; by default its best neural one.
     repeat, fold : int, optional
@@ -63,6 +56,10 @@ def plot_convergence(
     """
     if isinstance(source, Comparison):
         history = _stored_history(source, model, repeat, fold)
+    elif isinstance(source, pd.DataFrame):
+        check_frame(source, ["epoch", "train_loss"], "an estimator's history_")
+        defaults = {"step": "", "fold": 0, "burn_in": 0}
+        history = source.assign(**{k: v for k, v in defaults.items() if k not in source})
     else:
         history = _fitted_history(source)
     several = history.step.nunique() > 1
@@ -92,7 +89,7 @@ def plot_convergence(
     return Display(axes, artists, history)
 
 
-def _fitted_history(model: Any) -> pd.DataFrame:
+def _fitted_history(model: BaseEstimator) -> pd.DataFrame:
     parts = [
         step.history_.assign(
             step=type(step).__name__,

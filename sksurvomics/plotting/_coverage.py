@@ -1,7 +1,5 @@
 """The UpSet plot: how many patients have each combination of views."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -9,14 +7,14 @@ from sksurvomics.core.checks import check_count
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.views import parse_views
 from sksurvomics.evaluation import Comparison
-from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
+from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display, Place
+from sksurvomics.plotting._labels import fit_names
 from sksurvomics.plotting._style import (
     BLUE,
     FAINT,
     GREY,
     INK,
     TEXT,
-    fit_names,
     limit_ticks,
     row_height,
     set_labels,
@@ -29,7 +27,9 @@ _SLOT = 0.16  # inches for one combination
 _MARGINS = 1.9  # inches for the names and the totals
 
 
-def plot_coverage(data: Any, *, max_patterns: int = 30, ax: Any = None) -> Display:
+def plot_coverage(
+    data: Cohort | pd.DataFrame | Comparison, *, max_patterns: int = 30, ax: Place = None
+) -> Display:
     """Draw an UpSet plot of which patients have which views.
 
     Parameters
@@ -93,7 +93,7 @@ def plot_coverage(data: Any, *, max_patterns: int = 30, ax: Any = None) -> Displ
     return Display(axes, artists, counts.to_frame("n_patients"))
 
 
-def _patterns(data: Any) -> pd.Series:
+def _patterns(data: Cohort | pd.DataFrame | Comparison) -> pd.Series:
     """Return the number of patients, indexed by a flag per view."""
     if isinstance(data, Comparison):
         views, patterns = list(data.cohort["views"]), data.cohort["patterns"]

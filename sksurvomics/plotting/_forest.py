@@ -1,177 +1,149 @@
-"""Estimates with intervals, a row each: scores, gains and the importance of views."""
+"""The forest plot: hazard ratios, subgroups, or cohorts with their pooled estimate."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL
-from sksurvomics.evaluation import Comparison
-from sksurvomics.model_selection import ALPHA
-from sksurvomics.plotting._canvas import Canvas, Display
-from sksurvomics.plotting._inputs import finished, level_text
-from sksurvomics.plotting._style import (
-    BLUE,
-    FAINT,
-    GREY,
-    INK,
-    RED,
-    TEXT,
-    Legend,
-    fit_names,
-    key,
-    limit_ticks,
-    p_text,
-    row_height,
-    set_labels,
-    set_row_notes,
-    set_rows,
-    signed,
-    text_width,
-)
+from sksurvomics.core.views import label as category_label
+from sksurvomics.metrics import PooledEstimate
+from sksurvomics.plotting._canvas import Display, Place
+from sksurvomics.plotting._inputs import check_frame
+from sksurvomics.plotting._labels import feature_names, fit_name
+from sksurvomics.plotting._rows import SOLID, draw_rows
+from sksurvomics.plotting._style import INK, RED
 
-# Marks differ in shape or fill as well as colour, so that they survive printing in grey.
-_SOLID = {"color": BLUE, "marker": "o"}
-_OPEN = {"color": BLUE, "marker": "o", "markerfacecolor": "white"}
-_BASELINE = {"color": GREY, "marker": "s"}
-_WORSE = {"color": RED, "marker": "X"}
-_REFERENCE: dict[str, Any] = {"color": INK, "linestyle": (0, (3, 2)), "linewidth": 0.8}
+# For the estimates that a column's name tells: the label, the line, and whether it is a ratio.
+_KNOWN = {
+    "hazard_ratio": ("Hazard ratio", 1.0, True),
+    "observed_over_expected": ("Observed / expected", 1.0, True),
+    "calibration_slope": ("Calibration slope", 1.0, False),
+    "c_index": ("Harrell's C", 0.5, False),
+    "uno_c_index": ("Uno's C", 0.5, False),
+    "auc": ("AUC", 0.5, False),
+}
+_BOUNDS = ["ci_lower", "ci_upper"]
+_MAX_ROWS = 200
 
 
-def plot_comparison(comparison: Comparison, *, ax: Any = None) -> Display:
-    """Draw each model's held-out C with its interval, best first, and the clinical line.
-
-    Without a clinical baseline, the line marks chance. Models with no score are listed last.
-
-    Parameters
-    ----------
-    comparison : Comparison
-        The result of :func:`~sksurvomics.compare`.
-    ax : Axes or Figure, optional
-        Where to draw.
-
-    Returns
-    -------
-    Display
-    """
-    scored, summary = finished(comparison), comparison.summary
-    data = summary[["c_index", "ci_lower", "ci_upper"]]
-    ordinary = "Gain not established" if comparison.baselines else "Model"
-    marks = {"Gain established": _SOLID, ordinary: _OPEN, "Baseline": _BASELINE}
-    kinds = np.select(
-        [summary.gain_established, summary.index.isin(comparison.baselines)],
-        ["Gain established", "Baseline"],
-        ordinary,
-    )
-    line = ("Clinical", scored.c_index[CLINICAL]) if CLINICAL in scored.index else ("Chance", 0.5)
-    within = ", within strata" if comparison.cohort["n_strata"] else ""
-    label = f"Held-out C{within}\nwith {level_text(comparison)} interval"
-    notes = data.c_index.map("{:.3f}".format).where(summary.status == "ok", summary.status)
-    return _draw(data, kinds, marks, line, label, notes.rename("C"), ax)
-
-
-def plot_gain(comparison: Comparison, baseline: str = CLINICAL, *, ax: Any = None) -> Display:
-    """Draw each model's difference in C from a baseline, with its interval and adjusted p-value.
-
-    The differences are paired, so they can be clear where the scores' intervals overlap.
-
-    Parameters
-    ----------
-    comparison : Comparison
-        The result of :func:`~sksurvomics.compare`.
-    baseline : {"clinical", "availability"}
-        The reference.
-    ax : Axes or Figure, optional
-        Where to draw.
-
-    Returns
-    -------
-    Display
-    """
-    scored = finished(comparison)
-    usable = [name for name in comparison.baselines if name in scored.index]
-    if baseline not in usable:
-        remedy = f"Choose from {listing(usable)}." if usable else "It has none."
-        raise ValueError(f"The comparison has no finished baseline {baseline!r}. {remedy}")
-    if comparison.leader is None:
-        raise ValueError("Only baselines finished, so there is no gain to draw.")
-    delta, rows = f"delta_vs_{baseline}", scored.drop(index=usable)
-    data = rows[[delta, f"{delta}_lower", f"{delta}_upper", f"p_vs_{baseline}"]]
-    p = data.iloc[:, 3]
-    kinds = np.where(p < ALPHA, np.where(data[delta] > 0, "Better", "Worse"), "No clear difference")
-    marks = {"Better": _SOLID, "No clear difference": _OPEN, "Worse": _WORSE}
-    label = f"Gain in C over {baseline}\n({level_text(comparison)} interval, unadjusted)"
-    return _draw(data, kinds, marks, ("", 0.0), label, p.map(p_text).rename("Adj. p"), ax)
-
-
-def plot_view_importance(importance: pd.DataFrame, *, ax: Any = None) -> Display:
-    """Draw the held-out loss in C when each view is withheld, with its interval.
-
-    Parameters
-    ----------
-    importance : DataFrame
-        The result of :func:`~sksurvomics.view_importance`.
-    ax : Axes or Figure, optional
-        Where to draw.
-
-    Returns
-    -------
-    Display
-    """
-    columns = ["importance", "ci_lower", "ci_upper"]
-    if not set(columns) <= set(getattr(importance, "columns", ())) or importance.empty:
-        raise ValueError(f"Pass the result of view_importance: rows of {listing(columns)}.")
-    data = importance[columns].sort_values("importance", ascending=False, kind="stable")
-    kinds = np.select([data.ci_lower > 0, data.ci_upper < 0], ["Helps", "Harms"], "No clear effect")
-    marks = {"Helps": _SOLID, "No clear effect": _OPEN, "Harms": _WORSE}
-    notes = data.importance.map(signed, na_action="ignore").fillna("no score").rename("Loss")
-    return _draw(data, kinds, marks, ("", 0.0), "Loss in held-out C\nwithout the view", notes, ax)
-
-
-def _draw(
-    data: pd.DataFrame,
-    kinds: Sequence[str] | Any,
-    marks: dict[str, dict[str, Any]],
-    line: tuple[str, float],
-    label: str,
-    notes: pd.Series,
-    ax: Any,
+def plot_forest(
+    table: pd.DataFrame,
+    estimate: str | None = None,
+    *,
+    pooled: PooledEstimate | None = None,
+    log: bool | None = None,
+    reference: float | None = None,
+    label: str | None = None,
+    title: str = "",
+    ax: Place = None,
 ) -> Display:
-    """Draw the first three columns of ``data``; a row with no value shows its note instead."""
-    canvas = Canvas(ax)
-    value, lower, upper = data.to_numpy(np.float64).T[:3]
-    known = ~np.isnan(value)
-    labels = fit_names(data.index, 0.36 * canvas.width, 2)
-    room = canvas.width - max(map(text_width, labels)) - 0.2
-    marks = {kind: mark for kind, mark in marks.items() if (known & (kinds == kind)).any()}
-    entries = [(key(**mark), kind) for kind, mark in marks.items()]
-    if line[0]:
-        entries.append((key(**_REFERENCE), line[0]))
-    legend = Legend(entries or [(key("none"), "")], room - 0.55)
-    height = len(labels) * (row_height(labels) + 0.03) + legend.height + 0.72
-    ax = canvas.axes(height, spines=["bottom"])
+    """Draw a row for each estimate, with its interval and its value in figures.
 
-    ax.hlines(range(len(labels)), 0, 1, FAINT, lw=0.5, transform=ax.get_yaxis_transform(), zorder=0)
-    artists = {"reference": ax.axvline(line[1], **_REFERENCE), "points": {}, "intervals": {}}
-    for kind, mark in marks.items():
-        rows = np.flatnonzero(known & (kinds == kind))
-        artists["intervals"][kind] = ax.hlines(
-            rows, lower[rows], upper[rows], mark["color"], lw=1.3
-        )
-        (artists["points"][kind],) = ax.plot(value[rows], rows, linestyle="none", ms=5, **mark)
-    for row in np.flatnonzero(~known):
-        place = {"transform": ax.get_yaxis_transform(), "va": "center", "fontstyle": "italic"}
-        ax.text(
-            0.02, row, notes.iloc[row], bbox={"fc": "white", "lw": 0, "pad": 1}, **place, **TEXT
-        )
-    ends = np.concatenate([value, lower, upper, [line[1]]])
-    pad = max(0.06 * (np.nanmax(ends) - np.nanmin(ends)), 0.002)
-    ax.set_xlim(np.nanmin(ends) - pad, np.nanmax(ends) + pad)
-    limit_ticks(ax.xaxis, int((room - 0.55) / 0.42))
-    set_rows(ax, labels)
-    set_row_notes(ax, notes.where(known, ""), str(notes.name))
-    set_labels(ax, label)
-    artists["legend"] = legend.draw(ax)
-    return Display({"estimates": ax}, artists, data)
+    An interval that runs off the axis ends in an arrow.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A row per term, subgroup or cohort, named by the index. With two levels in the index, the
+        first gives headings. ``ci_lower`` and ``ci_upper`` are drawn, and ``n_patients`` and
+        ``unit`` follow the name, where the table has them.
+    estimate : str, optional
+        The column to draw. By default the first of ``hazard_ratio``, ``observed_over_expected``,
+        ``calibration_slope``, ``c_index``, ``uno_c_index``, ``auc`` and ``estimate`` in the table.
+    pooled : PooledEstimate, optional
+        From :func:`~sksurvomics.metrics.pool_estimates`. It adds a diamond, the prediction
+        interval for a new cohort, and I².
+    log : bool, optional
+        Whether the axis is logarithmic; by default it is for the two ratios.
+    reference : float, optional
+        Where to draw a line; by default 1 for a ratio or slope, and 0.5 for C or the AUC.
+    label, title : str, optional
+        Of the axis, and above the figure.
+    ax : Axes or Figure, optional
+        Where to draw.
+
+    Returns
+    -------
+    Display
+
+    Examples
+    --------
+    >>> table = pd.DataFrame(
+    ...     {"hazard_ratio": [1.5, 0.8], "ci_lower": [1.1, 0.5], "ci_upper": [2.0, 1.3]},
+    ...     index=["TP53 mutation", "Female"],
+    ... )
+    >>> plot_forest(table).ax_.get_xscale()
+    'log'
+    """
+    known = (name for name in getattr(table, "columns", ()) if name in (*_KNOWN, "estimate"))
+    column = estimate or next(known, "estimate")
+    table = check_frame(table, [column], "estimates, and name their column with estimate=")
+    if len(table) > _MAX_ROWS:
+        raise ValueError(f"A forest plot holds at most {_MAX_ROWS} rows, not {len(table):,}.")
+    name, line, is_ratio = _KNOWN.get(column, (column, None, False))
+    log = is_ratio if log is None else log
+    line = (1.0 if log else line) if reference is None else reference
+    data = table.reindex(columns=[column, *_BOUNDS]).astype(np.float64)
+    if log and (data < 0).any(axis=None):
+        raise ValueError("A ratio cannot be negative. Give ratios, not their logarithms.")
+
+    rows = _rows(table, data)
+    label = fit_name(name if label is None else label, 2.2, 2)
+    if pooled is not None:
+        rows.append(("Pooled", "pooled", *pooled[:3]))
+        if not np.isnan(pooled.prediction_lower):
+            rows.append(("New cohort", "prediction", pooled.estimate, *pooled[3:5]))
+        if not np.isnan(pooled.i_squared):
+            label += f"\nI² = {pooled.i_squared:.0%}"
+    drawn = pd.DataFrame(rows, columns=["name", "kind", *data]).set_index("name")
+    kinds = drawn.pop("kind").to_numpy()
+    # Enough decimals to tell the ends apart, as for a ratio of 1.004 for each unit.
+    widths = (drawn.ci_upper - drawn.ci_lower).fillna(1).clip(1e-5, 1)
+    decimals = np.maximum(np.ceil(-np.log10(widths)), 2).astype(int)
+    notes = list(map(_note, kinds, decimals, *drawn.to_numpy().T))
+    options: dict[str, Any] = {"title": title, "log": log, "wide": True}
+    options["line"] = None if line is None else ("", line)
+    display = draw_rows(drawn, kinds, {"": SOLID}, pd.Series(notes, name=""), label, ax, **options)
+    for text, kind in zip(display.ax_.get_yticklabels(), kinds, strict=True):
+        text.set_fontweight("bold" if kind in ("heading", "pooled") else "normal")
+    if pooled is not None:
+        display.artists_ |= _draw_pooled(display, pooled, list(kinds).index("pooled"))
+    display.data_ = data
+    return display
+
+
+def _rows(table: pd.DataFrame, data: pd.DataFrame) -> list[tuple[Any, ...]]:
+    """Return each row's name, kind and three numbers, with a row for each heading."""
+    names = feature_names(map(category_label, table.index.get_level_values(-1)))
+    for column, pattern in ("unit", "{}, {}"), ("n_patients", "{} (n = {:,.0f})"):
+        for i, value in enumerate(table.get(column, ())):
+            names[i] = (
+                names[i] if pd.isna(value) or value == "" else pattern.format(names[i], value)
+            )
+    headings = feature_names(table.index.get_level_values(0))
+    rows: list[tuple[Any, ...]] = []
+    for i, numbers in enumerate(data.to_numpy()):
+        if table.index.nlevels > 1 and (i == 0 or headings[i] != headings[i - 1]):
+            rows.append((headings[i], "heading", np.nan, np.nan, np.nan))
+        rows.append((names[i], "", *numbers))
+    return rows
+
+
+def _note(kind: str, decimals: int, value: float, lower: float, upper: float) -> str:
+    if np.isnan(value):
+        return "" if kind == "heading" else "no estimate"
+    texts = [f"{x:.{decimals}f}" if abs(x) < 100 else f"{x:.3g}" for x in (value, lower, upper)]
+    middle, *ends = (text.replace("-", "−").replace("inf", "∞") for text in texts)
+    if np.isnan(lower) or np.isnan(upper):
+        return middle
+    interval = (" to " if lower < 0 else "–").join(ends)
+    return f"({interval})" if kind == "prediction" else f"{middle} ({interval})"
+
+
+def _draw_pooled(display: Display, pooled: PooledEstimate, row: int) -> dict[str, Any]:
+    middle, lower, upper = pooled[:3]
+    outline = [lower, middle, upper, middle], row + np.array([0, 0.3, 0, -0.3])
+    artists = {"pooled": display.ax_.fill(*outline, color=INK, lw=0, zorder=3)[0]}
+    if not np.isnan(pooled.prediction_lower):
+        artists["prediction"] = display.ax_.hlines(row + 1, *pooled[3:5], RED, lw=2.5)
+    return artists

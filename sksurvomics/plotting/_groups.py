@@ -1,10 +1,12 @@
 """From ``by=`` and ``tracks=`` to a value or a group for each patient."""
 
 from collections.abc import Collection
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from sksurvomics.core.checks import check_count
 from sksurvomics.core.cohort import Cohort
@@ -31,7 +33,7 @@ def cohort_column(cohort: Cohort, column: str) -> pd.Series:
     return table[found].rename(found if view == CLINICAL else f"{found} ({view})")
 
 
-def table_column(X: Any, column: str) -> pd.Series:
+def table_column(X: pd.DataFrame, column: str) -> pd.Series:
     """Return any column of ``X``; a clinical one needs no prefix."""
     names, prefix = getattr(X, "columns", ()), CLINICAL + SEPARATOR
     if (found := _find(column, names) or _find(prefix + column, names)) is None:
@@ -47,6 +49,8 @@ def _find(name: str, names: Collection[Any]) -> Any:
 
 def per_patient(values: Any, patients: pd.Index | int) -> pd.Series:
     """Return one value per patient; a Series is matched by ID wherever the IDs are known."""
+    if isinstance(values, pd.Series) and isinstance(patients, pd.RangeIndex):
+        patients = patients if values.index.isin(patients).all() else len(patients)  # not IDs
     if isinstance(values, pd.Series) and isinstance(patients, pd.Index):
         if values.index.equals(patients):
             return values
@@ -58,7 +62,7 @@ def per_patient(values: Any, patients: pd.Index | int) -> pd.Series:
             )
         return values.reindex(ids)
     n = patients if isinstance(patients, int) else len(patients)
-    if np.ndim(values) != 1 or len(values) != n:
+    if np.ndim(values) != 1 or np.size(values) != n:
         raise ValueError(f"by must hold one value for each of the {n} patients, in their order.")
     return pd.Series(values).infer_objects()
 
@@ -83,17 +87,39 @@ def categories(values: pd.Series) -> pd.Categorical:
     )
 
 
+def grouped(
+    values: pd.Series, n_groups: int, cutoffs: ArrayLike | None
+) -> tuple[pd.Categorical, list[str]]:
+    """Return each patient's group, and the groups' labels, which give a measurement's range."""
+    if cutoffs is not None:
+        edges = np.unique(np.asarray(cutoffs, dtype=np.float64))
+        if not (edges.size and np.isfinite(edges).all() and pd.api.types.is_numeric_dtype(values)):
+            raise ValueError("cutoffs must be finite numbers, and by must be numbers too.")
+        groups = _cut(values, edges, prefix="Group ")
+        ranges = [f"{low:.4g} to {high:.4g}" for low, high in pairwise(edges)]
+        ranges = [f"up to {edges[0]:.4g}", *ranges, f"above {edges[-1]:.4g}"]
+    elif is_continuous(values):
+        groups = quantile_groups(values, n_groups)
+        spans = pd.Series(values.to_numpy()).groupby(groups, observed=True).agg(["min", "max"])
+        ranges = [f"{low:.4g} to {high:.4g}" for low, high in spans.to_numpy()]
+    else:
+        groups = categories(values)
+        return groups, list(groups.categories)
+    return groups, [f"{name}: {span}" for name, span in zip(groups.categories, ranges, strict=True)]
+
+
 def quantile_groups(values: pd.Series, n: int) -> pd.Categorical:
     """Split a measurement into groups of equal size. Equal values stay together."""
     check_count(n, "n_groups", least=2)
-    numbers = values.to_numpy(np.float64, na_value=np.nan)
-    known = ~np.isnan(numbers)
-    edges = np.quantile(numbers[known], np.linspace(0, 1, n + 1)[1:-1], method="lower")
+    numbers = values.dropna().to_numpy(np.float64)
+    edges = np.quantile(numbers, np.linspace(0, 1, n + 1)[1:-1], method="lower")
     # An edge at the maximum would leave nobody above it.
-    below_top = numbers[known & (numbers < numbers[known].max())]
-    edges = np.minimum(edges, below_top.max()) if len(below_top) else edges
-    bins, codes = np.unique(np.searchsorted(edges, numbers[known]), return_inverse=True)
-    names = _QUANTILE_NAMES.get(len(bins), [f"Q{i + 1}" for i in range(len(bins))])
-    every = np.full(len(numbers), -1)
-    every[known] = codes
-    return pd.Categorical.from_codes(every, names, ordered=True)
+    below_top = numbers[numbers < numbers.max()]
+    return _cut(values, np.unique(np.minimum(edges, below_top.max())) if len(below_top) else [])
+
+
+def _cut(values: pd.Series, edges: ArrayLike, prefix: str = "Q") -> pd.Categorical:
+    n = np.size(edges) + 1
+    names = _QUANTILE_NAMES.get(n, [f"{prefix}{i + 1}" for i in range(n)])
+    codes = np.searchsorted(edges, values.to_numpy(np.float64, na_value=np.nan))
+    return pd.Categorical.from_codes(np.where(values.isna(), -1, codes), names, ordered=True)

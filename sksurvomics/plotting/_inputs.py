@@ -1,23 +1,23 @@
-"""What several plots read from a comparison."""
+"""Checks of the tables and weights that figures are given."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 
-from sksurvomics.evaluation import Comparison
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import Outcome
 
 
-def chosen_model(comparison: Comparison, model: str | None) -> str:
-    """Return the model to draw: by default the leader, or else the best baseline."""
-    return model if model is not None else comparison.leader or finished(comparison).index[0]
+def check_frame(table: object, columns: Sequence[str], source: str) -> pd.DataFrame:
+    """Return a frame that has some rows and these columns. ``source`` says what to pass."""
+    if not isinstance(table, pd.DataFrame) or table.empty or not set(columns) <= set(table):
+        needed = f", and the columns {listing(columns, 10)}" if columns else ""
+        raise ValueError(f"Pass {source}: a DataFrame with at least one row{needed}.")
+    return table
 
 
-def finished(comparison: Comparison) -> pd.DataFrame:
-    """Return the summary of the models that have scores."""
-    summary = comparison.summary[comparison.summary.status == "ok"]
-    if summary.empty:
-        raise ValueError("No model finished, so there is nothing to draw. See .failures.")
-    return summary
-
-
-def level_text(comparison: Comparison) -> str:
-    """Return the level of the intervals, such as ``95%``."""
-    return f"{100 * comparison.design['confidence_level']:g}%"
+def with_effective_weights(outcome: Outcome) -> Outcome:
+    """Scale weights to sum to Kish's effective sample size, so that their unit does not matter."""
+    weight = outcome.weight
+    return replace(outcome, weight=weight * weight.sum() / (weight @ weight))

@@ -1,31 +1,25 @@
-"""Kaplan–Meier curves, with numbers at risk and the log-rank test."""
+"""Kaplan–Meier and Aalen–Johansen curves, with numbers at risk and the log-rank test."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import as_outcome
-from sksurvomics.core.views import CLINICAL
-from sksurvomics.evaluation import Comparison
-from sksurvomics.metrics import logrank_test, observed_curve
+from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.metrics import logrank_test, observed_curve, scored_outcome
 from sksurvomics.plotting import _groups
-from sksurvomics.plotting._canvas import Canvas, Display
-from sksurvomics.plotting._inputs import chosen_model
-from sksurvomics.plotting._style import (
-    TEXT,
-    Legend,
-    fit_name,
-    fit_names,
-    group_colors,
-    key,
-    p_equals,
-    text_width,
-)
-from sksurvomics.plotting._time import check_max_time, survival_axes
+from sksurvomics.plotting._canvas import Canvas, Display, Place
+from sksurvomics.plotting._inputs import with_effective_weights
+from sksurvomics.plotting._labels import feature_names, fit_name, fit_names
+from sksurvomics.plotting._style import TEXT, Legend, group_colors, key, p_equals, text_width
+from sksurvomics.plotting._time import axis_end, probability_axis, time_axis
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MAX_BANDS = 4  # more intervals hide each other
 _MAX_MARKED = 1500  # among more patients, censoring marks merge into a thick line
@@ -33,37 +27,60 @@ _BAND_STEPS = 400  # finer than a printed panel resolves
 _ROW = 10.5  # points between the rows of the numbers at risk
 
 
+class _Curve(NamedTuple):
+    name: str
+    label: str  # in the legend
+    color: Any
+    outcome: Outcome
+    cause: int | None
+
+
 def plot_kaplan_meier(
-    y: Any,
-    by: Any = None,
+    y: Cohort | Target | Outcome,
+    by: str | ArrayLike | None = None,
     *,
     endpoint: str | None = None,
+    cause: int | str | None = None,
     n_groups: int = 3,
+    cutoffs: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     time_unit: str | None = None,
-    max_time: float | None = None,
-    ax: Any = None,
+    max_time: float | str | None = None,
+    title: str | None = None,
+    ax: Place = None,
 ) -> Display:
     """Draw Kaplan–Meier curves by group, with numbers at risk and the log-rank test.
 
-    Up to four curves get 95% intervals. Patients with no group are left out, and counted.
+    All three allow for delayed entry. Up to four curves get 95% intervals. Patients with no group
+    are left out, and counted.
 
     Parameters
     ----------
-    y : Cohort or structured array
+    y : Cohort, structured array or DataFrame
         The outcomes.
     by : str, Series or array, optional
-        With a cohort: a clinical column, a ``view__feature``, or a Series indexed by patient.
-        With an array: a value per patient in the same order, such as a column of ``X`` or
-        risks of held-out patients. Beyond eight categories, the rarest are pooled.
+        A value per patient, such as a column of ``X`` or risks of held-out patients. A Series is
+        matched by ID to a cohort or a frame. With a cohort, it may name a clinical column or a
+        ``view__feature``. Beyond eight categories, the rarest are pooled.
     endpoint : str, optional
         Needed for a cohort with several.
+    cause : int or str, optional
+        If causes compete, draw this one's cumulative incidence, by Aalen and Johansen's method.
+        The test is then of its cause-specific hazard. A cohort's causes may be named.
     n_groups : int, default=3
         A measurement with more than six distinct values is cut into this many equal groups.
+    cutoffs : float or list of float, optional
+        Cut ``by`` at these values instead, such as the tertiles of the training patients' risks.
+        A value equal to a cut-off belongs to the group below it.
+    sample_weight : array of shape (n_patients,), optional
+        Sampling weights, for the curves. Numbers at risk count patients. The intervals and the
+        test are approximate, and rest on the effective sample size.
     time_unit : str, optional
-        The outcome's unit, unless the cohort knows it. ``"days"`` are shown as years, if there
-        are two or more.
-    max_time : float, optional
-        Where the axis ends, in the outcome's unit. The test uses all follow-up.
+        The outcome's unit, unless ``y`` knows it. Days are shown as years, from two years on.
+    max_time : float or str, optional
+        Where the axis ends, in the outcome's unit or as ``"5y"``. The test uses all follow-up.
+    title : str, optional
+        By default the name of ``by``.
     ax : Axes or Figure, optional
         Where to draw.
 
@@ -79,135 +96,160 @@ def plot_kaplan_meier(
     >>> list(display.artists_["curves"])
     ['Low', 'Middle', 'High']
     """
-    patients: Any = None
+    cause_names: Mapping[int, str] = {}
     if isinstance(y, Cohort):
         by = _groups.cohort_column(y, by) if isinstance(by, str) else by
-        if endpoint is None and len(y.endpoints) != 1:
-            raise ValueError(f"Choose endpoint= from {listing(y.endpoints, 20) or 'outcomes'}.")
-        time_unit, y = time_unit or y.time_unit, y.to_y(endpoint or y.endpoints[0])
-        patients = y.index
+        endpoint = _endpoint(y, endpoint)
+        cause = None if cause is None else y.cause_code(endpoint, cause)
+        y, cause_names = y.to_y(endpoint), y.causes.get(endpoint, {})
     elif isinstance(by, str):
         raise ValueError(f"To group by the name {by!r}, pass the cohort; with y, pass X[column].")
-    n = len(y)
-    values = _groups.per_patient(
-        ["All"] * n if by is None else by, n if patients is None else patients
-    )
+    code = cast("int | None", cause)  # checked next
+    outcome = scored_outcome(y, cause=code, sample_weight=sample_weight)
+    patients = y.index if isinstance(y, pd.DataFrame) else len(outcome)
+    values = _groups.per_patient(["All"] * len(outcome) if by is None else by, patients)
     if values.isna().all():
         raise ValueError("by has no value for any patient with a known outcome.")
-    title = "" if values.name is None else str(values.name).removeprefix(f"{CLINICAL}__")
-    if not _groups.is_continuous(values):
-        return _draw(y, _groups.categories(values), {}, title, time_unit, max_time, ax)
-    groups = _groups.quantile_groups(values, n_groups)
-    spans = pd.Series(values.to_numpy()).groupby(groups, observed=True).agg(["min", "max"])
-    notes = {name: f": {low:.4g} to {high:.4g}" for name, low, high in spans.itertuples()}
-    return _draw(y, groups, notes, title, time_unit, max_time, ax)
+    groups, labels = _groups.grouped(values, n_groups, cutoffs)
+
+    if title is None:
+        title = "" if values.name is None else feature_names([values.name])[0]
+    if n_unknown := (groups.codes < 0).sum():
+        title += f"{'; ' if title else ''}{n_unknown:,} unknown, left out"
+    kept = (groups.codes >= 0) & (outcome.weight > 0)
+    outcome, codes = with_effective_weights(outcome.rows(kept)), groups.codes[kept]
+    colors = group_colors(len(labels), groups.ordered)
+    curves = [
+        _Curve(name, labels[i], colors[i], outcome.rows(codes == i), code)
+        for i, name in enumerate(groups.categories)
+    ]
+    test, subtitle = logrank_test(outcome, codes, cause=code), ""
+    if tested := not np.isnan(test.pvalue):
+        subtitle = f"{'Cause-specific log-rank' if code else 'Log-rank'} {p_equals(test.pvalue)}"
+    label = "Event-free probability"
+    if code is not None:
+        label = f"Cumulative incidence of\n{fit_name(_cause_name(code, cause_names), 1.9)}"
+    display = _draw(curves, curves, title, subtitle, label, time_unit, max_time, ax)
+    display.data_.attrs = {"statistic": test.statistic, "p_value": test.pvalue} if tested else {}
+    return display
 
 
-def plot_risk_groups(
-    comparison: Comparison,
-    model: str | None = None,
+def plot_cumulative_incidence(
+    y: Cohort | Target | Outcome,
     *,
-    n_groups: int = 3,
+    endpoint: str | None = None,
+    causes: Mapping[int, str] | None = None,
     time_unit: str | None = None,
-    max_time: float | None = None,
-    ax: Any = None,
+    max_time: float | str | None = None,
+    title: str = "",
+    ax: Place = None,
 ) -> Display:
-    """Draw Kaplan–Meier curves of equal groups of held-out risk.
+    """Draw the cumulative incidence of each competing cause, by Aalen and Johansen's method.
 
-    Patients are ranked within their fold and stratum. After cross-validation the log-rank
-    p-value is descriptive: the folds share training patients, which the test ignores.
+    To compare groups of patients in one cause, use :func:`plot_kaplan_meier` with ``cause``.
 
     Parameters
     ----------
-    comparison : Comparison
-        The result of :func:`~sksurvomics.compare`.
-    model : str, optional
-        The leader by default.
-    n_groups, time_unit, max_time, ax
+    y : Cohort, structured array or DataFrame
+        The outcomes, whose ``event`` is the cause, or 0 for censoring.
+    causes : mapping of int to str, optional
+        The causes' names; by default the cohort's.
+    endpoint, time_unit, max_time, title, ax
         As in :func:`plot_kaplan_meier`.
 
     Returns
     -------
     Display
+        ``data_`` has each cause's curve.
     """
-    model = chosen_model(comparison, model)
-    held_out = comparison.held_out(model)
-    groups = _groups.quantile_groups(held_out.risk_percentile, n_groups)
-    return _draw(held_out, groups, {}, f"Held-out risk: {model}", time_unit, max_time, ax)
+    if isinstance(y, Cohort):
+        endpoint = _endpoint(y, endpoint)
+        y, causes = y.to_y(endpoint), causes or y.causes.get(endpoint)
+    outcome = as_outcome(y, entry=True, causes=True)
+    outcome = with_effective_weights(outcome.rows(outcome.weight > 0))
+    names = [_cause_name(cause, causes or {}) for cause in outcome.causes]
+    curves = [
+        _Curve(name, name, color, outcome, cause)
+        for name, color, cause in zip(
+            names, group_colors(len(names), ordered=False), outcome.causes, strict=True
+        )
+    ]
+    everyone = [_Curve("All", "", "none", outcome, None)]
+    return _draw(curves, everyone, title, "", "Cumulative incidence", time_unit, max_time, ax)
+
+
+def _endpoint(cohort: Cohort, endpoint: str | None) -> str:
+    if endpoint is None and len(cohort.endpoints) != 1:
+        raise ValueError(f"Choose endpoint= from {listing(cohort.endpoints, 20) or 'outcomes'}.")
+    return (endpoint or cohort.endpoints[0]).lower()
+
+
+def _cause_name(cause: int, names: Mapping[int, str]) -> str:
+    name = names.get(cause, str(cause))
+    return f"cause {name}" if name.isdigit() else name
 
 
 def _draw(
-    y: Any,
-    groups: pd.Categorical,
-    notes: dict[str, str],
+    curves: list[_Curve],
+    counted: list[_Curve],
     title: str,
+    subtitle: str,
+    label: str,
     time_unit: str | None,
-    max_time: float | None,
-    ax: Any,
+    max_time: float | str | None,
+    place: Place,
 ) -> Display:
-    check_max_time(max_time)
-    canvas, known = Canvas(ax), groups.codes >= 0
-    outcome = as_outcome(y, need_events=False).rows(known)
-    event, time = outcome.event, outcome.time
-    codes, names = groups.codes[known], list(groups.categories)
-    colors = group_colors(len(names), groups.ordered)
+    """Draw ``curves``, over the numbers at risk in ``counted``."""
+    times = np.concatenate([curve.outcome.time for curve in counted])
+    unit = time_unit or curves[0].outcome.time_unit
+    end, canvas = axis_end(max_time, unit, times.max()), Canvas(place)
     room = canvas.width - 0.9
-
-    if not known.all():
-        title += f"{'; ' if title else ''}{(~known).sum():,} unknown, left out"
-    heading, test = [fit_name(title, room * 0.85, 3)] if title else [], {}
-    if len(names) > 1 and event.any():
-        test["statistic"], test["p_value"] = logrank_test(outcome, codes)
-        heading.append(f"Log-rank {p_equals(test['p_value'])}")
-    labels = fit_names([name + notes.get(name, "") for name in names], room - 0.3)
-    entries = [(key(color), text) for color, text in zip(colors, labels, strict=True)]
-    legend = Legend(entries, room, "\n".join(heading))
+    labels = fit_names([curve.label for curve in curves], room - 0.3)
+    entries = [(key(curve.color), text) for curve, text in zip(curves, labels, strict=True)]
+    legend = Legend(entries, room, f"{fit_name(title, room * 0.85, 3)}\n{subtitle}".strip())
 
     # A long name gets a line of its own, above its numbers at risk.
-    rows = fit_names(names, room)
+    rows = fit_names([curve.name for curve in counted], room)
     stacked = max(map(text_width, rows)) > 0.55
-    table_height = (1 + len(names) * (1 + stacked)) * _ROW / 72
-    ax = canvas.axes(2.45 + legend.height + table_height)
-    ticks = survival_axes(ax, max_time or time.max(), time_unit, room, "Event-free probability")
+    ax = canvas.axes(2.45 + legend.height + (1 + len(rows) * (1 + stacked)) * _ROW / 72)
+    ticks = time_axis(ax, end, unit, room)
     artists: dict[str, Any] = {"curves": {}, "intervals": {}, "legend": legend.draw(ax)}
-    curves, at_risk = {}, {}
-    for code, (name, color) in enumerate(zip(names, colors, strict=True)):
-        times, events = time[codes == code], event[codes == code]
-        curve = curves[name] = observed_curve(outcome.rows(codes == code), None)
-        at_risk[name] = (times[:, None] >= ticks).sum(axis=0)
-        (artists["curves"][name],) = ax.step(
-            np.append(0, curve.index),
-            np.append(1, curve.survival),
-            where="post",
-            color=color,
-            lw=1.3,
-        )
-        if len(names) <= _MAX_BANDS:
-            artists["intervals"][name] = _band(ax, curve, color)
-        if len(time) <= _MAX_MARKED:
-            censored = curve.survival.loc[np.unique(times[~events])]
+    tables = {}
+    for name, _, color, outcome, cause in (curve for curve in curves if len(curve.outcome)):
+        table = tables[name] = observed_curve(outcome, cause)
+        estimate = table.iloc[:, 0]
+        start = 0 if outcome.entry is None else outcome.entry.min()
+        points = np.append(start, table.index), np.append(cause is None, estimate)
+        (artists["curves"][name],) = ax.step(*points, where="post", color=color, lw=1.3)
+        if len(curves) <= _MAX_BANDS:
+            artists["intervals"][name] = _band(ax, table, color)
+        if len(times) <= _MAX_MARKED:
+            censored = estimate.loc[np.unique(outcome.time[~outcome.event])]
             ax.plot(censored.index, censored.to_numpy(), "|", color=color, ms=3.5, mew=0.5)
-    artists["at_risk"] = _risk_table(ax, ticks, at_risk, rows, colors, stacked)
-    data = pd.concat(curves, names=["group", "time"]).reset_index()
-    data.attrs = test
+    data = pd.concat(tables, names=["group", "time"]).reset_index()
+    highest = data[data.time <= end].filter(["incidence", "ci_upper"]).max(axis=None)
+    probability_axis(ax, label, 1 if curves[0].cause is None else np.nan_to_num(highest))
+    artists["at_risk"] = _risk_table(ax, ticks, counted, rows, stacked)
     return Display({"curves": ax}, artists, data)
 
 
-def _band(ax: Any, curve: pd.DataFrame, color: Any) -> Any:
-    if len(curve) > _BAND_STEPS:
-        grid = np.linspace(0, min(curve.index[-1], ax.get_xlim()[1]), _BAND_STEPS)
-        curve = curve.reindex(grid, method="ffill")
-    bounds = curve.ci_lower.fillna(curve.survival), curve.ci_upper.fillna(curve.survival)
-    return ax.fill_between(curve.index, *bounds, step="post", color=color, alpha=0.15, lw=0)
+def _band(ax: "Axes", table: pd.DataFrame, color: Any) -> Any:
+    if len(table) > _BAND_STEPS:
+        grid = np.linspace(0, min(table.index[-1], ax.get_xlim()[1]), _BAND_STEPS)
+        table = table.reindex(grid, method="ffill")
+    lower, upper = (table[bound].fillna(table.iloc[:, 0]) for bound in ("ci_lower", "ci_upper"))
+    return ax.fill_between(table.index, lower, upper, step="post", color=color, alpha=0.15, lw=0)
+
+
+def _n_at_risk(outcome: Outcome, times: NDArray[np.float64]) -> NDArray[np.intp]:
+    at_risk = outcome.time[:, None] >= times
+    if outcome.entry is not None:  # who enters at 0 counts from the start
+        at_risk &= outcome.entry[:, None] < np.maximum(times, np.finfo(float).tiny)
+    return at_risk.sum(axis=0)
 
 
 def _risk_table(
-    ax: Any,
-    ticks: NDArray[Any],
-    at_risk: dict[str, NDArray[Any]],
-    labels: list[str],
-    colors: list[Any],
-    stacked: bool,
+    ax: "Axes", ticks: NDArray[np.float64], groups: list[_Curve], labels: list[str], stacked: bool
 ) -> dict[str, list[Any]]:
     def write(text: str, time: float, row: float, shift: float = 0, **options: Any) -> Any:
         return ax.annotate(
@@ -220,17 +262,18 @@ def _risk_table(
             **TEXT | options,
         )
 
-    half = 36 * max(text_width(f"{counts[0]:,}") for counts in at_risk.values())  # in points
+    at_risk = [_n_at_risk(group.outcome, ticks) for group in groups]
+    half = 36 * max(text_width(f"{counts[0]:,}") for counts in at_risk)  # in points
     write("Number at risk", 0, 0, -half, fontweight="bold")
     cells = {}
-    for i, (name, counts) in enumerate(at_risk.items()):
+    for i, (group, counts) in enumerate(zip(groups, at_risk, strict=True)):
         row = (i + 1) * (1 + stacked)
         if stacked:
             write(labels[i], 0, row - 1, -half)
         else:
             write(labels[i], 0, row, -half - 12, ha="right")
-        write("●", 0, row - stacked, -half - 2.5, ha="right", color=colors[i])
-        cells[name] = [
+        write("●", 0, row - stacked, -half - 2.5, ha="right", color=group.color)
+        cells[group.name] = [
             write(f"{count:,}", tick, row, ha="center")
             for tick, count in zip(ticks, counts, strict=True)
         ]

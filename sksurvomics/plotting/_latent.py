@@ -1,26 +1,24 @@
 """A map of the latent space."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from sklearn.base import clone
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, clone
 
 from sksurvomics.core.extras import require
-from sksurvomics.core.views import LATENT, UNNAMED, parse_views
+from sksurvomics.core.views import LATENT, UNNAMED, Features, parse_views
 from sksurvomics.core.walker import walk
 from sksurvomics.metrics import predict_risk
 from sksurvomics.plotting import _groups
-from sksurvomics.plotting._canvas import Canvas, Display
+from sksurvomics.plotting._canvas import Canvas, Display, Place
+from sksurvomics.plotting._labels import fit_name, fit_names
 from sksurvomics.plotting._style import (
     FAINT,
     Legend,
     color_bar,
     colormap,
-    fit_name,
-    fit_names,
     group_colors,
     key,
     set_labels,
@@ -30,13 +28,13 @@ _MIN_PATIENTS = 5
 
 
 def plot_latent_space(
-    model: Any,
-    X: Any,
-    by: Any = None,
+    model: BaseEstimator | Features,
+    X: Features | None = None,
+    by: str | ArrayLike | None = None,
     *,
-    reducer: Any = None,
+    reducer: BaseEstimator | None = None,
     random_state: int | None = 0,
-    ax: Any = None,
+    ax: Place = None,
 ) -> Display:
     """Draw a UMAP of patients' embeddings, coloured by predicted risk.
 
@@ -44,10 +42,11 @@ def plot_latent_space(
 
     Parameters
     ----------
-    model : estimator, pipeline or search
-        Fitted, with a representation or :class:`~sksurvomics.VAECox` among its steps.
+    model : estimator, pipeline, search, DataFrame or array
+        Fitted, with a representation or :class:`~sksurvomics.VAECox` among its steps; or the
+        embedding itself, patients × components.
     X : DataFrame or array of shape (n_patients, n_features)
-        The patients to draw.
+        The patients to draw. An embedding needs none.
     by : str, Series or array, optional
         Colour by this instead: a column of ``X``, a Series indexed by patient, or a value per
         row. Needed if the model predicts no risk.
@@ -63,16 +62,18 @@ def plot_latent_space(
     Display
         ``data_`` has each patient's ``x``, ``y`` and ``value``.
     """
-    embedding = latent_values(model, X)
-    if embedding is None:
+    if isinstance(model, pd.DataFrame | np.ndarray):
+        embedding = np.asarray(model, dtype=np.float64)
+        patients, measured = pd.DataFrame(model).index, ~np.isnan(embedding).any(axis=1)
+    elif X is not None and (found := latent_values(model, X)) is not None:
+        embedding, data, patients = found, parse_views(X), pd.DataFrame(X).index
+        measured = np.any([data.present(view) for view in data.omics], axis=0)
+    else:
         raise ValueError(
-            "The model has no latent space. Pass one with a representation, such as the presets "
-            "'dlvpm' or 'vae'."
+            "There is no latent space to draw. Pass X, and a model with a representation, such as "
+            "the presets 'dlvpm' or 'vae'."
         )
-    data = parse_views(X)
-    patients = X.index if data.is_frame else pd.RangeIndex(len(data))
     values = _coloring(model, X, by, patients)
-    measured = np.any([data.present(view) for view in data.omics], axis=0)
     if measured.sum() < _MIN_PATIENTS:
         raise ValueError(f"A map needs at least {_MIN_PATIENTS} patients with an omics view.")
     canvas, values = Canvas(ax), values[measured]
@@ -118,7 +119,7 @@ def plot_latent_space(
     return Display({"map": ax}, {"points": cloud}, pd.DataFrame(table, patients[measured]))
 
 
-def latent_values(model: Any, X: Any) -> NDArray[np.float64] | None:
+def latent_values(model: BaseEstimator, X: Features) -> NDArray[np.float64] | None:
     """Return the last embedding that a model makes on its way to a risk, if there is one."""
     found = None
     for step in walk(model).steps:
@@ -131,14 +132,16 @@ def latent_values(model: Any, X: Any) -> NDArray[np.float64] | None:
     return found
 
 
-def _coloring(model: Any, X: Any, by: Any, patients: pd.Index) -> pd.Series:
+def _coloring(
+    model: BaseEstimator, X: Features | None, by: str | ArrayLike | None, patients: pd.Index
+) -> pd.Series:
     if by is None:
         if not hasattr(model, "predict"):
             raise ValueError("The model predicts no risk to colour by. Add a head, or pass by=.")
         return pd.Series(predict_risk(model, X), name="Predicted risk")
     if isinstance(by, str):
         by = _groups.table_column(X, by)
-    values = _groups.per_patient(by, patients if isinstance(X, pd.DataFrame) else len(patients))
+    values = _groups.per_patient(by, patients)
     if values.isna().all():
         raise ValueError("by has no value for any of these patients.")
     return values

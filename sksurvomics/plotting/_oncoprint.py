@@ -1,8 +1,8 @@
 """The OncoPrint: alterations by gene and patient, under clinical tracks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,25 +11,21 @@ from numpy.typing import NDArray
 from sksurvomics.core.checks import check_count
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL, check_view_names
+from sksurvomics.core.views import CLINICAL
 from sksurvomics.plotting import _groups
-from sksurvomics.plotting._canvas import HAIRLINE, PAGE, Canvas, Display
+from sksurvomics.plotting._alterations import Alteration, alteration_tables, find_alterations
+from sksurvomics.plotting._canvas import HAIRLINE, PAGE, Canvas, Display, Place
+from sksurvomics.plotting._labels import fit_name, fit_names
 from sksurvomics.plotting._style import (
     BLUE,
     FAINT,
-    GREEN,
     GREY,
     INK,
     ORANGE,
     PURPLE,
-    RED,
-    SKY,
     TEXT,
-    YELLOW,
     Legend,
     colormap,
-    fit_name,
-    fit_names,
     group_colors,
     key,
     mpl,
@@ -38,7 +34,6 @@ from sksurvomics.plotting._style import (
     set_rows,
 )
 
-_VIEW_COLORS = (GREEN, INK, ORANGE, PURPLE, SKY, YELLOW)
 # Each track has a hue of its own, from light to dark.
 _RAMPS = (
     ("#CFE6F5", BLUE, "#00304D"),
@@ -52,25 +47,14 @@ _DEFAULT_TRACKS = 4
 _ROW = 0.16  # inches
 
 
-class _Alteration(NamedTuple):
-    name: str
-    color: str
-    height: float  # a mutation is a thin bar, so that a copy-number change shows behind it
-    altered: pd.DataFrame
-
-
-def call_views(cohort: Cohort) -> list[str]:
-    """Return the omics views that hold 0/1 calls or copy-number calls from −2 to 2."""
-    return [name for name in cohort.views if name != CLINICAL and _holds_calls(cohort, name)]
-
-
 def plot_oncoprint(
-    cohort: Cohort,
+    cohort: Cohort | Mapping[str, pd.DataFrame],
     views: str | Sequence[str] | None = None,
     *,
     genes: int | Sequence[str] = 20,
     tracks: str | Sequence[str] | None = None,
-    ax: Any = None,
+    copy_number_cutoffs: tuple[float, float] | None = None,
+    ax: Place = None,
 ) -> Display:
     """Draw each patient's alterations, sorted to show which exclude each other.
 
@@ -78,18 +62,22 @@ def plot_oncoprint(
 
     Parameters
     ----------
-    cohort : Cohort
-        Patients who have any of ``views`` are drawn.
+    cohort : Cohort, or mapping of str to DataFrame
+        The views, each patients × features. Patients who have any of ``views`` are drawn.
     views : str or list of str, optional
-        Views of 0/1 calls, such as mutations, or of copy-number calls from −2 to 2, of which
-        only deep deletions and amplifications are drawn. In a view with no negative value, any
-        value above 0 is an alteration. Features of one name share a row. By default, every 0/1
-        view, or else every view of copy-number calls.
+        Views of mutations or other 0/1 calls, and views of copy number. Of calls from −2 to 2,
+        only deep deletions and amplifications are drawn. A view whose name says copy number, such
+        as ``cnv`` or ``cna``, may also hold log2 ratios, plain ratios or numbers of copies.
+        Features of one name share a row. By default, every 0/1 view, or else all copy number.
     genes : int or list of str, default=20
         The rows, or how many of the most often altered to draw; at most 200.
     tracks : list of str, optional
         Clinical columns, or ``view__feature`` names, to draw on top. By default the first four
         clinical columns.
+    copy_number_cutoffs : pair of float, optional
+        The log2 ratios below and above which measured copy number is an alteration: by default
+        (-1.1, 1), which is fewer than one copy and more than four. (-0.3, 0.3) shows every loss
+        and gain. Giving them also lets a view of any name be read as copy number.
     ax : Axes or Figure, optional
         Where to draw.
 
@@ -104,10 +92,11 @@ def plot_oncoprint(
     >>> len(plot_oncoprint(make_cohort(80, random_state=0), genes=5, tracks=["age"]).data_)
     5
     """
+    cohort = Cohort(cohort) if isinstance(cohort, Mapping) else cohort
     if not isinstance(cohort, Cohort):
         raise TypeError(f"Pass a Cohort, as from read_cohort, not {type(cohort).__name__}.")
-    tables = _tables(cohort, views)
-    alterations = _alterations(tables)
+    tables = alteration_tables(cohort, views, any_measurement=copy_number_cutoffs is not None)
+    alterations = find_alterations(tables, copy_number_cutoffs)
     status = _status(tables, alterations, genes)
     if tracks is None:
         tracks = list(cohort.views.get(CLINICAL, ()))[:_DEFAULT_TRACKS]
@@ -121,7 +110,7 @@ def plot_oncoprint(
     room = canvas.width - margin - 0.3
     track_names = fit_names([column.name for column in columns], margin)
     colored = [_track_colors(c, ramp, room - 0.3) for c, ramp in zip(columns, cycle(_RAMPS))]
-    entries = [(key(a.color, "s"), fit_name(a.name, room - 0.3)) for a in alterations]
+    entries = [(key(a.color, "s"), fit_name(a.name + a.rule, room - 0.3)) for a in alterations]
     entries.append((key(FAINT, "s"), "none"))
     if status.isna().any(axis=None):
         entries.append((key("white", "s", markeredgecolor=GREY), "not assayed"))
@@ -138,61 +127,19 @@ def plot_oncoprint(
             extent = (0, status.shape[1], row + 0.42, row - 0.42)
             top.imshow(colors[None], extent=extent, aspect="auto", interpolation="nearest")
         set_rows(top, track_names)
+    artists["legends"] = {}
+    keys = ["Alteration", *(column.name for column in columns)]
     for row, (name, legend) in enumerate(zip(["Alteration", *track_names], legends, strict=True)):
         strip = canvas.blank_panel(grid[2 + row])
-        legend.draw(strip, above=False)
+        artists["legends"][keys[row]] = legend.draw(strip, above=False)
         strip.annotate(
             name, (0, 0), (-2, 0), "axes fraction", "offset points", ha="right", va="top", **TEXT
         )
     return Display(axes, artists, status)
 
 
-def _holds_calls(cohort: Cohort, view: str) -> bool:
-    values = cohort.views[view].to_numpy()
-    # One row settles it for measurements, and spares a pass over a large view.
-    return all(
-        (np.isnan(part) | ((np.abs(part) <= 2) & (part == np.round(part)))).all()
-        for part in (values[:1], values)
-    )
-
-
-def _is_copy_number(table: pd.DataFrame) -> bool:
-    return bool((table.to_numpy() < 0).any())
-
-
-def _tables(cohort: Cohort, views: str | Sequence[str] | None) -> dict[str, pd.DataFrame]:
-    usable = call_views(cohort)
-    if views is None:
-        views = [view for view in usable if not _is_copy_number(cohort.views[view])] or usable
-    views = [views] if isinstance(views, str) else list(views)
-    check_view_names(views, cohort.views, "views")
-    if not views or not set(views) <= set(usable):
-        raise ValueError(
-            "An OncoPrint needs views of 0/1 calls, or of copy-number calls from -2 to 2. "
-            + (f"Choose from {listing(usable, 20)}, or t" if usable else "This cohort has none: t")
-            + "hreshold a view's measurements first."
-        )
-    return {view: cohort.views[view].dropna(how="all") for view in views}
-
-
-def _alterations(tables: dict[str, pd.DataFrame]) -> list[_Alteration]:
-    """Return the kinds of alteration, tallest bar first, so that none hides another."""
-    tall, binary = [], []
-    for view, table in tables.items():
-        if _is_copy_number(table):
-            tall.append(_Alteration("amplification", RED, 0.84, table == 2))
-            tall.append(_Alteration("deep deletion", BLUE, 0.84, table == -2))
-        else:
-            binary.append((view, table))
-    for i, (view, table) in enumerate(binary):
-        behind = len(tall) > i and any(table.columns.isin(a.altered.columns).any() for a in tall)
-        height = min(a.height for a in tall) / 2 if behind else 0.84
-        tall.append(_Alteration(view, _VIEW_COLORS[i % len(_VIEW_COLORS)], height, table > 0))
-    return tall
-
-
 def _status(
-    tables: dict[str, pd.DataFrame], alterations: list[_Alteration], genes: int | Sequence[str]
+    tables: dict[str, pd.DataFrame], alterations: list[Alteration], genes: int | Sequence[str]
 ) -> pd.DataFrame:
     """Return genes × patients, in the order of drawing."""
     patients = pd.Index(sorted({id_ for table in tables.values() for id_ in table.index}))
@@ -220,11 +167,11 @@ def _status(
 
 
 def _draw_genes(
-    ax: Any, status: pd.DataFrame, alterations: list[_Alteration], margin: float
+    ax: Any, status: pd.DataFrame, alterations: list[Alteration], margin: float
 ) -> dict[str, Any]:
     _draw_runs(ax, status.notna().to_numpy(), 0.84, FAINT)
     artists = {}
-    for name, color, height, altered in alterations:
+    for name, _, color, height, altered in alterations:
         shown = altered.reindex(index=status.columns, columns=status.index, fill_value=False)
         artists[name] = _draw_runs(ax, shown.to_numpy().T, height, color)
     n = status.shape[1]
@@ -257,11 +204,12 @@ def _track_colors(
     shades = colormap(*ramp)
     if _groups.is_continuous(values):
         numbers = values.to_numpy(np.float64, na_value=np.nan)
-        low, high = np.nanmin(numbers), np.nanmax(numbers)
+        finite = numbers[np.isfinite(numbers)]
+        low, high = np.quantile(finite, [0.02, 0.98], method="nearest")  # not an outlier's scale
+        low, high = (low, high) if low < high else (finite.min(), finite.max())
         colors = shades((numbers - low) / (high - low))
-        entries = [
-            (key(shades(at), "s"), f"{low + at * (high - low):.3g}") for at in (0.0, 0.5, 1.0)
-        ]
+        labels = [f"≤{low:.4g}", f"{(low + high) / 2:.4g}", f"≥{high:.4g}"]
+        entries = [(key(shades(i / 2), "s"), text) for i, text in enumerate(labels)]
     else:
         groups = _groups.categories(values)
         n = len(groups.categories)

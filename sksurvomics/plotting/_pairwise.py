@@ -1,20 +1,18 @@
 """The matrix of pairwise tests."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from sksurvomics.evaluation import Comparison
-from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
-from sksurvomics.plotting._inputs import finished
+from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display, Place
+from sksurvomics.plotting._inputs import check_frame
+from sksurvomics.plotting._labels import fit_names
 from sksurvomics.plotting._style import (
     BLUE,
     FAINT,
     INK,
     TEXT,
     Legend,
-    fit_names,
     key,
     mpl,
     row_height,
@@ -22,11 +20,19 @@ from sksurvomics.plotting._style import (
     text_width,
 )
 
+_COLUMNS = [
+    "method_a",
+    "method_b",
+    "c_index_a",
+    "c_index_b",
+    "delta_c_index",
+    "significant_at_0_05",
+]
 _CELL = 0.39  # inches that a difference needs
 _NARROWEST = 0.14  # inches that an upright name needs
 
 
-def plot_pairwise(comparison: Comparison, *, ax: Any = None) -> Display:
+def plot_pairwise(comparison: Comparison | pd.DataFrame, *, ax: Place = None) -> Display:
     """Draw how far each model leads those ranked below it, and which leads are significant.
 
     Significance is a Benjamini–Hochberg false discovery rate under 5%. The differences in C
@@ -34,8 +40,8 @@ def plot_pairwise(comparison: Comparison, *, ax: Any = None) -> Display:
 
     Parameters
     ----------
-    comparison : Comparison
-        With at least two finished models.
+    comparison : Comparison or DataFrame
+        With at least two finished models; or a table of pairs, as in ``Comparison.pairwise``.
     ax : Axes or Figure, optional
         Where to draw.
 
@@ -44,10 +50,11 @@ def plot_pairwise(comparison: Comparison, *, ax: Any = None) -> Display:
     Display
         ``data_`` holds the C of each row's model minus that of each column's.
     """
-    names = finished(comparison).index
-    if (n := len(names) - 1) < 1:
-        raise ValueError("Pairwise tests need at least two finished models.")
-    pairs = comparison.pairwise
+    pairs = comparison.pairwise if isinstance(comparison, Comparison) else comparison
+    check_frame(pairs, _COLUMNS, "the pairwise tests of at least two finished models")
+    scores = pd.concat([pairs.set_index(f"method_{side}")[f"c_index_{side}"] for side in "ab"])
+    names = scores.sort_values(ascending=False, kind="stable").index.unique().rename("model")
+    n = len(names) - 1
     a, b = names.get_indexer(pairs.method_a), names.get_indexer(pairs.method_b)
     gaps, clear = np.zeros((n + 1, n + 1)), np.zeros((n + 1, n + 1), dtype=bool)
     gaps[a, b], gaps[b, a] = pairs.delta_c_index, -pairs.delta_c_index

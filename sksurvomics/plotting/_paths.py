@@ -5,23 +5,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
+from sksurvomics.core.views import Features
 from sksurvomics.core.walker import walk
-from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display
-from sksurvomics.plotting._style import (
-    BLUE,
-    GREY,
-    INK,
-    RED,
-    TEXT,
-    fit_names,
-    mpl,
-    set_labels,
-)
+from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display, Place
+from sksurvomics.plotting._labels import fit_names
+from sksurvomics.plotting._style import BLUE, GREY, INK, RED, TEXT, mpl, set_labels
 
 
 def plot_path_diagram(
-    model: Any, X: Any = None, *, factor: int | None = None, ax: Any = None
+    model: BaseEstimator | pd.DataFrame,
+    X: Features | None = None,
+    *,
+    factor: int | None = None,
+    ax: Place = None,
 ) -> Display:
     """Draw DLVPM's paths between views, each with the correlation of their factors.
 
@@ -29,8 +27,9 @@ def plot_path_diagram(
 
     Parameters
     ----------
-    model : estimator, pipeline or search
-        Fitted, with :class:`~sksurvomics.DLVPM` or another representation among its steps.
+    model : estimator, pipeline, search or DataFrame
+        Fitted, with :class:`~sksurvomics.DLVPM` or another representation among its steps; or
+        the correlations themselves, views × views, with NaN where there is no path.
     X : DataFrame or array, optional
         Held-out patients. By default the correlations are those in the training data, which
         flatter the model.
@@ -44,19 +43,17 @@ def plot_path_diagram(
     Display
         ``data_`` has a row per path: ``view_a``, ``view_b`` and ``correlation``.
     """
-    steps = walk(model).steps
-    position = next((i for i, s in enumerate(steps) if hasattr(s, "view_correlations")), None)
-    if position is None:
-        raise ValueError("The model has no paths. Pass one with DLVPM, such as the preset 'dlvpm'.")
-    step = steps[position]
-    step.view_correlations()  # says so if the model is not fitted
-    if factor is not None and factor not in range(step.n_components_):
-        raise ValueError(f"factor must be from 0 to {step.n_components_ - 1}; got {factor!r}.")
-    for earlier in steps[:position] if X is not None else ():
-        X = earlier.transform(X)
-    correlations = step.view_correlations(X, factor)
+    if isinstance(model, pd.DataFrame):
+        if len(model) < 2 or not model.index.equals(model.columns):
+            raise ValueError("As a frame, give correlations with the same views on both sides.")
+        correlations, caption = model, "Correlation between views"
+        paths = model.notna().to_numpy() & ~np.eye(len(model), dtype=bool)
+    else:
+        correlations, paths = _fitted_paths(model, X, factor)
+        which = "mean over factors" if factor is None else f"factor {factor}"
+        who = "training" if X is None else "the given"
+        caption = f"Correlation between views ({which})\nin {who} patients"
     views, n = correlations.index, len(correlations)
-    paths = np.asarray(getattr(step, "path_matrix_", 1 - np.eye(n))) > 0
     edges = np.argwhere(np.triu(paths | paths.T))
 
     canvas = Canvas(ax, COLUMN if len(edges) <= 15 else min(PAGE, 0.7 * n))
@@ -97,14 +94,31 @@ def plot_path_diagram(
         xlim=(-1.05, 1.05),
         ylim=(nodes[:, 1].min() - 0.25, nodes[:, 1].max() + 0.1),
     )
-    which = "mean over factors" if factor is None else f"factor {factor}"
-    who = "training" if X is None else "the given"
-    set_labels(ax, f"Correlation between views ({which})\nin {who} patients")
+    set_labels(ax, caption)
     table = {"view_a": views[edges[:, 0]], "view_b": views[edges[:, 1]], "correlation": values}
     return Display({"diagram": ax}, artists, pd.DataFrame(table))
 
 
-def _label_places(nodes: NDArray[Any], edges: NDArray[Any]) -> NDArray[np.float64]:
+def _fitted_paths(
+    model: BaseEstimator, X: Features | None, factor: int | None
+) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
+    """Return the correlations of a model's views, and which views a path leads from and to."""
+    steps = walk(model).steps
+    position = next((i for i, s in enumerate(steps) if hasattr(s, "view_correlations")), None)
+    if position is None:
+        raise ValueError("The model has no paths. Pass one with DLVPM, such as the preset 'dlvpm'.")
+    step = steps[position]
+    step.view_correlations()  # says so if the model is not fitted
+    if factor is not None and factor not in range(step.n_components_):
+        raise ValueError(f"factor must be from 0 to {step.n_components_ - 1}; got {factor!r}.")
+    for earlier in steps[:position] if X is not None else ():
+        X = earlier.transform(X)
+    correlations = step.view_correlations(X, factor)
+    paths = getattr(step, "path_matrix_", 1 - np.eye(len(correlations)))
+    return correlations, np.asarray(paths) > 0
+
+
+def _label_places(nodes: NDArray[np.float64], edges: NDArray[np.intp]) -> NDArray[np.float64]:
     """Put each label where its path is clearest of other paths and labels."""
     start, span = nodes[edges[:, 0]], nodes[edges[:, 1]] - nodes[edges[:, 0]]
     normals = span[:, ::-1] * [1, -1] / np.linalg.norm(span, axis=1, keepdims=True)

@@ -3,16 +3,17 @@
 It is applied to each artist, so matplotlib's settings are never touched.
 """
 
-import textwrap
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sksurvomics.core.extras import require
-from sksurvomics.core.messages import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, RED, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
@@ -23,7 +24,8 @@ PALETTE = (BLUE, RED, GREEN, ORANGE, PURPLE, SKY, INK, GREY)
 FONT_SIZE = 8
 LINE = 0.14  # inches that a line of text takes
 LITERAL = {"parse_math": False, "usetex": False}
-TEXT = {"fontsize": FONT_SIZE, "color": INK, **LITERAL}
+TEXT: dict[str, Any] = {"fontsize": FONT_SIZE, "color": INK, **LITERAL}
+REFERENCE: dict[str, Any] = {"color": INK, "linestyle": (0, (3, 2)), "linewidth": 0.8}
 
 
 def mpl(module: str) -> Any:
@@ -43,7 +45,7 @@ def group_colors(n: int, ordered: bool) -> list[Any]:
     return [PALETTE[i % len(PALETTE)] for i in range(n)]
 
 
-def style_axes(ax: Any, spines: Sequence[str] = ("left", "bottom")) -> None:
+def style_axes(ax: "Axes", spines: Sequence[str] = ("left", "bottom")) -> None:
     """Keep only some spines, and their ticks."""
     for side, spine in ax.spines.items():
         spine.set(visible=side in spines, color=INK, linewidth=0.6)
@@ -53,7 +55,7 @@ def style_axes(ax: Any, spines: Sequence[str] = ("left", "bottom")) -> None:
     ax.tick_params(left="left" in spines, bottom="bottom" in spines, top=False, right=False)
 
 
-def set_labels(ax: Any, x: str = "", y: str = "", title: str = "") -> None:
+def set_labels(ax: "Axes", x: str = "", y: str = "", title: str = "") -> None:
     """Label the axes."""
     ax.set_xlabel(x, **TEXT)
     ax.set_ylabel(y, **TEXT)
@@ -61,26 +63,26 @@ def set_labels(ax: Any, x: str = "", y: str = "", title: str = "") -> None:
         ax.set_title(title, loc="left", pad=4, fontweight="bold", **TEXT)
 
 
-def set_rows(ax: Any, labels: Sequence[str]) -> None:
+def set_rows(ax: "Axes", labels: Sequence[str]) -> None:
     """Name the rows at y = 0, 1, ..., from the top down."""
     ax.set_yticks(range(len(labels)), labels, linespacing=1.0, **TEXT)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.tick_params(left=False)
 
 
-def set_row_notes(ax: Any, notes: Iterable[str], header: str = "") -> list[Any]:
+def set_row_notes(ax: "Axes", notes: Iterable[str], header: str = "") -> list[Any]:
     """Write a column of text to the right of the rows."""
     place = {"xytext": (4, 0), "textcoords": "offset points", "annotation_clip": False, **TEXT}
     if header:
         ax.annotate(header, (1, 1), xycoords="axes fraction", va="bottom", weight="bold", **place)
     coords = ("axes fraction", "data")
     return [
-        ax.annotate(note, (1, row), xycoords=coords, va="center", **place)
+        ax.annotate(note, (1, row), xycoords=coords, va="center_baseline", **place)
         for row, note in enumerate(notes)
     ]
 
 
-def limit_ticks(axis: Any, n: int, integer: bool = False) -> None:
+def limit_ticks(axis: "Axis", n: int, integer: bool = False) -> None:
     """Put at most ``n`` round intervals on an axis, with no offset or factor in its corner."""
     locator = mpl("ticker").MaxNLocator(max(n, 2), steps=[1, 2, 5, 10], integer=integer)
     axis.set_major_locator(locator)
@@ -94,42 +96,38 @@ def _tick_text(locator: Any, value: float, _: int) -> str:
     return f"{value:{f',.{decimals}f' if decimals <= 4 else '.6g'}}".replace("-", "−")
 
 
+def ratio_ticks(axis: "Axis", n: int) -> None:
+    """Put at most ``n`` round ratios on a logarithmic axis."""
+    low, high = axis.get_view_interval()
+    decades = np.arange(np.floor(np.log10(low)), np.ceil(np.log10(high)) + 1)
+    choices = [np.outer(10**decades, steps).ravel() for steps in ([1, 2, 5], [1, 3])]
+    choices += [10 ** decades[decades % every == 0] for every in range(1, len(decades) + 1)]
+    choices = [ticks[(ticks >= low) & (ticks <= high)] for ticks in choices]
+    if len(choices[0]) < 3:  # over so narrow a range, the axis is nearly linear
+        limit_ticks(axis, n - 1)
+    else:
+        ticks = next(ticks for ticks in choices if len(ticks) <= max(n, 3))
+        axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+    axis.set_minor_locator(mpl("ticker").NullLocator())
+
+
 def text_width(text: str) -> float:
     """Return the width of the longest line, in inches."""
-    font = mpl("font_manager").FontProperties(size=FONT_SIZE)
+    font = mpl("font_manager").findfont(mpl("font_manager").FontProperties())
+    return max(sum(_advance(letter, font) for letter in line) for line in text.split("\n"))
+
+
+@cache
+def _advance(letter: str, font_file: str) -> float:
+    """Return the inches by which a letter lengthens a line. Measuring whole lines is slow."""
+    font = mpl("font_manager").FontProperties(fname=font_file, size=FONT_SIZE)
     measure = mpl("textpath").text_to_path.get_text_width_height_descent
-    return float(max(measure(line or " ", font, False)[0] for line in text.split("\n"))) / 72
-
-
-def fit_name(name: object, inches: float, lines: int = 1) -> str:
-    """Wrap a name to a width. One that is too long loses its middle, as names differ at the end."""
-    whole = printable(name)
-    if (needed := text_width(whole)) <= inches:
-        return whole
-    width = max(int(len(whole) * inches / needed), 3)
-    wrapped = textwrap.wrap(whole, width)
-    if len(wrapped) <= lines:
-        return "\n".join(wrapped)
-    if lines == 1:
-        return f"{whole[: width // 2]}…{whole[-((width - 1) // 2) :]}"
-    tail = whole[-(width - 1) :]
-    words = tail.partition(" ")[2]  # whole words, unless little would be left
-    return "\n".join([*wrapped[: lines - 1], f"…{words if len(words) > width / 2 else tail}"])
-
-
-def fit_names(names: Iterable[object], inches: float, lines: int = 1) -> list[str]:
-    """Fit several names, and number any that shortening made alike."""
-    labels = [fit_name(name, inches, lines) for name in names]
-    counts = Counter(labels)
-    return [
-        f"{text} #{i}" if counts[text] > 1 and "…" in text else text
-        for i, text in enumerate(labels, start=1)
-    ]
+    return (measure(f"|{letter}|", font, False)[0] - measure("||", font, False)[0]) / 72
 
 
 def row_height(labels: Sequence[str]) -> float:
     """Return the inches that a row needs for the tallest label."""
-    return 0.06 + 0.13 * (1 + max(label.count("\n") for label in labels))
+    return 0.06 + 0.13 * (1 + max((label.count("\n") for label in labels), default=0))
 
 
 def key(color: Any, marker: str | None = None, **line: Any) -> Any:
@@ -149,19 +147,19 @@ class Legend:
 
     def __init__(self, entries: Sequence[tuple[Any, str]], width: float, title: str = ""):
         widths = np.array([text_width(label) + 0.31 for _, label in entries])
-        self.n_columns = n = max(
-            n
-            for n in range(1, len(widths) + 1)
-            if n == 1 or sum(widths[i::n].max() for i in range(n)) <= width + 0.1
-        )
+        needed = {n: sum(widths[i::n].max() for i in range(n)) for n in range(1, len(widths) + 1)}
+        self.n_columns = n = max((n for n in needed if needed[n] <= width + 0.1), default=1)
         # matplotlib fills columns, but people read rows.
-        self.handles, self.labels = zip(*(e for i in range(n) for e in entries[i::n]), strict=True)
+        self.handles = [handle for i in range(n) for handle, _ in entries[i::n]]
+        self.labels = [label for i in range(n) for _, label in entries[i::n]]
         self.title = title
         rows = -(-len(widths) // self.n_columns)
         self.height = rows * (row_height(self.labels) - 0.03) + LINE * len(title.splitlines())
 
-    def draw(self, ax: Any, above: bool = True) -> Any:
+    def draw(self, ax: "Axes", above: bool = True) -> Any:
         """Attach the legend to the top or bottom edge of ``ax``."""
+        if not self.handles:
+            return ax.set_title(self.title, loc="left", pad=4, fontweight="bold", **TEXT)
         legend = ax.legend(
             self.handles,
             [" "] * len(self.labels),  # matplotlib would hide a label that starts with "_"
@@ -185,7 +183,9 @@ class Legend:
         return legend
 
 
-def color_bar(ax: Any, mappable: Any, label: str, bounds: Sequence[float], **options: Any) -> Any:
+def color_bar(
+    ax: "Axes", mappable: Any, label: str, bounds: tuple[float, float, float, float], **options: Any
+) -> Any:
     """Add a colour scale at ``bounds``, in fractions of ``ax``."""
     bar = ax.figure.colorbar(mappable, cax=ax.inset_axes(bounds), **options)
     bar.outline.set_visible(False)

@@ -1,46 +1,54 @@
 """Time axes. Data stay in the outcome's unit; only the labels turn days into years."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from sksurvomics.plotting._style import TEXT, fit_name, mpl, set_labels, text_width
+from sksurvomics.core.units import DAYS, parse_time, unit_name
+from sksurvomics.metrics import check_times
+from sksurvomics.plotting._labels import fit_name
+from sksurvomics.plotting._style import TEXT, limit_ticks, mpl, text_width
 
-_YEAR = 365.25
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-def check_max_time(max_time: float | None) -> None:
-    """Refuse an axis that would end at or before 0."""
-    if max_time is not None and not 0 < max_time < np.inf:
+def parse_times(times: ArrayLike, unit: str | None) -> NDArray[np.float64]:
+    """Return horizons in ``unit``; each is a number, or text such as ``"5y"``."""
+    given = np.atleast_1d(np.asarray(times, dtype=object))
+    return check_times([parse_time(t, unit) if isinstance(t, str) else t for t in given])
+
+
+def axis_end(max_time: float | str | None, unit: str | None, last: float) -> float:
+    """Return where a time axis ends: at ``max_time`` if it is given, or else at ``last``."""
+    if max_time is None:
+        return float(last) or 1.0
+    end = parse_time(max_time, unit) if isinstance(max_time, str) else max_time
+    if not 0 < end < np.inf:
         raise ValueError(f"max_time must be a positive time in y's unit; got {max_time!r}.")
+    return end
 
 
-def shown_unit(unit: str | None, longest: float) -> tuple[str | None, float]:
-    """Return the unit to print, and its length in the outcome's unit."""
-    if unit is not None and unit.lower() == "days" and longest >= 2 * _YEAR:
-        return "years", _YEAR
-    return unit, 1.0
-
-
-def time_text(time: float, unit: str | None, longest: float) -> str:
-    """Name a time, such as ``2.4 years``."""
-    unit, size = shown_unit(unit, longest)
-    number = f"{time:,g}" if size == 1 else f"{round(time / size, 1 if time > size / 2 else 2):g}"
-    if unit is None:
-        return f"time {number}"
-    return f"{number} {unit.removesuffix('s') if number == '1' else unit}"
-
-
-def survival_axes(ax: Any, end: float, unit: str | None, inches: float, y: str) -> NDArray[Any]:
-    """Set up time against a probability, and return the times of the ticks."""
-    unit, size = shown_unit(unit, end)
-    end = end or 1.0
+def time_axis(ax: "Axes", end: float, unit: str | None, inches: float) -> NDArray[np.float64]:
+    """Set up the horizontal axis from time 0 to ``end``, and return the times of the ticks."""
+    unit, size, steps = unit_name(unit), 1.0, [1.0, 2, 3, 4, 5, 10]
+    if unit == "days" and end >= 2 * DAYS["years"]:
+        unit, size = "years", DAYS["years"]
     room = max(text_width(f"{end / size:,.0f}") + 0.12, 0.42)
-    locator = mpl("ticker").MaxNLocator(max(int(inches / room), 2), steps=[1, 2, 3, 4, 5, 10])
-    ticks = locator.tick_values(0, end / size)
+    n_ticks = max(int(inches / room), 2)
+    if unit == "months" and end > 10 * n_ticks:
+        steps = [1.2, 2.4, 3.6, 4.8, 6]  # whole years
+    ticks = mpl("ticker").MaxNLocator(n_ticks, steps=steps).tick_values(0, end / size)
     ticks = ticks[(ticks >= 0) & (ticks * size <= end * 1.001)]
     ax.set_xticks(ticks * size, [f"{tick:,g}" for tick in ticks], **TEXT)
-    ax.set(xlim=(-0.02 * end, 1.01 * end), ylim=(0, 1.02), yticks=np.linspace(0, 1, 6))
-    set_labels(ax, f"Time ({fit_name(unit, 1.5)})" if unit else "Time", y)
+    ax.set_xlim(-0.02 * end, 1.01 * end)
+    ax.set_xlabel(f"Time ({fit_name(unit, 1.5)})" if unit else "Time", **TEXT)
     return ticks * size
+
+
+def probability_axis(ax: "Axes", label: str, highest: float = 1) -> None:
+    """Set up the vertical axis from 0 to a round probability."""
+    ax.set_ylim(0, 1.02 * np.clip(np.ceil(highest * 10) / 10, 0.1, 1))
+    limit_ticks(ax.yaxis, 6)
+    ax.set_ylabel(label, **TEXT)

@@ -3,12 +3,21 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from sksurv.compare import compare_survival
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
-from sksurvomics import Cohort, read_cohort
-from sksurvomics.plotting import plot_coverage, plot_kaplan_meier, plot_oncoprint
+from sksurvomics import Cohort, make_outcome, read_cohort
+from sksurvomics.metrics import aalen_johansen, logrank_test
+from sksurvomics.plotting import (
+    plot_calibration_curve,
+    plot_coverage,
+    plot_cumulative_incidence,
+    plot_kaplan_meier,
+    plot_oncoprint,
+    plot_survival_curves,
+)
 from sksurvomics.plotting._groups import quantile_groups
 from tests.plotting import awkward
 from tests.plotting.layout import check_layout
@@ -53,6 +62,55 @@ def test_days_are_labelled_in_years_but_stay_days():
     years = [float(label.get_text()) for label in ax.get_xticklabels()]
     assert ax.get_xlabel() == "Time (years)" and years[-1] == 5
     assert ax.get_xticks() == pytest.approx(np.multiply(years, 365.25))
+
+
+def test_the_unit_comes_from_the_outcome_and_the_model():
+    X, y = awkward.xy()
+    assert plot_kaplan_meier(y, max_time="5y").ax_.get_xticks()[-1] == 5 * 365.25
+    assert plot_survival_curves(awkward.linear(), X[:1]).ax_.get_xlabel() == "Time (years)"
+    assert list(plot_calibration_curve(y, np.full(160, 0.5), "1y").artists_["curves"]) == [365.25]
+    months = make_outcome(y["event"], y["time"] / 30, time_unit="m")
+    assert (plot_kaplan_meier(months, max_time=100).ax_.get_xticks() % 12 == 0).all()
+
+
+def test_delayed_entry_and_causes():
+    entry = np.array([0, 0, 2, 0, 3, 1, 5, 0, 7, 2])
+    outcomes = {
+        "cr_event": [1, 2, 1, 0, 1, 2, 1, 0, 2, 0],
+        "cr_time": Y["time"] + 1,
+        "cr_entry": entry,
+    }
+    ids, causes = list("abcdefghij"), {"cr": {1: "relapse", 2: "death"}}
+    views = {"clinical": pd.DataFrame({"z": Z}, ids)}
+    cohort = Cohort(views, pd.DataFrame(outcomes, ids), causes=causes)
+    y = cohort.to_y("cr")
+    display = plot_kaplan_meier(cohort, "z", cause="relapse")
+    assert "relapse" in display.ax_.get_ylabel()
+    assert display.data_.attrs["statistic"] == pytest.approx(logrank_test(y, Z, cause=1).statistic)
+    for group in 0, 1:
+        drawn = display.artists_["curves"][str(group)].get_ydata()
+        assert drawn == pytest.approx([0, *aalen_johansen(y[group == Z], 1).incidence])
+        for cell in display.artists_["at_risk"][str(group)]:
+            t = max(cell.xy[0], 0.01)
+            assert int(cell.get_text()) == ((entry < t) & (t <= y.time) & (group == Z)).sum()
+    death = plot_cumulative_incidence(cohort).artists_["curves"]["death"]
+    assert death.get_ydata()[1:] == pytest.approx(aalen_johansen(y, 2).incidence.to_numpy())
+    with pytest.raises(ValueError, match="pass cause="):
+        plot_kaplan_meier(cohort)
+
+
+def test_given_cutoffs_keep_their_groups_even_if_empty():
+    y = pd.DataFrame(Y, list("abcdefghij"))
+    display = plot_kaplan_meier(y, pd.Series(range(10), y.index)[::-1], cutoffs=[2, 20])
+    counts = {name: cells[0].get_text() for name, cells in display.artists_["at_risk"].items()}
+    assert counts == {"Low": "3", "Middle": "7", "High": "0"}
+    assert display.data_.query("group == 'Low'").time.tolist() == [0, 3]
+
+
+def test_the_unit_of_the_weights_does_not_matter():
+    a, b = (plot_kaplan_meier(Y, Z, sample_weight=k * np.arange(1, 11)).data_ for k in (1, 100))
+    pd.testing.assert_frame_equal(a, b)
+    assert a.attrs == pytest.approx(b.attrs) and not a.equals(plot_kaplan_meier(Y, Z).data_)
 
 
 def test_no_test_without_two_groups_and_an_event():
@@ -133,6 +191,39 @@ def test_oncoprint_draws_each_alteration_on_its_patient():
     assert {"80%", "33%", "not assayed"} <= set(check_layout(display.figure_))  # 4 of 5, 1 of 3
     lightness = display.axes_["tracks"].images[0].get_array()[0, :, 0]
     assert list(lightness > 0.5) == list(clinical.arm[status.columns] == "x")
+
+
+@pytest.mark.parametrize(
+    ("values", "cutoffs", "altered"),
+    [
+        ([1.6, -2.0, 0.5, -0.4, 0.05], None, "ab"),  # log2 ratios
+        ([1.6, -2.0, 0.5, -0.4, 0.05], (-0.3, 0.3), "abcd"),
+        ([7, 0, 3, 2, 2], None, "ab"),  # numbers of copies
+        ([2, 0, 1, 2, 2], None, "b"),
+        ([3.1, 0.2, 1.3, 0.9, 1.0], None, "ab"),  # plain ratios
+        ([1, -1, 0, 0, 0], None, "ab"),
+        ([2, 0, 1, 0, 0], None, "a"),  # calls, with no loss among them
+    ],
+)
+def test_oncoprint_reads_copy_number_on_any_scale(values, cutoffs, altered):
+    views = {"gene_cna": pd.DataFrame({"MYC": values}, list("abcde"))}
+    status = plot_oncoprint(views, copy_number_cutoffs=cutoffs).data_.loc["MYC"]
+    assert set(status.index[status == 1]) == set(altered)
+
+
+def test_every_track_has_a_legend():
+    clinical = {
+        "number": np.r_[np.arange(19.0), 1e6],
+        "flag": np.arange(20) > 5,
+        "same": "yes",
+        "blank": np.nan,
+        "many": [f"site {i % 10}" for i in range(20)],
+    }
+    views = {"mutation": pd.DataFrame({"A": np.arange(20) % 2}), "clinical": pd.DataFrame(clinical)}
+    display = plot_oncoprint(views, tracks=list(clinical), ax=Figure((3.6, 3)))
+    check_layout(display.figure_)
+    sizes = [len(display.artists_["legends"][name].get_texts()) for name in clinical]
+    assert sizes == [3, 2, 1, 1, 8]
 
 
 @pytest.mark.parametrize(

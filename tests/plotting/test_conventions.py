@@ -1,5 +1,6 @@
 """What every figure promises."""
 
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -12,8 +13,10 @@ import pytest
 from matplotlib.figure import Figure
 from sklearn.decomposition import PCA
 
-from sksurvomics import plotting
-from sksurvomics.plotting._style import fit_names, text_width
+from sksurvomics import make_outcome, net_benefit, plotting
+from sksurvomics.metrics import pool_estimates
+from sksurvomics.plotting._labels import fit_names
+from sksurvomics.plotting._style import text_width
 from tests.plotting import awkward
 from tests.plotting.awkward import LONG, NAMES
 from tests.plotting.layout import check_layout
@@ -21,6 +24,17 @@ from tests.plotting.layout import check_layout
 IMPORTANCE = pd.DataFrame({"importance": np.linspace(-0.02, 0.1, 6)}, [*NAMES, LONG]).assign(
     ci_lower=lambda t: t.importance - 0.015, ci_upper=lambda t: t.importance + 0.015
 )
+
+SIX = [*NAMES, LONG]
+RATIOS = np.exp(20 * IMPORTANCE).rename(columns={"importance": "hazard_ratio"})
+TESTS = pd.DataFrame(
+    {"pvalue": np.logspace(-9, 0, 6), "pvalue_adjusted": np.logspace(-8, 0, 6)}, SIX
+)
+EFFECTS = pd.DataFrame(
+    [(name, t, t + 400, t / 900) for name in SIX for t in (0, 400)],
+    columns=["term", "start", "end", "log_hazard_ratio"],
+)
+SIZES = (IMPORTANCE + 0.6).assign(n_features=range(6)).rename(columns={"importance": "c_index"})
 
 # For each function: its arguments, its options, and names that it must show unchanged.
 CASES = {
@@ -47,12 +61,32 @@ CASES = {
     ),
     "plot_comparison": lambda: ([awkward.comparison()], {}, NAMES[:4]),
     "plot_gain": lambda: ([awkward.comparison()], {}, NAMES[:3]),
+    "plot_cumulative_incidence": lambda: (
+        [make_outcome(np.arange(60) % 4, np.arange(60))],
+        {"causes": dict(enumerate(NAMES, 1))},
+        NAMES[:3],
+    ),
+    "plot_forest": lambda: (
+        [RATIOS],
+        {"pooled": pool_estimates([1, 2, 3], [0.2] * 3, scale="log")},
+        NAMES,
+    ),
+    "plot_added_value": lambda: ([TESTS], {}, NAMES),
+    "plot_gene_sets": lambda: ([pd.DataFrame(np.eye(6), columns=SIX)], {}, NAMES),
+    "plot_selection_frequency": lambda: ([pd.Series(0.5, SIX)], {"chosen": NAMES[:2]}, NAMES),
+    "plot_time_effects": lambda: ([EFFECTS], {"time_unit": "days"}, NAMES),
+    "plot_signature_size": lambda: ([SIZES], {"references": dict.fromkeys(NAMES, 0.6)}, NAMES),
+    "plot_decision_curves": lambda: (
+        [dict.fromkeys(SIX, net_benefit(awkward.xy()[1], np.linspace(0.2, 0.9, 160), 300))],
+        {},
+        NAMES,
+    ),
     "plot_pairwise": lambda: ([awkward.comparison()], {}, NAMES[:3]),
 }
 
 
 @pytest.mark.parametrize("name", [name for name in plotting.__all__ if name.startswith("plot_")])
-def test_names_stay_text_and_nothing_overlaps(name, monkeypatch):
+def test_names_stay_text_and_nothing_overlaps(name, monkeypatch, tmp_path):
     args, options, names = CASES[name]()
     monkeypatch.setattr(plt, "show", lambda: pytest.fail("show was called"))
     settings = dict(matplotlib.rcParams)
@@ -60,6 +94,10 @@ def test_names_stay_text_and_nothing_overlaps(name, monkeypatch):
     text = "\n".join(check_layout(display.figure_))  # "$x_$" would raise if it were typeset
     assert [name for name in names if name not in text] == []
     assert display.artists_ and len(display.data_)
+    display.figure_.set_layout_engine("none")  # it is laid out already
+    assert display.save(tmp_path / "f.pdf", dpi=30).read_bytes().startswith(b"%PDF")
+    text = "".join(ElementTree.parse(display.save(tmp_path / "f.svg", dpi=30)).getroot().itertext())
+    assert [name for name in names if name not in text] == []
     assert dict(matplotlib.rcParams) == settings
 
 
@@ -139,6 +177,29 @@ def test_shortened_names_fit_and_stay_distinct(lines):
     assert len(set(labels)) == len(names) and labels[2].endswith("(A)")
     assert all(text_width(text) < 1.55 and text.count("\n") < lines for text in labels)
     assert all(line.isprintable() for text in labels for line in text.split("\n"))
+
+
+@pytest.mark.parametrize("lines", [1, 2])
+@pytest.mark.parametrize(
+    ("pattern", "parts"),
+    [
+        ("REACTOME_RNA_POLYMERASE_III_INITIATION_FROM_{}_PROMOTER_IN_THE_NUCLEUS", ["A1", "B2"]),
+        ("TP53 regulates transcription of genes in {} cell cycle arrest, as known", ["G1", "G2"]),
+        ("Amplification_peak_of_the_broad_region_{}_by_GISTIC", ["11q13.3", "11q13.4", "8p11.23"]),
+        ("focalamplificationofcytoband{}withhighconfidence", ["11q13.3", "11q13.4"]),
+    ],
+)
+def test_shortened_names_keep_the_part_that_differs(pattern, parts, lines):
+    for inches in 0.9, 1.2, 1.5:
+        labels = fit_names([pattern.format(part) for part in parts], inches, lines)
+        assert [part for part, text in zip(parts, labels, strict=True) if part not in text] == []
+        assert all(text_width(text) < inches + 0.25 and "#" not in text for text in labels)
+
+
+def test_no_line_breaks_inside_a_number():
+    for name in "cnv 17q12.2-q21.31 gain", "chr10_100-110Mb", "chr1:1,200,000-1,300,000":
+        for inches in np.linspace(0.75, 1.3, 12):
+            assert not re.search(r"[\d.,pq]\n[\d.,]|\d\n[pq]", fit_names([name], inches, 3)[0])
 
 
 def test_matplotlib_is_needed_only_to_draw():

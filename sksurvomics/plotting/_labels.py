@@ -1,0 +1,97 @@
+"""Fit users' names into the space that a figure has for them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from os.path import commonprefix
+
+import numpy as np
+
+from sksurvomics.core.messages import printable
+from sksurvomics.core.views import CLINICAL, UNNAMED, split_name
+from sksurvomics.plotting._style import text_width
+
+# A word ends after a separator, but not within a number such as 11q13.3, 60-70Mb or 1,000.
+_WORD_END = re.compile(r"(?<=[ _/|:;])(?![ _/|:;])|(?<=[-.,])(?![\d\W_])")
+_NUMBER_OR_LETTER = re.compile(r"(?:[\dXY]+[pq])?\d+(?:[.,]\d+)*|.")
+_LONGEST = 400  # characters; no label has room for more
+
+
+def fit_names(names: Iterable[object], inches: float, lines: int = 1) -> list[str]:
+    """Wrap names to a width. One that is too long keeps the words that tell it from the others."""
+    texts = [printable(name) for name in names]
+    labels = [_fit(text, set(texts) - {text}, inches, lines) for text in texts]
+    counts = Counter(labels)
+    return [
+        f"{text} #{i}" if counts[text] > 1 and "…" in text else text
+        for i, text in enumerate(labels, start=1)
+    ]
+
+
+def fit_name(name: object, inches: float, lines: int = 1) -> str:
+    """Wrap one name to a width. If it is too long, it loses its middle."""
+    return fit_names([name], inches, lines)[0]
+
+
+def feature_names(columns: Iterable[object]) -> list[str]:
+    """Return ``view__feature`` names as people write them; the view only if there are several."""
+    parts = [split_name(column) for column in columns]
+    plain = {CLINICAL, UNNAMED}
+    several = len({view for view, _ in parts} - plain) > 1
+    return [f"{name} ({view})" if several and view not in plain else name for view, name in parts]
+
+
+def _fit(text: str, others: set[str], inches: float, lines: int) -> str:
+    if text_width(text) <= inches:
+        return text
+    if len(text) > _LONGEST:
+        text = f"{text[: _LONGEST // 2]}…{text[-_LONGEST // 2 :]}"
+    words = _words(text, inches)
+    for pieces in re.split("(?<= )", text), words:  # a break at a space reads best
+        wrapped = _wrap(pieces, inches)
+        if len(wrapped) <= lines and max(map(text_width, wrapped)) <= inches:
+            return "\n".join(wrapped)
+
+    # The words to keep first are where the name parts from each other name, and then its end.
+    ends = np.cumsum([len(word) for word in words])
+    shared = [len(commonprefix([text, other])) for other in others] or [0]  # noqa: RUF071
+    last = len(words) - 1
+    partings = sorted(set(np.searchsorted(ends, shared, "right").clip(max=last)), reverse=True)
+    anchors = [*partings, last]
+    distance = np.abs(np.arange(len(words))[:, None] - anchors).min(axis=1)
+    distance[: min(anchors)] += len(words)  # these words begin every name
+    kept: set[int] = set()
+    for i in [*anchors, *np.argsort(distance, kind="stable")]:
+        beside_kept = i in anchors or i - 1 in kept or i + 1 in kept
+        if not kept or (beside_kept and len(_wrap(_only(words, kept | {i}), inches)) <= lines):
+            kept.add(i)
+    shown = _wrap(_only(words, kept), inches)
+    return "\n".join(shown) if len(shown) <= lines else "".join(_only(words, kept)).strip()
+
+
+def _words(text: str, inches: float) -> list[str]:
+    """Split a name into words; one that is wider than a line, into its letters and numbers."""
+    words = _WORD_END.split(text)
+    for pattern in _NUMBER_OR_LETTER, ".":
+        parts = [[w] if text_width(w.rstrip()) <= inches else re.findall(pattern, w) for w in words]
+        words = [word for part in parts for word in part if word]
+    return words
+
+
+def _only(words: Sequence[str], kept: set[int]) -> list[str]:
+    """Return the kept words, with an ellipsis for each gap."""
+    shown: list[str] = []
+    for i in sorted(kept):
+        before = "…" if i > 0 and not shown else ""
+        gap_follows = i + 1 not in kept and i + 1 < len(words)
+        shown.append(before + (words[i].rstrip() + "… " if gap_follows else words[i]))
+    return shown
+
+
+def _wrap(words: Sequence[str], inches: float) -> list[str]:
+    lines = [""]
+    for word in words:
+        if lines[-1] and text_width((lines[-1] + word).rstrip()) > inches:
+            lines.append("")
+        lines[-1] += word
+    return [line.strip() for line in lines]
