@@ -27,7 +27,10 @@ def main():
     args = parser.parse_args()
 
     if args.cohort:
-        cohort, name = read_cohort(args.cohort), args.cohort.resolve().name
+        cohort, name = (
+            read_cohort(args.cohort, time_unit=args.time_unit),
+            args.cohort.resolve().name,
+        )
     else:
         cohort, name = make_cohort(200 if args.quick else 400, random_state=0), "Simulated cohort"
     X, y = cohort.to_xy(args.endpoint)

@@ -1,7 +1,5 @@
 """The times at which predictions are scored, where the user has not chosen them."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,12 +18,8 @@ def default_times(time: Floats, tau: float) -> Floats:
     return np.linspace(min(np.quantile(time, 0.1), tau / 2), tau, 25)
 
 
-def within_follow_up(
-    times: Floats, outcome: Any, time: Floats | None = None, *, after_an_event: bool = False
-) -> Floats:
+def within_follow_up(times: Floats, outcome: Outcome, after_an_event: bool = False) -> Floats:
     """Move times to where somebody is followed and, if asked, an event has happened."""
-    if time is not None:  # callers are moving to an Outcome
-        outcome = Outcome(outcome, time, np.ones(len(time)), np.zeros(len(time), np.intp))
     outcome = outcome.rows(outcome.weight > 0)
     last = max(np.nextafter(outcome.time.max(), 0), 0)
     first = outcome.time[outcome.event].min() if after_an_event and outcome.event.any() else 0

@@ -1,14 +1,12 @@
 """The one counter of comparable pairs, behind every rank-based score and test."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sksurvomics.core.kernels import kernel
 from sksurvomics.core.outcome import Outcome
-from sksurvomics.core.views import strata_codes
 from sksurvomics.metrics._inputs import Floats
 
 TIED = 1e-8  # risks this close are tied, as in scikit-survival
@@ -26,10 +24,7 @@ class Pairs:
     and leaves at their entry. These steps are listed once, and each count follows the list.
     """
 
-    def __init__(self, outcome: Any, time: Any = None, strata: Any = None, *, cause: Any = None):
-        if time is not None:  # callers are moving to an Outcome
-            outcome = Outcome(outcome, time, np.ones(len(time)), strata_codes(strata, len(time)))
-        self.order = np.arange(len(outcome))
+    def __init__(self, outcome: Outcome, cause: int | None = None):
         if cause is not None:
             event = outcome.of_cause(cause).event
             time = np.where(outcome.event & ~event, np.finfo(float).max, outcome.time)

@@ -71,6 +71,7 @@ class SurvivalScorer:
             entry=True,
             causes=cause is not None,
         )
+        parts.check_handles(outcome)
         if self.metric not in ("concordance", "uno"):
             return self._score_curves(estimator, X, outcome, cause)
         if own_cause not in (None, cause):

@@ -21,6 +21,7 @@ from sksurvomics import (
     concordance_index,
     concordance_scorer,
     cumulative_auc,
+    make_outcome,
     make_survival_scorer,
 )
 from sksurvomics.metrics import predict_survival
@@ -114,6 +115,19 @@ def test_scorers_read_strata_declared_through_views(data):
     for model in head, make_pipeline(StandardScaler(), GridSearchCV(head, {}, cv=2)):
         score = model.fit(X, y).score(X, y)
         assert concordance_scorer(model, X, y) == score != concordance_index(y, model.predict(X))
+
+
+@pytest.mark.filterwarnings("ignore:Only")
+def test_scorers_allow_for_entry_and_refuse_a_model_that_would_not(data):
+    X, y = data
+    late = make_outcome(y["event"], y["time"], y["time"] * (np.arange(150) % 2) / 2)
+    model = PenalizedCox().fit(X, late)
+    assert concordance_scorer(model, X, late) == concordance_index(late, model.predict(X))
+    frame = pd.DataFrame(late)[::-1]
+    for scorer in SCORING.values():
+        assert scorer(model, X, frame) == scorer(model, X, late) != scorer(model, X, y)
+        with pytest.raises(ValueError, match="CoxPHSurvivalAnalysis would ignore"):
+            scorer(CoxPHSurvivalAnalysis().fit(X, y), X, late)
 
 
 def test_the_auc_scorer_reads_the_curves(data):
