@@ -134,7 +134,7 @@ def _sweep(
 
     These are the pairs that the patient leads or, with the steps reversed, those in which they
     are the partner. The other members' weights are kept by rank in a Fenwick tree, so that a step
-    takes O(log n) time.
+    takes O(log n) time. Skipping weights of 0 slows the bootstrap, whose zeros fall at random.
     """
     n = len(weight)
     tree, below, total = np.zeros(n + 1), np.zeros(n), np.zeros(n)
@@ -144,15 +144,15 @@ def _sweep(
         i, action = patients[step], actions[step]
         sign = -1 if action == _LEAVES else 1
         if (action == _LEADS) == as_lead:
-            if n_held and own_weight[i] > 0:  # an empty tree may still hold rounding errors
+            if n_held:  # an empty tree may still hold rounding errors
                 lower = _below(tree, ranks[i, 1])
                 if ranks[i, 2] > ranks[i, 1] + 1:
                     lower = 0.5 * (lower + _below(tree, ranks[i, 2]))
                 below[i] += sign * own_weight[i] * lower
                 total[i] += sign * own_weight[i] * held
-        elif weight[i] > 0:
+        else:
             change, rank = sign * weight[i], ranks[i, 0] + 1
-            held, n_held = held + change, n_held + sign
+            held, n_held = held + change, n_held + sign * (weight[i] > 0)
             while rank <= n:
                 tree[rank] += change
                 rank += rank & -rank
