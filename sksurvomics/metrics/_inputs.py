@@ -30,6 +30,8 @@ def scored_outcome(
         entry=True,
         causes=cause is not None,
     )
+    if not len(outcome):
+        raise ValueError("y has no patients.")
     if cause is not None:
         check_count(cause, "cause")
         # An Outcome may be a fold or a subgroup, which a rare cause can miss.

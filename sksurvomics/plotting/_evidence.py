@@ -41,8 +41,8 @@ def plot_added_value(table: pd.DataFrame, n: int = 15, *, ax: Place = None) -> D
     n_tested, n_found = table.pvalue.notna().sum(), (table.pvalue_adjusted < ALPHA).sum()
     label = f"−log₁₀ p\n{n_found:,} of {n_tested:,} significant" if title else "−log₁₀ p"
     data = _bars(-np.log10(top.pvalue.clip(lower=1e-300))).rename(index={"all": "All omics"})
-    kinds = np.where(top.pvalue_adjusted < ALPHA, "Adds information", "No clear evidence")
-    marks = {"Adds information": SOLID, "No clear evidence": OPEN}
+    kinds = np.where(top.pvalue_adjusted < ALPHA, "Significant", "Not significant")
+    marks = {"Significant": SOLID, "Not significant": OPEN}
     notes = top.pvalue_adjusted.map(p_text, na_action="ignore").fillna("not tested")
     notes.name = "Adj. p"
     display = draw_rows(data, kinds, marks, notes, label, ax, line=None, title=title, wide=True)

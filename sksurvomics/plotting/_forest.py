@@ -115,7 +115,7 @@ def plot_forest(
 def _rows(table: pd.DataFrame, data: pd.DataFrame) -> list[tuple[Any, ...]]:
     """Return each row's name, kind and three numbers, with a row for each heading."""
     names = feature_names(map(category_label, table.index.get_level_values(-1)))
-    for column, pattern in ("unit", "{}, {}"), ("n_patients", "{} (n = {:,.0f})"):
+    for column, pattern in ("unit", "{}, {}"), ("n_patients", "{} (n={:,.0f})"):
         for i, value in enumerate(table.get(column, ())):
             names[i] = (
                 names[i] if pd.isna(value) or value == "" else pattern.format(names[i], value)

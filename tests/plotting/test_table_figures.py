@@ -36,7 +36,7 @@ def test_forest_of_cohorts_has_the_pooled_diamond_and_prediction_interval():
     table = pd.DataFrame({"c_index": [0.6, 0.7, 0.66], "n_patients": [90, 1200, 300]}, list("abc"))
     pooled = pool_estimates(table.c_index, [0.02] * 3, scale="logit")
     display = plotting.plot_forest(table, pooled=pooled)
-    assert row_names(display)[1:] == ["b (n = 1,200)", "c (n = 300)", "Pooled", "New cohort"]
+    assert row_names(display)[1:] == ["b (n=1,200)", "c (n=300)", "Pooled", "New cohort"]
     assert set(display.artists_["pooled"].get_xy()[:, 0]) == set(pooled[:3])
     assert_allclose(display.artists_["prediction"].get_segments()[0].T, [pooled[3:5], [4, 4]])
     assert display.ax_.get_xlim()[0] < pooled.prediction_lower
@@ -48,8 +48,8 @@ def test_added_value_shows_the_top_of_thousands_and_counts_the_rest():
     table.iloc[0] = np.nan
     display = plotting.plot_added_value(table, 3)
     assert row_names(display) == ["set 2999", "set 2998", "set 2997"]
-    assert display.artists_["points"]["Adds information"].get_ydata().tolist() == [0, 1]
-    assert_allclose(display.artists_["points"]["No clear evidence"].get_xdata(), np.log10(2999 / 2))
+    assert display.artists_["points"]["Significant"].get_ydata().tolist() == [0, 1]
+    assert_allclose(display.artists_["points"]["Not significant"].get_xdata(), np.log10(2999 / 2))
     assert "2 of 2,999 significant" in display.ax_.get_xlabel()
     assert "not tested" in check_layout(plotting.plot_added_value(table[:1]).figure_)
 
