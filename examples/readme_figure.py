@@ -53,7 +53,7 @@ def main():
     plot_gain(result, ax=gains)
     display = plot_risk_groups(
         result,
-        time_unit=args.time_unit or cohort.time_unit,
+        time_unit=cohort.time_unit,
         max_time=result.held_out(result.leader).time.quantile(0.98),
         ax=groups,
     )

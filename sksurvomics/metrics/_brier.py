@@ -57,7 +57,7 @@ def brier_score(
         which follow-up has ended.
     """
     outcome = scored_outcome(y, survival, cause, strata, sample_weight)
-    censoring = Censoring(outcome, training_outcome(outcome, y_train, strata, strata_train))
+    censoring = Censoring(outcome, training_outcome(outcome, y_train, cause, strata, strata_train))
     times = check_times(times)
     predicted = check_probabilities(survival, len(outcome), times, cause)
     cases = had_event(outcome, times, cause)

@@ -79,13 +79,14 @@ def population_weights(outcome: Outcome, time: Floats) -> Floats:
 def training_outcome(
     outcome: Outcome,
     y_train: Target | Outcome | None,
+    cause: int | None,
     strata: ArrayLike | None,
     strata_train: ArrayLike | None,
 ) -> Outcome | None:
     """Check ``y_train``, and give its strata the codes that they have in ``outcome``."""
     if y_train is None:
         return None
-    train = as_outcome(y_train, need_events=False, entry=True, causes=True)
+    train = as_outcome(y_train, need_events=False, entry=True, causes=cause is not None)
     if (train.entry is None) != (outcome.entry is None):
         raise ValueError("Only one of y and y_train has entry times. Leave y_train out.")
     if strata is None and not outcome.strata.any():

@@ -104,7 +104,7 @@ def uno_concordance(
     """
     outcome = scored_outcome(y, risk, cause, strata, sample_weight)
     check_tau(tau)
-    censoring = Censoring(outcome, training_outcome(outcome, y_train, strata, strata_train))
+    censoring = Censoring(outcome, training_outcome(outcome, y_train, cause, strata, strata_train))
     inverse = censoring.event_weights()
     lead = inverse if tau is None else inverse * (outcome.time < tau)
     chosen = outcome if cause is None else outcome.of_cause(cause)
@@ -157,7 +157,7 @@ def cumulative_auc(
         NaN, with a warning, at a time with no event before it or nobody followed after it.
     """
     outcome = scored_outcome(y, risk, cause, strata, sample_weight)
-    censoring = Censoring(outcome, training_outcome(outcome, y_train, strata, strata_train))
+    censoring = Censoring(outcome, training_outcome(outcome, y_train, cause, strata, strata_train))
     times, risk = check_times(times), np.asarray(risk)
     if risk.ndim == 2 and risk.shape[1] not in (1, len(times)):
         raise ValueError(f"risk has {risk.shape[1]} columns; give 1, or one for each of the times.")

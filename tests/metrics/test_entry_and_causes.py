@@ -194,7 +194,8 @@ CAUSES, LATE = make_outcome([1, 2, 0], [1, 2, 3]), make_outcome([1, 1, 0], [2, 3
         (lambda: cumulative_auc(CAUSES, [1, 2, 3], 2, cause=3), "no event of cause 3"),
         (lambda: uno_concordance(CAUSES, [1, 2, 3], cause=0), "cause must be"),
         (lambda: brier_score(CAUSES, [[0.9, 0.8]] * 3, [1, 2], cause=1), "fall, as survival"),
-        (lambda: brier_score(LATE, [0.5] * 3, 2, CAUSES), "Only one of y and y_train"),
+        (lambda: brier_score(LATE, [0.5] * 3, 2, CAUSES, cause=1), "Only one of y and y_train"),
+        (lambda: brier_score(LATE, [0.5] * 3, 2, CAUSES), "pass cause="),
     ],
 )
 def test_bad_input(call, message):
