@@ -130,6 +130,31 @@ def test_scorers_allow_for_entry_and_refuse_a_model_that_would_not(data):
             scorer(CoxPHSurvivalAnalysis().fit(X, y), X, late)
 
 
+def test_scorers_take_the_cause_of_the_model(data):
+    class OfCauses(BaseEstimator):
+        cause, _reads_outcome_in_full = 2, True
+
+        def predict(self, X):
+            return X.rna__a.to_numpy()
+
+        def predict_cumulative_incidence(self, X, times, cause):
+            return -np.expm1(-np.outer(np.exp(X.rna__a), times)) / cause
+
+    X, model = data[0], OfCauses()
+    y = make_outcome(data[1]["event"] * (1 + np.arange(150) % 2), data[1]["time"])
+    assert concordance_scorer(model, X, y) == concordance_index(y, X.rna__a, cause=2)
+    assert_allclose(
+        make_survival_scorer("auc", 1)(model, X, y), cumulative_auc(y, X.rna__a, 1, cause=2)
+    )
+    for given, cause in (None, 2), (1, 1):
+        expected = brier_score(y, model.predict_cumulative_incidence(X, 1, cause), 1, cause=cause)
+        assert_allclose(make_survival_scorer("brier", 1, cause=given)(model, X, y), -expected)
+    with pytest.raises(ValueError, match="risk is for cause 2"):
+        make_survival_scorer("uno", cause=1)(model, X, y)
+    with pytest.raises(ValueError, match="use CauseSpecific"):
+        concordance_scorer(PenalizedCox().fit(*data), X, y)
+
+
 def test_the_auc_scorer_reads_the_curves(data):
     class Reversing(PenalizedCox):
         def predict_survival_function(self, X, times):
