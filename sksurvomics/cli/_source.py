@@ -42,7 +42,11 @@ class Source:
     def inputs(self) -> list[Path]:
         """Every file or folder that the user named."""
         views = self.options["views"]
-        files = [self.options["outcome"], *(views.values() if isinstance(views, dict) else ())]
+        files = [
+            self.options["outcome"],
+            self.options["platform"],
+            *(views.values() if isinstance(views, dict) else ()),
+        ]
         named = [Path(file).expanduser() for file in files if file]
         return [self.path, *named, *(self.path / file for file in named)]
 
@@ -83,8 +87,8 @@ def _source(
         str,
         typer.Argument(
             metavar="COHORT",
-            help="A folder or archive of tables, a cBioPortal study, Xena downloads, an .xlsx or "
-            ".h5mu file, or a dataset to download: glioma, pancancer-demo, tcga-kirc...",
+            help="A folder or archive of tables, a download from GEO, the GDC, cBioPortal or "
+            "Xena, an .xlsx or .h5mu file, or a dataset: glioma, pancancer-demo, tcga-kirc...",
         ),
     ],
     *,
@@ -130,6 +134,9 @@ def _source(
         list[str] | None, _option("rows|columns", "where the patients are; or as in rna=columns.")
     ] = None,
     decimal: Annotated[str | None, _option(".|,", "the decimal mark, where it is unclear.")] = None,
+    platform: Annotated[
+        str | None, _option("FILE", "a GEO series' GPL annotation, if it does not lie beside it.")
+    ] = None,
     encoding: Annotated[str | None, _option("NAME", "the encoding, if not UTF-8.")] = None,
 ) -> Source:
     if not (cohort and Path(cohort).expanduser().exists()) and not _DATASET.fullmatch(cohort):
@@ -167,6 +174,7 @@ def _source(
         "patients_in": sides[0] if sides and isinstance(sides, list) else sides,
         "decimal": decimal,
         "encoding": encoding,
+        "platform": platform,
     }
     return Source(cohort, options)
 

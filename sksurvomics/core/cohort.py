@@ -14,13 +14,19 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import as_outcome
 from sksurvomics.core.tables import check_outcomes, check_view, feature_table, has_values
 from sksurvomics.core.units import unit_name
-from sksurvomics.core.views import CLINICAL, RESERVED, STRATA, check_view_names, label
+from sksurvomics.core.views import (
+    CLINICAL,
+    ORIGIN,
+    RESERVED,
+    STRATA,
+    check_view_names,
+    label,
+    split_name,
+)
 
 if TYPE_CHECKING:
     from mudata import MuData
 
-#: The name of the stratum that says which cohort a patient came from.
-ORIGIN = "cohort"
 NoteKind = Literal["read", "matched", "skipped", "dropped"]
 
 
@@ -70,7 +76,7 @@ class Cohort:
         labels of each one's causes, as in ``{"os": {1: "cancer", 2: "other"}}``.
     origin : Series, optional
         The cohort that each patient came from, if there are several. It becomes the column
-        ``strata__cohort`` of ``X``.
+        ``strata__cohort_of_origin`` of ``X``.
 
     Attributes
     ----------
@@ -368,5 +374,5 @@ class Cohort:
                 tables[CLINICAL] = tables[CLINICAL].drop(columns=tables[STRATA].columns)
         if self.origin is not None:
             labels = tables.get(STRATA, pd.DataFrame()).reindex(patients)
-            tables[STRATA] = labels.assign(**{ORIGIN: self.origin})
+            tables[STRATA] = labels.assign(**{split_name(ORIGIN)[1]: self.origin})
         return feature_table(tables, patients)

@@ -22,17 +22,20 @@ _FOLLOW_UP = re.compile(
     "|(?<!5_)fu|lt?fu|last_(contact|seen|visit|known)|(time|days|months|years)_to|tt[defp]"
     "|recurr[a-z]*|relaps[a-z]*|progress[a-z]*|respon(se|der|ded)|recist|benefit|dcb|[bd]or|orr"
     "|(treatment|therapy)_duration|(time_on|duration_of)_(treatment|therapy)|[dl]rfs|idfs"
+    "|current_age|age_(current|now|at_(last|end|exit))"
     f"|new_(tumou?r|neoplasm)|(tumou?r|cancer|disease)_(status|free)|{'|'.join(ENDPOINTS)}"
     r")\d*(_|$)"
 )
 # 'prior_relapse' is baseline, but 'days_from_baseline_to_death' only starts there.
 _BASELINE = re.compile(
     "(^|_)(prior|previous|history|family|programmed|recurrence_score"
+    "|ex_vivo|in_vitro|[ie]c50|(immune|damage|stress|interferon|inflammatory)_response"
     "|(?<!from_)(?<!since_)(baseline|birth)(?!_to_))(_|$)"
 )
 _MIN_PATIENTS = 15  # with fewer, a true covariate can match an outcome by chance
 _MIN_MINORITY = 5  # so can one that sets fewer patients apart
 _NARROW = 50  # in a wider view, only the suspects of a quick look are examined
+_PAIR_PATIENTS = 2000  # enough to see a pair of columns that give the time
 _QUICK_LOOK = 16  # patients with an event, and as many without
 
 
@@ -83,7 +86,37 @@ def outcome_columns(table: pd.DataFrame, outcomes: pd.DataFrame, *, genes: bool)
             if name not in found
             and (_is_time(column, time, odds) or _is_status(column, event, odds))
         ]
+        if not wide:
+            entry = outcomes.get(f"{endpoint}_entry")
+            for span in [time] if entry is None else [time, time - entry.to_numpy()]:
+                found += _later_of_pairs(table.drop(columns=found), span)
     return found
+
+
+def _later_of_pairs(table: pd.DataFrame, time: np.ndarray) -> list[str]:
+    """Return the columns that give the time away with another, as a later age does with a first."""
+    rows = np.flatnonzero(~np.isnan(time))[:_PAIR_PATIENTS]
+    numbers = table.iloc[rows].select_dtypes("number").astype(np.float64)
+    if numbers.shape[1] < 2 or len(rows) < _MIN_PATIENTS:
+        return []
+    known = numbers.notna().to_numpy(np.float64)
+    x, t = (numbers - numbers.mean()).fillna(0).to_numpy(), time[rows, None] - time[rows].mean()
+    with np.errstate(all="ignore"):
+        # Sums of squares and products for each pair (a, b), over the patients who have both.
+        n, sum_a, sum_t = known.T @ known, x.T @ known, (known * t).T @ known
+        aa, ab = (x * x).T @ known - sum_a**2 / n, x.T @ x - sum_a * sum_a.T / n
+        at, tt = (x * t).T @ known - sum_a * sum_t / n, (known * t * t).T @ known - sum_t**2 / n
+        determinant = aa * aa.T - ab**2
+        slope = (at * aa.T - at.T * ab) / determinant  # of a, in the regression of time on both
+        explained = (slope * at + slope.T * at.T) / tt
+        by_chance = np.clip(1 - explained, 0, 1) ** ((n - 3) / 2) * n.size
+        # Ages in whole years fit less closely, but their slopes are still equal and opposite.
+        difference = np.abs(slope + slope.T) < 0.1 * np.abs(slope)
+        leaks = (explained > np.where(difference, 0.7, 0.98)) & (by_chance < 1e-6)
+        leaks &= (n >= _MIN_PATIENTS) & (determinant > 1e-9 * aa * aa.T)
+        # Where one column fits alone, the other is no part of it.
+        leaks &= (1 - explained) < 0.5 * (1 - np.maximum(at**2 / aa, at.T**2 / aa.T) / tt)
+    return numbers.columns[(leaks & ((slope > 0) | (slope.T < 0))).any(axis=1)].tolist()
 
 
 def _suspects(values: np.ndarray, time: np.ndarray, event: np.ndarray) -> np.ndarray:

@@ -17,7 +17,15 @@ PATIENT_COLUMNS = (
     *("bcr_patient_barcode", "patient_id", "patientid", "patient", "case_id", "case_submitter_id"),
     *("subject_id", "subject", "participant_id", "participant", "public_id", "case"),
 )
-SAMPLE_COLUMNS = ("sample_id", "sampleid", "sample", "samples", "submitter_id_samples", "barcode")
+SAMPLE_COLUMNS = (
+    *("sample_id", "sampleid", "sample", "samples", "submitter_id_samples", "barcode"),
+    *("sample_name", "sample_barcode", "specimen_id", "biopsy_id", "geo_accession"),
+)
+# Columns that say what a sample is, such as "Primary Tumor".
+SAMPLE_KIND_COLUMNS = (
+    *("sample_type", "sample_type_samples", "tissue_type", "tissue_type_samples", "tissue"),
+    *("tumor_descriptor", "tumor_descriptor_samples", "sample_class", "tumor_type"),
+)
 ID_COLUMNS = (*PATIENT_COLUMNS, *SAMPLE_COLUMNS, "submitter_id", "id")
 _CHUNK_CELLS = 2**18  # copied at a time
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from sksurvomics.core.cohort import Cohort, Note
 from sksurvomics.datasets._download import Remote, download
-from sksurvomics.io.tables import PathLike, tcga_patient
+from sksurvomics.io.tables import PathLike, barcode_parts
 
 GLIOMA = Remote(
     "Brain_Integ.mat",
@@ -42,7 +42,7 @@ def fetch_glioma(*, data_home: PathLike | None = None, progress: bool = True) ->
     from scipy.io import loadmat
 
     content = loadmat(download(GLIOMA, data_home, progress))
-    patients = pd.Index([tcga_patient(sample.strip()) for sample in content["Patients"]])
+    patients = pd.Index([barcode_parts(sample.strip())[0] for sample in content["Patients"]])
     names, _, kinds = zip(*(s.strip().rpartition("_") for s in content["Integ_Symbs"]), strict=True)
     # The file's other matrix is standardised over all patients, test folds included.
     values = pd.DataFrame(content["Integ_X_raw"], patients, names)

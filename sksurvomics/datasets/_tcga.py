@@ -5,9 +5,10 @@ import pandas as pd
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
 from sksurvomics.core.units import DAYS
+from sksurvomics.core.views import CLINICAL
 from sksurvomics.datasets._download import Remote, download
-from sksurvomics.io.portals import baseline_covariates, read_survival_table
-from sksurvomics.io.tables import PathLike, Reading, read_outcomes
+from sksurvomics.io.patients import assemble
+from sksurvomics.io.tables import Assay, PathLike, Reading, Records, Source, open_table
 
 _TABLES = (
     "https://raw.githubusercontent.com/mahmoodlab/PORPOISE/"
@@ -77,8 +78,12 @@ def fetch_tcga(
     path = download(Remote(name, f"{_TABLES}/{name}", CANCERS[key]), data_home, progress)
     # There is a row for each slide, and a patient's rows differ in nothing else.
     table = pd.read_csv(path, low_memory=False).drop_duplicates("case_id").set_index("case_id")
-    reading = Reading(outcome_unit="days")
+    reading = Reading(portal="TCGA")
     reading.note("read", name, _CREDIT)
+    views = {}
+    for suffix, view in _VIEWS.items():
+        if (block := table.loc[:, table.columns.str.endswith(suffix)]).size:
+            views[view] = block.set_axis(block.columns.str.removesuffix(suffix), axis=1)
 
     if cdr:
         try:
@@ -86,20 +91,21 @@ def fetch_tcga(
         except ConnectionError as error:
             raise ConnectionError(f"{error} Or pass cdr=False to do without it.") from error
         reading.note("read", CDR.name, "the TCGA-CDR (Liu et al., Cell 173:400, 2018).")
-        records, endpoints = read_survival_table(workbook, reading, table.index)
-        clinical = baseline_covariates(records, endpoints)
-        outcomes = read_outcomes(records, endpoints, portal=True)
+        records = Records.read(open_table(workbook, reading))
+        assays = {view: Assay(values, Source(name, reading)) for view, values in views.items()}
+        cohort = assemble(reading, assays, follow_up=records, assayed_only=True)
     else:
         raw = table.reindex(columns=["age", "is_female", "oncotree_code"])
         sex = raw["is_female"].map({0: "male", 1: "female"})
         clinical = pd.DataFrame({"age": raw["age"], "sex": sex, "histology": raw["oncotree_code"]})
         time = table["survival_months"] * DAYS["months"]
-        outcomes = pd.DataFrame(
-            {"os_time": time.mask(time < 0), "os_event": 1 - table["censorship"]}
+        outcomes = {"os_time": time.mask(time < 0), "os_event": 1 - table["censorship"]}
+        cohort = Cohort(
+            {CLINICAL: clinical} | views,
+            pd.DataFrame(outcomes),
+            notes=reading.notes,
+            time_unit="days",
         )
-
-    views = {"clinical": clinical.loc[:, clinical.nunique() > 1]}
-    for suffix, view in _VIEWS.items():
-        block = table.loc[:, table.columns.str.endswith(suffix)]
-        views[view] = block.set_axis(block.columns.str.removesuffix(suffix), axis=1)
-    return reading.cohort({n: view for n, view in views.items() if not view.empty}, outcomes)
+    clinical = cohort.views[CLINICAL]  # one cancer's type, for one, tells nothing
+    cohort.views[CLINICAL] = clinical.loc[:, clinical.nunique() > 1]
+    return cohort

@@ -1,16 +1,15 @@
-"""Any source of a cohort, told apart by its name and its files."""
+"""Whatever a user names as a cohort: files, or a dataset to download."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Sized
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from sksurvomics import datasets
-from sksurvomics.core.cohort import Cohort, Note
+from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import check_view_names
-from sksurvomics.io.portals import is_study, read_cbioportal, read_cohort, read_xena, xena_files
-from sksurvomics.io.tables import Options, PathLike, as_folder, is_archive, is_clutter, view_names
+from sksurvomics.io.portals import read_cohort
+from sksurvomics.io.tables import PathLike, as_folder, is_archive
 
 
 def open_cohort(source: PathLike, **options: Any) -> Cohort:
@@ -19,9 +18,9 @@ def open_cohort(source: PathLike, **options: Any) -> Cohort:
     Parameters
     ----------
     source : path or str
-        Anything that :func:`read_cohort` or :func:`read_cbioportal` takes; a folder of Xena
-        downloads; the pan-cancer archive; or, if no such path exists, the name of a dataset:
-        ``"glioma"``, ``"tcga-kirc"`` and the like, or ``"pancancer-demo"``.
+        Anything that :func:`read_cohort` takes; the pan-cancer archive; or, if no such path
+        exists, the name of a dataset: ``"glioma"``, ``"tcga-kirc"`` and the like, or
+        ``"pancancer-demo"``.
     **options
         Options of :func:`read_cohort`. Those that are None or empty are ignored.
 
@@ -29,7 +28,9 @@ def open_cohort(source: PathLike, **options: Any) -> Cohort:
     -------
     Cohort
     """
-    options = {name: value for name, value in options.items() if is_given(value)}
+    from sksurvomics import datasets  # which is built on the readers
+
+    options = {name: value for name, value in options.items() if _is_given(value)}
     path = Path(source).expanduser()
     if not path.exists():
         if (fetch := datasets.DATASETS.get(str(source).lower().replace("_", "-"))) is None:
@@ -38,53 +39,22 @@ def open_cohort(source: PathLike, **options: Any) -> Cohort:
                 f"The datasets are {listing(datasets.DATASETS, 20)}."
             )
         return _fetch(fetch, options)
-    if not (path.is_dir() or is_archive(path)):
-        return read_cohort(path, **options)
-    with as_folder(path) as folder:
-        if is_study(folder):
-            return _call(read_cbioportal, "a cBioPortal study", {"path": folder} | options)
-        if datasets.is_pancancer_demo(folder):
-            return _fetch(lambda: datasets.fetch_pancancer_demo(folder), options)
-        if (files := xena_files(folder)) is None:
-            return read_cohort(folder, **options)
-        return _read_xena_folder(folder, files, options)
+    with as_folder(path) if path.is_dir() or is_archive(path) else nullcontext(path) as place:
+        if place.is_dir() and datasets.is_pancancer_demo(place):
+            return _fetch(lambda: datasets.fetch_pancancer_demo(place), options)
+        return read_cohort(place, **options)
 
 
-def is_given(value: object) -> bool:
-    """Say whether an option has a value, as opposed to None, False or nothing."""
+def _is_given(value: object) -> bool:
     return len(value) > 0 if isinstance(value, Sized) else bool(value)
-
-
-def _read_xena_folder(folder: Path, files: dict[str, Any], options: dict[str, Any]) -> Cohort:
-    if "outcome" in options:
-        outcome = options.pop("outcome")
-        files["survival"] = folder / outcome if (folder / outcome).exists() else outcome
-    if isinstance(options.get("views"), Mapping):
-        files["matrices"] = {name: folder / file for name, file in options.pop("views").items()}
-    views = options.pop("views", None)
-    cohort = _only(_call(read_xena, "Xena files", files | options), views)
-    read = {files["phenotype"], files["survival"], *files["matrices"].values()}
-    for path in sorted(set(folder.iterdir()) - read):
-        if path.is_file() and not is_clutter(path):
-            cohort.notes.append(Note("skipped", path.name, "not one of the views; see views=."))
-    return cohort
-
-
-def _call(reader: Callable[..., Cohort], what: str, options: dict[str, Any]) -> Cohort:
-    known = {*inspect.signature(reader).parameters, *Options.__annotations__}
-    if foreign := [name for name in options if name not in known]:
-        raise ValueError(f"The option {listing(foreign)} does not apply to {what}.")
-    return reader(**options)
 
 
 def _fetch(fetch: Callable[[], Cohort], options: dict[str, Any]) -> Cohort:
     if foreign := set(options) - {"views", "features", "time_unit"}:
         raise ValueError(f"The option {listing(sorted(foreign))} does not apply to a dataset.")
-    return _only(fetch(), options.get("views"))
-
-
-def _only(cohort: Cohort, views: Any) -> Cohort:
-    if views := view_names(views):
+    cohort = fetch()
+    if views := options.get("views"):
+        views = [views] if isinstance(views, str) else views
         check_view_names(views, cohort.views, "views")
         cohort.views = {name: cohort.views[name] for name in views}
     return cohort

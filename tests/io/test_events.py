@@ -141,8 +141,8 @@ def test_round_trip(labels, through, tmp_path):
 def test_the_cohort_of_origin_is_a_stratum(cohort):
     origin = pd.Series(np.resize(["a", "b"], len(cohort.patients)), cohort.patients)
     X, _ = Cohort(cohort.views, cohort.outcomes, origin=origin[::-1]).to_xy("os", strata="sex")
-    assert list(X)[-2:] == ["strata__sex", "strata__cohort"]
-    assert X["strata__cohort"].tolist() == origin[X.index].tolist()
+    assert list(X)[-2:] == ["strata__sex", "strata__cohort_of_origin"]
+    assert X["strata__cohort_of_origin"].tolist() == origin[X.index].tolist()
 
 
 def test_to_xy_copies_the_values_once():

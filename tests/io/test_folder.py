@@ -84,7 +84,7 @@ def test_barcodes_keep_the_primary_tumour(folder):
 
 def test_repeated_genes_are_averaged_and_annotations_ignored(folder):
     text = (
-        "Hugo_Symbol,Entrez_Gene_Id,Band,7,007\nA,1,1p,1,NA\nB,2,2q,5,6\nA,3,1p,3,4\n,44,Xp,7,8\n"
+        "Hugo_Symbol,Entrez_Gene_Id,Band,7,007\nA,1,1p,1,NA\nB,2,2q,5,6\nA,1,1p,3,4\n,44,Xp,7,8\n"
     )
     rna = read_cohort(folder({"rna.csv": text})).views["rna"]
     assert rna.to_dict("list") == {"A": [2, 4], "B": [5, 6], "44": [7, 8]}

@@ -139,7 +139,7 @@ def test_xena_keeps_tumours_and_baseline_columns(folder):
 
 def test_a_xena_file_of_no_known_assay_is_noted(folder):
     notes = open_cohort(folder({"PARADIGM": XENA["HiSeqV2"]}, XENA)).notes
-    assert (notes[-1].kind, notes[-1].source) == ("skipped", "PARADIGM")
+    assert [note.kind for note in notes if note.source == "PARADIGM"] == ["skipped"]
 
 
 def test_xena_older_survival_table(folder):

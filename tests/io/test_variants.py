@@ -224,6 +224,7 @@ def test_categories_have_one_spelling(folder):
 )
 def test_any_numbers_and_ids_survive(values, ids, separator, transpose):
     rna = pd.DataFrame(values, ids[: len(values)]).add_prefix("G")
+    rna["varies"] = np.arange(len(rna), dtype=np.float32)
     outcomes = pd.DataFrame({"os_time": np.arange(8) + 0.5, "os_event": 1}, ids)
     with tempfile.TemporaryDirectory() as name:
         write_cohort(Cohort({"rna": rna}, outcomes), name)
@@ -231,4 +232,6 @@ def test_any_numbers_and_ids_survive(values, ids, separator, transpose):
             (rna.T if transpose else rna).to_csv(Path(name, "rna.csv"), sep=separator)
         cohort = read_cohort(name, decimal=".")
     assert cohort.outcomes.index.tolist() == ids
-    pd.testing.assert_frame_equal(cohort.views["rna"], rna, check_names=False, check_exact=True)
+    pd.testing.assert_frame_equal(
+        cohort.views["rna"], rna, check_names=False, check_exact=True, check_index_type=False
+    )

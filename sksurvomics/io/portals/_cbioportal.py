@@ -1,53 +1,91 @@
-"""A study as cBioPortal distributes it."""
+"""A study as cBioPortal distributes it.
 
-from collections.abc import Mapping, Sequence
+The rules are those of https://docs.cbioportal.org/file-formats/ and of the portal's importer.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
 from typing import Unpack
 
 import pandas as pd
 
 from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import PATIENT_COLUMNS, SAMPLE_COLUMNS
 from sksurvomics.core.views import CLINICAL, check_view_names
-from sksurvomics.io.portals._baseline import baseline_covariates
-from sksurvomics.io.portals._study import PANELS, PATIENTS, SAMPLES, VIEWS, Profile, Study
-from sksurvomics.io.portals._xena import read_survival_table
+from sksurvomics.io.patients import assemble
+from sksurvomics.io.portals._layout import (
+    OUTCOME,
+    assay_name,
+    files_in,
+    has_own_names,
+    sample_records,
+    stated_tables,
+)
 from sksurvomics.io.tables import (
-    Known,
+    Assay,
+    Blocks,
+    KnownIds,
     Options,
     PathLike,
     Reading,
     Records,
     Table,
+    TextTable,
     as_folder,
-    check_named,
-    choose_samples,
-    expected_features,
-    find_endpoints,
-    is_maf,
+    barcode_parts,
+    barcode_sample,
+    is_clutter,
+    lines_of,
+    list_kind,
     mask_off_panel,
-    no_patient_in_common,
-    on_patients,
     open_table,
-    read_long_calls,
-    read_matrix,
-    read_mutations,
-    read_outcomes,
-    sample_rank,
-    sequenced_samples,
-    tcga_patient,
-    view_names,
+    read_assay,
+    stem_and_format,
+    take_rows,
+    text_blocks,
 )
 
+_PATIENTS, _SAMPLES, _PANELS = "patients", "samples", "panels"
+_VIEWS = ("rna", "cnv", "mutation", "methylation", "protein")
+_BY_META = {
+    "PATIENT_ATTRIBUTES": _PATIENTS,
+    "SAMPLE_ATTRIBUTES": _SAMPLES,
+    "GENE_PANEL_MATRIX": _PANELS,
+    "MRNA_EXPRESSION": "rna",
+    "COPY_NUMBER_ALTERATION": "cnv",
+    "MUTATION_EXTENDED": "mutation",
+    "METHYLATION": "methylation",
+    "PROTEIN_LEVEL": "protein",
+    "CLINICAL": _SAMPLES,
+}
+# For downloads that come without their meta files.
+_BY_NAME = {
+    "clinical_patients?": _PATIENTS,
+    "clinical(_samples?)?": _SAMPLES,
+    "gene_(panel_)?matrix": _PANELS,
+    "(mrna|rna_seq|expression).*": "rna",
+    "(log2_?|linear_)?cna(_(discrete|gistic|consensus|rae|long))*": "cnv",
+    "mutations(_extended|_mskcc)?": "mutation",
+    "methylation.*": "methylation",
+    "(rppa|protein).*": "protein",
+}
+_NEVER = re.compile(r"mirna|(?<!ref_)normals?(_samples)?(_|\.|$)|normal_samples_zscores|outlier")
+# A generic assay's limits ('>8.00'), and the words of binary assays and arm-level copy number.
+_GENERIC_CELLS = {
+    "LIMIT-VALUE": {"[<>]=? ?(?=[-.\\d])": ""},
+    "BINARY": {r"yes\b": "1", r"no\b": "0"},
+    "CATEGORICAL": {r"gain\b": "1", r"unchanged\b": "0", r"loss\b": "-1"},
+}
+_FIELD = re.compile(rb"(?m)^\W*(cancer_study_identifier|data_filename|stable_id|gene_list)\s*:")
 
-def read_cbioportal(
-    path: PathLike,
-    *,
-    outcome: PathLike | None = None,
-    views: Sequence[str] | Mapping[str, PathLike] | None = None,
-    features: Sequence[str] | None = None,
-    **options: Unpack[Options],
-) -> Cohort:
+
+def read_cbioportal(path: PathLike, **options: Unpack[Options]) -> Cohort:
     """Read a cBioPortal study: its endpoints, baseline covariates and assays.
 
     The views are ``rna``, ``cnv``, ``mutation``, ``methylation``, ``protein`` and
@@ -60,142 +98,243 @@ def read_cbioportal(
     ----------
     path : path
         The study's folder, or its archive as downloaded.
-    outcome : path, optional
-        A table to take the endpoints from instead, such as the TCGA-CDR workbook.
-    views : list of str, or mapping of str to file name, optional
-        The views to read; or files to use in place of, or beside, those chosen by default.
-    features : list of str, optional
-        A fitted model's ``feature_names_in_``. Its clinical columns are taken, and so are its
-        mutation genes: one that no sequenced sample has mutated is 0.
     **options
-        As in :func:`read_cohort`: ``covariates`` (columns to take besides the known baseline
-        ones), ``categorical``, ``endpoints``, ``status_codes``, ``causes``, ``time_unit``,
-        ``drop_impossible_times`` and ``encoding``.
+        Those of :func:`read_cohort`. ``outcome`` is a table to take the endpoints from instead,
+        such as the TCGA-CDR workbook. Files in ``views`` are read in place of, or beside, those
+        chosen by default. ``covariates`` are taken besides the known baseline ones. Of a model's
+        ``features``, a gene that no sequenced sample has mutated is 0.
 
     Returns
     -------
     Cohort
         Its ``notes`` say which files and columns were read and skipped.
     """
-    reading = Reading(**options)
-    expected = expected_features(features)
-    files = views if isinstance(views, Mapping) else {}
+    reading = Reading(**options, portal="cBioPortal")
     with as_folder(path) as folder:
-        study = Study(folder, reading, files)
-        offered = [name for name in dict.fromkeys([*VIEWS, *files]) if name in study.profiles]
-        wanted = view_names(None if files else views) or [CLINICAL, *offered]
-        check_view_names(wanted, [CLINICAL, *offered], "views")
-        records = {
-            role: Records.read(_open(study.profiles[role], reading), Known(), names)
+        study = _Study(folder, reading)
+        offered = [
+            view for view in dict.fromkeys([*_VIEWS, *reading.view_files]) if view in study.views
+        ]
+        check_view_names(reading.only_views or [], [CLINICAL, *offered], "views")
+        assays = {view: study.read(view) for view in offered if reading.wants(view)}
+        outcome = stated_tables(folder, reading).get(OUTCOME)
+        follow_up = sample_records(outcome.open(reading)) if outcome else None
+    clinical = [*study.records[_PATIENTS], *study.records[_SAMPLES]]
+    return assemble(reading, assays, clinical, follow_up, listed=study.samples)
+
+
+def is_study(folder: Path) -> bool:
+    """Say whether a folder looks like a cBioPortal study."""
+    files = files_in(folder)
+    if has_own_names(folder) or any(p.suffix == ".csv" and assay_name(p) for p in files):
+        return False
+    if any(re.match(r"data_clinical.*\.(txt|tsv)", path.name) for path in files):
+        return True
+    return any("data_filename" in fields for _, fields in _key_value_files(folder, "utf-8"))
+
+
+@dataclass
+class _Profile:
+    """A data file, and what its meta file says."""
+
+    path: Path
+    meta: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def role(self) -> str | None:
+        """The view or table that the file holds."""
+        meta, (stem, suffix) = self.meta, stem_and_format(self.path)
+        if _NEVER.search(f"{stem}_{meta.get('stable_id', '')}".lower()):
+            return None
+        if meta.get("datatype") in ("SEG", "TIMELINE"):
+            return None
+        if meta:
+            keys = ("datatype", "generic_assay_type", "genetic_alteration_type")
+            return next((_BY_META[meta[key]] for key in keys if meta.get(key) in _BY_META), None)
+        named = (role for p, role in _BY_NAME.items() if re.fullmatch(f"data_{p}", stem, re.I))
+        return next(named, None) if suffix in (".txt", ".tsv", ".maf") else None
+
+    def open(self, reading: Reading) -> Table:
+        """Open the file, with a generic assay's limits and words as numbers."""
+        is_generic = self.meta.get("genetic_alteration_type") == "GENERIC_ASSAY"
+        if not (is_generic and (rules := _GENERIC_CELLS.get(self.meta.get("datatype", "")))):
+            table = open_table(self.path, reading)
+            # Curators' editors trim the trailing tabs of clinical files and MAFs.
+            return open_table(self.path, reading, trimmed=True) if list_kind(table) else table
+
+        def as_numbers(blocks: Blocks) -> Blocks:
+            for block in blocks:
+                for pattern, number in rules.items():
+                    block = re.sub(f"(?i)\t{pattern}", f"\t{number}", block)
+                yield block
+
+        return TextTable(self.path, reading, edit=as_numbers)
+
+
+class _Study:
+    """The files of a study: its clinical tables, and the chosen file of each view."""
+
+    def __init__(self, folder: Path, reading: Reading):
+        self._reading = reading
+        self._fields = dict(_key_value_files(folder, reading.encoding))
+        described = {}
+        for path, meta in self._fields.items():
+            if name := meta.get("data_filename"):
+                file = next((p / name for p in (path.parent, folder) if (p / name).is_file()), None)
+                if file is not None and file.resolve().is_relative_to(folder.resolve()):
+                    described[file.resolve()] = meta
+                else:
+                    reading.note("skipped", path.name, f"its file {name} is not in the study.")
+        files = dict.fromkeys([*(path.resolve() for path in files_in(folder)), *described])
+        offered: dict[str, list[_Profile]] = {role: [] for role in (_PATIENTS, _SAMPLES, _PANELS)}
+        stated = {view: (folder / name).resolve() for view, name in reading.view_files.items()}
+        for profile in (_Profile(path, described.get(path, {})) for path in files):
+            if role := profile.role:
+                offered.setdefault(role, []).append(profile)
+            elif profile.path not in stated.values() and (
+                profile.meta or re.match("data_(?!gene_panel)", profile.path.name)
+            ):
+                reading.note("skipped", profile.path.name, "not one of the views; see views=.")
+        if not offered[_PATIENTS] + offered[_SAMPLES]:
+            raise ValueError(
+                f"{folder.name} is not a cBioPortal study: it has no data_clinical_patient.txt or "
+                f"data_clinical_sample.txt, only {listing(f.name for f in files) or 'folders'}."
+            )
+        self.records = {
+            role: [
+                Records.read(open_table(profile.path, reading, trimmed=True), id_columns=names)
+                for profile in offered.pop(role)
+            ]
             for role, names in (
-                (PATIENTS, PATIENT_COLUMNS),
-                (SAMPLES, (*SAMPLE_COLUMNS, *PATIENT_COLUMNS)),
-                (PANELS, SAMPLE_COLUMNS),
+                (_PATIENTS, PATIENT_COLUMNS),
+                (_SAMPLES, (*SAMPLE_COLUMNS, *PATIENT_COLUMNS)),
+                (_PANELS, SAMPLE_COLUMNS),
             )
-            if role in study.profiles
         }
-        assays = {
-            name: _read_assay(study, name, records, reading, expected.get(name, []))
-            for name in offered
-            if name in wanted
+        self.samples = [id_ for records in self.records[_SAMPLES] for id_ in records.cells.index]
+        self.views = {v: _Profile(path, described.get(path, {})) for v, path in stated.items()}
+        for view, profiles in offered.items():
+            if view not in self.views and reading.wants(view):
+                self.views[view] = self._best(profiles)
+            self.views.setdefault(view, profiles[0])
+            for path in sorted({p.path for p in profiles} - {p.path for p in self.views.values()}):
+                chosen = self.views[view].path.name
+                reading.note("skipped", path.name, f"{view} is read from {chosen}; see views=.")
+
+    def _best(self, profiles: list[_Profile]) -> _Profile:
+        """Choose among the files of one view. Z-scores come last, as they saw the whole cohort."""
+        if len(profiles) == 1:
+            return profiles[0]
+        tables = {profile.path: profile.open(self._reading) for profile in profiles}
+        sizes = {
+            path: len(self.samples)
+            if list_kind(table)
+            else self._known.share(table.header) * len(table.header)
+            for path, table in tables.items()
         }
-    patient_of = _choose(records, assays)
-    tables = {name: on_patients(frame, patient_of) for name, frame in assays.items()}
-    clinical, outcomes = _read_clinical(records, patient_of, expected.get(CLINICAL, []))
-    check_named(reading, [*clinical, *(c for found in records.values() for c in found.cells)])
-    if outcome is not None:
-        outcomes = read_outcomes(
-            *read_survival_table(outcome, reading, clinical.index), portal=True
+
+        def preference(profile: _Profile) -> tuple[bool, bool, bool, float, int, str]:
+            text = f"{profile.path.name} {profile.meta.get('datatype', '')}".lower()
+            is_cna = profile.role == "cnv"
+            return (
+                sizes[profile.path] < max(sizes.values()) / 2,
+                bool(re.search("z-?_?score", text)),
+                is_cna and bool(re.search("log2|linear|continuous", text)),
+                -round(sizes[profile.path]),
+                -profile.path.stat().st_size,
+                text,
+            )
+
+        return min(profiles, key=preference)
+
+    @cached_property
+    def _known(self) -> KnownIds:
+        tables = [*self.records[_PATIENTS], *self.records[_SAMPLES]]
+        return KnownIds(id_ for records in tables for id_ in records.cells.index)
+
+    def read(self, view: str) -> Assay:
+        """Return a view by sample, or by patient if its meta file says so."""
+        profile, meta = self.views[view], self.views[view].meta
+        table = profile.open(self._reading)
+        is_maf = list_kind(table) == "mutations"
+        classes = meta.get("variant_classification_filter")
+        values = read_assay(
+            table,
+            view,
+            self._known,
+            in_rows=False,
+            profiled=self._sequenced(profile) if is_maf else self._case_list("_cna"),
+            silent=None if classes is None else re.findall(r"[^,\s]+", classes),
+            described_by=[
+                *map(name_key, meta.get("generic_entity_meta_properties", "").split(","))
+            ],
+        ).values
+        if is_maf or view == "cnv":
+            panels = {
+                f["stable_id"]: f["gene_list"].split()
+                for f in self._fields.values()
+                if {"stable_id", "gene_list"} <= {*f}
+            }
+            values = mask_off_panel(
+                values, self._panel_of(profile, is_maf, values.index), panels, table
+            )
+        if self.samples and meta.get("patient_level", "").lower() != "true":
+            # The portal takes a TCGA patient's barcode for that of their primary tumour.
+            values.index = [
+                f"{i}-01"
+                if barcode_parts(i) == (i, "") and i.startswith("TCGA-") and i not in self.samples
+                else i
+                for i in values.index
+            ]
+            listed = values.index.map(barcode_sample).isin([*map(barcode_sample, self.samples)])
+            sample_table = self.records[_SAMPLES][0].table.name
+            if not listed.any():
+                table.fail(
+                    f"it has no patient ID in common with {sample_table}: it has "
+                    f"{listing(values.index, 2)}, against {listing(self.samples, 2)}."
+                )
+            if not listed.all():
+                unknown = listing(values.index[~listed], 20)
+                table.note("dropped", f"left out {unknown}, which {sample_table} does not list.")
+            values = take_rows(values, listed)
+        return Assay(values, table)
+
+    def _case_list(self, suffix: str) -> list[str]:
+        """Return the samples of the case list whose ID ends so."""
+        lists = (f for f in self._fields.values() if f.get("stable_id", "").endswith(suffix))
+        return [id_ for fields in lists for id_ in fields.get("case_list_ids", "").split()]
+
+    def _sequenced(self, maf: _Profile) -> list[str]:
+        """Return the samples of the case list, or else those that a MAF lists above its header."""
+        lines = lines_of(text_blocks(maf.path, self._reading.encoding))
+        comments = takewhile(lambda line: line.startswith("#"), lines)
+        lists = (
+            line.partition(":")[2] for line in comments if line.startswith("#sequenced_samples")
         )
-    tables = {CLINICAL: clinical} | tables
-    kept = {name: table for name, table in tables.items() if name in wanted and not table.empty}
-    return reading.cohort(kept, outcomes)
+        return self._case_list("_sequenced") or " ".join(lists).split()
 
-
-def _open(profile: Profile, reading: Reading) -> Table:
-    # Curators' editors trim the trailing tabs of clinical files and MAFs.
-    return open_table(profile.path, reading, trimmed=True)
-
-
-def _read_assay(
-    study: Study, view: str, records: dict[str, Records], reading: Reading, needed: list[str]
-) -> pd.DataFrame:
-    """Return a view by sample."""
-    profile = study.profiles[view]
-    table = _open(profile, reading)
-    panel_of = _panels(profile, view, records)
-    if view == "mutation" or is_maf(table):
-        listed = study.case_list("_sequenced") or sequenced_samples(profile.path, reading.encoding)
-        frame = read_mutations(table, listed, needed)
-    elif {"sample_id", "value"} <= set(table.keys):
-        frame = read_long_calls(table, study.case_list("_cna") or [])
-    else:
-        frame = read_matrix(open_table(profile.path, reading), Known(), patients_in_rows=False)
-    if view in ("mutation", "cnv"):
+    def _panel_of(self, profile: _Profile, is_maf: bool, samples: pd.Index) -> pd.Series:
+        """Return each sample's gene panel, from the meta file, the matrix or the sample table."""
         if "gene_panel" in profile.meta:
-            panel_of = pd.Series(profile.meta["gene_panel"], frame.index)
-        frame = mask_off_panel(frame, panel_of, study.gene_panels(), table)
-    if SAMPLES in records:
-        samples = records[SAMPLES]
-        if not (listed_ids := frame.index.isin(samples.cells.index)).any():
-            table.fail(
-                no_patient_in_common(frame.index, Known(samples.cells.index), samples.table.name)
-            )
-        if not listed_ids.all():
-            unknown = listing(frame.index[~listed_ids], 3)
-            table.note("dropped", f"left out {unknown}, which {samples.table.name} does not list.")
-    table.note("read", f"view {view!r}: {len(frame)} samples; {frame.shape[1]} features.")
-    return frame
+            return pd.Series(profile.meta["gene_panel"], samples)
+        usual = ["mutations"] if is_maf else ["cna", "gistic"]
+        for role, names in (
+            (_PANELS, [profile.meta.get("stable_id", ""), *usual]),
+            (_SAMPLES, ["gene_panel", "seq_assay_id"]),
+        ):
+            for records in self.records[role]:
+                if column := records.find(*names):
+                    return records.column(column)
+        return pd.Series(dtype=object)
 
 
-def _panels(profile: Profile, view: str, records: dict[str, Records]) -> pd.Series:
-    """Return each sample's gene panel, from the panel matrix or else the sample table."""
-    usual = ["mutations"] if view == "mutation" else ["cna", "gistic"]
-    for role, names in (
-        (PANELS, [profile.meta.get("stable_id", view), *usual]),
-        (SAMPLES, ["gene_panel"]),
-    ):
-        for name in names:
-            if role in records and (column := records[role].find(name)):
-                return records[role].column(column)
-    return pd.Series(dtype=object)
-
-
-def _choose(records: dict[str, Records], assays: dict[str, pd.DataFrame]) -> pd.Series:
-    """Return the sample that stands for each patient, as a map from sample to patient."""
-    if SAMPLES in records:
-        source = records[SAMPLES]
-        ids, column = source.cells.index, source.find("patient_id")
-        patients = source.column(column) if column else ids
-        kinds = [source.find(name) for name in ("sample_type", "sample_class", "tumor_type")]
-        described = source.cells[[kind for kind in kinds if kind]].to_numpy()
-        ranks = [sample_rank(id_, " ".join(row)) for id_, row in zip(ids, described, strict=True)]
-    else:
-        source = records[PATIENTS]
-        ids = pd.Index(
-            sorted({id_ for frame in assays.values() for id_ in frame.index}), dtype=object
-        )
-        patients, ranks = ids.map(tcga_patient), [sample_rank(id_) for id_ in ids]
-    n_views = sum(ids.isin(frame.index).astype(int) for frame in assays.values())
-    samples = pd.DataFrame({"patient": patients, "rank": ranks, "n_views": n_views}, ids)
-    return choose_samples(samples, source.table)
-
-
-def _read_clinical(
-    records: dict[str, Records], patient_of: pd.Series, expected: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """Return covariates and outcomes by patient; the patient file outranks the sample file."""
-    clinical, outcomes = [], []
-    for role in PATIENTS, SAMPLES:
-        if role in records:
-            rows = records[role] if role == PATIENTS else records[role].of_patients(patient_of)
-            endpoints = find_endpoints(rows)
-            clinical.append(baseline_covariates(rows, endpoints, expected))
-            if endpoints:
-                outcomes.append(read_outcomes(rows, endpoints, portal=True))
-    return _joined(clinical), _joined(outcomes) if outcomes else None
-
-
-def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    frame = pd.concat(frames, axis=1)
-    return frame.loc[:, ~frame.columns.duplicated()]
+def _key_value_files(folder: Path, encoding: str) -> Iterator[tuple[Path, dict[str, str]]]:
+    """Yield the meta files, case lists and gene panels, whatever their names and subfolders."""
+    for path in sorted(path for depth in ("*", "*/*", "*/*/*") for path in folder.glob(depth)):
+        if not path.is_file() or any(is_clutter(Path(p)) for p in path.relative_to(folder).parts):
+            continue
+        with path.open("rb") as file:
+            is_fields = _FIELD.search(file.read(4096))
+        if is_fields:
+            pairs = (line.partition(":") for line in lines_of(text_blocks(path, encoding)))
+            yield path, {key.strip(): value.strip() for key, _, value in pairs}

@@ -1,11 +1,11 @@
 """To and from MuData, whose modalities are views and whose ``.obs`` holds the rest."""
 
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from types import ModuleType
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,28 +15,29 @@ from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.extras import require
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
+from sksurvomics.core.tables import ID_COLUMNS, SAMPLE_KIND_COLUMNS
 from sksurvomics.core.views import CLINICAL, check_view_names
+from sksurvomics.io.patients import assemble, name_endpoints, outcome_table
 from sksurvomics.io.tables import (
+    Assay,
     FrameTable,
-    Known,
     Options,
     Reading,
     Records,
+    Source,
     check_cells,
-    check_named,
-    find_endpoints,
-    merge_repeats,
-    name_endpoints,
-    outcome_table,
-    own_covariates,
-    read_outcomes,
+    one_column_each,
 )
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from mudata import MuData
 
 _INDEX = "obs names"
 
 
 @contextmanager
-def _mudata() -> Iterator[Any]:
+def _mudata() -> Iterator[ModuleType]:
     with warnings.catch_warnings():
         # Notices of coming defaults, and of genes that two modalities share: neither matters here.
         warnings.filterwarnings("ignore", category=FutureWarning, module="mudata")
@@ -44,59 +45,52 @@ def _mudata() -> Iterator[Any]:
         yield require("mudata", "io")
 
 
-def read_h5mu(
-    path: Path, reading: Reading, views: Collection[str] | None, expected: Collection[str]
-) -> Cohort:
+def read_h5mu(path: Path, reading: Reading) -> Cohort:
     """Read an ``.h5mu`` file."""
+    if reading.outcome is not None:
+        raise ValueError("The outcomes of an .h5mu file are in its .obs; leave outcome= out.")
     with _mudata() as mudata:
         try:
-            mdata = mudata.read_h5mu(path)
-        except (OSError, KeyError, ValueError) as error:
+            with require("h5py", "io").File(path) as file:
+                sizes = {name: getattr(m.get("X"), "size", 0) for name, m in file["mod"].items()}
+        except (OSError, KeyError) as error:
             raise ValueError(f"{path.name} is damaged or not a MuData file ({error}).") from None
-    return _cohort(mdata, {}, reading, views, expected)
+        for name, size in sizes.items():  # before a compressed matrix is unpacked
+            check_cells(size, f"Modality {name!r}")
+        return _cohort(mudata.read_h5mu(path), {}, reading)
 
 
-def _cohort(
-    mdata: Any,
-    layers: Mapping[str, str],
-    reading: Reading,
-    wanted: Collection[str] | None = None,
-    expected: Collection[str] = (),
+def from_mudata(
+    mdata: "MuData", layers: Mapping[str, str] | None = None, **options: Unpack[Options]
 ) -> Cohort:
-    """Build a cohort from a MuData object."""
+    """Build a cohort from a ``MuData``; see :meth:`Cohort.from_mudata`."""
     if not hasattr(mdata, "mod"):
         raise TypeError(
             f"Expected a MuData, not {type(mdata).__name__}: use MuData({{'rna': adata}})."
         )
+    return _cohort(mdata, layers or {}, Reading(**options))
+
+
+def _cohort(mdata: "MuData", layers: Mapping[str, str], reading: Reading) -> Cohort:
     check_view_names(layers, mdata.mod, "layers")
-    check_view_names(wanted or [], [*mdata.mod, CLINICAL], "views")
     obs = _shared_obs(mdata, reading)
-    categorical = [*reading.categorical, *obs.select_dtypes("category").columns]
-    table = FrameTable(
-        obs.reset_index(names=_INDEX),
-        replace(reading, id_column=_INDEX, categorical=categorical),
-        ".obs",
-    )
-    records = Records.read(table, Known())
-    check_named(reading, records.cells.columns)
-    endpoints = find_endpoints(records, dedicated=bool(reading.endpoints))
-    clinical = own_covariates(records, endpoints, endpoints.values(), expected)
-    spelling = {name_key(column): column for column in obs.columns}
-    clinical = clinical.rename(columns=lambda column: spelling.get(name_key(column), column))
-    views = {CLINICAL: clinical} if clinical.shape[1] else {}
-    for name, modality in mdata.mod.items():
-        frame = _matrix(name, modality, layers.get(name))
-        table.name = f"modality {name!r}"
-        table.note("read", f"{len(frame)} patients; {frame.shape[1]} features.")
-        frame = merge_repeats(frame, table)
-        views[name] = views[name].join(frame, how="outer") if name in views else frame
-    table.name = ".obs"
-    views = {name: view for name, view in views.items() if wanted is None or name in wanted}
-    outcomes = read_outcomes(records, endpoints) if endpoints else None
-    return table.reading.cohort(views, outcomes)
+    reading.categorical = [*reading.categorical, *obs.select_dtypes("category").columns]
+    reading.id_column = _INDEX
+    records = Records.read(FrameTable(obs.reset_index(names=_INDEX), reading, ".obs"))
+    assays = {
+        name: _assay(name, modality, layers.get(name), reading)
+        for name, modality in mdata.mod.items()
+        if reading.wants(name)
+    }
+    cohort = assemble(reading, assays, [records])
+    if CLINICAL in cohort.views:  # files' clinical names become lower case, but not these
+        spelling = {name_key(column): column for column in obs.columns}
+        clinical = cohort.views[CLINICAL]
+        clinical.columns = [spelling.get(name_key(column), column) for column in clinical.columns]
+    return cohort
 
 
-def to_mudata(cohort: Cohort) -> Any:
+def to_mudata(cohort: Cohort) -> "MuData":
     """Return a modality for each omics view, with outcomes and clinical columns in ``.obs``."""
     omics = {name: table for name, table in cohort.views.items() if name != CLINICAL}
     if not omics:
@@ -118,11 +112,12 @@ def to_mudata(cohort: Cohort) -> Any:
     return mdata
 
 
-def _shared_obs(mdata: Any, reading: Reading) -> pd.DataFrame:
+def _shared_obs(mdata: "MuData", reading: Reading) -> pd.DataFrame:
     """Return the columns about patients, without those that describe one assay of them."""
     prefixes = tuple(f"{name}:" for name in mdata.mod)
     obs = mdata.obs.loc[:, [not str(column).startswith(prefixes) for column in mdata.obs.columns]]
-    obs, asked, others = obs.copy(), {name_key(name) for name in reading.covariates}, []
+    obs, others = obs.copy(), []
+    asked = {*map(name_key, reading.covariates), *ID_COLUMNS, *SAMPLE_KIND_COLUMNS}
     for modality in mdata.mod.values():
         paired = {
             column for pair in name_endpoints(modality.obs.columns).values() for column in pair
@@ -141,7 +136,7 @@ def _shared_obs(mdata: Any, reading: Reading) -> pd.DataFrame:
     return obs
 
 
-def _matrix(name: str, modality: Any, layer: str | None) -> pd.DataFrame:
+def _assay(name: str, modality: "AnnData", layer: str | None, reading: Reading) -> Assay:
     values = modality.X if layer is None else modality.layers.get(layer)
     if values is None:
         raise ValueError(
@@ -152,11 +147,10 @@ def _matrix(name: str, modality: Any, layer: str | None) -> pd.DataFrame:
     values = values[:] if modality.isbacked else values
     values = values.astype(np.float32)
     values = values.toarray() if sparse.issparse(values) else np.asarray(values)
-    return pd.DataFrame(values, modality.obs_names, modality.var_names, copy=False)
-
-
-def from_mudata(
-    mdata: Any, layers: Mapping[str, str] | None = None, **options: Unpack[Options]
-) -> Cohort:
-    """Build a cohort from a ``MuData``; see :meth:`Cohort.from_mudata`."""
-    return _cohort(mdata, layers or {}, Reading(**options))
+    ids, features = (pd.Index(names, object) for names in (modality.obs_names, modality.var_names))
+    source = Source(f"modality {name!r}", reading)
+    source.note("read", f"{len(ids)} samples; {len(features)} features.")
+    about = modality.var.astype(object).fillna("").astype(str).rename(columns=name_key)
+    about = about.reset_index(drop=True).loc[:, ~about.columns.duplicated()]
+    frame = pd.DataFrame(values, ids, features, copy=False)
+    return Assay(one_column_each(frame, name, source, about), source)

@@ -4,13 +4,13 @@ import shutil
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any
+from typing import IO
 
-from sksurvomics.io.tables._files import DAMAGED, check_bytes
+from sksurvomics.io.tables import _files
+from sksurvomics.io.tables._files import DAMAGED, check_bytes, check_cells
 from sksurvomics.io.tables._reading import PathLike
 
 MAX_MEMBERS = 100_000
@@ -65,29 +65,34 @@ def _innermost(folder: Path) -> Path:
 
 
 def _unpack(path: Path, folder: Path) -> None:
-    members: list[tuple[Path, Callable[[], IO[bytes] | Any]]] = []
     total = 0
-    with zipfile.ZipFile(path) if path.suffix.lower() == ".zip" else tarfile.open(path) as archive:
-        # Everything is checked before anything is written.
-        for count, (name, size, is_file, opener) in enumerate(_members(archive), start=1):
-            inside = PureWindowsPath(name)  # splits at both slashes, and knows drive letters
-            if inside.anchor or ".." in inside.parts:
-                raise ValueError(f"{path.name} holds {name!r}, which points outside the archive.")
-            if count > MAX_MEMBERS:
-                raise ValueError(f"{path.name} is past the limit of {MAX_MEMBERS:,} files.")
-            check_bytes(total := total + size, path.name)
-            if is_file:  # links and devices are never created
-                members.append((folder.joinpath(*inside.parts), opener))
-        for target, opener in members:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with opener() as packed, target.open("wb") as file:
-                shutil.copyfileobj(packed, file)
+    for count, (name, size, packed) in enumerate(_files_in(path), start=1):
+        inside = PureWindowsPath(name)  # splits at both slashes, and knows drive letters
+        if inside.anchor or ".." in inside.parts:
+            raise ValueError(f"{path.name} holds {name!r}, which points outside the archive.")
+        if count > MAX_MEMBERS:
+            raise ValueError(f"{path.name} is past the limit of {MAX_MEMBERS:,} files.")
+        check_bytes(total := total + size, path.name)
+        if packed is None:  # links and devices are never created
+            continue
+        target = folder.joinpath(*inside.parts)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with packed, target.open("wb") as file:
+            file.write(start := packed.read(_files.PROJECT_AFTER))
+            if size > len(start) and target.suffix.lower() in (".csv", ".tsv", ".txt"):
+                cells = max(start.count(separator) for separator in (b"\t", b";", b","))
+                check_cells(0.9 * cells * size / len(start), f"{name} in {path.name}")
+            shutil.copyfileobj(packed, file)
 
 
-def _members(archive: zipfile.ZipFile | tarfile.TarFile) -> Iterator[tuple[str, int, bool, Any]]:
-    if isinstance(archive, zipfile.ZipFile):
-        for info in archive.infolist():
-            yield info.filename, info.file_size, not info.is_dir(), partial(archive.open, info)
+def _files_in(path: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
+    """Yield each member's name, size and, if it is a plain file, contents."""
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            check_bytes(sum(info.file_size for info in archive.infolist()), path.name)
+            for info in archive.infolist():
+                yield info.filename, info.file_size, None if info.is_dir() else archive.open(info)
     else:
-        for member in archive:
-            yield member.name, member.size, member.isfile(), partial(archive.extractfile, member)
+        with tarfile.open(path) as tar:
+            for member in tar:
+                yield member.name, member.size, tar.extractfile(member) if member.isfile() else None

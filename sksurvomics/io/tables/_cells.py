@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from sksurvomics.core.views import BLANK_AMONG_NUMBERS
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "<na>", "#n/a", "null", "-", "--", "–", "—", ".", "?"}
     | {"missing", "unknown", "not available", "not applicable", "not reported", "not evaluated"}
-    | {"discrepancy", "pending", "not known"}
+    | {"discrepancy", "pending", "not known", "not allowed to collect"}
 )
 NO_NUMBER = MISSING | BLANK_AMONG_NUMBERS
 
@@ -36,7 +37,7 @@ def clean(cell: str) -> str:
 
 def is_missing(cell: str, spellings: frozenset[str] = MISSING) -> bool:
     """Say whether a clean cell is one of the usual spellings of "missing"."""
-    return cell.lower().strip("[]") in spellings
+    return cell.lower().strip("[]") in spellings or cell == "[Completed]"  # a TCGA form's remark
 
 
 def is_number(cell: str) -> bool:
@@ -117,6 +118,11 @@ class NumberFormat:
             values = cells.cast(dtype)
         array = values.to_numpy(zero_copy_only=False)
         return array, np.union1d(bad, np.flatnonzero(np.isinf(array)))
+
+    def read(self, cells: pd.Series) -> tuple[pd.Series, pd.Series]:
+        """Return a column's numbers, and the cells that hold something else."""
+        values, bad = self.parse(pa.array(cells.tolist(), pa.string()), pa.float64())
+        return pd.Series(np.where(np.isinf(values), np.nan, values), cells.index), cells.iloc[bad]
 
     def _tidy(self, cells: pa.Array) -> tuple[pa.Array, NDArray[np.intp]]:
         """Respell the cells that are not plain numbers, each distinct one once."""

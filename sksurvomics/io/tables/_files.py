@@ -61,7 +61,7 @@ def check_bytes(count: float, name: str, limit: int | None = None) -> None:
 def text_blocks(path: Path, encoding: str, width: int = 0) -> Blocks:
     """Yield a text file, which may be compressed. ``width`` is the number of cells in a line."""
     size, unpack = path.stat().st_size, COMPRESSED.get(path.suffix.lower(), lambda raw: raw)
-    characters = lines = 0
+    characters = 0
     with path.open("rb") as raw, io.TextIOWrapper(unpack(raw), encoding) as text:
         try:
             # The first block is short, as it is often the only one wanted.
@@ -74,10 +74,10 @@ def text_blocks(path: Path, encoding: str, width: int = 0) -> Blocks:
                     raise UnicodeError("every other byte is zero, as in UTF-16")
                 block = (block + rest).replace("\ufeff", "")
                 characters += len(block)
-                lines += block.count("\n")
                 if characters > PROJECT_AFTER:
                     check_bytes(characters * size / raw.tell(), path.name)
-                    check_cells(lines * width * max(1, 0.9 * size / raw.tell()), path.name)
+                    lines = block.count("\n") / len(block) * characters * size / raw.tell()
+                    check_cells(0.9 * lines * width, path.name)  # a low estimate
                 yield block if block.endswith("\n") else block + "\n"
         except UnicodeError as error:
             raise ValueError(

@@ -1,108 +1,175 @@
-"""A table of numbers, as patients × features in float32."""
+"""A table of numbers, as samples × features in float32."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.tables import ID_COLUMNS
-from sksurvomics.io.tables._cells import (
-    NO_NUMBER,
-    is_missing,
-    is_number,
-    not_a_number,
+from sksurvomics.core.tables import ID_COLUMNS, SAMPLE_KIND_COLUMNS
+from sksurvomics.io.tables._cells import NO_NUMBER, is_missing, is_number, not_a_number
+from sksurvomics.io.tables._genes import GENE_ID_COLUMNS, SYMBOL_COLUMNS, one_column_each
+from sksurvomics.io.tables._ids import (
+    KnownIds,
+    as_ids,
+    barcode_parts,
+    counter_positions,
+    counts_up,
+    id_position,
+    patient_rows,
 )
-from sksurvomics.io.tables._ids import Known, counter_positions, id_position, usable_ids
-from sksurvomics.io.tables._samples import first_aliquots, take_rows
+from sksurvomics.io.tables._records import Records
 from sksurvomics.io.tables._table import Table
 
 # What describes a gene, beside the samples' columns; those that can name it come first.
-FEATURE_COLUMNS = ("hugo_symbol", "gene_symbol", "symbol", "gene", "feature", "feature_id")
-_GENE_NUMBERS = ("entrez_gene_id", "entrez_id", "entrez", "gene_id", "geneid", "locus_id")
-_ANNOTATIONS = {"chr", "chrom", "chromosome", "start", "end", "strand", "length", "gene_length"}
+FEATURE_COLUMNS = (*SYMBOL_COLUMNS, "feature", "feature_id")
+_ANNOTATIONS = {
+    *FEATURE_COLUMNS,
+    *GENE_ID_COLUMNS,
+    *("chr", "chrom", "chromosome", "start", "end", "strand", "length", "gene_length"),
+    *("description", "cytoband", "q_values"),
+}
+# Totals, and the counts of reads that HTSeq and STAR could not give to a gene.
+SUMMARY_ROWS = (
+    *("Total", "TOTAL", "Sum", "N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
+    *("__no_feature", "__ambiguous", "__too_low_aQual", "__not_aligned", "__alignment_not_unique"),
+    *("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique"),
+)
 
 
-def read_matrix(table: Table, known: Known, *, patients_in_rows: bool) -> pd.DataFrame:
-    """Return a table's numbers, indexed by its IDs, with a column for each distinct feature."""
+def read_samples_in_rows(
+    table: Table, view: str, known: KnownIds
+) -> tuple[pd.DataFrame, Records | None]:
+    """Return a table with a row per sample, and its other columns about samples, if any."""
+    position = id_position(table, known)
+    about = [i for i, key in enumerate(table.keys) if key in (*ID_COLUMNS, *SAMPLE_KIND_COLUMNS)]
+    cells, frame = _read(table, _text_positions(table), [position, *about], warn=True)
+    ids, lines, samples = as_ids(cells[position]), cells.index, None
+    if set(about) - {position}:
+        samples = Records.read(table, known, only=about)
+        id_of_line = dict(zip(samples.lines, samples.lines.index, strict=True))
+        by_cells = cells[sorted({position, *about})]
+        first_line = lines.to_series().groupby([by_cells[i] for i in by_cells]).transform("first")
+        ids = pd.Index([id_of_line.get(n, i) for n, i in zip(first_line, ids, strict=True)], object)
+    frame.index = ids
+    empty = ids == ""
+    empty[empty] = frame[empty].isna().all(axis=1)  # such as a row of dashes
+    keep = ~empty & ~_repeats(frame, table)
+    keep[keep] = patient_rows(ids[keep], lines[keep], table)
+    summary = frame.columns.isin(SUMMARY_ROWS[3:])
+    frame = take_rows(frame, keep)
+    frame = take_rows(frame.T, ~summary & ~_repeats(frame.T, table)).T
+    return one_column_each(frame, view, table), samples
+
+
+def read_samples_in_columns(
+    table: Table, view: str, known: KnownIds, described_by: Collection[str] = ()
+) -> pd.DataFrame:
+    """Return a table with a row per feature, turned round. ``described_by`` are no samples."""
     text = _text_positions(table)
-    if patients_in_rows:
-        naming = [id_position(table, known)]
-        described = [i for i, key in enumerate(table.keys) if key in ID_COLUMNS]
-    else:
-        # The first column describes the features, unless they are named further right.
-        first = text[0] if text and known.share(table.header[:1]) else 0
-        naming = _feature_positions(table, text, first)
-        annotations = {*FEATURE_COLUMNS, *_GENE_NUMBERS, *_ANNOTATIONS}
-        described = [first, *(i for i, key in enumerate(table.keys) if key in annotations)]
-    described += counter_positions(table)
+    starts_with_sample = known.share(table.header[:1]) or barcode_parts(table.header[0])[1]
+    # The first column names the features, unless a column of text does further right.
+    first = text[0] if text and (starts_with_sample or counter_positions(table)) else 0
+    if table.keys[first] in GENE_ID_COLUMNS or first not in text:
+        symbols = (
+            i for i in text if table.keys[i] in FEATURE_COLUMNS and table.keys[i] != "gene_name"
+        )
+        first = next(symbols, first)
+    described = [
+        i for i, key in enumerate(table.keys) if key in _ANNOTATIONS or key in described_by
+    ]
+    cells, frame = _read(table, text, [first, *described, *[0] * (not starts_with_sample)])
+    names = cells[first]
+    for position in (i for i in described if table.keys[i] in GENE_ID_COLUMNS):
+        names = names.mask(names.map(is_missing), cells[position])
+    frame.index = pd.Index(names.to_numpy(), dtype=object)
+    if first not in (*text, *described):
+        fractions = any(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*|-\d+", name) for name in names[:200])
+        numbered = first in counter_positions(table) and len(names) > 3 and counts_up(frame.index)
+        if (
+            starts_with_sample
+            or numbered
+            or (fractions and table.keys[first] not in ("id_ref", "mz", "m_z", "mass"))
+        ):
+            table.fail(
+                f"it has no column of feature names: {table.header[first]!r} holds "
+                f"{listing(names, 3)}. Export it again with its genes, such as R's row names."
+            )
+    if (nameless := frame.index == "").any():
+        table.note("skipped", f"{nameless.sum()} row(s) have no feature name.")
+    if (summary := frame.index.isin(SUMMARY_ROWS)).any():
+        table.note("skipped", f"{listing(frame.index[summary])}: summaries, not features.")
+    keep = ~nameless & ~summary & ~_repeats(frame, table)
+    others = [i for i in cells.columns if i != first and i not in counter_positions(table)]
+    about = cells.loc[keep, [first, *others]].rename(columns=table.keys.__getitem__)
+    frame = take_rows(frame, keep).T
+    frame.index = as_ids(frame.index)
+    frame = take_rows(frame, ~_repeats(frame, table))
+    frame = take_rows(frame, patient_rows(frame.index, None, table))
+    return one_column_each(frame, view, table, about.loc[:, ~about.columns.duplicated()])
+
+
+def take_rows(frame: pd.DataFrame, keep: NDArray[np.bool_]) -> pd.DataFrame:
+    """Return some rows, without copying the values if they are one run of rows."""
+    rows = np.flatnonzero(keep)
+    if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
+        return frame.iloc[rows[0] : rows[-1] + 1]
+    return frame.iloc[rows]
+
+
+def _repeats(frame: pd.DataFrame, table: Table) -> NDArray[np.bool_]:
+    """Mark the rows that repeat an earlier one exactly, and a barcode's later aliquots."""
+    marked = frame.index.duplicated(keep=False)
+    if marked.any():
+        labels, values = frame.index[marked], frame.to_numpy()[marked]
+        keys = [
+            label if barcode_parts(label)[1] else (label, row.tobytes())
+            for label, row in zip(labels, values, strict=True)
+        ]
+        marked[marked] = pd.Series(keys, dtype=object).duplicated()
+    if marked.any():
+        table.note("skipped", f"the later copies of {listing(frame.index[marked].unique())}.")
+    return marked
+
+
+def _read(
+    table: Table, text: list[int], described: list[int], *, warn: bool = False
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the columns that label rows as text, by line and position, and the rest as numbers."""
+    described = [*described, *counter_positions(table)]
     unnamed = [i for i, name in enumerate(table.header) if not name]
-    labels = sorted({*naming, *described, *text, *unnamed})
+    labels = sorted({*described, *text, *unnamed})
     if len(labels) == len(table.header):
         table.fail(
             f"it has no column of numbers, only {listing(table.header)}. Only the clinical table "
             "may hold text; code mutations as 0 and 1."
         )
     columns = table.read(labels, np.delete(np.arange(len(table.header)), labels).tolist())
-    cells, values = table.cleaned(columns), columns.numbers
-    _check_text(table, cells, sorted({*text, *unnamed} - {*naming, *described}), patients_in_rows)
-
-    names = cells[naming[0]]
-    for position in naming[1:]:
-        names = names.mask(names.map(is_missing), cells[position])
+    cells = table.cleaned(columns)
+    _check_text(table, cells, sorted(set(labels) - set(described)), warn)
     header = pd.Index(table.header, dtype=object).delete(labels)
-    frame = pd.DataFrame(values, pd.Index(names.to_numpy(), dtype=object), header, copy=False)
-    nameless = frame.index == ""
-    if patients_in_rows:
-        nameless[nameless] = np.isnan(values[nameless]).all(axis=1)  # such as a row of dashes
-    elif nameless.any():
-        table.note("skipped", f"{nameless.sum()} row(s) have no feature name.")
-    frame, lines = take_rows(frame, np.flatnonzero(~nameless)), cells.index[~nameless]
-    if not patients_in_rows:
-        frame = take_rows(frame, np.flatnonzero(~frame.index.isin(["Total", "TOTAL", "Sum"]))).T
-        frame = first_aliquots(frame, table)
-    frame = take_rows(frame, usable_ids(frame.index, lines if patients_in_rows else None, table))
-    return merge_repeats(frame, table)
+    return cells, pd.DataFrame(columns.numbers, columns=header, copy=False)
 
 
 def _text_positions(table: Table) -> list[int]:
     """Return the columns whose first rows hold words, and no number."""
 
     def is_word(cell: str) -> bool:
-        return bool(re.search(r"[^\W\d_]", cell)) and not re.fullmatch("[-+]?inf.*", cell, re.I)
+        letters = re.search(r"[^\W\d_]", cell) and not re.fullmatch("[-+]?inf.*", cell, re.I)
+        return bool(letters) and not is_missing(cell, NO_NUMBER)
 
-    positions = []
-    for position in range(len(table.header)):
-        words = False
+    def holds_words(position: int) -> bool:
+        cells = []
         for row in table.preview:
-            if is_number(cell := row[position]) or is_number(cell := table.text_of(cell)):
-                break
-            words |= is_word(cell) and not is_missing(cell, NO_NUMBER)
-        else:
-            positions += [position] * words
-    return positions
+            if is_number(cell := table.text_of(row[position])):
+                return False
+            cells.append(cell)
+        return any(map(is_word, cells))
 
-
-def merge_repeats(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
-    """Average the columns that share a name, over those that have a value."""
-    repeated = frame.columns.duplicated(keep=False)
-    if not repeated.any():
-        return frame
-    means = frame.loc[:, repeated].T.groupby(level=0, sort=False).mean()
-    table.note("read", f"repeated features are averaged: {listing(means.index)}.")
-    first = ~frame.columns.duplicated()
-    values, names = frame.to_numpy()[:, first], frame.columns[first]
-    values[:, names.get_indexer(means.index)] = means.to_numpy().T
-    return pd.DataFrame(values, frame.index, names, copy=False)
-
-
-def _feature_positions(table: Table, text: list[int], first: int) -> list[int]:
-    """Return the column that names the features, then one to fall back on where it is blank."""
-    first = text[0] if text and counter_positions(table) else first
-    if table.keys[first] in _GENE_NUMBERS or first not in text:
-        first = next((i for i in text if table.keys[i] in FEATURE_COLUMNS), first)
-    return [first, *(i for i, key in enumerate(table.keys) if key in _GENE_NUMBERS)]
+    first_row = table.preview[0]
+    return [i for i, cell in enumerate(first_row) if not is_number(cell) and holds_words(i)]
 
 
 def _check_text(table: Table, cells: pd.DataFrame, positions: Sequence[int], warn: bool) -> None:
@@ -114,7 +181,8 @@ def _check_text(table: Table, cells: pd.DataFrame, positions: Sequence[int], war
         if numeric.sum() > len(filled) / 2:
             if not name:
                 table.fail(f"column {position + 1} has numbers but no name. Name or delete it.")
-            table.fail(not_a_number(filled[~numeric].iloc[0]), filled[~numeric].index[0], name)
+            words = filled[~numeric]
+            table.fail(not_a_number(words.iloc[0]), column=name, lines=words.index.tolist())
     if named := [table.header[position] for position in positions if table.header[position]]:
         table.note(
             "dropped" if warn else "skipped",

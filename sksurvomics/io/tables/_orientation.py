@@ -1,25 +1,21 @@
-"""Whether a table has its patients in rows or in columns, or has none."""
+"""Whether a table has its patients in rows or in columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import PATIENT_COLUMNS
-from sksurvomics.io.tables._calls import is_maf
-from sksurvomics.io.tables._cells import has_number
-from sksurvomics.io.tables._ids import Known, id_position
+from sksurvomics.io.tables._ids import KnownIds, id_position
 from sksurvomics.io.tables._matrix import FEATURE_COLUMNS
 from sksurvomics.io.tables._table import Table
 
 
-def patients_in_rows(
-    table: Table, view: str, known: Known, features: Sequence[str], default: bool | None = None
-) -> bool:
+def patients_in_rows(table: Table, view: str, known: KnownIds, default: bool | None = None) -> bool:
     """Settle the orientation: by known IDs, the caller, a model's features, or the header."""
     stated = table.reading.patients_in
     if isinstance(stated, Mapping) and view in stated:
         return stated[view] == "rows"
-    across, down = table.header[1:], _row_labels(table, known)
+    across, down = table.header[1:], table.first_cells(id_position(table, known))
     if known.share(table.header[:1]) and known.share(down):
         table.fail(f"its first row is patient {table.header[0]!r}. Add a row of column names.")
     id_names = {*PATIENT_COLUMNS, name_key(table.reading.id_column or "patient")}
@@ -33,12 +29,14 @@ def patients_in_rows(
         return in_rows > in_columns
     if isinstance(stated, str):
         return stated == "rows"
-    if features:
-        names = Known(features)
+    if features := table.reading.model_features.get(view):
+        names = KnownIds(features)
         if (in_header := names.share(across)) != (in_labels := names.share(down)):
             return in_header > in_labels
     if not in_rows:
         # No ID matched. With known IDs, either side leads to an error that shows both.
+        if default is not None and table.reading.portal:
+            return default
         if named or table.keys[0] in FEATURE_COLUMNS:
             return named
         if default is not None:
@@ -52,7 +50,7 @@ def patients_in_rows(
     )
 
 
-def _rows_or_refuse(table: Table, known: Known, across: Sequence[str]) -> bool:
+def _rows_or_refuse(table: Table, known: KnownIds, across: Sequence[str]) -> bool:
     """Look for known IDs below the preview, and refuse a table that has none on either side."""
     down = table.text([id_position(table, known)]).iloc[:, 0].tolist()
     if not known.share(down):
@@ -62,28 +60,3 @@ def _rows_or_refuse(table: Table, known: Known, across: Sequence[str]) -> bool:
             "the same IDs in all, or leave the table out (views= lists those to read)."
         )
     return True
-
-
-def named_ids(tables: Iterable[Table]) -> Known:
-    """Return the patients of the tables that head a column of them as such."""
-    named = [table for table in tables if not set(PATIENT_COLUMNS).isdisjoint(table.keys)]
-    columns = [table.text([id_position(table, Known())]).iloc[:, 0] for table in named]
-    return Known(dict.fromkeys(id_ for column in columns for id_ in column))
-
-
-def is_stray(table: Table, known: Known) -> bool:
-    """Say, with a note, whether a table is a model's output, or is text about no patient."""
-    if table.keys[1:2] == ["risk"] or {"risk", "fold"} <= set(table.keys):
-        table.note("dropped", "left out, as it holds predictions.")
-        return True
-    if is_maf(table) or any(map(has_number, table.preview)):
-        return False
-    if known.share(table.header) or known.share(_row_labels(table, known)):
-        return False
-    table.note("dropped", "left out, as it has no numbers and names no patient.")
-    return True
-
-
-def _row_labels(table: Table, known: Known) -> list[str]:
-    position = id_position(table, known)
-    return [table.text_of(row[position]) for row in table.preview]

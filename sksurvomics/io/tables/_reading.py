@@ -1,14 +1,12 @@
-"""The options of one read, and the notes that it gathers."""
+"""The options of one read, and what it finds out on the way."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypedDict
 
-import pandas as pd
-
-from sksurvomics.core.cohort import Cohort, Note, NoteKind
-from sksurvomics.core.messages import listing
+from sksurvomics.core.cohort import Note, NoteKind
 from sksurvomics.core.views import CLINICAL, STRATA, split_name
 
 PathLike = str | os.PathLike[str]
@@ -17,20 +15,28 @@ PathLike = str | os.PathLike[str]
 class Options(TypedDict, total=False):
     """The options that every reader takes, as documented in ``read_cohort``."""
 
+    outcome: PathLike | None
+    views: Sequence[str] | Mapping[str, PathLike] | None
     covariates: Sequence[str]
     categorical: Sequence[str]
+    id_column: str | None
+    patients_in: str | Mapping[str, str] | None
     endpoints: Mapping[str, Sequence[str]] | None
     status_codes: Mapping[str | int, int | None] | None
     causes: bool | Sequence[str] | Mapping[str, str] | None
     time_unit: str | None
     drop_impossible_times: bool
+    decimal: str | None
     encoding: str
+    features: Sequence[str] | None
 
 
 @dataclass(kw_only=True)
 class Reading:
-    """The caller's options, and what the read has found out so far."""
+    """The caller's options, and the notes that the read gathers."""
 
+    outcome: PathLike | None = None
+    views: Sequence[str] | Mapping[str, PathLike] | None = None
     covariates: Sequence[str] = ()
     categorical: Sequence[str] = ()
     id_column: str | None = None
@@ -42,14 +48,14 @@ class Reading:
     drop_impossible_times: bool = False
     decimal: str | None = None
     encoding: str = "utf-8"
+    features: Sequence[str] | None = None
 
-    outcome_unit: str | None = None
-    cause_labels: dict[str, dict[int, str]] = field(default_factory=dict)
-    refused: dict[str, str] = field(default_factory=dict)
+    #: The portal that the files come from. They are then not the user's to correct.
+    portal: str | None = None
     notes: list[Note] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        for option in "covariates", "categorical", "causes":
+        for option in "views", "covariates", "categorical", "causes":
             if isinstance(names := getattr(self, option), str):
                 setattr(self, option, [names])
         if self.decimal not in (None, ".", ","):
@@ -69,6 +75,29 @@ class Reading:
             )
 
     @property
+    def view_files(self) -> Mapping[str, PathLike]:
+        """The file of each view, if ``views`` names files."""
+        return self.views if isinstance(self.views, Mapping) else {}
+
+    @property
+    def only_views(self) -> list[str] | None:
+        """The only views to read, or None. Files given for a portal add to its own views."""
+        adds = self.portal and self.view_files
+        return list(self.views) if self.views and not adds else None
+
+    def wants(self, view: str) -> bool:
+        """Say whether a view is to be read."""
+        return self.only_views is None or view in self.only_views
+
+    @cached_property
+    def model_features(self) -> dict[str, list[str]]:
+        """A fitted model's features by view; a stratum is read as a clinical column."""
+        by_view: dict[str, list[str]] = {}
+        for view, feature in map(split_name, () if self.features is None else self.features):
+            by_view.setdefault(CLINICAL if view == STRATA else view, []).append(feature)
+        return by_view
+
+    @property
     def cause_columns(self) -> dict[str, str]:
         """The column of causes of each endpoint that has them; blank if it is the status."""
         if isinstance(self.causes, Mapping):
@@ -76,38 +105,7 @@ class Reading:
         names = self.causes if isinstance(self.causes, Sequence) else ()
         return {name.lower(): "" for name in names}
 
-    def cohort(self, views: Mapping[str, pd.DataFrame], outcomes: pd.DataFrame | None) -> Cohort:
-        """Return the cohort that this read has arrived at."""
-        if outcomes is not None and outcomes.columns.empty:
-            raise ValueError("\n".join(self.refused.values()))
-        found = [c.removesuffix("_event") for c in ([] if outcomes is None else outcomes.columns)]
-        for name, columns in (self.endpoints or {}).items():
-            if name.lower() not in (*found, *self.refused):
-                text = f"left out {name!r}, as no table has the columns {listing(columns)}."
-                self.note("dropped", "endpoints=", text)
-        causes: dict[str, dict[int, str]] = {name: {} for name in self.cause_columns if found}
-        causes |= self.cause_labels
-        for name, reason in self.refused.items():
-            causes.pop(name, None)
-            self.note("dropped", f"Endpoint {name!r}", f"left out. {reason}")
-        unit = self.outcome_unit if found else self.time_unit
-        cohort = Cohort(views, outcomes, notes=self.notes, time_unit=unit, causes=causes)
-        cohort.refused |= self.refused
-        return cohort
-
     def note(self, kind: NoteKind, source: str, text: str) -> None:
-        """Record what was read, matched, skipped or dropped."""
-        self.notes.append(Note(kind, source, text))
-
-
-def expected_features(features: Sequence[str] | None) -> dict[str, list[str]]:
-    """Group a model's columns by view; a stratum is read as a clinical column."""
-    expected: dict[str, list[str]] = {}
-    for view, feature in map(split_name, () if features is None else features):
-        expected.setdefault(CLINICAL if view == STRATA else view, []).append(feature)
-    return expected
-
-
-def view_names(views: Iterable[str] | None) -> list[str] | None:
-    """Return the names that a ``views`` option lists, or None for all."""
-    return None if views is None else [views] if isinstance(views, str) else list(views)
+        """Record what was read, matched, skipped or dropped, once."""
+        if (note := Note(kind, source, text)) not in self.notes:
+            self.notes.append(note)

@@ -1,91 +1,121 @@
-"""A table with a row of mixed columns for each patient: outcomes, or clinical data."""
+"""A table with a row of mixed columns for each patient or sample: outcomes, or clinical data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from sksurvomics.core.leaks import name_key
-from sksurvomics.core.tables import ID_COLUMNS
+from sksurvomics.core.tables import ID_COLUMNS, SAMPLE_COLUMNS, SAMPLE_KIND_COLUMNS
 from sksurvomics.io.tables._cells import NumberFormat, is_missing
-from sksurvomics.io.tables._ids import Known, counter_positions, id_position, usable_ids
-from sksurvomics.io.tables._samples import on_patients
+from sksurvomics.io.tables._ids import (
+    KnownIds,
+    as_ids,
+    counter_positions,
+    counts_up,
+    id_position,
+    patient_rows,
+)
 from sksurvomics.io.tables._table import Table, every
 from sksurvomics.io.tables._typed import FrameTable
+
+_FORMAT_SAMPLE = 20_000
+_KEY = r"[^\W\d_](?:[^:;,=()]|\([^()]*\))*"  # words, with perhaps a legend in brackets
+# 'stage: II', 'stage=II' or 'Clinical info: stage: II'.
+_PAIR = re.compile(rf"(?:{_KEY}: (?={_KEY}: ))?({_KEY})[:=](.*)")
+_NEXT_PAIR = re.compile(rf"[;,] ?(?={_KEY}[:=])(?![^()]*\))")
 
 
 @dataclass
 class Records:
-    """Clean text by ID, which can still say where in the file each cell was."""
+    """Clean text by ID, which can still say where in the file each row was."""
 
     table: Table
     cells: pd.DataFrame
     lines: pd.Series
+    id_name: str  # the column that the IDs came from, as name_key spells it
 
     @classmethod
-    def read(cls, table: Table, known: Known, id_columns: Sequence[str] = ID_COLUMNS) -> "Records":
-        """Read a table that has a row for each ID."""
-        position = id_position(table, known, id_columns)
-        cells = table.text()
-        cells = cells[~cells.map(is_missing).all(axis=1)]
-        ids = pd.Index(cells.iloc[:, position].to_numpy(), dtype=object)
+    def read(
+        cls,
+        table: Table,
+        known: KnownIds | None = None,
+        id_columns: Sequence[str] = ID_COLUMNS,
+        only: Sequence[int] | None = None,
+    ) -> "Records":
+        """Read a table that has a row for each ID; or ``only`` some columns, and the IDs."""
+        position, counters = (
+            id_position(table, known or KnownIds(), id_columns),
+            counter_positions(table),
+        )
+        columns = range(len(table.header)) if only is None else only
+        cells = table.cleaned(
+            table.read([*{position, *columns}.difference(set(counters) - {position})])
+        )
+        cells = cells[~blanks(cells).all(axis=1)].sort_index(axis=1)
+        if (repeats := cells.duplicated()).any():
+            table.note("skipped", f"{repeats.sum()} row(s) that repeat another in every cell.")
+            cells = cells[~repeats]
+        ids, position = _unique_ids(table, cells, position)
         if len(ids) and (ids == "").all():
             table.fail("the patient IDs are blank.", column=table.header[position])
-        keep = usable_ids(ids, cells.index, table)
-        counters = counter_positions(table)
-        numbered = any(ids.equals(pd.RangeIndex(s, s + len(ids)).astype(str)) for s in (0, 1))
-        if position in counters and numbered and not known:
+        keep = patient_rows(ids, cells.index, table)
+        if position in counters and counts_up(ids) and not known:
             table.fail(
                 "its first column holds row numbers, and tables are never joined by position. "
                 "Head the column of IDs 'patient_id', or name it with id_column=."
             )
-        columns = [i for i in range(cells.shape[1]) if i not in (position, *counters)]
-        for i in columns:
-            if not table.header[i] and not cells.iloc[:, i].map(is_missing).all():
+        id_name = table.keys[position] if position >= 0 else "sample"
+        cells = cells.drop(columns=position, errors="ignore")
+        for i in (i for i in cells.columns if not table.header[i]):
+            if not cells[i].map(is_missing).all():
                 table.note("dropped", f"left out column {i + 1}, which has no name.")
-        cells = cells.iloc[keep, [i for i in columns if table.header[i]]]
-        lines = pd.Series(cells.index, ids[keep])
-        return cls(table, cells.set_axis(lines.index), lines)
+        named = [i for i in cells.columns if table.header[i]]
+        lines = pd.Series(cells.index[keep], ids[keep])
+        cells = cells.loc[keep, named].set_axis(lines.index)
+        cells.columns = pd.Index([table.header[i] for i in named], dtype=object)
+        return cls(table, _by_key(cells), lines, id_name)
 
-    def of_patients(self, patient_of: pd.Series) -> "Records":
-        """Keep the rows that ``patient_of`` maps to patients, indexed by those."""
-        lines = on_patients(self.lines.to_frame("line"), patient_of)["line"]
-        return Records(self.table, on_patients(self.cells, patient_of), lines)
+    def renamed(self, ids: pd.Series) -> "Records":
+        """Keep the rows in the index of ``ids``, under its values."""
+        index = pd.Index(ids.to_numpy(), dtype=object)
+        cells, lines = (part.loc[ids.index].set_axis(index) for part in (self.cells, self.lines))
+        return replace(self, cells=cells, lines=lines)
 
-    def find(self, name: str) -> str | None:
-        """Return the column with this name, whatever its case and punctuation."""
-        if name in self.cells:
-            return name
-        return next((c for c in self.cells.columns if name_key(c) == name_key(name)), None)
+    def find(self, *names: str) -> str | None:
+        """Return the first column with one of these names, whatever its case and punctuation."""
+        columns = {name_key(column): column for column in reversed(self.cells.columns)}
+        found = (name if name in self.cells else columns.get(name_key(name)) for name in names)
+        return next(filter(None, found), None)
 
     def column(self, name: str) -> pd.Series:
-        """Return a column, refusing a name that the table repeats."""
-        if (self.cells.columns == name).sum() > 1:
+        """Return a column, refusing a name that the table gives to different ones."""
+        columns = self.cells[[name]]
+        if columns.shape[1] > 1 and (columns.nunique(axis=1) > 1).any():
             self.table.fail("the column appears more than once. Keep one.", column=name)
-        return self.cells[name]
+        return columns.iloc[:, 0]
 
     def number_format(self, columns: Sequence[str]) -> NumberFormat:
         """Settle the decimal mark from the columns that will be read as numbers."""
-        return self.table.number_format(pd.unique(self.cells[list(columns)].to_numpy().ravel()))
-
-    def numbers(self, name: str, number_format: NumberFormat) -> tuple[pd.Series, pd.Series]:
-        """Return a column's numbers, and the cells that hold something else."""
-        column = self.column(name)
-        values, bad = number_format.parse(pa.array(column.tolist(), "string"), pa.float64())
-        return pd.Series(np.where(np.isinf(values), np.nan, values), column.index), column.iloc[bad]
+        cells = pd.unique(self.cells[list(columns)].to_numpy().ravel())
+        return self.table.number_format(cells[:_FORMAT_SAMPLE])
 
     def describe(self, problem: str, cells: pd.Series) -> str:
         """Word a problem with the first of ``cells``, and list them all if there are more."""
         text = f"{self.table.place(self.lines[cells.index[0]], str(cells.name))}: {problem}"
-        rows = [f"line {self.lines[id_]} ({id_}: {cell!r})" for id_, cell in cells.items()]
-        return text + every(rows)
+        return text + every([f"line {self.lines[i]} ({i}: {cell!r})" for i, cell in cells.items()])
 
     def fail(self, problem: str, cells: pd.Series) -> NoReturn:
         """Raise a ValueError that names the places of ``cells``."""
         raise ValueError(self.describe(problem, cells))
+
+
+def blanks(cells: pd.DataFrame) -> pd.DataFrame:
+    """Mark the cells that spell "missing"."""
+    return cells.isin([cell for cell in pd.unique(cells.to_numpy().ravel()) if is_missing(cell)])
 
 
 def transposed(table: Table) -> Table:
@@ -96,3 +126,55 @@ def transposed(table: Table) -> Table:
     turned = FrameTable(frame, table.reading, f"{table.name} (transposed)")
     turned.dialect = table.dialect
     return turned
+
+
+def _unique_ids(table: Table, cells: pd.DataFrame, position: int) -> tuple[pd.Index, int]:
+    """Return the IDs and their column. Where patients repeat, their samples are the IDs."""
+    ids = as_ids(cells[position])
+    if ids.is_unique:
+        return ids, position
+    for i in cells.columns:
+        if table.keys[i] in SAMPLE_COLUMNS and cells[i].is_unique:
+            return as_ids(cells[i]), i
+    kinds = [i for i in cells.columns if table.keys[i] in SAMPLE_KIND_COLUMNS]
+    if kinds and (samples := as_ids(cells[position] + " " + cells[kinds[0]])).is_unique:
+        return samples, -1
+    return ids, position
+
+
+def _by_key(cells: pd.DataFrame) -> pd.DataFrame:
+    """Replace columns of 'key: value' cells, as GEO writes them, by a column for each key.
+
+    Where a sample lacks a key, GEO moves its later cells up, so a column can mix variables.
+    """
+    paired = np.array([_holds_pairs(str(name), column) for name, column in cells.items()], bool)
+    if not paired.any():
+        return cells
+    rows = [dict(_pairs(row)) for row in cells.loc[:, paired].to_numpy()]
+    unpacked = pd.DataFrame(rows, cells.index, dtype=object).fillna("")
+    # Samples can spell one key in several ways.
+    spellings: dict[str, list[str]] = {}
+    for key in unpacked.columns:
+        spellings.setdefault(name_key(key), []).append(key)
+    columns = {keys[0]: unpacked[keys].max(axis=1) for keys in spellings.values()}
+    # R's GEOquery adds the same values again, as 'key:ch1'.
+    again = [name_key(re.sub(r"[:.]ch\d$", "", name)) in spellings for name in cells.columns]
+    rest = cells.loc[:, ~paired & ~np.array(again)]
+    return pd.concat([rest, pd.DataFrame(columns, cells.index, dtype=object)], axis=1)
+
+
+def _holds_pairs(name: str, column: pd.Series) -> bool:
+    if re.search(r"characteristics_ch\d", name):
+        return True
+    filled = (cell for cell in column if not is_missing(cell))
+    return bool(
+        ": " in next(filled, "")
+        and all(": " in c and _PAIR.fullmatch(c) for c in column if not is_missing(c))
+    )
+
+
+def _pairs(cells: Iterable[str]) -> Iterable[tuple[str, str]]:
+    for cell in cells:
+        for part in _NEXT_PAIR.split(cell):
+            if match := _PAIR.fullmatch(part):
+                yield match[1].strip(), match[2].strip()

@@ -32,9 +32,12 @@ class Source:
             + f", column {column!r}" * bool(column)
         )
 
-    def fail(self, problem: str, line: int | None = None, column: str | None = None) -> NoReturn:
-        """Raise a ValueError that names the source and the place."""
-        raise ValueError(f"{self.place(line, column)}: {problem}")
+    def fail(
+        self, problem: str, *, column: str | None = None, lines: Sequence[int] = ()
+    ) -> NoReturn:
+        """Raise a ValueError that names the source, and every line at fault."""
+        place = self.place(lines[0] if lines else None, column)
+        raise ValueError(f"{place}: {problem}{every([f'line {line}' for line in lines])}")
 
     def note(self, kind: NoteKind, text: str) -> None:
         """Record something about this source."""
@@ -68,7 +71,7 @@ class Table(Source, ABC):
 
     @abstractmethod
     def read(self, text: Sequence[int], numbers: Sequence[int] = ()) -> Columns:
-        """Read some columns as text, and some as numbers."""
+        """Read some columns as text, and some, in the table's order, as numbers."""
 
     @cached_property
     def keys(self) -> list[str]:

@@ -22,7 +22,7 @@ from sksurvomics.io.tables._reading import Reading
 from sksurvomics.io.tables._table import MAX_LISTED, Columns, Table, every
 
 _PREVIEW_LINES, _PREVIEW_CHARACTERS = (16, 200), 2**17
-_FORMAT_SAMPLE = 5_000
+_FORMAT_SAMPLE = 2_000
 _MAX_TEXT_CELLS = 50_000_000
 
 
@@ -70,7 +70,7 @@ class TextTable(Table):
         return clean(cell.replace(ESCAPED, self._separator))
 
     def read(self, text: Sequence[int], numbers: Sequence[int] = ()) -> Columns:
-        """Read some columns as text, and some as numbers."""
+        """Read some columns as text, and some as numbers, which come in the table's order."""
         lines: list[NDArray[np.intp]] = []
         columns: dict[int, list[pa.Array]] = {position: [] for position in text}
         block = bytearray()  # grows in place, so the values are never held twice
@@ -92,7 +92,7 @@ class TextTable(Table):
         if faults:
             places = [f"line {line} ({column}: {cell!r})" for line, column, cell in faults]
             line, name, cell = faults[0]
-            self.fail(not_a_number(cell) + every(places), line, name)
+            self.fail(not_a_number(cell) + every(places), column=name, lines=[line])
         all_lines = np.concatenate(lines)
         values = np.frombuffer(block, np.float32).reshape(len(all_lines), len(numbers))
         return Columns(all_lines, {k: pa.concat_arrays(v) for k, v in columns.items()}, values)
@@ -104,10 +104,11 @@ class TextTable(Table):
         step = max(len(positions) * len(self.preview) // _FORMAT_SAMPLE, 1)
         sample = [row[i] for row in self.preview for i in positions[::step]]
         number_format = self.number_format([c.replace(ESCAPED, self._separator) for c in sample])
+        is_number = np.isin(np.arange(len(self.header)), positions)
         faults: list[tuple[int, str, str]] = []
 
         def convert(lines: NDArray[np.intp], rows: pa.ListArray) -> bytes:
-            cells = rows.values.take((rows.offsets.to_numpy()[:-1, None] + positions).ravel())
+            cells = rows.values.filter(pa.array(np.tile(is_number, len(rows))))
             if self._separator == "," and (number_format.grouped or number_format.decimal == ","):
                 cells = pc.replace_substring(cells, ESCAPED, ",")
             values, bad = number_format.parse(cells, pa.float32())
@@ -157,12 +158,12 @@ class TextTable(Table):
                 uneven.append((number, line[:30], count))
             kept[number] = row + separator * (width - count)
         if uneven:
-            number, start, count = uneven[0]
+            _, start, count = uneven[0]
             self.fail(
                 f"the row that starts {start!r} has {count} cells, but the header names {width}. "
                 f"Look for a file cut short, a footnote, an unnamed column, or a {separator!r} "
-                f"inside a value that has no quotes.{every([f'line {n}' for n, *_ in uneven])}",
-                number,
+                f"inside a value that has no quotes.",
+                lines=[number for number, *_ in uneven],
             )
         rows = pc.split_pattern(pa.array(kept.values(), pa.string()), separator)
         return np.array(list(kept), dtype=np.intp), rows

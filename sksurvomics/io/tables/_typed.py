@@ -55,7 +55,11 @@ class FrameTable(Table):
         values, bad = number_format.parse(pa.array(cells, pa.string()), pa.float32())
         if len(bad):
             places = [f"line {self._lines[i]} ({cells[i]!r})" for i in bad[: MAX_LISTED + 1]]
-            self.fail(not_a_number(cells[bad[0]]) + every(places), self._lines[bad[0]], name)
+            self.fail(
+                not_a_number(cells[bad[0]]) + every(places),
+                column=name,
+                lines=[self._lines[bad[0]]],
+            )
         return values
 
 
@@ -105,6 +109,7 @@ class ParquetTable(FrameTable):
                 batch = file.read([name for name in names.values() if name not in self._ranges])
                 for at, name in names.items():
                     yield at, self._ranges[name] if name in self._ranges else batch[name]
+        pa.default_memory_pool().release_unused()
 
 
 def _as_text(column: pd.Series | pa.ChunkedArray) -> list[str]:

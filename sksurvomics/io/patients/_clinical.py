@@ -1,7 +1,7 @@
 """Clinical columns: which may be features, and whether each is a number or a category."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,9 @@ import pandas as pd
 from sksurvomics.core.leaks import is_follow_up, name_key, outcome_names
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import ID_COLUMNS
-from sksurvomics.core.views import BLANK_AMONG_NUMBERS
-from sksurvomics.io.tables._cells import NO_NUMBER, is_missing, not_a_number
-from sksurvomics.io.tables._endpoints import TIME_UNIT, Endpoint
-from sksurvomics.io.tables._reading import Reading
-from sksurvomics.io.tables._records import Records
+from sksurvomics.core.views import BLANK_AMONG_NUMBERS, CLINICAL
+from sksurvomics.io.patients._endpoints import TIME_UNIT, Endpoint
+from sksurvomics.io.tables import NO_NUMBER, Reading, Records, is_missing, not_a_number
 
 # A number, perhaps with a word or sign around it: '58', '>89', 'ca. 58', '58 years'.
 _MEASURE = re.compile(r"([^\w]*|[a-z.]+ )\d[\d., ]*(e[-+]?\d+)?\D*|-?inf(inity)?", re.I)
@@ -23,15 +21,11 @@ _MAX_CODES = 10  # a column with more distinct numbers is a measurement
 
 
 def own_covariates(
-    records: Records, endpoints: Iterable[str], pairs: Iterable[Endpoint], expected: Collection[str]
+    records: Records, endpoints: Iterable[str], pairs: Iterable[Endpoint]
 ) -> pd.DataFrame:
-    """Return the columns of a user's clinical table that are fit to be features.
-
-    ``expected`` are columns that a fitted model needs, which count as named by the user.
-    """
-    table, reading = records.table, records.table.reading
+    """Return the columns of a user's clinical table that are fit to be features."""
+    table, named = records.table, asked_for(records.table.reading)
     outcome = barred_columns(records, endpoints, pairs)
-    named = {name_key(name) for name in (*reading.covariates, *expected)}
     kept = []
     left_out: dict[str, list[str]] = {}
     for name in dict.fromkeys(records.cells.columns):
@@ -48,7 +42,15 @@ def own_covariates(
             "skipped" if reason == "blank" else "dropped",
             f"left out {listing(names, 20)} as {reason}. To keep one, name it in covariates=.",
         )
+    table.note("read", f"{len(records.cells)} patients; {listing(kept, 20)}.")
     return typed_columns(records, kept)
+
+
+def asked_for(reading: Reading) -> set[str]:
+    """Return the clinical columns that the user named, or that a fitted model needs."""
+    return {
+        name_key(name) for name in (*reading.covariates, *reading.model_features.get(CLINICAL, ()))
+    }
 
 
 def barred_columns(
@@ -83,7 +85,7 @@ def typed_columns(records: Records, names: Sequence[str]) -> pd.DataFrame:
     categorical = {name_key(name) for name in records.table.reading.categorical}
     measured = [name for name in names if name_key(name) not in categorical]
     number_format = records.number_format(measured)
-    columns = {}
+    columns, problems = {}, []
     for name in names:
         feature = name.lower().replace(" ", "_")
         if feature in columns:
@@ -96,20 +98,22 @@ def typed_columns(records: Records, names: Sequence[str]) -> pd.DataFrame:
             columns[feature] = labels
             continue
         if name in measured:
-            values, bad = records.numbers(name, number_format)
+            values, bad = number_format.read(cells)
             if not len(bad):
                 columns[feature] = values
                 continue
             if _is_measurement(cells):
                 remedy = f"If the column holds categories, pass categorical=[{name!r}]."
-                records.fail(f"{not_a_number(bad.iloc[0])} {remedy}", bad)
+                problems.append(records.describe(f"{not_a_number(bad.iloc[0])} {remedy}", bad))
         columns[feature] = categories(cells)
+    if problems:
+        raise ValueError("\n".join(problems))
     return pd.DataFrame(columns, records.cells.index)
 
 
 def categories(cells: pd.Series) -> pd.Series:
     """Return text with NaN where missing, and one spelling, the commonest, for each category."""
-    missing = cells.map(is_missing).astype(bool)
+    missing = cells.isin([cell for cell in cells.unique() if is_missing(cell)])
     if cells.str.endswith("+").any():  # beside '+' or '2+', a dash is a negative result
         cells = cells.replace(_DASHES, "-")
         missing &= cells != "-"
@@ -123,7 +127,7 @@ def categories(cells: pd.Series) -> pd.Series:
 
 
 def _filled(cells: pd.Series) -> list[str]:
-    return [cell for cell in cells if not is_missing(cell, NO_NUMBER)]
+    return cells[~cells.isin([c for c in cells.unique() if is_missing(c, NO_NUMBER)])].tolist()
 
 
 def _is_measurement(cells: pd.Series) -> bool:
@@ -144,9 +148,12 @@ def _objection(name: str, cells: pd.Series) -> str | None:
         return "recorded after baseline, to judge by the name"
     if key in ID_COLUMNS or key.endswith(("_id", "_barcode", "_uuid")) or key == "mrn":
         return "an identifier"
-    if cells.map(is_missing).all():
+    if all(map(is_missing, cells)):
         return "blank"
-    if "date" in key.split("_") or np.mean([bool(_DATE.match(c)) for c in filled] or 0) > 0.5:
+    if (
+        "date" in key.split("_")
+        or np.mean([bool(_DATE.match(c)) for c in filled[:1000]] or 0) > 0.5
+    ):
         return "a date"
     varied = len(set(filled)) > max(20, 0.5 * len(cells)) and not _is_measurement(cells)
     if varied or re.fullmatch("(note|comment|remark)s?|((patient|first|last|full)_)?name", key):

@@ -7,11 +7,18 @@ import pandas as pd
 
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.io.tables._cells import NO_NUMBER, is_missing
-from sksurvomics.io.tables._clinical import categories
-from sksurvomics.io.tables._records import Records
+from sksurvomics.io.patients._clinical import categories
+from sksurvomics.io.patients._endpoints import UNNAMED
+from sksurvomics.io.tables import NO_NUMBER, Records, is_missing
 
 _REVERSED = re.compile("(.*_)?censor(ed|ship)|(is_)?(alive|living|survived)(_status)?")
+# A legend in a column's name, such as '(1=dead, 0=alive)' or 'drfs_1_event_0_censored'.
+_LEGEND = re.compile(
+    r"(?<![\d.])([012])\s*[=:_]\s*([a-z]+(?: [a-z]+)*)|([a-z]+)\s*=\s*([012])\b(?!\s*=)"
+)
+# Where the endpoint is death from any cause: 'AWD (alive with disease)', 'Died of other causes'.
+_ALIVE = re.compile("(alive|living|ned|awd)(_.*)?")
+_DEAD = re.compile("(dead|died|deceased|death|dod|doc)(_.*)?")
 _YES, _NO = "1 true t yes y", "0 false f no n"
 _EVENT = (
     "event dead death deceased died progressed progression recurred recurrence "
@@ -19,22 +26,28 @@ _EVENT = (
 )
 _CENSORED = (
     "censored no_event alive living not_progressed no_progression progression_free "
-    "progressionfree disease_free diseasefree not_recurred no_recurrence no_relapse "
-    "alive_or_dead_tumor_free"
+    "progressionfree disease_free diseasefree not_recurred no_recurrence recurrence_free "
+    "not_relapsed no_relapse relapse_free alive_or_dead_tumor_free"
 )
 _FLAGS = dict.fromkeys(_YES.split(), 1) | dict.fromkeys(_NO.split(), 0)
 _WORDS = dict.fromkeys(_EVENT.split(), 1) | dict.fromkeys(_CENSORED.split(), 0)
 _UNKNOWN_CAUSE = "unknown"
 
 
-def decode_status(records: Records, column: str) -> tuple[pd.Series, pd.Series]:
+def decode_status(records: Records, column: str, endpoint: str = "") -> tuple[pd.Series, pd.Series]:
     """Return a column as 1 (event), 0 (censored) or NaN, and the cells that mean none of these."""
     cells = records.column(column)
     stated = {_code(str(code)): v for code, v in (records.table.reading.status_codes or {}).items()}
     found = {cell: _code(cell) for cell in cells.unique() if not is_missing(cell, NO_NUMBER)}
     flags = _FLAGS
-    if _REVERSED.fullmatch(name_key(column)):
+    if _REVERSED.fullmatch(name_key(re.sub(r"\(.*\)", "", column))):
         flags = {flag: 1 - value for flag, value in _FLAGS.items()}
+    flags = flags | _legend(column)
+    if endpoint in ("os", UNNAMED):
+        flags |= {code: 0 for code in found.values() if _ALIVE.fullmatch(code)}
+        flags |= {
+            code: 1 for code in found.values() if _DEAD.fullmatch(code) and code not in _WORDS
+        }
     # Codes for a column of 1s and 2s must not turn round the 0s and 1s of its neighbour.
     if "0" not in found.values() or "0" in stated:
         meanings = flags | _WORDS | stated
@@ -47,7 +60,7 @@ def decode_status(records: Records, column: str) -> tuple[pd.Series, pd.Series]:
 
 def read_status(records: Records, column: str, endpoint: str) -> pd.Series:
     """Return a column as 1 (event), 0 (censored) or NaN, and refuse any other coding."""
-    values, unknown = decode_status(records, column)
+    values, unknown = decode_status(records, column, endpoint)
     if len(unknown):
         found = sorted(c for c in records.column(column).unique() if not is_missing(c, NO_NUMBER))
         records.fail(
@@ -129,6 +142,16 @@ def _numbered(
         codes[name] = max(codes.values(), default=0) + 1
         names[codes[name]] = name
     return event.mask(event == 1, labels.map(codes)), names
+
+
+def _legend(column: str) -> dict[str, int]:
+    """Return what a column's name says that its numbers mean."""
+    pairs = ((a or d, name_key(b or c)) for a, b, c, d in _LEGEND.findall(column.lower()))
+    words = _WORDS | {"censor": 0, "censoring": 0}
+    legend = {number: words[word] for number, word in pairs if word in words}
+    if len(legend) == 1 and (number := next(iter(legend))) in "01":
+        legend[str(1 - int(number))] = 1 - legend[number]
+    return legend
 
 
 def _code(cell: str) -> str:

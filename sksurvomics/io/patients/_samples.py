@@ -1,0 +1,207 @@
+"""Whose each sample is, and the one sample that stands for each patient."""
+
+import re
+from collections.abc import Collection, Iterable
+from enum import IntEnum
+
+import numpy as np
+import pandas as pd
+
+from sksurvomics.core.messages import listing
+from sksurvomics.core.tables import PATIENT_COLUMNS, SAMPLE_COLUMNS, SAMPLE_KIND_COLUMNS
+from sksurvomics.io.tables import Records, Source, barcode_parts, barcode_sample, is_missing
+
+
+class Kind(IntEnum):
+    """Kinds of sample, best first."""
+
+    PRIMARY = 0
+    UNSTATED = 1
+    METASTASIS = 2
+    LATER = 3
+    MODEL = 4
+    UNUSABLE = 5
+
+
+# TCGA's and TARGET's times run from the first diagnosis, so a recurrence is follow-up.
+_CODES = dict.fromkeys(["01", "03", "09"], Kind.PRIMARY) | dict.fromkeys(
+    ["06", "07"], Kind.METASTASIS
+)
+_NORMAL = re.compile(
+    r"(?<!ab)(?<!cally )normal(?![ -]?(like|karyo|cyto|ised|ized))|control|germline|healthy|benign"
+    r"|adjacent|\bnat\b|(non|para|peri).?(tumou?r|cancer|carcinoma|malignan|neoplas)"
+)
+_MODEL = re.compile(r"cell.?line|xenograft|\bpdx\b|organoid|cancer model|cultur")
+_NEGATED = re.compile(r"\b(no|non|not|without)[ -]\w+")
+_TUMOURS = {
+    Kind.LATER: "recur|relaps|progress|(new|second) primary|post.?(treat|therap|neo|chemo)|cf.?dna",
+    Kind.METASTASIS: r"metasta|\bmets?\b",
+    Kind.PRIMARY: "primary|diagnos|pre.?treat|baseline",
+}
+# Xena's '_PATIENT' comes first. In its GDC tables, 'submitter_id' is the name and 'case_id' a UUID.
+_PATIENT_COLUMNS = (
+    *("_PATIENT", "bcr_patient_barcode", "case_submitter_id", "submitter_id"),
+    *(name for name in PATIENT_COLUMNS if name != "case"),
+    *("individual", "donor", "donor_id", "patient_no", "patient_number", "patient_code"),
+    *("patient_identifier", "patient_name", "pid", "mrn"),
+)
+
+
+def kind_of(description: str) -> Kind:
+    """Return the kind of sample that words such as "Metastasis" describe."""
+    text = description.lower().replace("_", " ")
+    text = re.sub("(paired|matched) (with|to).*", "", text)
+    if _MODEL.search(text):
+        return Kind.MODEL
+    if _NORMAL.search(text):
+        return Kind.UNUSABLE
+    # The first word decides: 'primary tumour, later metastatic' is a primary.
+    found = [
+        (match.start(), kind)
+        for kind, words in _TUMOURS.items()
+        if (match := re.search(words, _NEGATED.sub("", text)))
+    ]
+    return min(found)[1] if found else Kind.UNSTATED
+
+
+def _patient_column(records: Records) -> str | None:
+    """Return the column that names each row's patient, in a table whose rows are samples."""
+    if records.id_name in PATIENT_COLUMNS or not (column := records.find(*_PATIENT_COLUMNS)):
+        return None
+    # A column of two values, such as patient: yes or no, names nobody.
+    return column if records.column(column).nunique() > 2 or len(records.cells) <= 8 else None
+
+
+class Samples:
+    """What barcodes and the tables say about samples. An ID that is no sample is a patient."""
+
+    def __init__(self, tables: Iterable[Records] = ()):
+        self._patients: dict[str, str] = {}
+        self._kinds: dict[str, Kind] = {}
+        self._seen: dict[str, None] = {}
+        for records in tables:
+            self.learn(records)
+
+    def learn(self, records: Records) -> None:
+        """Take in a table's samples, with their patients and kinds."""
+        ids = records.cells.index.to_series()
+        samples = patients = ids
+        if column := _patient_column(records):
+            patients = records.column(column)
+            patients = patients.mask(patients.map(is_missing).astype(bool), ids)
+            # Users keep their own IDs, unless a patient has several or goes by the other name.
+            own = not records.table.reading.portal
+            if own and patients.is_unique and self._seen.keys().isdisjoint(patients):
+                patients = ids
+        elif records.id_name not in SAMPLE_COLUMNS and (column := records.find(*SAMPLE_COLUMNS)):
+            cells = records.column(column)
+            samples = cells.mask(cells.map(is_missing).astype(bool) | cells.duplicated(False), ids)
+        self._seen |= dict.fromkeys(patients)
+        # One of a patient's samples may go by the patient's own ID.
+        named = (samples != patients) | patients.duplicated(keep=False)
+        clash = [
+            s
+            for s, p in zip(samples[named], patients[named], strict=True)
+            if self._patients.setdefault(s, p) != p
+        ]
+        if clash := [sample for sample in clash if not barcode_parts(sample)[1]]:
+            records.table.fail(
+                f"another table gives the sample {listing(clash, 100)} to another patient. "
+                "Correct one of them."
+            )
+        kinds = self._described(records)
+        if records.id_name in PATIENT_COLUMNS and samples is ids:
+            # The rows are patients, so there is nothing to choose. Users may list normal tissue.
+            own = not records.table.reading.portal
+            kinds = [k if own and k == Kind.UNUSABLE else Kind.UNSTATED for k in kinds]
+        self._kinds |= {
+            s: max(k, self._kinds.get(s, k))
+            for s, k in zip(samples, kinds, strict=False)
+            if k != Kind.UNSTATED
+        }
+
+    @staticmethod
+    def _described(records: Records) -> list[Kind]:
+        """Return the kind of each row's sample, if the table has a column for it."""
+        columns = {records.find(name) for name in SAMPLE_KIND_COLUMNS} - {None}
+        described = [records.column(str(column)) for column in columns]
+        by_column = [cells.map({c: kind_of(c) for c in cells.unique()}) for cells in described]
+        # Where every sample is 'normal', as blood may be, that is the tissue under study.
+        by_column = [kinds for kinds in by_column if (kinds != Kind.UNUSABLE).any()]
+        return [
+            max((k for k in row if k != Kind.UNSTATED), default=Kind.UNSTATED)
+            for row in zip(*by_column, strict=True)
+        ]
+
+    @property
+    def ids(self) -> list[str]:
+        """Every sample that a table gives to a patient, and every patient."""
+        return [*self._patients, *self._seen]
+
+    def describe(self, ids: Iterable[str]) -> pd.DataFrame:
+        """Return each ID's ``patient``, ``sample`` and ``kind``. A patient's ID is no sample."""
+        ids = pd.Index(ids, dtype=object)
+        rows = pd.DataFrame(
+            {"patient": ids, "sample": "", "kind": Kind.UNSTATED}, ids, dtype=object
+        )
+        # In a large cohort, most IDs are neither barcodes nor in any table of samples.
+        special = ids.isin([*self._patients, *self._kinds]) | ids.str.startswith(("T", "t"))
+        if special.any():
+            rows[special] = np.array([*map(self._describe, ids[special])], dtype=object)
+        return rows
+
+    def _describe(self, id_: str) -> tuple[str, str, Kind]:
+        patient, code = barcode_parts(id_)
+        if code:
+            return patient, barcode_sample(id_), _CODES.get(code, Kind.UNUSABLE)
+        sample = id_ if id_ in self._patients or id_ in self._kinds else ""
+        patient = barcode_parts(self._patients.get(id_, patient))[0]
+        return patient, sample, self._kinds.get(id_, Kind.UNSTATED)
+
+    def choose(
+        self, assayed: Iterable[Iterable[str]], source: Source, listed: Collection[str] = ()
+    ) -> pd.Series:
+        """Return each patient's sample, among those of the assays and any that are ``listed``.
+
+        The best kind wins, then the most assays, then the first ID.
+        """
+        tables = [self.describe(listed).assign(assays=0)]
+        tables += [self.describe(ids).drop_duplicates("sample").assign(assays=1) for ids in assayed]
+        samples = pd.concat([table[table["sample"] != ""] for table in tables])
+        samples = samples.groupby("sample").agg(
+            {"patient": "first", "kind": "first", "assays": "sum"}
+        )
+        usable = samples[samples["kind"] != Kind.UNUSABLE]
+        usable = usable.sort_values(["kind", "assays", "sample"], ascending=[True, False, True])
+        chosen = usable.drop_duplicates("patient")
+        # Users may not expect their own table to lose rows, unless it is one of barcodes.
+        expected = source.reading.portal or all(barcode_parts(s)[1] for s in samples.index)
+        for left_out, what in (
+            (samples.index.difference(usable.index), "of normal tissue, or taken during follow-up"),
+            (usable.index.difference(chosen.index), "of patients who have several; one is kept"),
+        ):
+            if len(left_out):
+                text = f"left out {len(left_out)} sample(s) {what}: {listing(left_out, 3)}."
+                source.note("skipped" if expected else "dropped", text)
+        if count := (chosen["kind"] > Kind.UNSTATED).sum():
+            source.note(
+                "matched", f"{count} patient(s) have no primary tumour; another sample is used."
+            )
+        return pd.Series(chosen.index, chosen["patient"].to_numpy(), dtype=object)
+
+    def rows(self, ids: pd.Index, chosen: pd.Series, *, any_sample: bool = False) -> pd.Series:
+        """Map the one row that stands for each patient to that patient, in the table's order.
+
+        That is the chosen sample's first vial, or else the patient's own row. With
+        ``any_sample``, another sample's row will do, as it does for a patient's age.
+        """
+        rows = self.describe(ids)
+        if (rows["patient"] == ids).all() and (rows["sample"] == "").all():
+            return rows["patient"]
+        rows["other"] = rows["sample"] != rows["patient"].map(chosen)
+        if any_sample:
+            usable = (rows["kind"] != Kind.UNUSABLE) | rows["patient"].isin(chosen.index)
+        else:
+            usable = ~rows["other"] | (rows["sample"] == "")
+        best = rows[usable].sort_index().sort_values(["other", "kind"], kind="stable")
+        return rows["patient"][ids.isin(best.drop_duplicates("patient").index)]

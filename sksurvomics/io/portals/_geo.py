@@ -1,0 +1,355 @@
+"""A GEO series matrix, and the annotation of its platform.
+
+The layout is described at https://www.ncbi.nlm.nih.gov/geo/info/soft.html.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.genes import gene_symbols
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import CLINICAL
+from sksurvomics.io.patients import Kind, Samples, assemble, kind_of
+from sksurvomics.io.portals._layout import (
+    OUTCOME,
+    files_in,
+    sample_records,
+    stated_tables,
+    tables_beside,
+)
+from sksurvomics.io.tables import (
+    Assay,
+    Blocks,
+    FrameTable,
+    KnownIds,
+    Options,
+    PathLike,
+    Reading,
+    Records,
+    TextTable,
+    as_folder,
+    feature_names,
+    id_key,
+    is_archive,
+    is_missing,
+    lines_of,
+    read_assay,
+    stem_and_format,
+    text_blocks,
+)
+
+_VIEWS = {
+    "Methylation": "methylation",
+    "Non-coding": "mirna",
+    "variation": "cnv",
+    "Protein": "protein",
+}
+# Characteristics that may tell tumours from normal tissue, besides those that every reader knows.
+_KIND_KEYS = (
+    "disease state",
+    "disease status",
+    "sample group",
+    "group",
+    "type",
+    "histology",
+    "cell type",
+)
+# The columns that name a probe's gene in GEO's own annotation, and in manufacturers' tables.
+_GENE_COLUMNS = (
+    *("gene_symbol", "genesymbol", "symbol", "hugo_symbol", "ilmn_gene", "gene_assignment"),
+    *("entrez_gene_id", "gene_id", "gene", "gene_name", "orf", "mi_rna_id", "ensembl_id"),
+)
+# What annotations list beside a gene because it lies inside it, or runs through it.
+_BYSTANDER = re.compile(r"(MIR|SNOR[AD]|SCARNA|LOC|LINC)\d.*|.*-(AS|IT|OT)\d*")
+_PROBES_AT_A_TIME = 2**22  # cells
+
+
+def read_geo(
+    path: PathLike, platform: PathLike | None = None, **options: Unpack[Options]
+) -> Cohort:
+    """Read a GEO series matrix: its values, and its samples' covariates and endpoints.
+
+    Characteristics are read by their keys. Normal tissue is left out, and each patient has one
+    sample. Times become days where their unit is known. A series without survival gives a
+    cohort without endpoints, which can be predicted for.
+
+    Parameters
+    ----------
+    path : path
+        The ``GSE…_series_matrix.txt.gz`` file, or a folder that holds one.
+    platform : path, optional
+        The platform's annotation, such as ``GPL570.annot.gz``. By default, one that lies beside
+        the series. Each gene is then the mean of its probes; without it, the features are probes.
+    **options
+        Those of :func:`read_cohort`. ``endpoints`` names characteristics by their keys, and
+        ``outcome`` is a table whose IDs are accessions, titles or patients. ``views`` gives the
+        values of a series that keeps them in a supplementary file, as in ``{"rna": "counts.tsv"}``.
+
+    Returns
+    -------
+    Cohort
+        Its ``notes`` say which samples, characteristics and probes were read and skipped.
+    """
+    reading, path = Reading(**options, portal="GEO"), Path(path).expanduser()
+    is_file = path.is_file() and not is_archive(path)
+    with nullcontext(path.parent) if is_file else as_folder(path) as folder:
+        series = _Series(path if is_file else _only_series(folder), reading)
+        platforms = [file for file in files_in(folder) if re.match(r"GPL\d", file.name)]
+        if is_file:
+            others = stated_tables(folder, reading)
+        else:
+            others = tables_beside(folder, reading, [series.path, *platforms])
+        if platform is None:
+            platform = next(
+                (p for p in platforms if re.match(rf"{series.platform}\D", p.name)), None
+            )
+        elif (folder / platform).is_file():
+            platform = folder / platform
+        tables = {name: file.open(reading) for name, file in others.items()}
+        known = KnownIds([*Samples([series.samples]).ids, *series.accessions])
+        records = {
+            role: sample_records(tables.pop(role), known)
+            for role in (OUTCOME, CLINICAL)
+            if role in tables
+        }
+        records = {
+            role: r.renamed(series.by_accession(r.cells.index).to_series(r.cells.index))
+            for role, r in records.items()
+        }
+        assays = {}
+        if (
+            series.view not in tables
+            and reading.wants(series.view)
+            and (series.has_values or not tables)
+        ):
+            assays[series.view] = series.read_values(
+                None if platform is None else Path(platform).expanduser()
+            )
+        for view, table in tables.items():
+            assays[view] = read_assay(table, view, known, in_rows=False)
+            assays[view].values.index = series.by_accession(assays[view].values.index)
+    clinical = [table for table in (records.get(CLINICAL), series.samples) if table is not None]
+    return assemble(reading, assays, clinical, records.get(OUTCOME), assayed_only=True)
+
+
+def is_series(path: Path) -> bool:
+    """Say whether a file is a series matrix, or a folder holds a file named like one."""
+    if path.is_dir():
+        return bool(_series_in(path))
+    if "series_matrix" in path.name:
+        return not is_archive(path)
+    if stem_and_format(path)[1] not in (".txt", ".tsv"):
+        return False
+    with closing(text_blocks(path, "latin-1")) as blocks:
+        return "!Series_" in next(blocks, "")[:20]
+
+
+def _series_in(folder: Path) -> list[Path]:
+    return [path for path in files_in(folder) if "series_matrix" in path.name]
+
+
+def _only_series(folder: Path) -> Path:
+    if len(found := _series_in(folder)) != 1:
+        raise ValueError(
+            f"{folder.name} holds {len(found)} series matrices {listing(p.name for p in found)}. "
+            "Name one file; a series on several platforms has one for each."
+        )
+    return found[0]
+
+
+class _Series:
+    """What a series matrix says above its table of values."""
+
+    def __init__(self, path: Path, reading: Reading):
+        self.path, self._reading = path, reading
+        self._fields: defaultdict[str, list[list[str]]] = defaultdict(list)
+        with closing(text_blocks(path, reading.encoding)) as blocks:
+            lines = lines_of(blocks)
+            for line in takewhile(lambda line: "_table_begin" not in line[:30], lines):
+                key, *cells = _cells(line)
+                self._fields[key.removeprefix("!")].append(cells)
+            self.has_values = not any(line.startswith("!") for line in islice(lines, 2))
+        if not self._fields["Sample_geo_accession"]:
+            raise ValueError(f"{path.name} is not a GEO series matrix: no line names its samples.")
+        self._ids = [cell for cell in self._fields["Sample_geo_accession"][0] if cell]
+        self.platform = self._row("Sample_platform_id")[0] or self._row("Series_platform_id")[0]
+        kinds = {cells[0] for cells in self._fields["Series_type"]}
+        views = {next((v for word, v in _VIEWS.items() if word in kind), "rna") for kind in kinds}
+        self.view = views.pop() if len(views) == 1 else "rna"
+        self.samples = self._read_samples()
+        # Supplementary files name samples by their titles or descriptions.
+        names = [self._row("Sample_title"), *self._fields["Sample_description"]]
+        pairs = [(id_key(n), id_) for row in names for n, id_ in zip(row, self._ids, strict=False)]
+        table = pd.DataFrame(pairs, columns=["name", "id"]).drop_duplicates()
+        self.accessions = dict(table.drop_duplicates("name", keep=False).to_numpy())
+
+    def by_accession(self, ids: pd.Index) -> pd.Index:
+        """Return IDs with samples' titles replaced by their accessions."""
+        return pd.Index([self.accessions.get(id_key(id_), id_) for id_ in ids], dtype=object)
+
+    def _row(self, key: str, number: int = 0) -> list[str]:
+        cells = self._fields[key][number] if self._fields[key] else []
+        return (cells + [""] * len(self._ids))[: len(self._ids)]
+
+    def _read_samples(self) -> Records:
+        # In a two-colour array, the channel that is the same for all is the common reference.
+        def variety(channel: str) -> int:
+            keys = f"Sample_characteristics_{channel}", f"Sample_source_name_{channel}"
+            return len(set(zip(*(row for key in keys for row in self._fields[key]), strict=False)))
+
+        channel = max(("ch1", "ch2"), key=variety)
+        key = f"Sample_characteristics_{channel}"
+        columns = {f"{key}.{i}": self._row(key, i) for i in range(len(self._fields[key]))}
+        frame = pd.DataFrame(
+            {"geo_accession": self._ids, "title": self._row("Sample_title")} | columns
+        )
+        records = Records.read(
+            FrameTable(frame, self._reading, self.path.name), None, ["geo_accession"]
+        )
+        title = records.cells.pop("title").to_frame().iloc[:, 0]
+        source = pd.Series(self._row(f"Sample_source_name_{channel}"), title.index)
+        keyed = [records.column(column) for key in _KIND_KEYS if (column := records.find(key))]
+        for cells in source, *keyed, title:
+            cells = cells.str.replace("control", "", case=False)  # as often a trial's arm
+            if len(kinds := set(map(kind_of, cells.unique()))) > 1 and kinds != {
+                Kind.PRIMARY,
+                Kind.UNSTATED,
+            }:
+                records.cells["sample_class"] = cells
+                break
+        return records
+
+    def read_values(self, platform: Path | None) -> Assay:
+        """Return the table of values; by gene, if there is an annotation."""
+        if not self.has_values:
+            raise ValueError(
+                f"{self.path.name} has no values, as is usual for sequencing. Download the "
+                f"series' supplementary table, and name it with views={{{self.view!r}: 'file'}}."
+            )
+        table = TextTable(self.path, self._reading, edit=_section(self.path, "series_matrix"))
+        assay = read_assay(table, self.view, KnownIds(self._ids), in_rows=False)
+        if platform is not None and self.view != "methylation":
+            return assay._replace(values=self._by_gene(assay, platform))
+        some = assay.values.columns[:: max(assay.values.shape[1] // 200, 1)]
+        if (
+            self.view == "rna"
+            and pd.isna(gene_symbols(some[~some.str.isdecimal()])).sum()
+            + some.str.isdecimal().sum()
+            > len(some) / 2
+        ):
+            table.note(
+                "dropped",
+                f"its features are probes, such as {some[0]!r}. For genes, put "
+                f"{self.platform}.annot.gz beside it, or name the annotation with platform=.",
+            )
+        return assay
+
+    def _by_gene(self, assay: Assay, platform: Path) -> pd.DataFrame:
+        """Return the mean of each gene's probes, over those that have a value."""
+        if not platform.is_file():
+            raise FileNotFoundError(f"There is no annotation file {platform}.")
+        table = TextTable(
+            platform, self._reading, trimmed=True, edit=_section(platform, "platform")
+        )
+        genes = _probe_genes(table, assay.values.columns)
+        if genes.count() < len(genes) / 2 or not (genes > "").any():
+            table.fail(
+                f"it annotates {genes.count()} of the {len(genes)} probes of {self.path.name}, "
+                f"such as {listing(genes.index, 2)}. That series is on {self.platform}."
+            )
+        probes = np.flatnonzero(genes.fillna("") != "")
+        distinct = pd.Index(genes.iloc[probes].unique(), dtype=object)
+        names = dict(
+            zip(distinct, feature_names(distinct, None, "gene", table, look_up=True), strict=True)
+        )
+        codes, columns = pd.factorize(genes.iloc[probes].map(names))
+        members = sparse.csr_array(
+            (np.ones(len(probes), np.float32), (codes, probes)), (len(columns), len(genes))
+        )
+        values = assay.values.to_numpy()
+        means = np.empty((len(values), len(columns)), np.float32, order="F")
+        step = max(_PROBES_AT_A_TIME // len(genes), 1)
+        for start in range(0, len(values), step):
+            part = values[start : start + step].T
+            with np.errstate(invalid="ignore"):
+                means[start : start + step] = (
+                    (members @ np.nan_to_num(part)) / (members @ ~np.isnan(part))
+                ).T
+        table.note(
+            "read",
+            f"{len(probes)} probes are averaged into {len(columns)} genes; "
+            f"{len(genes) - len(probes)} have no gene, or several.",
+        )
+        return pd.DataFrame(means, assay.values.index, pd.Index(columns, object), copy=False)
+
+
+def _cells(line: str) -> list[str]:
+    # GEO puts quotes round each value, and leaves any inside it as they are.
+    return [cell.strip().removeprefix('"').removesuffix('"').strip() for cell in line.split("\t")]
+
+
+def _section(path: Path, name: str) -> Callable[[Blocks], Blocks]:
+    """Return what blanks the lines before a file's table, and stops at its end."""
+    begin, end = f"!{name}_table_begin", f"!{name}_table_end"
+
+    def table(blocks: Blocks) -> Blocks:
+        is_marked, is_inside = None, False
+        for block in blocks:
+            block = block.replace('"', "")
+            if is_marked is None:  # a table saved from a platform's page has no marks
+                is_marked = block.lstrip().startswith(("!", "^"))
+                is_inside = not is_marked
+            if not is_inside:
+                above, mark, rest = block.partition(begin)
+                block, is_inside = "\n" * above.count("\n") + rest, bool(mark)
+            block, is_over, _ = block.partition(end)
+            if block:
+                yield block
+            if is_over:
+                return
+        if is_marked:
+            raise ValueError(
+                f"{path.name} is cut short: it lacks the line {end}. Download it again."
+            )
+
+    return table
+
+
+def _probe_genes(table: TextTable, probes: pd.Index) -> pd.Series:
+    """Return each probe's gene: blank if it has none or several, and NaN if it is not listed."""
+    positions = [table.keys.index(key) for key in _GENE_COLUMNS if key in table.keys]
+    if not positions:
+        table.fail(
+            f"it has no column of genes, such as 'Gene symbol', only {listing(table.header, 20)}."
+        )
+    cells = table.text([0, *positions])
+    cells = cells.set_index(cells.iloc[:, 0]).iloc[:, 1:]
+    cells = cells[~cells.index.duplicated()]
+    # The first column that is filled in.
+    column = next((c for _, c in cells.items() if not all(map(is_missing, c))), cells.iloc[:, 0])
+    return column.map({cell: _one_gene(cell) for cell in column.unique()}).reindex(probes)
+
+
+def _one_gene(cell: str) -> str:
+    """Return the gene of 'A', 'A///B' or 'NM_1 // A // title /// NM_2 // A', if it is one."""
+    entries = (
+        [entry.split("//") for entry in re.split("///|[;,]", cell) if entry.strip()]
+        if " // " not in cell
+        else [e.split("//") for e in cell.split("///")]
+    )
+    names = {entry[len(entry) > 1].strip() for entry in entries} - {"---"}
+    names = {name for name in names if not is_missing(name)}
+    if len(names) > 1:
+        read_through = {n for n in names if names.intersection(n.split("-")) - {n}}
+        names = {name for name in names - read_through if not _BYSTANDER.fullmatch(name)}
+    return names.pop() if len(names) == 1 else ""
