@@ -9,6 +9,7 @@ from sksurvomics.core.extras import require
 from sksurvomics.io.tables import PathLike
 
 _TIMEOUT = 60  # seconds of silence from the server
+_RETRIES = 2
 
 
 class Remote(NamedTuple):
@@ -31,17 +32,15 @@ def download(remote: Remote, data_home: PathLike | None, progress: bool) -> Path
     was_disabled, logger.disabled = logger.disabled, logger.disabled or not progress
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        return Path(
-            pooch.retrieve(
-                url,
-                known_hash=remote.sha256 and f"sha256:{remote.sha256}",
-                fname=remote.name,
-                path=folder,
-                downloader=pooch.HTTPDownloader(
-                    progressbar=bar, timeout=_TIMEOUT, chunk_size=2**16
-                ),
-            )
+        cache = pooch.create(
+            folder,
+            base_url="",
+            registry={remote.name: remote.sha256 and f"sha256:{remote.sha256}"},
+            urls={remote.name: url},
+            retry_if_failed=_RETRIES,
         )
+        downloader = pooch.HTTPDownloader(progressbar=bar, timeout=_TIMEOUT, chunk_size=2**16)
+        return Path(cache.fetch(remote.name, downloader=downloader))
     except requests.RequestException as error:
         raise ConnectionError(
             f"The download of {url} failed ({type(error).__name__}), and nothing was kept. Try "

@@ -7,6 +7,7 @@ import tarfile
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,7 @@ def server(tmp_path, monkeypatch):
         server.files, server.requests, server.cut, server.cache = {}, [], False, tmp_path / "cache"
         monkeypatch.setenv("SKSURVOMICS_MIRROR", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("SKSURVOMICS_DATA", str(server.cache))
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda _: None))  # of retries
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -97,6 +99,7 @@ def test_a_cut_connection_keeps_nothing(server, glioma):
     with pytest.raises(ConnectionError, match="nothing was kept"):
         fetch_glioma()
     assert not list(server.cache.iterdir())
+    assert len(server.requests) == 3  # it tried twice more
     server.cut = False
     assert len(fetch_glioma().patients) == 2
 

@@ -138,9 +138,9 @@ class Samples:
         """Every sample that a table gives to a patient, and every patient."""
         return [*self._patients, *self._seen]
 
-    def describe(self, ids: Iterable[str]) -> pd.DataFrame:
+    def describe(self, labels: Iterable[str]) -> pd.DataFrame:
         """Return each ID's ``patient``, ``sample`` and ``kind``. A patient's ID is no sample."""
-        ids = pd.Index(ids, dtype=object)
+        ids = pd.Index(labels, dtype=object)
         rows = pd.DataFrame(
             {"patient": ids, "sample": "", "kind": Kind.UNSTATED}, ids, dtype=object
         )
