@@ -12,6 +12,8 @@ _PACKAGES = ("io", "nn", "plotting", "report")
 _EXPORTS = {
     "core.cohort": ["Cohort"],
     "core.matching": ["align_features"],
+    "core.prior": ["Prior"],
+    "datasets._prior": ["fetch_pancancer_prior"],
     "core.outcome": ["make_outcome"],
     "io": [
         "read_cohort",
@@ -31,6 +33,10 @@ _EXPORTS = {
         "MultiViewCox",
         "AdaptiveCox",
         "SurvivalStack",
+        "CauseSpecific",
+        "recalibrate",
+        "predict_interval",
+        "check_proportional_hazards",
         "median_survival_time",
         "restricted_mean_survival_time",
     ],
@@ -43,6 +49,8 @@ _EXPORTS = {
         "integrated_brier_score",
         "cumulative_auc",
         "calibration_curve",
+        "calibration_slope",
+        "net_benefit",
         "concordance_scorer",
         "make_survival_scorer",
     ],
@@ -54,7 +62,7 @@ _EXPORTS = {
     "evaluation": ["compare", "Comparison"],
     "evaluation._added_value": ["added_value"],
     "presets": ["make_model", "PRESETS"],
-    "inspection": ["explain", "Attributions", "view_importance"],
+    "inspection": ["explain", "Attributions", "view_importance", "time_effects"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_HOME)
@@ -63,7 +71,6 @@ _COMING = {
     "core.combined": ["combine_cohorts"],
     "preprocessing": ["adapt"],
     "representation": ["Pretrained"],
-    "metrics": ["calibration_slope", "net_benefit"],
 }
 _HOME |= {name: module for module, names in _COMING.items() for name in names}
 

@@ -7,6 +7,8 @@ import sksurvomics as sk
 if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline
 
+    from sksurvomics.core.prior import Prior
+
 _REPRESENTATIONS = {
     "dlvpm": "DLVPM",
     "clip": "CLIP",
@@ -17,6 +19,9 @@ _REPRESENTATIONS = {
 
 #: The presets that need torch.
 NEURAL_PRESETS = (*_REPRESENTATIONS, "deep-cox", "vae")
+
+#: The presets that take a prior.
+PRIOR_PRESETS = ("auto", "multiview-cox")
 
 #: The names that :func:`make_model` accepts.
 PRESETS = ("clinical", "linear-cox", "multiview-cox", *NEURAL_PRESETS, "auto")
@@ -38,7 +43,9 @@ def _steps(name: str, seed: Any) -> list[tuple[str, Any]]:
     return [("cox", heads[name]())]
 
 
-def make_model(name: str, random_state: int | None = None) -> "Pipeline":
+def make_model(
+    name: str, random_state: int | None = None, *, prior: "Prior | None" = None
+) -> "Pipeline":
     """Return a named pipeline that takes a cohort's raw ``X``.
 
     Its steps are ``scale``, then ``embed`` if it learns a representation, and ``cox``.
@@ -49,6 +56,8 @@ def make_model(name: str, random_state: int | None = None) -> "Pipeline":
         One of ``PRESETS``. Start with ``"auto"``.
     random_state : int, optional
         Seed of the steps that have one.
+    prior : Prior, optional
+        Scores from other cohorts, for ``auto``, ``multiview-cox`` and ``signature``.
 
     Returns
     -------
@@ -64,4 +73,7 @@ def make_model(name: str, random_state: int | None = None) -> "Pipeline":
     if name not in PRESETS:
         raise ValueError(f"Unknown preset {name!r}. Choose from {', '.join(PRESETS)}.")
     select = [("select", sk.SelectViews("clinical"))] if name == "clinical" else []
-    return Pipeline([*select, ("scale", sk.ViewScaler()), *_steps(name, random_state)])
+    model = Pipeline([*select, ("scale", sk.ViewScaler()), *_steps(name, random_state)])
+    if prior is not None and name not in PRIOR_PRESETS:
+        raise ValueError(f"The preset {name!r} takes no prior. Use {', '.join(PRIOR_PRESETS)}.")
+    return model if prior is None else model.set_params(cox__prior=prior)

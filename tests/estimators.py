@@ -23,5 +23,7 @@ def quick(cls):
     if issubclass(cls, sksurvomics.SurvivalStack):
         members = [("weak", sksurvomics.PenalizedCox(0.1)), ("strong", sksurvomics.PenalizedCox(1))]
         return cls(members, cv=2)
+    if issubclass(cls, sksurvomics.CauseSpecific):
+        return cls(sksurvomics.PenalizedCox(ties="breslow"))
     estimator = cls()
     return estimator.set_params(**{k: v for k, v in _QUICK.items() if k in estimator.get_params()})

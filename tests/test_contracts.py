@@ -128,6 +128,8 @@ def test_bad_outcomes_are_refused(cls):
         "structured array": Y["time"],
         "must match": Y[1:],
     }
+    if cls.__name__ == "CauseSpecific":  # choosing it says that these are causes
+        del cases["holds '1', '2'"]
     for message, y in cases.items():
         with pytest.raises(ValueError, match=message):
             quick(cls).fit(X, y)

@@ -8,25 +8,27 @@ from sksurvomics.core.outcome import make_outcome
 from tests.estimators import CLASSES, quick
 
 
-def as_outcome(y):
-    """The checks supply class labels or real numbers; read them as event times."""
+def as_outcome(y, censored):
+    """The checks supply class labels or real numbers; read them as times, some of them censored."""
     if y is None:
         return None
     time = np.asarray(y).astype(float).ravel()
-    return make_outcome(np.ones(len(time)), np.abs(time) + 1)
+    # A function of the value alone, so that repeated and reordered rows keep their status.
+    lost = (np.floor(np.abs(time)) % 3 == 2) & (time != time.min(initial=np.inf))
+    return make_outcome(~(lost & censored), np.abs(time) + 1)
 
 
-def adapt(cls):
+def adapt(cls, censored):
     """Subclass an estimator to take the checks' plain y, and to see two views in their X."""
     members = {"__module__": __name__}
     needs_y = quick(cls).__sklearn_tags__().target_tags.required
     if needs_y:
         members["fit"] = lambda self, X, y, sample_weight=None: cls.fit(
-            self, X, as_outcome(y), sample_weight
+            self, X, as_outcome(y, censored), sample_weight
         )
     if needs_y and hasattr(cls, "score"):
         members["score"] = lambda self, X, y, sample_weight=None: cls.score(
-            self, X, as_outcome(y), sample_weight
+            self, X, as_outcome(y, censored), sample_weight
         )
     if hasattr(cls, "transform_views"):
 
@@ -41,11 +43,14 @@ def adapt(cls):
     for name, method in members.items():
         if callable(method):
             method.__name__ = name
-    globals()[cls.__name__] = type(cls.__name__, (cls,), members)  # so that it pickles
-    return globals()[cls.__name__]
+    name = "Censored" * censored + cls.__name__
+    globals()[name] = type(name, (cls,), members)  # so that it pickles
+    return globals()[name]
 
 
-ADAPTED = [adapt(cls) for cls in CLASSES]
+ADAPTED = [adapt(cls, False) for cls in CLASSES] + [
+    adapt(cls, True) for cls in CLASSES if quick(cls).__sklearn_tags__().target_tags.required
+]
 
 
 def excused(estimator):

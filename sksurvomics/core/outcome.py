@@ -119,7 +119,9 @@ class Outcome:
     @cached_property
     def risk_sets(self) -> RiskSets:
         """Who is at risk at each distinct time of each stratum."""
-        order = np.lexsort((self.time, self.strata))
+        order = np.argsort(self.time)  # several times faster than lexsort
+        if self.strata.any():
+            order = order[np.argsort(self.strata[order], kind="stable")]
         time, strata = self.time[order], self.strata[order]
         new_stratum = strata[1:] != strata[:-1]
         breaks = np.flatnonzero(new_stratum | (time[1:] != time[:-1]))

@@ -1,10 +1,12 @@
 """The Cox partial likelihood and its solvers, on arrays."""
 
 from sksurvomics.cox._columns import Columns
+from sksurvomics.cox._curvature import Curvature
 from sksurvomics.cox._elastic_net import elastic_net_path
 from sksurvomics.cox._evidence import posterior
 from sksurvomics.cox._likelihood import Floats, Likelihood, PartialLikelihood
 from sksurvomics.cox._outcomes import training_data
+from sksurvomics.cox._periods import split_periods
 from sksurvomics.cox._posterior import Block, Posterior
 from sksurvomics.cox._ridge import (
     Solution,
@@ -22,6 +24,7 @@ from sksurvomics.cox._threads import one_blas_pool
 __all__ = [
     "Block",
     "Columns",
+    "Curvature",
     "Floats",
     "Likelihood",
     "PartialLikelihood",
@@ -38,5 +41,6 @@ __all__ = [
     "redundant_columns",
     "ridge_path",
     "score_statistics",
+    "split_periods",
     "training_data",
 ]

@@ -109,7 +109,8 @@ class Posterior:
     def log_bayes_factor(self, Z: Floats, variances: Sequence[float]) -> float:
         """Return the evidence for further columns, averaged over their coefficients' variances."""
         likelihood, tau = self.cox.at(self.risk), np.array(variances)[:, None]
-        values, vectors = np.linalg.eigh(Z.T @ self.precision_dot(Z))
+        weighted = self.precision_dot(Z) if self.blocks else likelihood.hessian_dot(Z)
+        values, vectors = np.linalg.eigh(Z.T @ weighted)
         rotated = Z @ vectors
         score = (likelihood.gradient @ rotated) ** 2
         # With heavy tails, one early event at an extreme value must not carry a term.

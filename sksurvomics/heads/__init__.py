@@ -1,15 +1,19 @@
 """Survival models. The neural ones stay in their own modules, as they import torch."""
 
 from sksurvomics.heads._base import SurvivalHead
+from sksurvomics.heads._baseline import BeyondFollowUpWarning
 from sksurvomics.heads._closed_form import ClosedFormHead
-from sksurvomics.heads._curves import (
-    BeyondFollowUpWarning,
+from sksurvomics.heads._hazards_test import check_proportional_hazards
+from sksurvomics.heads._interval import predict_interval
+from sksurvomics.heads._path import cox_path
+from sksurvomics.heads._recalibrate import recalibrate
+from sksurvomics.heads._survival_times import (
     median_survival_time,
     restricted_mean_survival_time,
 )
-from sksurvomics.heads._path import cox_path
 from sksurvomics.heads._weights import repeated_patients
 from sksurvomics.heads.adaptive_cox import AdaptiveCox, clinical_null_model
+from sksurvomics.heads.cause_specific import CauseSpecific
 from sksurvomics.heads.multiview_cox import MultiViewCox
 from sksurvomics.heads.penalized_cox import PenalizedCox
 from sksurvomics.heads.penalized_cox_cv import PenalizedCoxCV
@@ -19,16 +23,20 @@ from sksurvomics.heads.terms import quadratic_attribution
 __all__ = [
     "AdaptiveCox",
     "BeyondFollowUpWarning",
+    "CauseSpecific",
     "ClosedFormHead",
     "MultiViewCox",
     "PenalizedCox",
     "PenalizedCoxCV",
     "SurvivalHead",
     "SurvivalStack",
+    "check_proportional_hazards",
     "clinical_null_model",
     "cox_path",
     "median_survival_time",
+    "predict_interval",
     "quadratic_attribution",
+    "recalibrate",
     "repeated_patients",
     "restricted_mean_survival_time",
 ]

@@ -3,15 +3,19 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import sksurv  # noqa: F401  (importing it gives Pipeline the curve methods)
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import ViewEstimator
 from sksurvomics.core.matching import match_views
-from sksurvomics.core.views import Views
+from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.core.views import Features, Views
 from sksurvomics.cox import PartialLikelihood, one_blas_pool, training_data
-from sksurvomics.heads._curves import (
-    BaselineHazard,
+from sksurvomics.heads._baseline import BaselineHazard, Curve, check_times, warn_beyond
+from sksurvomics.heads._hazards_test import check_proportional_hazards
+from sksurvomics.heads._survival_times import (
     median_survival_time,
     restricted_mean_survival_time,
 )
@@ -21,15 +25,19 @@ from sksurvomics.metrics import concordance_index
 class SurvivalHead(ViewEstimator):
     """Base class of proportional-hazards models.
 
-    A head implements ``_fit(data, cox)``, which learns from the views and risk sets and
-    returns the training risks for the baseline hazard, and ``_risk(data)``.
+    A head implements ``_fit(data, cox)``, which learns from the views and the partial
+    likelihood and returns the training risks for the baseline hazard, and ``_risk(data)``.
 
     Attributes
     ----------
     baseline_ : BaselineHazard
         Breslow's cumulative baseline hazard, per stratum.
     unique_times_ : ndarray
-        The time grid of the curves.
+        The time grid of the curves: the event times, and the end of follow-up.
+    time_unit_, endpoint_ : str or None
+        If ``y`` came from a cohort that knows them.
+    recalibration_slope_ : float
+        The factor on every risk: 1, until :func:`~sksurvomics.recalibrate` changes it.
     """
 
     _reads_outcome_in_full = True  # entry times are used, and causes are never taken for one event
@@ -40,15 +48,15 @@ class SurvivalHead(ViewEstimator):
     def _risk(self, data: Views) -> NDArray[np.float64]:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Any:
+    def fit(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> Any:
         """Fit the model and its baseline hazard.
 
         Parameters
         ----------
         X : DataFrame or array of shape (n_patients, n_features)
             Columns named ``view__feature``. A patient's missing view is all NaN.
-        y : structured array of shape (n_patients,)
-            Event indicator, then time.
+        y : structured array or DataFrame
+            Event indicator, time and any entry time. A frame is matched to ``X`` by patient ID.
         sample_weight : array of shape (n_patients,), optional
             Non-negative weights. A patient of weight 0 is left out.
 
@@ -60,12 +68,26 @@ class SurvivalHead(ViewEstimator):
         data, cox = training_data(self._start_fit(X), y, sample_weight, ties)
         with one_blas_pool():
             risk = self._fit(data, cox)
-        self.baseline_ = BaselineHazard(cox, risk, data.strata())
-        self.unique_times_ = np.unique(cox.time)
-        self.time_unit_, self.endpoint_ = cox.outcome.time_unit, cox.outcome.endpoint
+        self.recalibration_slope_ = 1.0
+        cuts, changes = self._changes(data)
+        self._set_baseline(data, cox.outcome, risk[:, None] + changes, cuts)
         return self
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
+    def _changes(self, data: Views) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the cuts between periods, and what each period adds to each patient's risk."""
+        return np.zeros(0), np.zeros((len(data), 1))
+
+    def _set_baseline(
+        self, data: Views, outcome: Outcome, risks: NDArray[np.float64], cuts: NDArray[np.float64]
+    ) -> None:
+        self.baseline_ = BaselineHazard(outcome, risks, data.strata(), cuts)
+        self.unique_times_ = np.unique(np.append(outcome.time[outcome.event], outcome.time.max()))
+        self.time_unit_, self.endpoint_ = outcome.time_unit, outcome.endpoint
+
+    def _forget_uncertainty(self) -> None:
+        """Drop what described the fit's uncertainty, once its baseline or slope is replaced."""
+
+    def predict(self, X: Features) -> NDArray[np.float64]:
         """Return each patient's log hazard ratio: higher means an earlier event.
 
         Parameters
@@ -79,7 +101,7 @@ class SurvivalHead(ViewEstimator):
         """
         return self._finite_risk(match_views(self, X))
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> float:
         """Return Harrell's C, comparing patients within strata.
 
         Parameters
@@ -93,16 +115,23 @@ class SurvivalHead(ViewEstimator):
         """
         data = match_views(self, X)
         risk = self._finite_risk(data)
-        return concordance_index(y, risk, strata=data.strata(), sample_weight=sample_weight)
+        outcome = as_outcome(
+            y, X, strata=data.strata(), sample_weight=sample_weight, need_events=False, entry=True
+        )
+        return concordance_index(outcome, risk)
+
+    def check_proportional_hazards(self, X: Features, y: Target) -> pd.DataFrame:
+        """Test whether the risk's effect drifts; see :func:`~.check_proportional_hazards`."""
+        return check_proportional_hazards(self, X, y)
 
     def predict_cumulative_hazard_function(
-        self, X: Any, return_array: bool = False, *, times: ArrayLike | None = None
+        self, X: Features, return_array: bool = False, *, times: ArrayLike | None = None
     ) -> NDArray[Any]:
         """Return each patient's cumulative hazard; see :meth:`predict_survival_function`."""
         return self._curves(X, times, return_array, survival=False)
 
     def predict_survival_function(
-        self, X: Any, return_array: bool = False, *, times: ArrayLike | None = None
+        self, X: Features, return_array: bool = False, *, times: ArrayLike | None = None
     ) -> NDArray[Any]:
         """Return each patient's probability of being event-free over time.
 
@@ -125,16 +154,16 @@ class SurvivalHead(ViewEstimator):
         """
         return self._curves(X, times, return_array, survival=True)
 
-    def predict_median_survival_time(self, X: Any) -> NDArray[np.float64]:
+    def predict_median_survival_time(self, X: Features) -> NDArray[np.float64]:
         """Return median times; see :func:`~sksurvomics.median_survival_time`."""
         return median_survival_time(self, X)
 
-    def predict_restricted_mean_survival_time(self, X: Any, tau: float) -> NDArray[np.float64]:
+    def predict_restricted_mean_survival_time(self, X: Features, tau: float) -> NDArray[np.float64]:
         """Return mean times to ``tau``; see :func:`~sksurvomics.restricted_mean_survival_time`."""
         return restricted_mean_survival_time(self, X, tau)
 
     def _finite_risk(self, data: Views) -> NDArray[np.float64]:
-        risk = np.asarray(self._risk(data), dtype=np.float64)
+        risk = self.recalibration_slope_ * np.asarray(self._risk(data), dtype=np.float64)
         if not np.isfinite(risk).all():
             raise ValueError(
                 f"The risk overflowed for {(~np.isfinite(risk)).sum()} patient(s), whose values "
@@ -142,17 +171,36 @@ class SurvivalHead(ViewEstimator):
             )
         return risk
 
-    def _curves(self, X: Any, times: Any, return_array: bool, survival: bool) -> NDArray[Any]:
+    def _period_risks(self, data: Views) -> NDArray[np.float64]:
+        changes = self.recalibration_slope_ * self._changes(data)[1]
+        return self._finite_risk(data)[:, None] + changes
+
+    def _hazard_and_end(
+        self, X: Features, times: NDArray[np.float64]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the cumulative hazard, patients × times, and the end of each one's follow-up."""
+        data = match_views(self, X)
+        strata = data.strata()
+        hazard = self.baseline_.cumulative_hazard(self._period_risks(data), strata, times)
+        return hazard, self.baseline_.last_times(strata, len(data))
+
+    def _curves(
+        self: Any, X: Features, times: ArrayLike | None, return_array: bool, survival: bool
+    ) -> NDArray[Any]:
+        check_is_fitted(self)
         if np.ndim(return_array) or return_array not in (True, False):
             raise ValueError("return_array must be True or False. Pass times by name: times=[...].")
-        data = match_views(self, X)
-        risk, strata = self._finite_risk(data), data.strata()
+        grid = self.unique_times_ if times is None else check_times(times)
+        hazard, last = self._hazard_and_end(X, grid)
+        values = np.exp(-hazard) if survival else hazard
         if times is not None:
-            self.baseline_.warn_beyond(times, strata)
-            return self.baseline_.values(risk, strata, times, survival)
-        if return_array:
-            return self.baseline_.values(risk, strata, self.unique_times_, survival)
-        return self.baseline_.functions(risk, strata, self.unique_times_, survival)
+            warn_beyond(grid, last.min())
+        if times is not None or return_array:
+            return values
+        curves = (
+            Curve(grid, row, float(survival), end) for row, end in zip(values, last, strict=True)
+        )
+        return np.fromiter(curves, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "baseline_")

@@ -1,5 +1,7 @@
 """The head whose risk is a sum of named terms, and so can be explained exactly."""
 
+from copy import copy
+
 import numpy as np
 
 from sksurvomics.core.matching import match_views
@@ -7,7 +9,8 @@ from sksurvomics.core.views import Features, Views
 from sksurvomics.cox import Floats, dot
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._linear import Design
-from sksurvomics.heads.terms import LinearTerm, Patients, Term
+from sksurvomics.heads._uncertainty import Uncertainty
+from sksurvomics.heads.terms import LinearTerm, Patients, Term, TimeEffect
 
 
 class ClosedFormHead(SurvivalHead):
@@ -15,6 +18,7 @@ class ClosedFormHead(SurvivalHead):
 
     terms_: list[Term]
     mean_: Floats
+    uncertainty_: Uncertainty | None
 
     def _store(self, design: Design, coef: Floats) -> Floats:
         """Keep coefficients of ``design.Z`` as a term per view, and return the training risks."""
@@ -23,12 +27,16 @@ class ClosedFormHead(SurvivalHead):
             LinearTerm("linear", view, design.positions[at], coef[at] / design.scale[at])
             for view, at in design.slices.items()
         ]
+        self.uncertainty_ = None
         return dot(design.Z, coef)
+
+    def _forget_uncertainty(self) -> None:
+        self.uncertainty_ = None
 
     @property
     def is_linear(self) -> bool:
         """Whether ``coef_`` gives the whole risk."""
-        return all(isinstance(term, LinearTerm) for term in self.terms_)
+        return all(isinstance(term, LinearTerm | TimeEffect) for term in self.terms_)
 
     @property
     def coef_(self) -> Floats:
@@ -40,11 +48,23 @@ class ClosedFormHead(SurvivalHead):
         for term in self.terms_:
             if isinstance(term, LinearTerm) and kind in (None, term.kind):
                 coef[term.columns] += term.coef
-        return coef
+        return self.recalibration_slope_ * coef
 
     def _risk(self, data: Views) -> Floats:
         patients = Patients(data, self.mean_)
         return sum((term.risk(patients) for term in self.terms_), np.zeros(len(data)))
+
+    def _changes(self, data: Views) -> tuple[Floats, Floats]:
+        if not (changing := [term for term in self.terms_ if isinstance(term, TimeEffect)]):
+            return super()._changes(data)
+        patients = Patients(data, self.mean_)
+        return changing[0].cuts, np.sum([term.by_period(patients) for term in changing], axis=0)
+
+    def at_time(self, time: float) -> "ClosedFormHead":
+        """Return a copy whose ``predict`` gives the log hazard ratios at one time."""
+        head, period = copy(self), int(np.searchsorted(self.baseline_.cuts, time))
+        head.terms_ = [t.in_period(period) if isinstance(t, TimeEffect) else t for t in self.terms_]
+        return head
 
     def risk_gradient(self, X: Features) -> Floats:
         """Return the derivative of each patient's risk in each column.
@@ -63,6 +83,7 @@ class ClosedFormHead(SurvivalHead):
         gradient = np.zeros((len(patients), len(self.mean_)))
         for term in self.terms_:
             term.add_gradient(patients, gradient)
+        gradient *= self.recalibration_slope_
         return gradient
 
     def attribute(self, X: Features, background: Features) -> Floats:
@@ -81,6 +102,7 @@ class ClosedFormHead(SurvivalHead):
         values = np.zeros((len(patients), len(self.mean_)))
         for term in self.terms_:
             term.add_attribution(patients, reference, values)
+        values *= self.recalibration_slope_
         return values
 
     def _patients(self, X: Features) -> Patients:

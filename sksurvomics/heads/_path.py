@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL, Views, check_view_names, parse_views
+from sksurvomics.core.views import CLINICAL, Views, as_index, check_view_names, parse_views
 from sksurvomics.cox import (
+    Block,
+    Columns,
     Floats,
     PartialLikelihood,
     Solution,
@@ -24,8 +27,11 @@ from sksurvomics.cox import (
     training_data,
 )
 from sksurvomics.heads._linear import Design
+from sksurvomics.heads._uncertainty import Uncertainty
+from sksurvomics.heads.terms import LinearTerm, Term
 
 PATH_TOL = 5e-5
+_MAX_PENALTIES = 64  # distinct ones, for a posterior
 
 
 class PenalizedPath:
@@ -86,6 +92,29 @@ class PenalizedPath:
             none = np.zeros_like(self.factor)
             path += self._solve(np.zeros(1), none, none, max_iter, tol) * int((alphas == 0).sum())
         return path
+
+    def uncertainty(self, alpha: float, risk: Floats) -> Uncertainty | None:
+        """Return the posterior that reads the penalty as a normal prior, unless it selects."""
+        design, weight = self.design, self.cox.weight
+        penalty = alpha * weight.sum() * self.factor + self.light * (alpha > 0)
+        selects = alpha > 0 and self.l1_ratio > 0 and self.factor.any()
+        if selects or len(np.unique(penalty)) > _MAX_PENALTIES:
+            return None
+        # Whole weights are counts, as for the standard errors. Others only have ratios.
+        unit = 1.0 if (weight % 1 == 0).all() else weight.sum() / (weight @ weight)
+        blocks: dict[Term, Block] = {}
+        for view, part in design.slices.items():
+            present = design.present[view]
+            squares = Columns(design.Z[:, part]).squares(weight)
+            for value in np.unique(penalty[part][squares > 0]):
+                # An empty column stays in a penalised block, which then needs no copy.
+                own = np.flatnonzero((penalty[part] == value) & ((squares > 0) | (value > 0)))
+                at, size = as_index(part.start + own), squares[own].sum() / (weight @ present)
+                term = LinearTerm("linear", view, design.positions[at], 1 / design.scale[at])
+                Z = Columns(design.Z[:, at], present=present)
+                blocks[term] = Block(Z, size, size / max(unit * value, 1e-8), None)
+        outcome = replace(self.cox.outcome, weight=unit * weight)
+        return Uncertainty(blocks, PartialLikelihood(outcome, self.cox.ties), risk)
 
     def warn_unconverged(self, alphas: Floats, path: list[Solution]) -> None:
         """Warn about the first solution that is not an optimum."""

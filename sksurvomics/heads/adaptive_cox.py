@@ -7,6 +7,7 @@ import numpy as np
 
 import sksurvomics.heads.terms as terms
 from sksurvomics.core.base import COUNT, TIES
+from sksurvomics.core.prior import Prior
 from sksurvomics.core.views import Views
 from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._evidence import EvidenceHead, Stage
@@ -65,6 +66,8 @@ class AdaptiveCox(EvidenceHead):
         "bends": ["boolean"],
         "sparse": ["boolean"],
         "interactions": ["boolean"],
+        "time_varying": ["boolean"],
+        "prior": [Prior, None],
         "ties": [TIES],
         "max_iter": [COUNT],
         "views": [Mapping, None],
@@ -76,6 +79,8 @@ class AdaptiveCox(EvidenceHead):
         bends: bool = True,
         sparse: bool = True,
         interactions: bool = True,
+        time_varying: bool = True,
+        prior: Prior | None = None,
         ties: str = "efron",
         max_iter: int = 30,
         views: Mapping[str, Any] | None = None,
@@ -83,6 +88,8 @@ class AdaptiveCox(EvidenceHead):
         self.bends = bends
         self.sparse = sparse
         self.interactions = interactions
+        self.time_varying = time_varying
+        self.prior = prior
         self.ties = ties
         self.max_iter = max_iter
         self.views = views
@@ -91,8 +98,10 @@ class AdaptiveCox(EvidenceHead):
         wanted: dict[Stage, bool] = {
             terms.add_ridges: True,
             terms.add_spline: self.bends,
+            self._add_prior_scores: True,
             terms.add_strong_features: self.sparse,
             terms.add_interactions: self.interactions,
+            terms.add_time_effects: self.time_varying,
         }
         return [stage for stage, on in wanted.items() if on]
 
@@ -109,6 +118,6 @@ class AdaptiveCox(EvidenceHead):
 
 def clinical_null_model(data: Views, cox: PartialLikelihood) -> tuple[Floats, Floats]:
     """Fit :class:`AdaptiveCox`; return its risks, and the columns of all its terms side by side."""
-    training = AdaptiveCox()._train(data, cox)
+    training = AdaptiveCox(time_varying=False)._train(data, cox)
     columns = [block.Z.take() for block in training.blocks.values()]
     return training.finish(), np.hstack([np.zeros((len(data), 0)), *columns])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sksurvomics.core.base import COUNT, TIES
+from sksurvomics.core.prior import Prior
 from sksurvomics.core.views import check_view_names
 from sksurvomics.heads._evidence import EvidenceHead, Stage
 from sksurvomics.heads.terms import add_ridges
@@ -64,6 +65,7 @@ class MultiViewCox(EvidenceHead):
     _parameter_constraints = {
         "penalties": [Mapping, None],
         "hyperprior": ["boolean"],
+        "prior": [Prior, None],
         "ties": [TIES],
         "max_iter": [COUNT],
         "views": [Mapping, None],
@@ -74,12 +76,14 @@ class MultiViewCox(EvidenceHead):
         penalties: Mapping[str, float] | None = None,
         *,
         hyperprior: bool = True,
+        prior: Prior | None = None,
         ties: str = "efron",
         max_iter: int = 30,
         views: Mapping[str, Any] | None = None,
     ):
         self.penalties = penalties
         self.hyperprior = hyperprior
+        self.prior = prior
         self.ties = ties
         self.max_iter = max_iter
         self.views = views
@@ -89,4 +93,7 @@ class MultiViewCox(EvidenceHead):
         check_view_names(fixed, [view for view in self.views_ if view != "strata"], "penalties")
         if not all(0 < value < np.inf for value in fixed.values()):
             raise ValueError("penalties must be positive and finite. Drop a view with SelectViews.")
-        return [partial(add_ridges, penalties=fixed, hyperprior=self.hyperprior)]
+        return [
+            partial(add_ridges, penalties=fixed, hyperprior=self.hyperprior),
+            self._add_prior_scores,
+        ]

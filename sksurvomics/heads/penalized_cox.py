@@ -12,7 +12,8 @@ from sksurvomics.core.matching import input_names, match_views
 from sksurvomics.core.views import Views
 from sksurvomics.cox import Floats, PartialLikelihood, information, training_data
 from sksurvomics.heads._closed_form import ClosedFormHead
-from sksurvomics.heads._inference import schoenfeld_test, wald_table
+from sksurvomics.heads._hazards_test import schoenfeld_test
+from sksurvomics.heads._inference import wald_table
 from sksurvomics.heads._linear import Design
 from sksurvomics.heads._path import PenalizedPath
 
@@ -103,6 +104,8 @@ class PenalizedCox(ClosedFormHead):
         solver.warn_unconverged(alphas, [solution])
         design, self.n_iter_ = solver.design, solution.n_iter
         risk = self._store(design, solution.coef)
+        if solution.converged and len(solution.coef) < len(data):
+            self.uncertainty_ = solver.uncertainty(self.alpha, risk)
         self.standard_error_ = None
         unpenalised = self.alpha == 0 or not (solver.factor + solver.light).any()
         if unpenalised and solution.converged and (cox.weight % 1 == 0).all():
@@ -111,6 +114,9 @@ class PenalizedCox(ClosedFormHead):
             error[used] = np.sqrt(covariance.diagonal())
             self.standard_error_ = design.to_input(error)
         return risk
+
+    def _forget_uncertainty(self) -> None:
+        self.standard_error_ = self.uncertainty_ = None
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Return each feature's coefficient and hazard ratio, per unit of the input.
@@ -143,8 +149,8 @@ class PenalizedCox(ClosedFormHead):
         """Test whether each feature's effect drifts with time.
 
         This is Grambsch and Therneau's test of scaled Schoenfeld residuals against the rank
-        of event time. It needs an unpenalised, unweighted fit. To check a penalised or neural
-        model, fit ``PenalizedCox(alpha=0)`` on its held-out risks and test that.
+        of event time. Only an unpenalised, unweighted fit is tested feature by feature. Any other
+        has its risk tested as a whole, as in :func:`~sksurvomics.check_proportional_hazards`.
 
         Parameters
         ----------
@@ -159,7 +165,7 @@ class PenalizedCox(ClosedFormHead):
         """
         data, cox = training_data(match_views(self, X), y, None, self.ties)
         if self.standard_error_ is None:
-            raise ValueError("The test needs a converged, unpenalised fit: refit with alpha=0.")
+            return super().check_proportional_hazards(X, y)
         design = Design(data, cox.weight, standardize=True, clinical_scale=False)
         used = np.isfinite(self.standard_error_[design.positions])
         Z, risk = design.Z[:, used], self._risk(data)

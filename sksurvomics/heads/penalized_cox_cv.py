@@ -99,7 +99,9 @@ class PenalizedCoxCV(ClosedFormHead):
         (solution,) = solver.solve(best, self.max_iter, min(self.tol, 1e-9))
         solver.warn_unconverged(best, [solution])
         self.alpha_, self.n_iter_ = float(best[0]), solution.n_iter
-        return self._store(solver.design, solution.coef)
+        risk = self._store(solver.design, solution.coef)
+        self.uncertainty_ = solver.uncertainty(self.alpha_, risk)
+        return risk
 
     def _solver(self, data: Views, cox: PartialLikelihood) -> PenalizedPath:
         return PenalizedPath(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)

@@ -16,13 +16,13 @@ from sksurvomics.core.checks import check_count
 from sksurvomics.core.messages import listing
 from sksurvomics.core.progress import progress_meter
 from sksurvomics.core.views import LATENT, SEPARATOR, Views, parse_views
-from sksurvomics.core.walker import walk
+from sksurvomics.heads import ClosedFormHead
 from sksurvomics.inspection import _exact, _gradients
 from sksurvomics.inspection._attributions import Attributions
 from sksurvomics.inspection._baselines import Baselines
 from sksurvomics.inspection._explained import ExplainedModel, Group, Matrix, Patients, Rows
 from sksurvomics.inspection._sampling import SampledShap
-from sksurvomics.inspection._steps import closed_form, model_views
+from sksurvomics.inspection._steps import closed_form, model_views, risk_steps
 
 _N_BASELINES = {"exact": 256, "integrated_gradients": 16, "shap": 8}
 _SMALL_BACKGROUND = 64  # one that the user chose, up to this size, is used whole
@@ -43,6 +43,7 @@ def explain(
     method: str = "auto",
     target: str | int = "risk",
     *,
+    time: float | None = None,
     baseline: str | Mapping[str, str] = "sample",
     n_baselines: int | None = None,
     n_steps: int | None = None,
@@ -68,6 +69,9 @@ def explain(
         head, integrated gradients for networks, and sampled SHAP values for any other model.
     target : "risk", int or str, default="risk"
         The risk, or a latent factor as ``0`` or ``"latent__0"``.
+    time : float, optional
+        Explain the log hazard ratio at this time, for an ``auto`` model whose effects change. By
+        default, the average over follow-up, which ``predict`` returns.
     baseline : {"sample", "mean", "zero"}, or mapping of view to one of them, default="sample"
         Background patients, their mean, or 0 in the units of ``X``. Views that a mapping leaves
         out get ``"sample"``.
@@ -109,6 +113,8 @@ def explain(
     for name, count in counts.items():
         check_count(1 if count is None else count, name)
     steps, factor = _steps_to_target(model, target)
+    if time is not None and isinstance(steps[-1], ClosedFormHead):
+        steps[-1] = steps[-1].at_time(time)
     data = model_views(model, X)
     reference = data if background is None else _like(data, background)
     explained = ExplainedModel(steps, data, factor)
@@ -184,7 +190,7 @@ def _steps_to_target(model: Any, target: str | int) -> tuple[list[Any], int | No
     if isinstance(model, str):
         raise ValueError(f"explain needs a fitted model: make_model({model!r}).fit(X, y).")
     check_is_fitted(model)
-    steps = walk(model).steps
+    steps = risk_steps(model)
     if target == "risk":
         if not hasattr(steps[-1], "predict"):
             raise ValueError(

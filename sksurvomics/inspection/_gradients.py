@@ -112,7 +112,8 @@ class IntegratedGradients:
             )
             return forward(*_network_input(last, x))[:, self.model.factor]
         if (head := closed_form(last)) is None:
-            return last.forward(*_network_input(last, x))
+            factor = last.recalibration_slope_ if isinstance(last, SurvivalHead) else 1
+            return factor * last.forward(*_network_input(last, x))
         slope = np.nan_to_num(np.array(head.risk_gradient(_table(last, x)), dtype=np.float32))
         return (x * self.torch.from_numpy(slope)).nansum(dim=1)
 

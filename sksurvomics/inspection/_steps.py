@@ -15,7 +15,7 @@ from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurvomics.core.matching import input_names
 from sksurvomics.core.views import Features, Views, parse_views
 from sksurvomics.core.walker import walk
-from sksurvomics.heads import ClosedFormHead, quadratic_attribution
+from sksurvomics.heads import CauseSpecific, ClosedFormHead, quadratic_attribution
 from sksurvomics.preprocessing import PresenceFlags
 
 # Each of these computes a column from the input column of the same name alone.
@@ -56,6 +56,12 @@ class HasGradient(Protocol):
 
     def risk_gradient(self, X: Features) -> NDArray[np.float64]:
         """Return the derivative of each patient's risk in each column."""
+
+
+def risk_steps(model: Any) -> list[Any]:
+    """Return the fitted steps that give ``predict``: with competing causes, those of its cause."""
+    *front, head = walk(model).steps
+    return [*front, *(walk(head.estimator_).steps if isinstance(head, CauseSpecific) else [head])]
 
 
 def model_views(model: Any, X: Any) -> Views:

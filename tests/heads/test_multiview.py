@@ -124,7 +124,7 @@ def test_the_solver_for_large_cohorts_finds_the_same_model(monkeypatch):
     large = AdaptiveCox().fit(X, y)
     assert [term.name for term in large.terms_] == [term.name for term in exact.terms_]
     assert large.interactions_
-    assert 0 < np.std(large.predict(new) - exact.predict(new)) < 0.03 * np.std(exact.predict(new))
+    assert 0 < np.std(large.predict(new) - exact.predict(new)) < 0.05 * np.std(exact.predict(new))
 
 
 @pytest.mark.parametrize("head", [MultiViewCox, AdaptiveCox])

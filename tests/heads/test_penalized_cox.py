@@ -62,6 +62,7 @@ def test_ridge_and_curves_match_scikit_survival(ties, shape):
     np.testing.assert_allclose(model.coef_, peer.coef_, atol=1e-6)
     for method in "predict_survival_function", "predict_cumulative_hazard_function":
         ours, theirs = (getattr(m, method)(X, return_array=True) for m in (model, peer))
+        theirs = theirs[:, np.isin(peer.unique_times_, model.unique_times_)]
         np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-9)
 
 

@@ -354,7 +354,7 @@ def test_memory_is_a_few_times_the_table(monkeypatch):
     explain(model, X).top()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 4 * X.size * 4
+    assert peak < 3.5 * X.size * 4
 
 
 def test_the_exact_route_imports_no_extra():

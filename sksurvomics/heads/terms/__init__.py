@@ -6,9 +6,12 @@ from sksurvomics.heads.terms._interaction import (
     add_interactions,
     quadratic_attribution,
 )
+from sksurvomics.heads.terms._prior_score import add_prior_scores
+from sksurvomics.heads.terms._priors import true_signal_log_prior
 from sksurvomics.heads.terms._ridge import RIDGE, add_ridges
 from sksurvomics.heads.terms._spline import Spline, add_spline
 from sksurvomics.heads.terms._strong import STRONG, add_strong_features
+from sksurvomics.heads.terms._time import TimeEffect, add_time_effects
 from sksurvomics.heads.terms._training import Training
 
 __all__ = [
@@ -19,10 +22,14 @@ __all__ = [
     "Patients",
     "Spline",
     "Term",
+    "TimeEffect",
     "Training",
     "add_interactions",
+    "add_prior_scores",
     "add_ridges",
     "add_spline",
     "add_strong_features",
+    "add_time_effects",
     "quadratic_attribution",
+    "true_signal_log_prior",
 ]

@@ -1,5 +1,6 @@
 """What a term is, and what terms read."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,7 @@ class Term:
 
     kind: str
     views: list[str]
+    axes: Floats
 
     @property
     def name(self) -> str:
@@ -61,6 +63,16 @@ class Term:
 
     def keep(self, coef: Floats) -> None:
         """Take the fitted coefficients of the block that the term gave the solver."""
+        raise NotImplementedError
+
+    def along(self, axes: Floats) -> "Term":
+        """Return a copy of the term before ``keep``, whose ``features`` follow the block's axes."""
+        term = copy(self)
+        term.axes = axes
+        return term
+
+    def features(self, patients: Patients) -> Floats:
+        """Return new patients' scores on those axes."""
         raise NotImplementedError
 
     def risk(self, patients: Patients) -> Floats:
@@ -87,6 +99,13 @@ class LinearTerm(Term):
 
     def keep(self, coef: Floats) -> None:
         self.coef = self.coef * coef
+
+    def along(self, axes: Floats) -> Term:
+        loadings: Any = (self.coef[:, None] * axes).astype(np.float32)  # a wide view's are large
+        return LinearTerm(self.kind, self.views[0], self.columns, loadings)
+
+    def features(self, patients: Patients) -> Floats:
+        return self.risk(patients)
 
     def risk(self, patients: Patients) -> Floats:
         return patients.dot(self.views[0], self.columns, self.coef)

@@ -58,13 +58,16 @@ class Interaction(Term):
         self.coef = coef.reshape(self.loadings[0].shape[1], -1)
         self.mean = float(self.mean @ coef)
 
-    def products(self, patients: Patients) -> Floats:
-        """Return the products that ``coef`` weighs, not centred."""
-        return _products(*self._sides(patients))
+    def features(self, patients: Patients) -> Floats:
+        products = _products(*self._sides(patients)) - np.outer(self._both(patients), self.mean)
+        return products @ self.axes
 
     def risk(self, patients: Patients) -> Floats:
-        both = patients.present(self.views[0]) & patients.present(self.views[1])
-        return self.products(patients) @ self.coef.ravel() - self.mean * both
+        left, right = self._sides(patients)
+        return (left @ self.coef * right).sum(axis=1) - self.mean * self._both(patients)
+
+    def _both(self, patients: Patients) -> NDArray[np.bool_]:
+        return patients.present(self.views[0]) & patients.present(self.views[1])
 
     def add_gradient(self, patients: Patients, out: Floats) -> None:
         for view, columns, slopes in self._gradients(patients):

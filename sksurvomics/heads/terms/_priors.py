@@ -3,7 +3,9 @@
 A gamma prior (shape, rate) is on the standard deviation of the log hazard that a term adds.
 """
 
-from sksurvomics.cox import PartialLikelihood
+import numpy as np
+
+from sksurvomics.cox import Floats, PartialLikelihood
 
 CLINICAL_GAMMA = (2.0, 2.0)  # a mean of 1
 OMICS_RATE = 8.0  # a mean of 0.125 to 0.25, as the events rise
@@ -11,6 +13,8 @@ SPLINE_RATE = 10.0  # a mean of 0 to 0.2
 
 #: Standard deviations of a strong feature's log hazard ratio, equally likely.
 STRONG_DEVIATIONS = (0.25, 0.6)
+#: That each of the effects exists. Higher odds let chance findings decide a small cohort's risks.
+STRONG_ODDS = 0.02
 MAX_STRONG_FEATURES = 10
 
 INTERACTION_ODDS = 0.05  # that there is one more to be found
@@ -18,6 +22,15 @@ INTERACTION_ODDS = 0.05  # that there is one more to be found
 INTERACTION_VARIANCES = (0.05, 0.2, 0.8)
 INTERACTION_GAMMA = (2.0, 4.0)
 MAX_INTERACTIONS = 6
+
+#: That some view's effect changes over time; and that another's does, once one is found.
+TIME_ODDS = (0.25, 2.0)
+TIME_VARIANCES = (0.01, 0.04, 0.15)
+TIME_GAMMA = (2.0, 10.0)
+
+PRIOR_RELEVANT = 0.4  # the chance that scores from elsewhere apply to these patients
+#: If they do, the gamma prior on the log hazard ratio per standard deviation of the prior score.
+PRIOR_SCORE_GAMMA = (8.0, 24.0)
 
 _FEW_EVENTS = 40
 
@@ -28,3 +41,13 @@ def event_factor(cox: PartialLikelihood) -> float:
     A few dozen events can hardly refute a useless term, so its prior starts nearer to 0.
     """
     return 1 / (1 + (_FEW_EVENTS / cox.outcome.n_events) ** 2)
+
+
+def true_signal_log_prior(deviation: Floats, n_views: int, strong_variance: float) -> Floats:
+    """Return the log density, for intervals only, of the spread of risk that a view truly carries.
+
+    All views together are taken to carry a variance of about 1, learnable or not. Once a few strong
+    features explain much, little is taken to be spread over the rest.
+    """
+    mean_variance = 1 / n_views / (1 + (strong_variance / 0.08) ** 2)
+    return 3 * np.log(deviation) - 2 * deviation**2 / mean_variance

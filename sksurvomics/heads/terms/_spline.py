@@ -51,6 +51,9 @@ class Spline(Term):
         values = self.coef * (np.abs(z - self.knot) - self.intercept - self.slope * z)
         return values * patients.present(CLINICAL)[:, None]
 
+    def features(self, patients: Patients) -> Floats:
+        return self.pieces(patients) @ self.axes
+
     def keep(self, coef: Floats) -> None:
         self.coef = self.coef * coef
 

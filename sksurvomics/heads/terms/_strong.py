@@ -23,7 +23,7 @@ def add_strong_features(training: Training) -> None:
     widths = np.array([len(view.positions) for view in views.values()])
     edges = np.cumsum(widths)[:-1]
     # Each view is as likely as another to hold one.
-    odds = _priors.event_factor(training.cox) ** 2 / len(views) / widths
+    odds = _priors.STRONG_ODDS * _priors.event_factor(training.cox) ** 2 / len(views) / widths
     log_odds = np.repeat(np.log(odds), widths)
     count = int(np.clip(_MAX_CELLS // len(training.cox), 30, _CANDIDATES))
     coef = np.zeros(widths.sum())
@@ -37,27 +37,37 @@ def add_strong_features(training: Training) -> None:
         precision = columns.T @ training.posterior.precision_dot(columns)
         before = coef[chosen]
         score = score[chosen] + precision @ before
-        coef[chosen] = _single_effects(score, precision, log_odds[chosen])
+        means, squares = _single_effects(score, precision, log_odds[chosen])
+        coef[chosen] = means.sum(axis=0)
         training.shift(change := columns @ (coef[chosen] - before))
         if np.std(change) < 0.1:
             break
+    spread = np.einsum("ij,ij->j", columns, columns) @ squares - np.sum((columns @ means.T) ** 2)
+    training.other_variance += max(float(spread), 0) / len(columns)
+    training.strong_variance = float(np.var(columns @ coef[chosen]))
     for (name, view), part in zip(views.items(), np.split(coef, edges), strict=True):
         if len(at := np.flatnonzero(part)):
             training.add(LinearTerm(STRONG, name, view.positions[at], part[at] / view.scale[at]))
 
 
-def _single_effects(score: Floats, precision: Floats, log_odds: Floats) -> Floats:
-    """Return the posterior mean of a few effects, each of which falls on one column or nowhere."""
+def _single_effects(score: Floats, precision: Floats, log_odds: Floats) -> tuple[Floats, Floats]:
+    """Fit a few effects, each of which falls on one column or nowhere.
+
+    Returns their posterior means, effects × columns, and each column's summed second moments.
+    """
     variances = np.array(_priors.STRONG_DEVIATIONS)[:, None] ** 2
     spread = 1 + variances * np.maximum(precision.diagonal(), 0)
     prior = log_odds - np.log(spread) / 2 - np.log(len(variances))
     effects = np.zeros((_priors.MAX_STRONG_FEATURES, len(score)))
+    squares = np.zeros_like(effects)
     for _ in range(10):
-        for effect in effects:
+        for effect, square in zip(effects, squares, strict=True):
             left = score - precision @ (effects.sum(axis=0) - effect)
             size = left * variances / spread
             log_weight = prior + left * size / 2
             top = max(log_weight.max(), 0)
             weight = np.exp(log_weight - top)
-            effect[:] = (weight * size).sum(axis=0) / (weight.sum() + np.exp(-top))
-    return effects.sum(axis=0)
+            weight /= weight.sum() + np.exp(-top)
+            effect[:] = (weight * size).sum(axis=0)
+            square[:] = (weight * (size**2 + variances / spread)).sum(axis=0)
+    return effects, squares.sum(axis=0)

@@ -1,6 +1,7 @@
 """One fit of a list of terms: the centred views, and the posterior that the terms join."""
 
 import warnings
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,10 +58,18 @@ class Training:
     mean : ndarray of shape (n_features,)
     terms : list of Term
     blocks : dict of Term to Block
+    unfitted : dict of Term to Block
+        The same, with a copy of each term from before it took its coefficients.
+    other_variance : float
+        The mean posterior variance that the terms without a block add to a risk.
+    strong_variance : float
+        The variance, over patients, of the risk that strong single features carry.
+    prior_trust : dict of str to float
+        By view, the posterior probability that a prior score is relevant.
     """
 
     def __init__(self, data: Views, cox: PartialLikelihood, max_iter: int):
-        self.data, self.cox, self._max_iter = data, cox, max_iter
+        self.data, self.cox, self.max_iter = data, cox, max_iter
         self.views: dict[str, TrainingView] = {}
         self.mean = np.zeros(data.X.shape[1])
         for name in sorted(data.features, key=lambda view: view == CLINICAL):
@@ -71,7 +80,9 @@ class Training:
         self.patients = Patients(data, self.mean)
         self.terms: list[Term] = []
         self.blocks: dict[Term, Block] = {}
-        self.n_iter = 1
+        self.unfitted: dict[Term, Block] = {}
+        self.n_iter, self.other_variance, self.strong_variance = 1, 0.0, 0.0
+        self.prior_trust: dict[str, float] = {}
         self._posterior: Posterior | None = None
         self._changed = self._finished = False
 
@@ -84,24 +95,28 @@ class Training:
         """Add a term to the model, and any block of its to the solver."""
         self.terms.append(term)
         if block is not None:
-            self.blocks[term], self._changed = block, True
+            self.blocks[term] = self.unfitted[copy(term)] = block
+            self._changed = True
             if self._posterior is not None:
                 self._posterior.add(block)
 
-    def shift(self, change: Floats) -> None:
+    def shift(self, change: Floats, relearn: bool = True) -> None:
         """Add to the part of the risk that the solver takes as known."""
         assert self._posterior is not None
         self._posterior.offset = self._posterior.offset + change
-        self._changed |= bool(np.std(change) > 0.02)  # less leaves the penalties as they are
+        if relearn and np.std(change) > 0.02:  # less leaves the penalties as they are
+            self._changed = True
+        else:
+            self._posterior.step(refresh=False)
 
     @property
     def posterior(self) -> Posterior:
         """The posterior of the terms so far, with their prior variances learned."""
         if self._posterior is None:
             self._posterior = posterior(list(self.blocks.values()), self.cox)
-            self.n_iter = self._posterior.learn(self._max_iter)
+            self.n_iter = self._posterior.learn(self.max_iter)
         elif self._changed:
-            self._posterior.learn(self._max_iter)
+            self._posterior.learn(self.max_iter)
         self._changed = False
         return self._posterior
 

@@ -4,14 +4,20 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 State = dict[str, Any]
 
 TYPES = {
     "heads.terms._base": "LinearTerm",
     "heads.terms._interaction": "Interaction",
+    "heads._uncertainty": "Uncertainty",
+    "core.prior": "Prior",
+    "heads.cause_specific": "CauseSpecific",
+    "heads.terms._time": "TimeEffect",
     "heads.terms._spline": "Spline",
     "heads.adaptive_cox": "AdaptiveCox",
-    "heads._curves": "BaselineHazard",
+    "heads._baseline": "BaselineHazard",
     "heads.multiview_cox": "MultiViewCox",
     "heads.penalized_cox": "PenalizedCox",
     "heads.penalized_cox_cv": "PenalizedCoxCV",
@@ -24,7 +30,7 @@ RENAMED = {"Bends": "Spline"}
 
 def _survival_head(state: State) -> None:
     if "baseline_" in state:
-        state.update(time_unit_=None, endpoint_=None)
+        state.update(time_unit_=None, endpoint_=None, recalibration_slope_=1.0)
 
 
 def _closed_form_head(state: State) -> None:
@@ -41,6 +47,7 @@ def _closed_form_head(state: State) -> None:
         if len(at := at[strong[at] != 0]):
             terms.append(linear("strong features", view, at, strong[at]))
     terms += [state.pop("bends_", None), *state.pop("interactions_", [])]
+    state["uncertainty_"] = None
     state["terms_"] = [term for term in terms if term is not None]
 
 
@@ -52,5 +59,9 @@ def stored_class(name: str) -> Any:
 
 STEPS: dict[str, Callable[[State], None]] = {
     "SurvivalHead": _survival_head,
+    "EvidenceHead": lambda state: state.update(prior=None, prior_trust_={}),
+    "AdaptiveCox": lambda state: state.update(time_varying=False),
+    "BaselineHazard": lambda state: state.update(cuts=np.zeros(0)),
+    "SurvivalScorer": lambda state: state.update(cause=None),
     "ClosedFormHead": _closed_form_head,
 }
