@@ -9,6 +9,7 @@ import sys
 import types
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 import sksurvomics
@@ -29,6 +30,7 @@ def test_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "page", module)  # so that its classes pickle
     for block in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
         exec(compile(block, str(page), "exec"), vars(module))
+    plt.close("all")
 
 
 @pytest.mark.filterwarnings("ignore")

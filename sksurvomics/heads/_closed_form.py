@@ -40,7 +40,7 @@ class ClosedFormHead(SurvivalHead):
 
     @property
     def coef_(self) -> Floats:
-        """The linear part of the risk is ``(x - mean_) @ coef_``."""
+        """Log hazard ratios per unit of the head's input; 0 for strata and constant columns."""
         return self._coef()
 
     def _coef(self, kind: str | None = None) -> Floats:

@@ -11,7 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL, Views, as_index, check_view_names, parse_views
+from sksurvomics.core.outcome import Target
+from sksurvomics.core.views import (
+    CLINICAL,
+    Features,
+    Views,
+    as_index,
+    check_view_names,
+    parse_views,
+)
 from sksurvomics.cox import (
     Block,
     Columns,
@@ -188,8 +196,8 @@ def check_alphas(alphas: ArrayLike) -> Floats:
 
 
 def cox_path(
-    X: Any,
-    y: Any,
+    X: Features,
+    y: Target,
     alphas: ArrayLike | None = None,
     l1_ratio: float = 0.0,
     ties: str = "efron",

@@ -14,7 +14,7 @@ from sksurvomics.heads._evidence import EvidenceHead, Stage
 
 
 class AdaptiveCox(EvidenceHead):
-    """:class:`MultiViewCox` with bends, strong single features and interactions.
+    """:class:`MultiViewCox` with splines, strong features, interactions and changing effects.
 
     Each addition has a prior that favours its absence, so the model stays near the plain one
     unless the data ask for more. There is nothing to tune and no randomness. Put
@@ -23,11 +23,15 @@ class AdaptiveCox(EvidenceHead):
     Parameters
     ----------
     bends : bool, default=True
-        Whether numeric clinical columns may have piecewise-linear effects.
+        Whether numeric clinical columns may have curved effects, as linear splines.
     sparse : bool, default=True
         Whether a few omics features that stand out may escape their view's shrinkage.
     interactions : bool, default=True
         Whether to look for products: of two views' leading components, or of two features.
+    time_varying : bool, default=True
+        Whether effects may change over follow-up. This changes the curves, and not ``predict``.
+    prior : Prior, optional
+        Scores from other cohorts. They are used as far as these patients bear them out.
     ties : {"efron", "breslow"}, default="efron"
         Treatment of tied event times.
     max_iter : int, default=30
@@ -37,22 +41,30 @@ class AdaptiveCox(EvidenceHead):
 
     Attributes
     ----------
-    coef_, mean_ : ndarray of shape (n_features,)
-        The linear part of the risk, ``(x - mean_) @ coef_``.
-    sparse_coef_ : ndarray of shape (n_features,)
-        The share of ``coef_`` that is due to strong single features.
-    bends_ : Bends or None
-        The clinical columns' departures from a line.
-    interactions_ : list of Interaction
-        The products found; each names its two ``views``.
-    theta_, effective_dof_ : dict of str to float
-        As in :class:`MultiViewCox`.
+    mean_ : ndarray of shape (n_features,)
+        Training means.
+    terms_ : list
+        The parts of the risk, each with a ``name``, a ``kind`` and its ``views``.
+    prior_trust_ : dict of str to float
+        For each view that ``prior`` speaks of, the probability that it applies to these patients.
+    theta_, effective_dof_, penalties_ : dict of str to float
+        Each view's prior variance, effective degrees of freedom and ridge penalty.
     n_iter_ : int
         Rounds of the first update of the penalties.
 
     Notes
     -----
-    Only the ratios of sample weights matter: they are rescaled to the effective sample size.
+    Sample weights are rescaled to the effective sample size, so only their ratios matter. The
+    exception is a frequency table: where many patients share their features, whole weights are
+    counts of patients.
+
+    References
+    ----------
+    van de Wiel, van Nee and Rauschenberger (2021). Fast cross-validation for multi-penalty
+    high-dimensional ridge regression. Journal of Computational and Graphical Statistics 30:835.
+
+    Wang, Sarkar, Carbonetto and Stephens (2020). A simple new approach to variable selection in
+    regression, with application to genetic fine mapping. JRSS B 82:1273.
 
     Examples
     --------

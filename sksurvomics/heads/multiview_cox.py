@@ -27,6 +27,8 @@ class MultiViewCox(EvidenceHead):
     hyperprior : bool, default=True
         Whether a weak prior steadies the penalties, which matters below about 50 events.
         False maximises the plain marginal likelihood.
+    prior : Prior, optional
+        Scores from other cohorts. They are used as far as these patients bear them out.
     ties : {"efron", "breslow"}, default="efron"
         Treatment of tied event times.
     max_iter : int, default=30
@@ -36,7 +38,11 @@ class MultiViewCox(EvidenceHead):
 
     Attributes
     ----------
-    coef_, mean_ : ndarray of shape (n_features,)
+    terms_ : list
+        The parts of the risk, each with a ``name``, a ``kind`` and its ``views``.
+    prior_trust_ : dict of str to float
+        For each view that ``prior`` speaks of, the probability that it applies to these patients.
+    mean_ : ndarray of shape (n_features,)
         The risk is ``(x - mean_) @ coef_``, to which a missing view adds nothing.
     penalties_ : dict of str to float
         Each view's ridge penalty, as ``alpha`` of ``PenalizedCox(standardize=False)``; that
@@ -50,7 +56,14 @@ class MultiViewCox(EvidenceHead):
 
     Notes
     -----
-    Only the ratios of sample weights matter: they are rescaled to the effective sample size.
+    Sample weights are rescaled to the effective sample size, so only their ratios matter. The
+    exception is a frequency table: where many patients share their features, whole weights are
+    counts of patients.
+
+    References
+    ----------
+    van de Wiel, van Nee and Rauschenberger (2021). Fast cross-validation for multi-penalty
+    high-dimensional ridge regression. Journal of Computational and Graphical Statistics 30:835.
 
     Examples
     --------

@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import COUNT, NON_NEGATIVE, POSITIVE, SHARE, TIES
 from sksurvomics.core.matching import input_names, match_views
-from sksurvomics.core.views import Views
+from sksurvomics.core.outcome import Target
+from sksurvomics.core.views import Features, Views
 from sksurvomics.cox import Floats, PartialLikelihood, information, training_data
 from sksurvomics.heads._closed_form import ClosedFormHead
 from sksurvomics.heads._hazards_test import schoenfeld_test
@@ -23,7 +24,8 @@ class PenalizedCox(ClosedFormHead):
 
     It minimises ``NLL / N + alpha * (l1_ratio * |b|_1 + (1 - l1_ratio) * |b|^2 / 2)``, where
     NLL is the negative log partial likelihood and N the sum of the weights. The risk is
-    ``(x - mean_) @ coef_``, to which a missing view adds nothing.
+    ``(x - mean_) @ coef_``, to which a missing view adds nothing. With entry times, a
+    patient may have several rows, one for each stretch of time in which their covariates hold.
 
     Parameters
     ----------
@@ -47,14 +49,19 @@ class PenalizedCox(ClosedFormHead):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,)
-        Log hazard ratios per unit of the input; 0 for strata and constant columns.
     mean_ : ndarray of shape (n_features,)
         Training means.
     standard_error_ : ndarray of shape (n_features,) or None
         Only where they are valid; see :meth:`summary`.
     n_iter_ : int
         Steps taken.
+
+    References
+    ----------
+    Cox (1972). Regression models and life-tables. JRSS B 34:187.
+
+    Simon, Friedman, Hastie and Tibshirani (2011). Regularization paths for Cox's proportional
+    hazards model via coordinate descent. Journal of Statistical Software 39(5).
 
     Examples
     --------
@@ -145,7 +152,7 @@ class PenalizedCox(ClosedFormHead):
             table |= wald_table(coef, self.standard_error_[where], level)
         return pd.DataFrame(table, index=pd.Index(input_names(self)[where], name="feature"))
 
-    def check_proportional_hazards(self, X: Any, y: Any) -> pd.DataFrame:
+    def check_proportional_hazards(self, X: Features, y: Target) -> pd.DataFrame:
         """Test whether each feature's effect drifts with time.
 
         This is Grambsch and Therneau's test of scaled Schoenfeld residuals against the rank

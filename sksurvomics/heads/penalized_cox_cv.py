@@ -28,12 +28,27 @@ class PenalizedCoxCV(ClosedFormHead):
     alphas : array of float, optional
         Penalties to try. By default, a grid as in :func:`cox_path`, whose last third is
         skipped if the loss has already passed its minimum.
-    l1_ratio, ties, standardize, penalty_factor, views, max_iter, tol
-        As in :class:`PenalizedCox`.
-    n_alphas, alpha_min_ratio
-        The default grid, as in :func:`cox_path`.
+    l1_ratio : float, default=0
+        0 is ridge and 1 is the lasso.
+    ties : {"efron", "breslow"}, default="efron"
+        Treatment of tied event times.
+    standardize : bool, default=True
+        Whether the penalty applies to columns of unit standard deviation.
+    penalty_factor : mapping of str to float, or array of shape (n_features,), optional
+        Multiplies the penalty, by view or by column. By default clinical columns are barely shrunk.
+    n_alphas : int, default=20
+        Length of the default grid.
+    alpha_min_ratio : float, optional
+        Its last penalty over its first: by default 1e-4 for ridge; otherwise 0.01 when features
+        outnumber patients, and 1e-3 when they do not.
     cv : int, splitter or list of splits, default=5
         A number gives folds balanced on status, stratum and time, with no randomness.
+    views : mapping of str to slice, optional
+        The views of an array, or of a frame without prefixes.
+    max_iter : int, default=100
+        Most Newton steps.
+    tol : float, default=5e-5
+        Along the path, the solver stops when its steps move the risks by less than this.
 
     Attributes
     ----------
@@ -43,8 +58,13 @@ class PenalizedCoxCV(ClosedFormHead):
         The penalties tried, decreasing.
     cv_loss_ : ndarray
         Cross-validated loss per event, for each penalty.
-    coef_, mean_ : ndarray of shape (n_features,)
-        As in :class:`PenalizedCox`, refitted on all patients.
+    mean_ : ndarray of shape (n_features,)
+        The risk is ``(x - mean_) @ coef_``, refitted on all patients.
+
+    References
+    ----------
+    Verweij and van Houwelingen (1993). Cross-validation in survival analysis. Statistics in
+    Medicine 12:2305.
     """
 
     _parameter_constraints = {

@@ -59,6 +59,10 @@ class SurvivalStack(SurvivalHead):
     center_, scale_ : ndarray of shape (n_members,)
         What standardises the members' risks.
 
+    References
+    ----------
+    Breiman (1996). Stacked regressions. Machine Learning 24:49.
+
     Examples
     --------
     >>> from sksurvomics import PenalizedCox, ViewScaler, make_cohort

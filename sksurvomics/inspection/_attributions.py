@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from sksurvomics.core.checks import check_count
 from sksurvomics.core.extras import require
+from sksurvomics.core.gene_sets import GeneSets, set_columns
 from sksurvomics.core.output import table_text, write_text
 from sksurvomics.core.views import Views, as_index, check_view_names, column_chunks, split_name
 
@@ -107,6 +108,24 @@ class Attributions:
             Features per view; None for all.
         """
         write_text(path, table_text(self.top(n), index=False, sep="\t"))
+
+    def by_set(self, sets: GeneSets) -> pd.DataFrame:
+        """Return the values summed over each gene set, patients × sets, the largest first.
+
+        Parameters
+        ----------
+        sets : path or mapping
+            A GMT file, or gene sets by name. A gene counts in every set that lists it, and in every
+            omics view. Large sets tend to have large sums.
+
+        Returns
+        -------
+        DataFrame
+        """
+        columns, values = set_columns(sets, self.values.columns.tolist()), self.values.to_numpy()
+        sums = {name: values[:, at].sum(axis=1) for name, at in columns.items()}
+        table = pd.DataFrame(sums, self.values.index)
+        return table[table.abs().mean().sort_values(ascending=False, kind="stable").index]
 
     def to_shap(self, view: str | None = None) -> Any:
         """Return a ``shap.Explanation``, for shap's own plots.

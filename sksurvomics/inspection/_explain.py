@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from sksurvomics.core.checks import check_count
 from sksurvomics.core.messages import listing
 from sksurvomics.core.progress import progress_meter
-from sksurvomics.core.views import LATENT, SEPARATOR, Views, parse_views
+from sksurvomics.core.views import LATENT, SEPARATOR, Features, Views, parse_views
 from sksurvomics.heads import ClosedFormHead
 from sksurvomics.inspection import _exact, _gradients
 from sksurvomics.inspection._attributions import Attributions
@@ -38,8 +38,8 @@ class CompletenessWarning(UserWarning):
 
 def explain(
     model: Any,
-    X: Any,
-    background: Any = None,
+    X: Features,
+    background: Features | None = None,
     method: str = "auto",
     target: str | int = "risk",
     *,

@@ -4,6 +4,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from sksurvomics import PenalizedCox, explain, make_model
+from tests.data import regression
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +56,13 @@ def test_written_names_stay_text(small, tmp_path):
     explain(PenalizedCox().fit(X, small[1]), X).to_tsv(tmp_path / "top.tsv")
     table = pd.read_csv(tmp_path / "top.tsv", sep="\t")
     assert set(table.feature) == {"'=1+1", *names[1:]} and set(table.view) == {"'@v"}
+
+
+def test_values_are_summed_by_gene_set_across_views():
+    X, y = regression(p=4)
+    X.columns = ["rna__TP53", "cnv__7157", "rna__EGFR", "clinical__MYC"]
+    result = explain(PenalizedCox().fit(X, y), X)
+    sums = result.by_set({"growth": ["EGFR", "MYC"], "p53": ["TP53"], "absent": ["KRAS"]})
+    assert list(sums) == ["p53", "growth"]
+    np.testing.assert_allclose(sums.p53, result.values.iloc[:, :2].sum(axis=1))
+    np.testing.assert_allclose(sums.growth, result.values["rna__EGFR"])
