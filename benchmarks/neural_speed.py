@@ -28,7 +28,7 @@ FITS = {
 
 def measure(method, split, args):
     fits = dict(FITS)
-    if args.device == "cpu" and not torch.cpu._is_avx512_bf16_supported():
+    if args.device == "cpu" and not torch.cpu.get_capabilities().get("avx512_bf16"):
         del fits["bfloat16"]  # emulated, it would take hours
     for fit in fits.values():
         fit(method, split[0], 1, device=args.device)  # loads code and warms the kernels

@@ -2,53 +2,23 @@
 
 from typing import Any
 
-import numpy as np
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
-from skorch.callbacks import Callback
-from torch import Tensor
-
-from sksurvomics.core.messages import listing
+from skorch import NeuralNet
+from skorch.callbacks import Callback, EarlyStopping
 
 
-class StopTraining(Exception):
-    """Ends training normally."""
-
-
-class Rollback(Callback):
-    """Keep a copy of the best state after the burn-in, and restore it when training ends."""
+class KeepBestEpoch(EarlyStopping):
+    """skorch's early stopping, except that the first ``burn_in`` epochs cannot be chosen."""
 
     def __init__(self, monitor: str, burn_in: int, patience: int | None):
-        self.monitor, self.burn_in, self.patience = monitor, burn_in, patience
+        super().__init__(monitor, patience, threshold=0, load_best=True)
+        self.burn_in = burn_in
 
-    def initialize(self) -> "Rollback":
-        """Forget any earlier run."""
-        self.best_value_ = np.inf
-        self.best_epoch_: int | None = None
-        self.best_state_: dict[str, Tensor] = {}
-        return self
-
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        """Copy the state at a new minimum, and stop when patience runs out."""
-        row = net.history[-1]
-        if (value := row.get(f"valid_{self.monitor}")) is None:
-            logged = [key.removeprefix("valid_") for key in row if key.startswith("valid_")]
-            raise ValueError(f"Cannot monitor {self.monitor!r}. Choose from {listing(logged, 20)}.")
-        if row["epoch"] <= self.burn_in:
-            return
-        if value < self.best_value_:
-            self.best_value_, self.best_epoch_ = value, row["epoch"]
-            self.best_state_ = {name: t.clone() for name, t in net.module_.state_dict().items()}
-        elif (
-            self.patience and self.best_epoch_ and row["epoch"] - self.best_epoch_ >= self.patience
-        ):
-            raise StopTraining
-
-    def on_train_end(self, net: Any, **kwargs: Any) -> None:
-        """Restore the best state, if there is one."""
-        if self.best_state_:
-            net.module_.load_state_dict(self.best_state_)
-            self.best_state_ = {}
+    def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
+        """Copy the weights at a new minimum, and stop when patience runs out."""
+        if len(net.history) > self.burn_in:
+            super().on_epoch_end(net, **kwargs)
 
 
 class Cooldown(Callback):
@@ -57,7 +27,7 @@ class Cooldown(Callback):
     def __init__(self, share: float):
         self.share = share
 
-    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
+    def on_epoch_begin(self, net: NeuralNet, **kwargs: Any) -> None:
         """Take one step down the ramp, from whatever rate another scheduler has set."""
         left = net.max_epochs - len(net.history) + 1
         if left <= self.share * net.max_epochs:
@@ -71,7 +41,7 @@ class ProgressBar(Callback):
     def __init__(self, title: str):
         self.title = title
 
-    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+    def on_train_begin(self, net: NeuralNet, **kwargs: Any) -> None:
         """Draw the bar."""
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
         losses = TextColumn("{task.fields[losses]}")
@@ -79,7 +49,7 @@ class ProgressBar(Callback):
         self.task_ = self.bar_.add_task(self.title, total=net.max_epochs, losses="")
         self.bar_.start()
 
-    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: NeuralNet, **kwargs: Any) -> None:
         """Advance by one epoch."""
         row = net.history[-1]
         shown = [f"{key} {row[key]:.4g}" for key in ("train_loss", "valid_loss") if key in row]

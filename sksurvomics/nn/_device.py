@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 
@@ -13,7 +12,7 @@ from sksurvomics.nn._batch import Batch
 _GENERATOR_LOCK = threading.RLock()
 
 
-def choose_device(device: Any) -> torch.device:
+def choose_device(device: str | torch.device) -> torch.device:
     """Resolve the ``device`` parameter."""
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -32,7 +31,7 @@ def bfloat16_pays(device: torch.device, module: torch.nn.Module, n_rows: int) ->
     """Whether bfloat16 has been measured to be faster: large products, on a CPU that has it."""
     # A product with a thin matrix waits on memory, not on arithmetic.
     n_weights = sum(p.numel() for p in module.parameters() if p.ndim > 1 and min(p.shape) >= 64)
-    native = torch.cpu._is_avx512_bf16_supported()
+    native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return device.type == "cpu" and native and n_weights >= 250_000 and n_rows >= 128
 
 

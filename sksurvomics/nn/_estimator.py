@@ -26,7 +26,7 @@ from sksurvomics.core.base import (
 )
 from sksurvomics.core.views import check_view_names
 from sksurvomics.nn._batch import Batch, Batches
-from sksurvomics.nn._callbacks import Cooldown, ProgressBar, Rollback
+from sksurvomics.nn._callbacks import Cooldown, KeepBestEpoch, ProgressBar
 from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded
 from sksurvomics.nn._encoders import ViewEncoders
 from sksurvomics.nn._layers import MixedPrecision
@@ -184,9 +184,12 @@ class NeuralEstimator(ViewEstimator):
         train, valid = split
         device = choose_device(self.device)
         progress = ProgressBar(type(self).__name__)
-        rollback = Rollback(monitor, self.burn_in, self.patience).initialize()
+        best = KeepBestEpoch(f"valid_{monitor}", self.burn_in, self.patience)
         callbacks = [*(self.callbacks or []), Cooldown(self.cooldown)]
-        callbacks += [progress] * bool(self.verbose) + [rollback] * bool(len(valid))
+        if self.verbose:
+            callbacks.append(progress)
+        if len(valid):
+            callbacks.append(best)
         with seeded(self._seed(), device), torch.enable_grad():
             module = self._build_module().float()
             for part in module.modules():
@@ -211,11 +214,12 @@ class NeuralEstimator(ViewEstimator):
         # Gradients and Adam's moments derive from patients, and would triple the memory.
         net.optimizer_.zero_grad()
         net.optimizer_.state.clear()
+        best.best_model_weights_ = None
         module.eval()
         self._built_with = plain(self.get_params(deep=False) | {"callbacks": None})
         self.net_ = net
         self.history_ = net.history_frame()
-        self.best_epoch_ = rollback.best_epoch_ or len(net.history)
+        self.best_epoch_ = getattr(best, "best_epoch_", 0) or len(net.history)
 
     def _use_bfloat16(self, part: nn.Module, device: torch.device, n_rows: int) -> bool:
         if self.precision != "auto":

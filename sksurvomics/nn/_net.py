@@ -13,10 +13,13 @@ from skorch.utils import TeeGenerator
 from torch import Tensor, nn
 
 from sksurvomics.nn._batch import Batch
-from sksurvomics.nn._callbacks import StopTraining
 
 #: A loss and its parts, by name.
 Terms: TypeAlias = dict[str, Tensor]
+
+
+class _StopTraining(Exception):
+    """Ends training normally."""
 
 
 class ViewModule(nn.Module):
@@ -42,7 +45,7 @@ class ViewNet(NeuralNet):
     """
 
     def get_default_callbacks(self) -> list[Any]:
-        """Leave logging to ``run_single_epoch``, which needs no callback for it."""
+        """Leave logging to ``on_epoch_end``."""
         return []
 
     def initialize_optimizer(self, triggered_directly: Any = None) -> "ViewNet":
@@ -71,7 +74,7 @@ class ViewNet(NeuralNet):
         self.notify("on_train_begin", X=X, y=y)
         try:
             self.fit_loop(X, y)
-        except StopTraining:
+        except _StopTraining:
             pass
         except torch.linalg.LinAlgError as error:
             raise self._diverged() from error
@@ -85,15 +88,13 @@ class ViewNet(NeuralNet):
             try:
                 getattr(callback, method_name)(self, **cb_kwargs)
             except KeyboardInterrupt:
-                if isinstance(callback, EarlyStopping):
-                    raise StopTraining from None
+                if isinstance(callback, EarlyStopping) and callback.misses_ == callback.patience:
+                    raise _StopTraining from None
                 raise
 
     def train_step(self, batch: Batch, **fit_params: Any) -> Terms:
         """Take one step, and return the batch's terms."""
-        for group in self.optimizer_.param_groups:  # as zero_grad does, less its bookkeeping
-            for parameter in group["params"]:
-                parameter.grad = None
+        self.optimizer_.zero_grad()
         terms = self.module_.loss(batch)
         if terms["loss"].requires_grad:  # not when the batch has nothing to learn from
             terms["loss"].backward()

@@ -9,7 +9,6 @@ from skorch.history import History
 
 from sksurvomics.nn._device import seeded
 
-_VERSION = 1
 _CPU = torch.device("cpu")
 
 
@@ -24,7 +23,6 @@ def pack(attributes: Mapping[str, Any]) -> dict[str, Any]:
     if (net := state.pop("net_", None)) is not None:
         weights, history = net.module_.state_dict(), state.pop("history_")
         state["_network"] = {
-            "version": _VERSION,
             "weights": {name: values.cpu().numpy() for name, values in weights.items()},
             "history": {name: values.to_numpy() for name, values in history.items()},
         }
@@ -36,8 +34,6 @@ def unpack(cls: type, state: Mapping[str, Any]) -> dict[str, Any]:
     attributes = dict(state)
     if (network := attributes.pop("_network", None)) is None:
         return attributes
-    if network["version"] > _VERSION:
-        raise ValueError("This network was saved by a newer sksurvomics. Upgrade to load it.")
     # set_params may have changed the architecture since the fit.
     builder: Any = object.__new__(cls)
     vars(builder).update(attributes, **attributes["_built_with"])

@@ -5,8 +5,14 @@ from sklearn.decomposition import PCA
 from torch import nn
 
 from sksurvomics.core.views import parse_views
-from sksurvomics.nn import Batch, Dropout, PrincipalComponents, ResidualEncoder, ViewEncoders
-from sksurvomics.nn._layers import Linear
+from sksurvomics.nn import (
+    Batch,
+    Dropout,
+    PrincipalComponents,
+    ResidualEncoder,
+    ViewEncoders,
+    _layers,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -57,9 +63,13 @@ def test_dropout_is_unbiased_and_off_in_evaluation(dtype):
 
 
 @pytest.mark.parametrize("shape", [(600, 130), (130, 600)])
-def test_large_linear_layer_has_torchs_values_and_gradients(shape):
-    layer, x = Linear(*shape), torch.randn(300, shape[0], requires_grad=True)
+def test_onednn_products_have_torchs_values_and_gradients(shape, monkeypatch):
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("this build of torch has no oneDNN")
+    monkeypatch.setattr(_layers, "_HAS_ONEDNN", True)  # it is slower without AVX-512, but works
+    layer, x = _layers.Linear(*shape), torch.randn(300, shape[0], requires_grad=True)
     ours, stock = layer(x), nn.functional.linear(x, layer.weight, layer.bias)
+    assert "ToDense" in ours.grad_fn.name()
     upstream, inputs = torch.randn_like(stock), (x, layer.weight, layer.bias)
     torch.testing.assert_close(
         (ours, *torch.autograd.grad(ours, inputs, upstream)),

@@ -219,7 +219,7 @@ def test_bfloat16_is_used_in_training_only(X):
     ],
 )
 def test_auto_precision_needs_large_products(monkeypatch, shape, n_rows, native, expected):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     layer = nn.Linear(*shape, device="meta")
     assert bfloat16_pays(torch.device("cpu"), layer, n_rows) == expected
 
@@ -242,13 +242,6 @@ def test_state_is_plain_and_survives_later_set_params(X):
     loaded = pickle.loads(pickle.dumps(model))
     assert loaded.transform(X).equals(model.transform(X))
     assert loaded.history_.equals(model.history_) and loaded.path_matrix_.equals(paths)
-
-
-def test_newer_state_is_refused(X):
-    state = small().fit(X).__getstate__()
-    state["_network"]["version"] += 1
-    with pytest.raises(ValueError, match="newer"):
-        VICReg().__setstate__(state)
 
 
 def test_missing_torch_names_the_extra():

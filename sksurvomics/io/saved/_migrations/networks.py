@@ -16,4 +16,12 @@ TYPES = {
     "representation.vicreg": "VICReg",
 }
 RENAMED: dict[str, str] = {}
-STEPS: dict[str, Callable[[State], None]] = {}
+
+
+def _neural_estimator(state: State) -> None:
+    """Drop the network's own version number, which was always 1."""
+    if "_network" in state:
+        del state["_network"]["version"]
+
+
+STEPS: dict[str, Callable[[State], None]] = {"NeuralEstimator": _neural_estimator}
