@@ -80,8 +80,8 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             return 0.6 * min(1, len(self.views_[view]) / 100)
         return super()._by_view(parameter, view)
 
-    def _make_net(self, module: Any, device: Any, callbacks: Any = None) -> Any:
-        net = super()._make_net(module, device, callbacks)
+    def _make_net(self, *arguments: Any) -> Any:
+        net = super()._make_net(*arguments)
         if self.lr == "auto":
             # Adam moves every weight alike, so more inputs move a unit further in a step.
             net.lr = 0.011 / self.n_features_in_ ** (1 / 3)
@@ -115,22 +115,21 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
         train, valid = self._split(table, cox.event, patient)
         if not cox.event[valid].any():  # they could neither choose an epoch nor calibrate
             train, valid = np.append(train, valid), valid[:0]
-        self._train(table, (train, valid), monitor="cox")
+        untrained = [view for view in data.omics if not table.has[view][train].any()]
+        self._train(table, (train, valid), untrained, monitor="cox")
         return self._calibrate(table, train, valid)
 
     def _risk_sets(self, table: Batch) -> PartialLikelihood:
         return PartialLikelihood(outcome_from(table.extra), self.ties)
 
     def _initialize_module(self, module: Any, table: Batch, rows: Rows) -> None:
-        for v, view in enumerate(self.omics_views_):
-            module.used[v] = table.present[view][rows].any()
         if self._n_clinical:
             self._fit_clinical(module, table)
 
     def _fit_clinical(self, module: Any, table: Batch) -> None:
         """Fit the clinical model as ``PenalizedCox`` does: on everyone, with a unit prior."""
         values = np.full((len(table), self._n_clinical), np.nan)
-        values[table.present[CLINICAL].numpy()] = table.views[CLINICAL].numpy()
+        values[table.has[CLINICAL]] = table.views[CLINICAL].numpy()
         cox, clinical = self._risk_sets(table), Views(values, {CLINICAL: np.arange(len(values.T))})
         design = Design(clinical, cox.weight, standardize=True, clinical_scale=True)
         module.clinical_mean.numpy()[:] = design.mean

@@ -153,10 +153,9 @@ class VAECox(NeuralHead, LatentTransformer):
             return torch.cat(list(module.decode(module.latent(batch)).values()), 1)
 
         decoded = self._evaluate(Batch.from_views(data, data.features), decode)
-        columns = [self.views_[view] for view in self.omics_views_]
-        trained = np.repeat(self.net_.module_.used.tolist(), [len(part) for part in columns])
-        decoded[:, ~trained] = np.nan
-        where = np.concatenate(columns)
+        where = np.concatenate([self.views_[view] for view in self.omics_views_])
+        for view in self._ignored_views:
+            decoded[:, np.isin(where, self.views_[view])] = np.nan
         output = data.output(self._like(data, decoded), list(input_names(self)[where]))
         kept = [self.views_[view] for view in RESERVED if view in self.views_]
         order = np.argsort(np.concatenate([where, *kept]))
@@ -167,8 +166,7 @@ class VAECox(NeuralHead, LatentTransformer):
     def forward_latent(self, views: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Tensor:
         """Return the latent means as a differentiable function; arguments as in :meth:`forward`."""
         check_is_fitted(self)
-        batch = self._forward_batch(views, present).to(self.net_.device)
-        return self.net_.module_.eval().latent(batch).to(next(iter(views.values())).device)
+        return self._differentiable(self.net_.module_.latent, views, present)
 
     def _n_latent(self) -> int:
         return int(self._built_with["n_components"])

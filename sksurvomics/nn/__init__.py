@@ -1,4 +1,4 @@
-"""Parts for neural models: the Cox loss, encoders, and the one training engine."""
+"""Parts for neural models: the Cox loss, encoders, and the one training loop."""
 
 from sksurvomics.core.extras import require
 
@@ -22,7 +22,7 @@ from sksurvomics.nn._encoders import (  # noqa: E402
 )
 from sksurvomics.nn._estimator import NeuralEstimator  # noqa: E402
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision  # noqa: E402
-from sksurvomics.nn._net import ViewModule  # noqa: E402
+from sksurvomics.nn._net import Terms, ViewModule  # noqa: E402
 from sksurvomics.nn._settings import ACTIVATION  # noqa: E402
 from sksurvomics.nn._split import repeated_ids  # noqa: E402
 from sksurvomics.nn._vae_module import VAEModule  # noqa: E402
@@ -40,6 +40,7 @@ __all__ = [
     "PrincipalComponents",
     "ResidualEncoder",
     "RiskNetwork",
+    "Terms",
     "VAEModule",
     "ViewEncoders",
     "ViewModule",

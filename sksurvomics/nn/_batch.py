@@ -1,8 +1,8 @@
 """Patients as tensors, and their division into batches."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sksurvomics.core.views import Views
+
+Rows = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -20,31 +22,33 @@ class Batch:
     ----------
     views : dict of str to Tensor
         For each view, the rows of the patients who have it, in order.
-    present : dict of str to Tensor
-        For each view, one boolean per patient.
+    has : dict of str to ndarray
+        For each view, one boolean per patient. It stays on the host, so that selecting
+        patients never waits for a GPU; ``present`` is the same on the device.
     extra : dict of str to Tensor
         Other values with a row per patient, such as ``time``; also read as ``batch["time"]``.
     """
 
     views: dict[str, Tensor]
-    present: dict[str, Tensor]
+    has: dict[str, NDArray[np.bool_]]
     extra: dict[str, Tensor]
 
     @classmethod
-    def from_views(cls, data: Views, names: Iterable[str], **extra: NDArray[Any]) -> "Batch":
+    def from_views(cls, data: Views, names: Iterable[str], **extra: NDArray) -> "Batch":
         """Copy the named views of a checked ``X`` to float32; ``extra`` keeps its types."""
-        views, present = {}, {}
+        views, has = {}, {}
         for view in names:
-            block, has = data.observed(view)
+            block, has[view] = data.observed(view)
+            observed = block if has[view].all() else block[has[view]]
             with np.errstate(over="ignore"):
-                rows = np.array(block if has.all() else block[has], dtype=np.float32, order="C")
+                rows = np.array(observed, dtype=np.float32, order="C")
             if block.dtype != np.float32:  # values beyond float32's range
                 data.refuse_infinite(view, rows)
-            views[view], present[view] = torch.from_numpy(rows), torch.from_numpy(has)
-        return cls(views, present, {k: torch.from_numpy(np.array(v)) for k, v in extra.items()})
+            views[view] = torch.from_numpy(rows)
+        return cls(views, has, {k: torch.from_numpy(np.array(v)) for k, v in extra.items()})
 
     def __len__(self) -> int:
-        return next(iter((self.present or self.extra).values())).shape[0]
+        return len(next(iter(self.has.values())))
 
     def __getitem__(self, name: str) -> Tensor:
         return self.extra[name]
@@ -52,52 +56,67 @@ class Batch:
     @property
     def device(self) -> torch.device:
         """Where the values are."""
-        return next(iter((self.present or self.extra).values())).device
+        return next(iter(self.views.values())).device
 
     @property
     def nbytes(self) -> int:
         """Memory taken by the values."""
         return sum(values.nbytes for values in [*self.views.values(), *self.extra.values()])
 
+    @cached_property
+    def present(self) -> dict[str, Tensor]:
+        """For each view, one boolean per patient."""
+        return {view: self._upload(has) for view, has in self.has.items()}
+
+    def positions(self, *views: str) -> Tensor:
+        """Return the positions of the patients who have all of these views."""
+        return self._upload(np.logical_and.reduce([self.has[view] for view in views]).nonzero()[0])
+
     def spread(self, view: str, values: Tensor) -> Tensor:
         """Return a view's ``values`` with a row for every patient, zero where it is missing."""
-        has = self.present[view]
-        if values.shape[0] == has.shape[0]:
+        if values.shape[0] == len(self):
             return values
-        return values.new_zeros(len(has), *values.shape[1:]).index_put((has,), values)
+        zeros = values.new_zeros(len(self), *values.shape[1:])
+        return zeros.index_copy_(0, self.positions(view), values)
 
-    def take(self, rows: Any) -> "Batch":
+    def take(self, rows: Rows) -> "Batch":
         """Return the patients at these positions."""
-        rows = torch.as_tensor(np.ascontiguousarray(rows), dtype=torch.int64, device=self.device)
-        present, extra = (
-            {name: values.index_select(0, rows) for name, values in tensors.items()}
-            for tensors in (self.present, self.extra)
-        )
+        positions, has = self._upload(rows), {view: has[rows] for view, has in self.has.items()}
         views = {}
         for view, x in self.views.items():
-            has = self.present[view]
-            at = rows if x.shape[0] == has.shape[0] else has.cumsum(0)[rows[present[view]]] - 1
+            complete = x.shape[0] == len(self)
+            at = positions if complete else self._upload(self._row_in_view[view][rows[has[view]]])
             views[view] = x.index_select(0, at)
-        return Batch(views, present, extra)
+        return Batch(views, has, {k: v.index_select(0, positions) for k, v in self.extra.items()})
 
-    def to(self, device: Any, dtype: torch.dtype | None = None) -> "Batch":
-        """Return the batch on a device, with its float32 values as ``dtype``."""
+    def without(self, missing: Collection[str]) -> "Batch":
+        """Return the same patients, with these views missing for all of them."""
+        views = {view: x[:0] if view in missing else x for view, x in self.views.items()}
+        has = {view: has & (view not in missing) for view, has in self.has.items()}
+        return Batch(views, has, self.extra)
+
+    def to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> "Batch":
+        """Return the batch on a device, with its views as ``dtype``."""
+        device = torch.device(device)
         if dtype is None and device == self.device:
             return self
+        no_wait = device.type != "cpu"
+        views = {k: x.to(device, dtype, non_blocking=no_wait) for k, x in self.views.items()}
+        extra = {k: x.to(device, non_blocking=no_wait) for k, x in self.extra.items()}
+        return Batch(views, self.has, extra)
 
-        def move(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-            return {
-                name: values.to(device, dtype if values.dtype == torch.float32 else None)
-                for name, values in tensors.items()
-            }
+    @cached_property
+    def _row_in_view(self) -> dict[str, Rows]:
+        return {view: has.cumsum() - 1 for view, has in self.has.items()}
 
-        return Batch(move(self.views), move(self.present), move(self.extra))
+    def _upload(self, values: NDArray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(values)).to(self.device, non_blocking=True)
 
-    def canonical_order(self) -> NDArray[np.intp]:
+    def canonical_order(self) -> Rows:
         """Order patients by their values, so that a fit ignores the order of the rows."""
         blocks = [self.spread(view, _fingerprint(x)) for view, x in self.views.items()]
         blocks += [_fingerprint(values.reshape(len(self), -1)) for values in self.extra.values()]
-        return np.lexsort([key.numpy() for key in [*self.present.values(), *blocks]])
+        return np.lexsort([*self.has.values(), *(block.numpy() for block in blocks)])
 
 
 def _fingerprint(x: Tensor) -> Tensor:
@@ -116,7 +135,7 @@ class Batches:
     """
 
     table: Batch
-    rows: NDArray[np.intp]
+    rows: Rows
     size: int
     device: torch.device
     shuffle: bool = False
@@ -129,6 +148,6 @@ class Batches:
         for part in np.array_split(rows, len(self)):
             yield self.table.take(part).to(self.device)
 
-    def resident(self) -> "Batches | list[Batch]":
-        """Gather a lone batch once, not in every epoch."""
+    def kept(self) -> "Batches | list[Batch]":
+        """Return these batches, but a lone one gathered once and not in every epoch."""
         return list(self) if len(self) == 1 else self

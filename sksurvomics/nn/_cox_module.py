@@ -67,7 +67,9 @@ class RiskNetwork(nn.Sequential):
         for layer, width in enumerate(widths):
             self.extend([nn.Linear(n_inputs, width), ACTIVATIONS[activation]()])
             if layer == 0:
-                self.extend([nn.BatchNorm1d(width)] * batch_norm + [Dropout(dropout)])
+                if batch_norm:
+                    self.append(nn.BatchNorm1d(width))
+                self.append(Dropout(dropout))
             n_inputs = width
         self.extend([nn.Linear(n_inputs, 1, bias=False), nn.Flatten(0)])
 
@@ -93,7 +95,6 @@ class CoxModule(ViewModule):
     ties : {"efron", "breslow"}
     """
 
-    used: Tensor
     clinical_mean: Tensor
     clinical_scale: Tensor
     clinical_coef: Tensor
@@ -103,7 +104,6 @@ class CoxModule(ViewModule):
     def __init__(self, encoders: ViewEncoders, n_clinical: int, risk_network: nn.Module, ties: str):
         super().__init__()
         self.encoders, self.risk_network, self.ties = encoders, risk_network, ties
-        self.register_buffer("used", torch.ones(len(encoders.widths), dtype=torch.bool))
         self.register_buffer("clinical_mean", torch.zeros(n_clinical))
         self.register_buffer("clinical_scale", torch.ones(n_clinical))
         self.register_buffer("clinical_coef", torch.zeros(n_clinical))
@@ -122,18 +122,12 @@ class CoxModule(ViewModule):
         return batch.spread(CLINICAL, scaled)
 
     def encode(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Return all views' hidden units side by side, zero where missing, and the flags.
-
-        A view that no training patient had counts as missing: its encoder is only noise.
-        """
+        """Return all views' hidden units side by side, zero where missing, and presence flags."""
         if not (encoded := self.encoders(batch)):
             none = self.shift.new_zeros(len(batch), 0)
             return none, none
-        hidden = [
-            batch.spread(view, units if used else units * 0)
-            for used, (view, units) in zip(self.used.tolist(), encoded.items(), strict=True)
-        ]
-        flags = torch.stack([batch.present[view] for view in encoded], 1) & self.used
+        hidden = [batch.spread(view, units) for view, units in encoded.items()]
+        flags = torch.stack([batch.present[view] for view in encoded], 1)
         return torch.cat(hidden, 1) if len(hidden) > 1 else hidden[0], flags.to(self.shift.dtype)
 
     def clinical_risk(self, batch: Batch) -> Tensor:
@@ -146,7 +140,7 @@ class CoxModule(ViewModule):
 
     def risk(self, batch: Batch, correction: Tensor) -> Tensor:
         """Add the calibrated correction to the clinical risk."""
-        return self.clinical_risk(batch) + self.slope * (correction - self.shift)
+        return self.clinical_risk(batch).addcmul(self.slope, correction - self.shift)
 
     def forward(self, batch: Batch) -> Tensor:
         """Return each patient's log hazard ratio."""

@@ -1,12 +1,11 @@
 """Networks that turn one view's features into hidden units."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from sksurvomics.nn._batch import Batch
+from sksurvomics.nn._batch import Batch, Rows
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout, Linear, MixedPrecision
 
 
@@ -102,7 +101,7 @@ class ResidualEncoder(nn.Module):
 class PrincipalComponents(nn.Module):
     """A frozen projection on a view's leading principal components.
 
-    The engine fits it to the training rows before the first step. The scores keep their
+    The estimator fits it to the training rows before the first step. The scores keep their
     relative sizes, and have a mean variance of 1.
 
     Parameters
@@ -167,12 +166,12 @@ class ViewEncoders(nn.Module):
     def __getitem__(self, view: str) -> nn.Module:
         return self.layers[list(self.widths).index(view)].get_submodule("inner")
 
-    def fit_components(self, table: Batch, rows: Any) -> None:
+    def fit_components(self, table: Batch, rows: Rows) -> None:
         """Fit every :class:`PrincipalComponents` that an encoder starts with, on these rows."""
         for view in self.widths:
             first = next((m for m in self[view].modules() if not list(m.children())), None)
             if isinstance(first, PrincipalComponents):
-                alone = Batch({view: table.views[view]}, {view: table.present[view]}, {})
+                alone = Batch({view: table.views[view]}, {view: table.has[view]}, {})
                 first.fit(alone.take(rows).views[view])
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

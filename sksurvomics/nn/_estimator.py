@@ -1,7 +1,7 @@
 """What every neural estimator inherits: parameters, training, prediction and saving."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
+from skorch.callbacks import Callback
 from torch import Tensor, nn
 
 from sksurvomics.core.base import (
@@ -25,7 +26,7 @@ from sksurvomics.core.base import (
     validate_parameter_constraints,
 )
 from sksurvomics.core.views import check_view_names
-from sksurvomics.nn._batch import Batch, Batches
+from sksurvomics.nn._batch import Batch, Batches, Rows
 from sksurvomics.nn._callbacks import Cooldown, KeepBestEpoch, ProgressBar
 from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded
 from sksurvomics.nn._encoders import ViewEncoders
@@ -150,7 +151,7 @@ class NeuralEstimator(ViewEstimator):
         """
         raise NotImplementedError
 
-    def _initialize_module(self, module: Any, table: Batch, rows: NDArray[np.intp]) -> None:
+    def _initialize_module(self, module: Any, table: Batch, rows: Rows) -> None:
         """Set starting weights from the training ``rows`` of ``table``, if the model wants to."""
 
     def _by_view(self, parameter: str, view: str) -> Any:
@@ -176,12 +177,19 @@ class NeuralEstimator(ViewEstimator):
             return int(self.random_state.randint(2**31))
         return int(np.random.default_rng(self.random_state).integers(2**31))
 
-    def _split(self, table: Batch, labels: NDArray[Any], patient: Any = None) -> Split:
+    def _split(self, table: Batch, labels: NDArray, patient: Rows | None = None) -> Split:
         return hold_out(table, labels, patient, self.validation_fraction, self._seed())
 
-    def _train(self, table: Batch, split: Split, monitor: str = "loss") -> None:
-        """Train a fresh network, and keep the epoch with the lowest validation ``monitor``."""
-        train, valid = split
+    def _train(
+        self, table: Batch, split: Split, ignored_views: list[str], monitor: str = "loss"
+    ) -> None:
+        """Train a new network, and keep the epoch with the lowest validation ``monitor``.
+
+        Views that the training patients can teach nothing about are listed in ``ignored_views``.
+        They count as missing for everyone, now and in every prediction.
+        """
+        self._ignored_views = ignored_views
+        table, (train, valid) = table.without(ignored_views), split
         device = choose_device(self.device)
         progress = ProgressBar(type(self).__name__)
         best = KeepBestEpoch(f"valid_{monitor}", self.burn_in, self.patience)
@@ -191,24 +199,14 @@ class NeuralEstimator(ViewEstimator):
         if len(valid):
             callbacks.append(best)
         with seeded(self._seed(), device), torch.enable_grad():
-            module = self._build_module().float()
-            for part in module.modules():
-                if isinstance(part, ViewEncoders):
-                    part.fit_components(table, train)
-            self._initialize_module(module, table, train)
+            module = self._starting_module(table, train)
             for part in module.modules():
                 if isinstance(part, MixedPrecision):
                     part.enabled = self._use_bfloat16(part, device, len(train))
-            resident = fits_on(device, table)
-            table = table.to(device) if resident else table
-            valid_size = self.batch_size if self._validate_in_batches else len(valid)
-            passes: list[Any] = [Batches(table, train, self.batch_size, device, shuffle=True)]
-            passes.append(Batches(table, valid, valid_size, device) if len(valid) else None)
-            if resident:
-                passes = [batches and batches.resident() for batches in passes]
+            batches = self._batches(table, split, device)
             net = self._make_net(module, device, callbacks)
             try:
-                net.fit(passes)
+                net.fit(batches)
             finally:
                 progress.close()
         # Gradients and Adam's moments derive from patients, and would triple the memory.
@@ -221,12 +219,33 @@ class NeuralEstimator(ViewEstimator):
         self.history_ = net.history_frame()
         self.best_epoch_ = getattr(best, "best_epoch_", 0) or len(net.history)
 
+    def _starting_module(self, table: Batch, rows: Rows) -> ViewModule:
+        module = self._build_module().float()
+        for part in module.modules():
+            if isinstance(part, ViewEncoders):
+                part.fit_components(table, rows)
+        self._initialize_module(module, table, rows)
+        return module
+
+    def _batches(self, table: Batch, split: Split, device: torch.device) -> list[Iterable[Batch]]:
+        """Return the training batches, and the validation batches if there are any."""
+        train, valid = split
+        on_device = fits_on(device, table)
+        table = table.to(device) if on_device else table
+        valid_size = self.batch_size if self._validate_in_batches else len(valid)
+        passes = [Batches(table, train, self.batch_size, device, shuffle=True)]
+        if len(valid):
+            passes.append(Batches(table, valid, valid_size, device))
+        return [batches.kept() if on_device else batches for batches in passes]
+
     def _use_bfloat16(self, part: nn.Module, device: torch.device, n_rows: int) -> bool:
         if self.precision != "auto":
             return self.precision == "bfloat16"
         return bfloat16_pays(device, part, min(n_rows, self.batch_size))
 
-    def _make_net(self, module: ViewModule, device: torch.device, callbacks: Any = None) -> ViewNet:
+    def _make_net(
+        self, module: ViewModule, device: torch.device, callbacks: Sequence[Callback] = ()
+    ) -> ViewNet:
         return ViewNet(
             module,
             criterion=nn.Identity,
@@ -236,7 +255,7 @@ class NeuralEstimator(ViewEstimator):
             max_epochs=self.max_epochs,
             batch_size=self.batch_size,
             train_split=None,
-            callbacks=callbacks,
+            callbacks=list(callbacks),
             device=device,
             verbose=0,
         )
@@ -251,7 +270,7 @@ class NeuralEstimator(ViewEstimator):
         """
         module = copy.deepcopy(self.net_.module_).double().eval()
         size = max(64, _CHUNK_VALUES // max(self.n_features_in_, 1024))
-        parts = []
+        table, parts = table.without(self._ignored_views), []
         with torch.no_grad():
             for batch in Batches(table, np.arange(len(table)), size, self.net_.device):
                 batch = batch.to(self.net_.device, torch.float64)
@@ -264,10 +283,17 @@ class NeuralEstimator(ViewEstimator):
             )
         return values
 
-    def _forward_batch(self, views: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Batch:
-        """Turn the arguments of :meth:`forward` into the module's input."""
-        has = {view: torch.as_tensor(present[view], dtype=torch.bool) for view in views}
-        return Batch({view: x[has[view]] for view, x in views.items()}, has, {})
+    def _differentiable(
+        self,
+        function: Callable[[Batch], Tensor],
+        views: Mapping[str, Tensor],
+        present: Mapping[str, Tensor],
+    ) -> Tensor:
+        """Apply the fitted module, or one of its methods, to the arguments of :meth:`forward`."""
+        has = {view: torch.as_tensor(present[view]).bool().numpy(force=True) for view in views}
+        batch = Batch({view: x[has[view]] for view, x in views.items()}, has, {})
+        self.net_.module_.eval()
+        return function(batch.without(self._ignored_views).to(self.net_.device)).to(batch.device)
 
     def forward(self, views: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Tensor:
         """Return the final output as a differentiable function of the views.
@@ -285,8 +311,7 @@ class NeuralEstimator(ViewEstimator):
             A representation's embedding or a head's risk, in evaluation mode.
         """
         check_is_fitted(self)
-        output = self.net_.module_.eval()(self._forward_batch(views, present).to(self.net_.device))
-        return output.to(next(iter(views.values())).device)
+        return self._differentiable(self.net_.module_, views, present)
 
     def __getstate__(self) -> dict[str, Any]:
         return pack(super().__getstate__())

@@ -41,7 +41,7 @@ class ViewModule(nn.Module):
 class ViewNet(NeuralNet):
     """A skorch net that trains a :class:`ViewModule` on ready-made batches.
 
-    ``fit`` takes a pair: the training batches, and the validation batches or None.
+    ``fit`` takes a list: the training batches and, if there are any, the validation batches.
     """
 
     def get_default_callbacks(self) -> list[Any]:
@@ -62,8 +62,8 @@ class ViewNet(NeuralNet):
         return self
 
     def get_split_datasets(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """Return the pair that ``fit`` was given."""
-        return X
+        """Return the training batches, and the validation batches or None."""
+        return X[0], X[1] if len(X) > 1 else None
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         """Return the batches as they are."""

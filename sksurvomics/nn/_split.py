@@ -5,9 +5,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sksurvomics.core.views import Views
-from sksurvomics.nn._batch import Batch
+from sksurvomics.nn._batch import Batch, Rows
 
-Rows = NDArray[np.intp]
 Split = tuple[Rows, Rows]
 
 

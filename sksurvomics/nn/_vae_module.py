@@ -1,7 +1,6 @@
 """A variational autoencoder over several views, with a risk network on its latent mean."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +9,7 @@ from sksurvomics.nn._batch import Batch
 from sksurvomics.nn._cox_module import CoxModule
 from sksurvomics.nn._encoders import MLPEncoder, ViewEncoders
 from sksurvomics.nn._layers import ACTIVATIONS, MixedPrecision
+from sksurvomics.nn._net import Terms
 
 
 def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
@@ -18,7 +18,7 @@ def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
 
 
 class VAEModule(CoxModule):
-    """Peripheral encoders, a bottleneck, mirrored decoders and a risk network.
+    """An encoder per view, a bottleneck, mirrored decoders and a risk network.
 
     ``n_features`` and ``depths`` give each view's width and its encoder's number of layers.
     The other parameters are those of :class:`CoxModule` and :class:`~sksurvomics.VAECox`.
@@ -76,12 +76,12 @@ class VAEModule(CoxModule):
         """Return the latent means."""
         return self.mean(self.joint(batch))
 
-    def decode(self, z: Tensor, present: Mapping[str, Tensor] | None = None) -> dict[str, Tensor]:
-        """Return every view, for all patients or only those marked ``present``."""
+    def decode(self, z: Tensor, batch: Batch | None = None) -> dict[str, Tensor]:
+        """Return every view, for all patients or only those who have it in ``batch``."""
         widths = self.encoders.widths
         parts = self.expand(z).split(list(widths.values()), 1) if widths else ()
         return {
-            view: decoder(part if present is None else part[present[view]])
+            view: decoder(part if batch is None else part.index_select(0, batch.positions(view)))
             for view, decoder, part in zip(widths, self.decoders, parts, strict=True)
         }
 
@@ -90,17 +90,17 @@ class VAEModule(CoxModule):
         mean = self.latent(batch) if mean is None else mean
         return self.risk_network(torch.cat([mean, self.clinical(batch)], 1))
 
-    def loss(self, batch: Batch) -> dict[str, Any]:
+    def loss(self, batch: Batch) -> Terms:
         """Return the loss and its terms."""
         joint = self.joint(batch)
         mean, log_variance = self.mean(joint), self.log_variance(joint)
         z = mean + (log_variance / 2).exp() * torch.randn_like(mean) if self.training else mean
         terms = {"kl": kl_divergence(mean, log_variance).mean()}
         squares = mean.new_zeros(())
-        for view, decoded in self.decode(z, batch.present).items():
+        for view, decoded in self.decode(z, batch).items():
             error = nn.functional.mse_loss(decoded, batch.views[view], reduction="sum")
             terms[f"reconstruction_{view}"] = error.detach() / decoded.numel()
             squares = squares + error
         terms |= self.survival_terms(batch, self.correction(batch, mean))
-        evidence = (squares / len(batch) + self.kl_weight * terms["kl"]) / self.n_features
-        return {"loss": evidence + self.cox_weight * terms["cox"], **terms}
+        autoencoder_loss = (squares / len(batch) + self.kl_weight * terms["kl"]) / self.n_features
+        return {"loss": autoencoder_loss + self.cox_weight * terms["cox"], **terms}

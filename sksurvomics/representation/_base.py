@@ -17,11 +17,16 @@ from sksurvomics.core.base import COUNT, NON_NEGATIVE, LatentTransformer
 from sksurvomics.core.matching import match_views
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import Views
-from sksurvomics.nn import Batch, NeuralEstimator, repeated_ids
+from sksurvomics.nn import Batch, NeuralEstimator, Terms, repeated_ids
 from sksurvomics.representation._metrics import pair_correlations, redundancy
 from sksurvomics.representation._module import RepresentationModule
 
 _MIN_SHARED = 3  # two patients correlate perfectly in any pair of views
+
+
+def _presence(table: Batch) -> NDArray[np.bool_]:
+    """Return views × patients: who has which view."""
+    return np.stack(list(table.has.values()))
 
 
 @dataclass(eq=False, repr=False)
@@ -68,7 +73,7 @@ class Representation(NeuralEstimator, LatentTransformer):
     }
     _validate_in_batches = True
 
-    def _loss(self, z: Tensor, mask: Tensor) -> dict[str, Any]:
+    def _loss(self, z: Tensor, mask: Tensor) -> Terms:
         """Return ``{"loss": ...}`` and any named terms to log."""
         raise NotImplementedError
 
@@ -104,18 +109,17 @@ class Representation(NeuralEstimator, LatentTransformer):
         self.omics_views_ = data.omics
         self._paths = self._links()
         table = Batch.from_views(data, data.omics)
-        present = np.stack([has.numpy() for has in table.present.values()])
-        self._used = self._choose_views(present)
-        present &= self._used[:, None]
+        ignored = self._unlinked_views(table)
+        present = _presence(table.without(ignored))
         train, valid = self._split(table, self._split_labels(present), repeated_ids(data))
-        informative = present.sum(axis=0) > 0
-        train, valid = train[informative[train]], valid[informative[valid]]
-        self._train(table, (train, valid))
+        has_a_view = present.sum(axis=0) > 0
+        self._train(table, (train[has_a_view[train]], valid[has_a_view[valid]]), ignored)
         self._finalize(table, present)
         return self
 
-    def _choose_views(self, present: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Keep the views that shared patients tie to one basis; others cannot be averaged."""
+    def _unlinked_views(self, table: Batch) -> list[str]:
+        """Return the views that too few patients link to the rest; they cannot be averaged in."""
+        present = _presence(table)
         shared = present.astype(np.float64) @ present.T
         if shared.max() < 2:
             raise ValueError(
@@ -125,23 +129,20 @@ class Representation(NeuralEstimator, LatentTransformer):
         group = connected_components((shared >= _MIN_SHARED) * self._paths, directed=False)[1]
         sizes = [((group == g).sum(), present[group == g].sum()) for g in group]
         used = group == group[max(range(len(group)), key=sizes.__getitem__)]
-        if not used.all():
+        if unlinked := np.array(self.omics_views_)[~used].tolist():
             warnings.warn(
-                f"{type(self).__name__} treats {listing(np.array(self.omics_views_)[~used])} as "
-                f"missing for everyone: fewer than {_MIN_SHARED} training patients link it to "
+                f"{type(self).__name__} treats {listing(unlinked)} as missing for everyone: fewer "
+                f"than {_MIN_SHARED} training patients link it to "
                 f"{listing(np.array(self.omics_views_)[used])}.",
                 stacklevel=3,
             )
-        return used
+        return unlinked
 
     @staticmethod
     def _split_labels(present: NDArray[np.bool_]) -> NDArray[np.intp]:
         """Label patients by their rarest view, so that both sides of the split get each."""
         rarity = np.where(present, present.sum(axis=1, keepdims=True), np.inf)
         return np.where(present.sum(axis=0) > 1, rarity.argmin(axis=0), -1)
-
-    def _initialize_module(self, module: Any, table: Batch, rows: NDArray[np.intp]) -> None:
-        module.used.copy_(torch.from_numpy(self._used))
 
     def _finalize(self, table: Batch, present: NDArray[np.bool_]) -> None:
         """Freeze the map to the shared basis, from one float64 pass over the training data."""
@@ -195,7 +196,7 @@ class Representation(NeuralEstimator, LatentTransformer):
             view: self._latent_output(data, z[v], ()) for v, view in enumerate(self.omics_views_)
         }
 
-    def forward(self, views: Any, present: Any) -> Tensor:
+    def forward(self, views: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Tensor:
         """Return the embedding as a differentiable function; see ``NeuralEstimator.forward``."""
         return super().forward(views, present)[:, : self.n_components_]
 
@@ -259,8 +260,8 @@ class Representation(NeuralEstimator, LatentTransformer):
     def _view_outputs(self, data: Views) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         table = Batch.from_views(data, data.omics)
         z = self._evaluate(table, lambda module, batch: module.view_outputs(batch))
-        present = np.stack([has.numpy() for has in table.present.values()])
-        return z.swapaxes(0, 1)[..., : self.n_components_], present & self._used[:, None]
+        present = _presence(table.without(self._ignored_views))
+        return z.swapaxes(0, 1)[..., : self.n_components_], present
 
     def _n_latent(self) -> int:
         return self.n_components_

@@ -1,14 +1,15 @@
 """DLVPM's training step: rescale, orthogonalise, and pull each view towards its neighbours."""
 
-from typing import Any
-
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from sksurvomics.nn import Batch, ViewEncoders
+from sksurvomics.nn import Batch, Terms, ViewEncoders
 from sksurvomics.representation._module import RepresentationModule
+from sksurvomics.representation._spectral import inverse_root, leading_projector
 
-_SPENT = 1e-4  # a factor that keeps less than this share of its variance has nothing new
+_NOTHING_NEW = 1e-4  # a factor that keeps less than this share of its variance is dropped
 
 
 def path_loss(y: Tensor, source: Tensor, targets: Tensor, known: Tensor, paths: Tensor) -> Tensor:
@@ -23,21 +24,14 @@ def impute_factors(y: Tensor, mask: Tensor, rank: int, n_iterations: int) -> tup
     """Fill each factor's patients × views matrix at low rank; return it and who is now known."""
     seen = mask.any(1)
     known = (seen[:, None] & mask.any(0)).to(y.dtype)
-    if not (gaps := known > mask).any():
-        return y, mask
+    gaps = known > mask
     mean = y.sum(1, keepdim=True) / mask.sum(1).clamp(min=1)[:, None, None]
     filled = torch.where(gaps[..., None], mean, y).permute(2, 0, 1)
     # At full rank the reconstruction would return the mean filling.
-    rank = max(1, min(rank, int(seen.sum()) - 1))
+    count = (seen.sum() - 1).clamp(1, rank)
     for _ in range(n_iterations):
-        top = torch.linalg.eigh(filled @ filled.mT)[1][..., -rank:]
-        filled = torch.where(gaps, top @ (top.mT @ filled), filled)
+        filled = torch.where(gaps, leading_projector(filled @ filled.mT, count) @ filled, filled)
     return filled.permute(1, 2, 0), known
-
-
-def _inverse_root(moment: Tensor, offset: float) -> Tensor:
-    values, vectors = torch.linalg.eigh(moment)
-    return vectors * (values.clamp(min=0) + offset).rsqrt()[:, None] @ vectors.mT
 
 
 def _gram_schmidt(moment: Tensor) -> Tensor:
@@ -45,9 +39,9 @@ def _gram_schmidt(moment: Tensor) -> Tensor:
     moment = moment.double()
     squares = moment.diagonal(dim1=1, dim2=2)
     # The floor is relative, because the factors' own scale is only 1/√N.
-    cholesky = torch.linalg.cholesky(moment + torch.diag_embed(1e-8 * squares + 1e-30))
+    cholesky = torch.linalg.cholesky_ex(moment + torch.diag_embed(1e-8 * squares + 1e-30)).L
     identity = torch.eye(moment.shape[1], dtype=moment.dtype, device=moment.device)
-    fresh = cholesky.diagonal(dim1=1, dim2=2).square() > _SPENT * squares + 1e-20
+    fresh = cholesky.diagonal(dim1=1, dim2=2).square() > _NOTHING_NEW * squares + 1e-20
     return torch.linalg.solve_triangular(cholesky, identity, upper=False).mT * fresh[:, None]
 
 
@@ -56,20 +50,19 @@ class _Standardize(nn.Module):
 
     mean: Tensor
     variance: Tensor
-    started: Tensor
 
     def __init__(self, width: int, momentum: float, epsilon: float):
         super().__init__()
         self.momentum, self.epsilon = momentum, epsilon
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("variance", torch.ones(width))
-        self.register_buffer("started", torch.tensor(False))
+        self.started = False
 
     def forward(self, h: Tensor) -> Tensor:
         if not self.training or len(h) < 2:
             return (h - self.mean) * (self.variance + self.epsilon).rsqrt()
         rate = 1 - self.momentum if self.started else 1.0
-        self.started.fill_(True)
+        self.started = True
         return nn.functional.batch_norm(
             h, self.mean, self.variance, training=True, momentum=rate, eps=self.epsilon
         )
@@ -79,7 +72,8 @@ class DLVPMModule(RepresentationModule):
     """The network of :class:`~sksurvomics.DLVPM`.
 
     Targets and gradients come from one pass through the encoders. A view's targets are made
-    by the other views, so their dropout is independent of its own all the same.
+    by the other views, so their dropout is independent of its own all the same. The parameters
+    are those of the estimator.
     """
 
     paths: Tensor
@@ -87,34 +81,53 @@ class DLVPMModule(RepresentationModule):
     moment: Tensor
     started: Tensor
 
-    def __init__(self, encoders: ViewEncoders, model: Any):
-        super().__init__(encoders, model.n_components, l1=model.l1, l2=model.l2, bias=False)
-        self.zca = model.orthogonalization == "zca"
-        self.impute = model.missing_strategy == "impute"
-        self.imputation = model.imputation_rank, model.imputation_iterations
-        self.momentum, self.epsilon = model.momentum, model.epsilon
-        self.offset = model.diagonal_offset + model.epsilon
-        self.batch_targets = model.target_statistics == "batch"
+    def __init__(
+        self,
+        encoders: ViewEncoders,
+        n_components: int,
+        paths: NDArray[np.float64],
+        *,
+        orthogonalization: str,
+        missing_strategy: str,
+        imputation_rank: int,
+        imputation_iterations: int,
+        target_statistics: str,
+        momentum: float,
+        epsilon: float,
+        diagonal_offset: float,
+        l1: float,
+        l2: float,
+    ):
+        super().__init__(encoders, n_components, l1=l1, l2=l2, bias=False)
+        self.zca = orthogonalization == "zca"
+        self.impute = missing_strategy == "impute"
+        self.imputation = imputation_rank, imputation_iterations
+        self.batch_targets = target_statistics == "batch"
+        self.momentum, self.epsilon, self.offset = momentum, epsilon, diagonal_offset + epsilon
         self.norms = nn.ModuleList(
-            _Standardize(width, model.momentum, model.epsilon) for width in encoders.widths.values()
+            _Standardize(width, momentum, epsilon) for width in encoders.widths.values()
         )
         for projection in self.projections:
             nn.init.normal_(projection.weight)
-        self.register_buffer("paths", torch.tensor(model._paths, dtype=torch.float32))
+        self.register_buffer("paths", torch.tensor(paths, dtype=torch.float32))
         self.register_buffer("n_train", torch.tensor(1.0))
         self.register_buffer("moment", self.basis.clone())
-        self.register_buffer("started", torch.zeros_like(self.used))
+        self.register_buffer("started", torch.zeros(len(paths), dtype=torch.bool))
 
     def hidden(self, batch: Batch) -> list[Tensor]:
         """Return each view's standardised hidden units."""
         return [norm(h) for norm, h in zip(self.norms, super().hidden(batch), strict=True)]
 
-    def terms(self, batch: Batch) -> dict[str, Any]:
+    def terms(self, batch: Batch) -> Terms:
         """Return the path loss; only training changes weights or running statistics."""
+        # Running statistics need a first batch to start from.
+        views = zip(self.norms, batch.views.values(), strict=True)
+        first_batch = any(len(x) > 1 and not norm.started for norm, x in views)
+        from_batch = self.training and (self.batch_targets or first_batch)
         hidden, mask = self.hidden(batch), self.mask(batch)
         mask = mask * (mask.sum(1, keepdim=True) > 1)
         with torch.no_grad():
-            targets, known = self._targets(batch, hidden, mask)
+            targets, known = self._targets(batch, hidden, mask, from_batch)
         y = self._factors(self.project(batch, hidden) * mask[..., None], mask, self.training)
         y = y * (self._scale(mask) * (y.square().sum(1, keepdim=True) + self.epsilon)).rsqrt()
         return {"loss": path_loss(y, mask, targets, known, self.paths)}
@@ -134,9 +147,10 @@ class DLVPMModule(RepresentationModule):
         overlap = earlier.mT @ y if from_batch else (orthonormal.mT @ moment).to(y.dtype)
         return (y - earlier @ overlap.triu(1)) * orthonormal.any(1, keepdim=True)
 
-    def _targets(self, batch: Batch, hidden: list[Tensor], mask: Tensor) -> tuple[Tensor, Tensor]:
-        # Running statistics need a first batch to start from.
-        from_batch = self.training and (self.batch_targets or not self.started[mask.any(1)].all())
+    def _targets(
+        self, batch: Batch, hidden: list[Tensor], mask: Tensor, from_batch: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Return the orthogonal factors that views are pulled towards, and who has them."""
         if self.training and not from_batch:
             hidden = self.eval().hidden(batch)
             self.train()
@@ -157,5 +171,5 @@ class DLVPMModule(RepresentationModule):
             self.moment.lerp_(moment, rate[:, None, None])
             self.started |= mask.any(1)
         if self.zca:
-            y = y @ _inverse_root(moment if from_batch else self.moment, self.offset)
+            y = y @ inverse_root(moment if from_batch else self.moment, self.offset)
         return y, known

@@ -1,14 +1,13 @@
 """The network behind every representation: encode, project, align and average."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from sksurvomics.nn import Batch, ViewEncoders, ViewModule
+from sksurvomics.nn import Batch, Terms, ViewEncoders, ViewModule
 
-Objective = Callable[[Tensor, Tensor], dict[str, Any]]
+Objective = Callable[[Tensor, Tensor], Terms]
 
 
 def centered(z: Tensor, mask: Tensor) -> Tensor:
@@ -37,7 +36,6 @@ class RepresentationModule(ViewModule):
         Whether the projections have a bias.
     """
 
-    used: Tensor
     center: Tensor
     basis: Tensor
     fallback: Tensor
@@ -54,19 +52,18 @@ class RepresentationModule(ViewModule):
     ):
         super().__init__()
         self.encoders, self.objective, self.l1, self.l2 = encoders, objective, l1, l2
-        self.projections: Any = nn.ModuleList(
+        self.projections: Sequence[nn.Linear] = nn.ModuleList(  # type: ignore[assignment]
             nn.Linear(width, n_components, bias) for width in encoders.widths.values()
         )
         n_views = len(encoders.widths)
-        self.register_buffer("used", torch.ones(n_views, dtype=torch.bool))
         self.register_buffer("center", torch.zeros(n_views, 1, n_components))
         self.register_buffer("basis", torch.eye(n_components).repeat(n_views, 1, 1))
         self.register_buffer("fallback", torch.zeros(n_components))
 
     def mask(self, batch: Batch) -> Tensor:
-        """Return views × patients: 1 where the patient has a view that the model uses."""
+        """Return views × patients: 1 where the patient has the view."""
         present = torch.stack([batch.present[view] for view in self.encoders.widths])
-        return (present & self.used[:, None]).to(self.basis.dtype)
+        return present.to(self.basis.dtype)
 
     def hidden(self, batch: Batch) -> list[Tensor]:
         """Return the input of each projection, for the patients who have the view."""
@@ -77,15 +74,14 @@ class RepresentationModule(ViewModule):
         parts = zip(
             self.encoders.widths, self.projections, hidden or self.hidden(batch), strict=True
         )
-        z = torch.stack([batch.spread(view, projection(h)) for view, projection, h in parts])
-        return z * self.used[:, None, None]
+        return torch.stack([batch.spread(view, projection(h)) for view, projection, h in parts])
 
-    def terms(self, batch: Batch) -> dict[str, Any]:
+    def terms(self, batch: Batch) -> Terms:
         """Return the loss, without penalties, and its named terms."""
         assert self.objective is not None
         return self.objective(self.project(batch), self.mask(batch))
 
-    def loss(self, batch: Batch) -> dict[str, Any]:
+    def loss(self, batch: Batch) -> Terms:
         """Return the terms, with the penalties added to the loss."""
         terms = self.terms(batch)
         if self.l1 or self.l2:
@@ -94,19 +90,12 @@ class RepresentationModule(ViewModule):
             terms["loss"] = terms["loss"] + terms["penalty"]
         return terms
 
-    def align(self, z: Tensor, mask: Tensor) -> Tensor:
-        """Move every view to the shared basis."""
-        return (z - self.center) @ self.basis * mask[..., None]
-
-    def average(self, z: Tensor, mask: Tensor) -> Tensor:
-        """Return each patient's mean over their views, or the training mean without any."""
-        count = mask.sum(0)[:, None]
-        return torch.where(count > 0, z.sum(0) / count.clamp(min=1), self.fallback)
-
     def view_outputs(self, batch: Batch) -> Tensor:
         """Return patients × views × components, in the shared basis."""
-        return self.align(self.project(batch), self.mask(batch)).transpose(0, 1)
+        aligned = (self.project(batch) - self.center) @ self.basis
+        return (aligned * self.mask(batch)[..., None]).transpose(0, 1)
 
     def forward(self, batch: Batch) -> Tensor:
-        """Return the patient embedding."""
-        return self.average(self.view_outputs(batch).transpose(0, 1), self.mask(batch))
+        """Return each patient's mean over their views, or the training mean without any."""
+        total, count = self.view_outputs(batch).sum(1), self.mask(batch).sum(0)[:, None]
+        return torch.where(count > 0, total / count.clamp(min=1), self.fallback)

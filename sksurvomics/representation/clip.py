@@ -3,43 +3,44 @@
 import math
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from sksurvomics.core.base import POSITIVE
-from sksurvomics.nn import Batch, ViewEncoders
+from sksurvomics.nn import Batch, Terms, ViewEncoders
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import RepresentationModule
 
 _MAX_SCALE = 100.0
 
 
-def clip_loss(z: Tensor, mask: Tensor, scale: Any) -> Tensor:
+def clip_loss(z: Tensor, batch: Batch, scale: Tensor | float) -> Tensor:
     """Return the mean cross-entropy of matching a row of one view to its row in another."""
     total, count = z.new_zeros(()), 0
-    for v, u in combinations(range(len(z)), 2):
-        rows = (mask[v] * mask[u]).nonzero()[:, 0]
+    for (v, first), (u, second) in combinations(enumerate(batch.views), 2):
+        rows = batch.positions(first, second)
         if len(rows) > 1:
-            logits = (scale * z[v, rows]) @ z[u, rows].T
+            logits = (scale * z[v].index_select(0, rows)) @ z[u].index_select(0, rows).T
             total = total - logits.log_softmax(0).trace() - logits.log_softmax(1).trace()
             count += 2 * len(rows)
     return total / max(count, 1)
 
 
 class _CLIPModule(RepresentationModule):
-    def __init__(self, encoders: ViewEncoders, model: "CLIP"):
-        super().__init__(encoders, model.n_components, l1=model.l1, l2=model.l2)
-        self.log_scale = nn.Parameter(torch.tensor(-math.log(model.temperature)))
+    def __init__(
+        self, encoders: ViewEncoders, n_components: int, temperature: float, l1: float, l2: float
+    ):
+        super().__init__(encoders, n_components, l1=l1, l2=l2)
+        self.log_scale = nn.Parameter(torch.tensor(-math.log(temperature)))
 
     def project(self, batch: Batch, hidden: list[Tensor] | None = None) -> Tensor:
         z = super().project(batch, hidden)
         return z * (z.square().sum(-1, keepdim=True) + 1e-7).rsqrt()
 
-    def terms(self, batch: Batch) -> dict[str, Any]:
+    def terms(self, batch: Batch) -> Terms:
         scale = self.log_scale.clamp(max=math.log(_MAX_SCALE)).exp()
-        return {"loss": clip_loss(self.project(batch), self.mask(batch), scale)}
+        return {"loss": clip_loss(self.project(batch), batch, scale)}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -68,4 +69,5 @@ class CLIP(Representation):
     _parameter_constraints = {**Representation._parameter_constraints, "temperature": [POSITIVE]}
 
     def _build_module(self) -> RepresentationModule:
-        return _CLIPModule(self._build_encoders(self.omics_views_), self)
+        encoders = self._build_encoders(self.omics_views_)
+        return _CLIPModule(encoders, self.n_components, self.temperature, self.l1, self.l2)

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,9 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sksurvomics.core.base import POSITIVE
-from sksurvomics.nn import Batch
+from sksurvomics.nn import Batch, Terms
 from sksurvomics.representation._base import Representation
-from sksurvomics.representation._module import centered
+from sksurvomics.representation._module import RepresentationModule, centered
+from sksurvomics.representation._spectral import leading_projector
 
 
 def _whitened(z: Tensor, mask: Tensor, ridge: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -20,7 +20,7 @@ def _whitened(z: Tensor, mask: Tensor, ridge: float) -> tuple[Tensor, Tensor, Te
     z, mask = z.double(), mask.double()
     z = centered(z * mask[..., None], mask)
     identity = torch.eye(z.shape[2], dtype=z.dtype, device=z.device)
-    cholesky = torch.linalg.cholesky(z.mT @ z + ridge * identity)
+    cholesky = torch.linalg.cholesky_ex(z.mT @ z + ridge * identity).L
     whitener = torch.linalg.solve_triangular(cholesky, identity, upper=False).mT
     # Without this weight, having more views would count as agreement. It is 1 for complete data.
     weight = (mask.any(1).sum() / mask.sum(0).clamp(min=1)).sqrt()[:, None]
@@ -41,11 +41,12 @@ def dgcca_loss(z: Tensor, mask: Tensor, ridge: float) -> Tensor:
     mask = _paired(mask)
     blocks, _, weight = _whitened(z, mask, ridge)
     q = _side_by_side(blocks) * weight
-    # The sum is stationary in the eigenvectors, so they need neither a gradient nor float64.
-    rough = q.detach().to(z.dtype)
-    vectors = torch.linalg.eigh(rough.T @ rough)[1][:, -z.shape[2] :].double()
-    top = (q @ vectors).square().sum(0) / vectors.square().sum(0)
-    return (mask.any(1).sum() - top).sum().to(z.dtype)
+    # The sum of the eigenvalues is ‖q‖² − ‖q − fitted‖², at its maximum over projections of q.
+    # So the projection needs neither a gradient nor float64.
+    fixed = q.detach().to(z.dtype)
+    fitted = (fixed @ leading_projector(fixed.T @ fixed, z.shape[2])).double().flatten()
+    top = 2 * q.flatten().dot(fitted) - fitted.dot(fitted)
+    return (mask.any(1).sum() * z.shape[2] - top).to(z.dtype)
 
 
 def dgcca_alignment(z: Tensor, mask: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
@@ -88,17 +89,18 @@ class DGCCA(Representation):
 
     _parameter_constraints = {**Representation._parameter_constraints, "ridge": [POSITIVE]}
 
-    def _loss(self, z: Tensor, mask: Tensor) -> dict[str, Any]:
+    def _loss(self, z: Tensor, mask: Tensor) -> Terms:
         return {"loss": dgcca_loss(z, mask, self.ridge)}
 
     def _alignment(self, z: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         return dgcca_alignment(z, mask, self.ridge)
 
-    def _initialize_module(self, module: Any, table: Batch, rows: NDArray[np.intp]) -> None:
-        super()._initialize_module(module, table, rows)
+    def _initialize_module(
+        self, module: RepresentationModule, table: Batch, rows: NDArray[np.intp]
+    ) -> None:
         if (size := min(self.batch_size, len(rows))) < 2 * self.n_components:
             warnings.warn(
                 f"Any views agree on {self.n_components} components in batches of {size} "
                 "patients, so DGCCA will learn little. Lower n_components or raise batch_size.",
-                stacklevel=4,
+                stacklevel=5,
             )

@@ -146,11 +146,24 @@ class DLVPM(Representation):
     def _build_module(self) -> DLVPMModule:
         if self.order_cutoff is not None and not (self.order and self.orthogonalization == "zca"):
             raise ValueError("order_cutoff needs order=True and orthogonalization='zca'.")
-        return DLVPMModule(self._build_encoders(self.omics_views_), self)
+        return DLVPMModule(
+            self._build_encoders(self.omics_views_),
+            self.n_components,
+            self._paths,
+            orthogonalization=self.orthogonalization,
+            missing_strategy=self.missing_strategy,
+            imputation_rank=self.imputation_rank,
+            imputation_iterations=self.imputation_iterations,
+            target_statistics=self.target_statistics,
+            momentum=self.momentum,
+            epsilon=self.epsilon,
+            diagonal_offset=self.diagonal_offset,
+            l1=self.l1,
+            l2=self.l2,
+        )
 
-    def _initialize_module(self, module: Any, table: Batch, rows: NDArray[np.intp]) -> None:
+    def _initialize_module(self, module: DLVPMModule, table: Batch, rows: NDArray[np.intp]) -> None:
         module.n_train.fill_(len(rows))
-        super()._initialize_module(module, table, rows)
 
     def _alignment(self, z: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         zca = self.orthogonalization == "zca"

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sksurvomics.core.base import COUNT, SHARE
-from sksurvomics.nn import Batch, ViewEncoders
+from sksurvomics.nn import Batch, Terms, ViewEncoders
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import RepresentationModule, centered
 
@@ -60,12 +60,20 @@ def sigreg(z: Tensor, mask: Tensor, directions: Tensor) -> Tensor:
 class _LeJEPAModule(RepresentationModule):
     fixed_directions: Tensor
 
-    def __init__(self, encoders: ViewEncoders, model: "LeJEPA"):
-        super().__init__(encoders, model.n_components, l1=model.l1, l2=model.l2)
-        self.weight = model.sigreg_weight
-        self.register_buffer("fixed_directions", torch.randn(model.n_components, model.n_slices))
+    def __init__(
+        self,
+        encoders: ViewEncoders,
+        n_components: int,
+        weight: float,
+        n_slices: int,
+        l1: float,
+        l2: float,
+    ):
+        super().__init__(encoders, n_components, l1=l1, l2=l2)
+        self.weight = weight
+        self.register_buffer("fixed_directions", torch.randn(n_components, n_slices))
 
-    def terms(self, batch: Batch) -> dict[str, Any]:
+    def terms(self, batch: Batch) -> Terms:
         z, mask, fixed = self.project(batch), self.mask(batch), self.fixed_directions
         prediction = prediction_loss(z, mask)
         normality = sigreg(z, mask, torch.randn_like(fixed) if self.training else fixed)
@@ -108,4 +116,7 @@ class LeJEPA(Representation):
     }
 
     def _build_module(self) -> RepresentationModule:
-        return _LeJEPAModule(self._build_encoders(self.omics_views_), self)
+        encoders = self._build_encoders(self.omics_views_)
+        return _LeJEPAModule(
+            encoders, self.n_components, self.sigreg_weight, self.n_slices, self.l1, self.l2
+        )

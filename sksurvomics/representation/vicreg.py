@@ -1,17 +1,17 @@
 """Variance-invariance-covariance regularisation."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from sksurvomics.core.base import NON_NEGATIVE
+from sksurvomics.nn import Terms
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import centered
 
 
-def vicreg_terms(z: Tensor, mask: Tensor) -> dict[str, Tensor]:
+def vicreg_terms(z: Tensor, mask: Tensor) -> Terms:
     """Return the invariance, variance and covariance terms, unweighted."""
     n_components = z.shape[2]
     # Over a patient's c views, the squared distances of all pairs sum to c·Σ‖z − mean‖².
@@ -65,7 +65,7 @@ class VICReg(Representation):
         "covariance_weight": [NON_NEGATIVE],
     }
 
-    def _loss(self, z: Tensor, mask: Tensor) -> dict[str, Any]:
+    def _loss(self, z: Tensor, mask: Tensor) -> Terms:
         terms = vicreg_terms(z, mask)
         loss = (
             self.invariance_weight * terms["invariance"]

@@ -22,7 +22,11 @@ def batch_of(model, X, y):
     views = {v: torch.tensor(X.iloc[:, at].to_numpy("float32")) for v, at in model.views_.items()}
     present = {v: ~x.isnan().all(1) for v, x in views.items()}
     outcomes = {name: torch.tensor(y[name].copy()) for name in ("time", "event")}
-    return Batch({v: x[present[v]] for v, x in views.items()}, present, outcomes)
+    return Batch(
+        {v: x[present[v]] for v, x in views.items()},
+        {v: has.numpy() for v, has in present.items()},
+        outcomes,
+    )
 
 
 def test_kl_is_zero_at_the_prior_and_matches_torch_elsewhere():

@@ -8,6 +8,7 @@ import pytest
 import torch
 from scipy.linalg import subspace_angles
 
+from sksurvomics.nn import Batch
 from sksurvomics.representation._dlvpm_module import impute_factors, path_loss
 from sksurvomics.representation.clip import clip_loss
 from sksurvomics.representation.dgcca import dgcca_alignment, dgcca_loss
@@ -32,9 +33,13 @@ def both(mask, v, u):
     return mask[v] * mask[u] > 0
 
 
+def patients(mask):
+    return Batch(dict.fromkeys("abc", mask), dict(zip("abc", mask.numpy() > 0, strict=True)), {})
+
+
 def test_clip_of_identical_embeddings_is_log_batch():
     z = torch.full((3, 20, 4), 0.5)
-    assert clip_loss(z, everyone(z), 14.0) == pytest.approx(math.log(20))
+    assert clip_loss(z, patients(everyone(z)), 14.0) == pytest.approx(math.log(20))
 
 
 def test_clip_uses_shared_rows_and_ignores_a_common_rotation():
@@ -44,7 +49,7 @@ def test_clip_uses_shared_rows_and_ignores_a_common_rotation():
         logits = 2 * z[v, both(mask, v, u)] @ z[u, both(mask, v, u)].T
         rows.append(logits.logsumexp(1) - logits.diag())
     rotation = torch.linalg.qr(normal(4, 4))[0]
-    assert clip_loss(z @ rotation, mask, 2.0) == pytest.approx(torch.cat(rows).mean())
+    assert clip_loss(z @ rotation, patients(mask), 2.0) == pytest.approx(torch.cat(rows).mean())
 
 
 def vicreg(z):

@@ -18,10 +18,27 @@ TYPES = {
 RENAMED: dict[str, str] = {}
 
 
-def _neural_estimator(state: State) -> None:
-    """Drop the network's own version number, which was always 1."""
+def _drop_version(state: State) -> None:
     if "_network" in state:
-        del state["_network"]["version"]
+        del state["_network"]["version"]  # it was always 1
 
 
-STEPS: dict[str, Callable[[State], None]] = {"NeuralEstimator": _neural_estimator}
+def _list_ignored_views(state: State) -> None:
+    if "_network" in state:
+        used = zip(state["omics_views_"], state["_network"]["weights"].pop("used"), strict=True)
+        state["_ignored_views"] = [view for view, is_used in used if not is_used]
+        state.pop("_used", None)
+
+
+def _drop_training_flags(state: State) -> None:
+    if "_network" in state:
+        for view in range(len(state["omics_views_"])):
+            del state["_network"]["weights"][f"norms.{view}.started"]
+
+
+STEPS: dict[str, Callable[[State], None]] = {
+    "NeuralEstimator": _drop_version,
+    "NeuralHead": _list_ignored_views,
+    "Representation": _list_ignored_views,
+    "DLVPM": _drop_training_flags,
+}
