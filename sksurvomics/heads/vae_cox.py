@@ -111,7 +111,7 @@ class VAECox(NeuralHead, LatentTransformer):
         # Decoders start at the training means, which Adam would take long to reach.
         trained = torch.zeros(len(table)).index_fill(0, torch.from_numpy(rows), 1)
         for view, decoder in zip(self.omics_views_, module.decoders, strict=True):
-            share = trained[table.present[view]]
+            share = trained[table.positions(view)]
             decoder.inner[-1].bias.data = share @ table.views[view] / share.sum().clamp(min=1)
 
     def transform(self, X: Any) -> Any:

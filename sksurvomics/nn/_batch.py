@@ -24,7 +24,7 @@ class Batch:
         For each view, the rows of the patients who have it, in order.
     has : dict of str to ndarray
         For each view, one boolean per patient. It stays on the host, so that selecting
-        patients never waits for a GPU; ``present`` is the same on the device.
+        patients never waits for a GPU.
     extra : dict of str to Tensor
         Other values with a row per patient, such as ``time``; also read as ``batch["time"]``.
     """
@@ -53,7 +53,7 @@ class Batch:
     def __getitem__(self, name: str) -> Tensor:
         return self.extra[name]
 
-    @property
+    @cached_property
     def device(self) -> torch.device:
         """Where the values are."""
         return next(iter(self.views.values())).device
@@ -63,10 +63,9 @@ class Batch:
         """Memory taken by the values."""
         return sum(values.nbytes for values in [*self.views.values(), *self.extra.values()])
 
-    @cached_property
-    def present(self) -> dict[str, Tensor]:
-        """For each view, one boolean per patient."""
-        return {view: self._upload(has) for view, has in self.has.items()}
+    def flags(self, views: Iterable[str], dtype: torch.dtype) -> Tensor:
+        """Return views × patients: 1 where the patient has the view, and otherwise 0."""
+        return self._upload(np.array([self.has[view] for view in views], np.float32)).to(dtype)
 
     def positions(self, *views: str) -> Tensor:
         """Return the positions of the patients who have all of these views."""

@@ -1,7 +1,6 @@
-"""The Cox partial likelihood as a torch loss.
+"""The Cox partial likelihood as a torch loss."""
 
-No shape here depends on a value, so a GPU never has to report back in the middle of a step.
-"""
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,8 +9,8 @@ from torch import Tensor
 
 from sksurvomics.core.outcome import check_entry, check_status, check_time, check_weight
 from sksurvomics.core.views import strata_codes
+from sksurvomics.nn._risk_sets import NEGLIGIBLE, RiskSets
 
-_NEGLIGIBLE = 60.0  # exp(-60) times any number of patients vanishes in a float64 sum
 _TINY = torch.finfo(torch.float64).tiny
 
 
@@ -29,7 +28,8 @@ def cox_loss(
     """Return the negative log partial likelihood, as a mean per event.
 
     Patients who share a time share a risk set, and sums are taken in log space, so neither
-    row order nor large risks matter. Without events the loss is a differentiable 0.
+    row order nor large risks matter. Without events the loss is a differentiable 0. It has a
+    gradient, but no second derivative.
 
     Parameters
     ----------
@@ -68,11 +68,28 @@ def cox_loss(
         raise ValueError(f"ties must be 'efron' or 'breslow', not {ties!r}.")
     outcomes = {"time": time, "event": event, "entry": entry, "strata": strata, "weight": weight}
     given: dict = {name: values for name, values in outcomes.items() if values is not None}
-    loss = _loss(risk.flatten(), ties, **(_checked(risk, given) if check_input else given))
-    return loss.to(torch.promote_types(risk.dtype, torch.float32))
+    given = _checked(risk, given) if check_input else given
+    risk = risk.flatten().to(torch.promote_types(risk.dtype, torch.float32))
+    return _CoxLoss.apply(risk, ties, given) if len(risk) else risk.sum()
 
 
-def _loss(
+class _CoxLoss(torch.autograd.Function):
+    """The loss with its gradient in closed form. Autograd would add 10% to a narrow fit."""
+
+    @staticmethod
+    def forward(ctx: Any, risk: Tensor, ties: str, outcomes: dict[str, Tensor]) -> Tensor:
+        with torch.inference_mode():
+            loss, ctx.gradient = _loss_and_gradient(risk, ties, **outcomes)
+        return loss.to(risk.dtype, copy=True)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        if torch.is_grad_enabled():
+            raise RuntimeError("cox_loss has no second derivative; do not pass create_graph=True.")
+        return upstream * ctx.gradient, None, None
+
+
+def _loss_and_gradient(
     risk: Tensor,
     ties: str,
     time: Tensor,
@@ -80,80 +97,33 @@ def _loss(
     entry: Tensor | None = None,
     strata: Tensor | None = None,
     weight: Tensor | None = None,
-) -> Tensor:
-    if not len(risk):
-        return risk.sum()
-    # Latest time first within each stratum, so that a running sum is a risk set.
-    key, order = _sort_key(time, time, strata).sort()
-    last_tied = torch.searchsorted(key, key, right=True) - 1
-
-    def sum_over_tied(values: Tensor) -> Tensor:
-        return torch.zeros_like(values).index_add_(0, last_tied, values).index_select(0, last_tied)
-
-    risk, event = risk.index_select(0, order).double(), event.index_select(0, order).double()
+) -> tuple[Tensor, Tensor]:
+    sets, dtype = RiskSets(time, entry, strata), risk.dtype
+    risk, event = sets.sorted(risk), sets.sorted(event)
     score, event_weight = risk, event
     if weight is not None:
-        weight = weight.index_select(0, order).double()
+        weight = sets.sorted(weight)
         event, event_weight = event * (weight > 0), event * weight
         score = risk + weight.where(weight > 0, 1).log()
-        score = score.where(weight > 0, score.detach().min() - _NEGLIGIBLE)
+        score = score.where(weight > 0, score.min() - NEGLIGIBLE)
+    total_weight = event_weight.sum().clamp_(_TINY)
 
-    if entry is not None:
-        leaves_at = torch.searchsorted(key, _sort_key(entry, time, strata).index_select(0, order))
-        log_total = _log_sums_with_entry(score, leaves_at)
-    elif strata is not None:
-        # Lifting each stratum far above the one before restarts the running sum.
-        lift = strata.index_select(0, order) * (score.max() - score.min() + _NEGLIGIBLE).detach()
-        log_total = (score + lift).logcumsumexp(0) - lift
-    else:
-        log_total = score.logcumsumexp(0)
-    log_total = log_total.index_select(0, last_tied)
-
-    set_weight = event_weight
+    log_total = sets.log_sum_at_risk(score)
+    loss, gradient, counted = (log_total - risk).dot(event_weight), -event_weight, event_weight
     if ties == "efron":
-        # Of d tied events, the l-th has l/d of their share of the risk set removed.
-        one_of_tied = event / sum_over_tied(event).clamp_(min=1)
-        count = event.cumsum(0)
-        removed = (count - count.index_select(0, last_tied)) * one_of_tied
-        tied_share = sum_over_tied((score - log_total).exp() * event)
-        log_total = log_total + (removed * tied_share).log1p()
+        # Of d tied events, the l-th meets a risk set from which l/d of their share is removed.
+        one_of_tied, count = event / sets.sum_over_tied(event).clamp_(min=1), event.cumsum(0)
+        removed = count.index_select(0, sets.last_tied).sub_(count).mul_(one_of_tied)
+        share = (score - log_total).exp_().mul_(event)
+        remaining = torch.ones_like(share).addcmul_(removed, sets.sum_over_tied(share), value=-1)
         if weight is not None:  # tied events share their mean weight
-            set_weight = sum_over_tied(event_weight) * one_of_tied
-    return (log_total.dot(set_weight) - risk.dot(event_weight)) / event_weight.sum().clamp_(_TINY)
-
-
-def _sort_key(moment: Tensor, time: Tensor, strata: Tensor | None) -> Tensor:
-    """Return a number that rises with the stratum, and within a stratum falls with ``moment``."""
-    if strata is None:
-        return -moment
-    n_later = torch.searchsorted((-time).sort().values, -moment)
-    return strata * len(time) + n_later
-
-
-def _log_sums_with_entry(score: Tensor, stop: Tensor) -> Tensor:
-    """Return, at each position i, the log of the sum of ``exp(score[j])`` over j <= i < stop[j].
-
-    Subtracting those who have not entered from a running sum would cancel its digits. Instead,
-    each patient's span of positions is cut into blocks whose lengths are powers of two (a segment
-    tree), and a position adds up the blocks that it lies in. That takes O(n log n).
-    """
-    n = len(score)
-    position = torch.arange(n, device=score.device)
-    level = torch.arange(n.bit_length(), device=score.device)[:, None]
-    unused = len(level) * n
-    # A level's blocks from `low` to `high` lie within the span. The next level takes those
-    # that pair up, which leaves at most one at each end.
-    low, high = -(-position >> level), stop >> level
-    first = (level * n + low).where((low < high) & (low & 1 == 1), unused)
-    last = (level * n + high - 1).where((low < high) & (high & 1 == 1), unused)
-    block, scores = torch.cat([first, last]).flatten(), score.repeat(2 * len(level))
-
-    peak = score.new_full((unused + 1,), -torch.inf)
-    peak.scatter_reduce_(0, block, scores.detach(), "amax")
-    relative = (scores - peak.index_select(0, block)).exp()
-    log_sum = torch.zeros_like(peak).index_add(0, block, relative).clamp(min=1).log() + peak
-    containing = level * n + (position >> level)
-    return log_sum.index_select(0, containing.flatten()).view_as(containing).logsumexp(0)
+            event_weight = sets.sum_over_tied(event_weight).mul_(one_of_tied)
+        loss += remaining.log().dot(event_weight)
+        counted = event_weight / remaining
+        gradient.addcmul_(share, sets.sum_over_tied(counted * removed), value=-1)
+    # Add the expected events: each patient's relative risk times the hazard while at risk.
+    gradient += sets.log_sum_while_at_risk(counted, log_total).add_(score).exp_()
+    return loss / total_weight, sets.unsorted(gradient.div_(total_weight).to(dtype))
 
 
 def _checked(risk: Tensor, given: dict[str, Tensor | ArrayLike]) -> dict[str, Tensor]:

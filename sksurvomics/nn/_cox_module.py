@@ -127,8 +127,8 @@ class CoxModule(ViewModule):
             none = self.shift.new_zeros(len(batch), 0)
             return none, none
         hidden = [batch.spread(view, units) for view, units in encoded.items()]
-        flags = torch.stack([batch.present[view] for view in encoded], 1)
-        return torch.cat(hidden, 1) if len(hidden) > 1 else hidden[0], flags.to(self.shift.dtype)
+        flags = batch.flags(encoded, hidden[0].dtype).T
+        return torch.cat(hidden, 1) if len(hidden) > 1 else hidden[0], flags
 
     def clinical_risk(self, batch: Batch) -> Tensor:
         """Return the risk of the linear model that training starts from."""
@@ -140,7 +140,9 @@ class CoxModule(ViewModule):
 
     def risk(self, batch: Batch, correction: Tensor) -> Tensor:
         """Add the calibrated correction to the clinical risk."""
-        return self.clinical_risk(batch).addcmul(self.slope, correction - self.shift)
+        if not self.training:  # calibration comes after training
+            correction = self.slope * (correction - self.shift)
+        return correction + self.clinical_risk(batch) if CLINICAL in batch.views else correction
 
     def forward(self, batch: Batch) -> Tensor:
         """Return each patient's log hazard ratio."""

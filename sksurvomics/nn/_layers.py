@@ -1,5 +1,7 @@
 """Layers shared by every network."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -18,26 +20,49 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
     "identity": nn.Identity,
 }
 
-_HAS_ONEDNN = (
-    torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()
+# With AVX-512, whole float32 fits take up to 1.5 times as long with torch's default matrix product
+# as with oneDNN's. The public way to it, to_mkldnn, copies the input: 1.1 to 1.7 times as long.
+_USE_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
 )
-_ONEDNN_FROM = 2**22  # multiplications in a product that repay oneDNN's setup
+_ONEDNN_FROM = 2**24  # multiplications in a product that repay oneDNN's setup
+
+
+def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class _OneDNNLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _onednn(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        x, weight = ctx.saved_tensors
+        # oneDNN copies its first operand into row order, so give it the narrower one.
+        if x.shape[1] < gradient.shape[1]:
+            for_weight = _onednn(x.T, gradient.T).T
+        else:
+            for_weight = _onednn(gradient.T, x.T)
+        for_x = _onednn(gradient, weight.T) if ctx.needs_input_grad[0] else None
+        return for_x, for_weight, gradient.sum(0)
 
 
 class Linear(nn.Linear):
-    """torch's linear layer, which trains with oneDNN's matrix product where that is faster.
-
-    On AMD processors with AVX-512, whole float32 fits take 1.2 to 1.5 times as long without it.
-    """
+    """torch's linear layer, with a bias, trained with the faster of its two CPU matrix products."""
 
     def forward(self, input: Tensor) -> Tensor:
         """Map patients × inputs to patients × outputs."""
-        large = input.numel() * self.out_features >= _ONEDNN_FROM
-        suited = (
-            input.is_cpu and input.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        )
-        if _HAS_ONEDNN and self.training and large and suited:
-            return super().forward(input.to_mkldnn()).to_dense()
+        if (
+            _USE_ONEDNN
+            and self.training
+            and input.numel() * self.out_features >= _ONEDNN_FROM
+            and (input.is_cpu, input.dtype, input.ndim) == (True, torch.float32, 2)
+            and not torch.is_autocast_enabled("cpu")
+        ):
+            return _OneDNNLinear.apply(input, self.weight, self.bias)
         return super().forward(input)
 
 
@@ -55,7 +80,8 @@ def _draw_mask(mask: NDArray[np.float32], key: int, p: float) -> None:
 class Dropout(nn.Dropout):
     """Dropout whose CPU masks cost one draw from torch's generator, not one for every value.
 
-    A default ``DeepCox`` fit takes 2.5 times as long with torch's own dropout.
+    A default ``DeepCox`` fit takes 2.5 times as long with torch's own dropout, and 1.15 times
+    with masks cut from torch's 64-bit random integers.
 
     Parameters
     ----------

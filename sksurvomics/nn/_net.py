@@ -129,7 +129,7 @@ class ViewNet(NeuralNet):
         for batch in iterator:
             self.notify("on_batch_begin", batch=batch, training=training)
             terms = step_fn(batch)
-            detached = {name: torch.as_tensor(value).detach() for name, value in terms.items()}
+            detached = {k: v.detach() if torch.is_tensor(v) else v for k, v in terms.items()}
             log.append((len(batch), batch.extra | detached))
             self.notify("on_batch_end", batch=batch, training=training, loss=terms["loss"])
 
@@ -151,7 +151,7 @@ class ViewNet(NeuralNet):
             sizes, parts = zip(
                 *[(n, terms[name]) for n, terms in log if name in terms], strict=True
             )
-            if parts[0].ndim:
+            if np.ndim(parts[0]):
                 by_patient[name] = torch.cat(parts).numpy(force=True)
                 continue
             values = np.array([float(part) for part in parts])

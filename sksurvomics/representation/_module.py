@@ -62,8 +62,7 @@ class RepresentationModule(ViewModule):
 
     def mask(self, batch: Batch) -> Tensor:
         """Return views × patients: 1 where the patient has the view."""
-        present = torch.stack([batch.present[view] for view in self.encoders.widths])
-        return present.to(self.basis.dtype)
+        return batch.flags(self.encoders.widths, self.basis.dtype)
 
     def hidden(self, batch: Batch) -> list[Tensor]:
         """Return the input of each projection, for the patients who have the view."""

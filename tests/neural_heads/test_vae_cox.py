@@ -73,9 +73,7 @@ def test_clinical_columns_bypass_the_autoencoder(scaled):
     assert (model.predict(older) > model.predict(X)).all()
     batch = batch_of(model, X, y)
     views = {view: batch.spread(view, x) for view, x in batch.views.items()}
-    np.testing.assert_allclose(
-        model.forward_latent(views, batch.present).detach(), latent, atol=1e-5
-    )
+    np.testing.assert_allclose(model.forward_latent(views, batch.has).detach(), latent, atol=1e-5)
 
 
 def test_held_out_views_are_reconstructed_also_where_missing():

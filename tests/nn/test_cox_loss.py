@@ -107,6 +107,11 @@ def test_value_and_gradient_are_the_solvers(ties, spread, n, seed, options):
     np.testing.assert_allclose(risk.grad, expected.gradient, atol=1e-7)
 
 
+def test_a_second_derivative_is_refused_and_not_returned_as_zero():
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        torch.autograd.functional.hessian(lambda risk: cox_loss(risk, TIME, EVENT), RISK)
+
+
 def test_a_huge_risk_that_enters_late_leaves_earlier_risk_sets_exact():
     risk = torch.tensor([0.0, 1.0, 900.0], dtype=torch.float64)
     loss = cox_loss(risk, [1, 2, 5], [1, 0, 0], entry=[0, 0, 1])  # not yet at risk at time 1

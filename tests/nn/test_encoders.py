@@ -66,10 +66,10 @@ def test_dropout_is_unbiased_and_off_in_evaluation(dtype):
 def test_onednn_products_have_torchs_values_and_gradients(shape, monkeypatch):
     if not torch.backends.mkldnn.is_available():
         pytest.skip("this build of torch has no oneDNN")
-    monkeypatch.setattr(_layers, "_HAS_ONEDNN", True)  # it is slower without AVX-512, but works
+    monkeypatch.setattr(_layers, "_USE_ONEDNN", True)  # it is slower without AVX-512, but works
     layer, x = _layers.Linear(*shape), torch.randn(300, shape[0], requires_grad=True)
     ours, stock = layer(x), nn.functional.linear(x, layer.weight, layer.bias)
-    assert "ToDense" in ours.grad_fn.name()
+    assert "OneDNN" in ours.grad_fn.name()
     upstream, inputs = torch.randn_like(stock), (x, layer.weight, layer.bias)
     torch.testing.assert_close(
         (ours, *torch.autograd.grad(ours, inputs, upstream)),
