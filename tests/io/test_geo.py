@@ -70,6 +70,14 @@ def test_probes_become_genes(series, tmp_path):
         read_geo(path, "GPL10.annot.gz")
 
 
+def test_numbered_probes_do_not_pass_for_entrez_ids(series):
+    assert (
+        "GPL1_7" in read_geo(series(values=VALUES.set_axis([1, 4, 5, 6, 7], axis=1))).views["rna"]
+    )
+    entrez = VALUES.set_axis([7157, 1956, 3845, 4609, 5925], axis=1)
+    assert "7157" in read_geo(series(values=entrez)).views["rna"]
+
+
 def test_a_manufacturers_table(series, tmp_path):
     rows = [
         "#ID = a probe",

@@ -147,6 +147,15 @@ def test_one_sample_stands_for_a_patient(read, way):
     assert y["time"].tolist() == [5, 6, 7]
 
 
+def test_assays_with_sample_ids_of_their_own(read):
+    sheet = "sample_id|patient_id|sample_type\nr1|a|Primary\np1|a|Primary\nr2|b|Primary\n"
+    sheet += "p2|b|Metastasis\nr3|c|Primary\np3|c|Primary\n"
+    files = {"rna": "gene|r1|r2|r3\nG|1|2|3\n", "protein": "gene|p1|p2|p3\nP|4|5|6\n"}
+    views = read(with_outcome(clinical=sheet, **files)).views
+    assert views["rna"]["G"].to_dict() == {"a": 1, "b": 2, "c": 3}
+    assert views["protein"]["P"].to_dict() == {"a": 4, "c": 6}
+
+
 def test_barcodes_in_mudata():
     ids = ["TARGET-20-PAAAAA-04A", "TARGET-20-PAAAAA-09A", "TCGA-AA-0001-11A", "TCGA-AA-0001-01A"]
     mdata = mudata.MuData({"rna": anndata.AnnData(pd.DataFrame({"G": [1.0, 2, 3, 4]}, ids))})
@@ -158,6 +167,24 @@ def test_one_sample_each_keeps_the_users_ids(read):
     table = SAMPLES.iloc[[2, 4, 6]].drop(columns="sample_type")
     cohort = read({"clinical.csv": table, "rna.csv": RNA}, id_column="sample_id")
     assert cohort.to_xy("os")[0].index.tolist() == ["s2", "s4", "s6"]
+
+
+def test_samples_and_patients_that_are_numbered_alike(read):
+    outcome = "patient_id|os_time|os_event\n1|10|1\n2|20|1\n3|30|1\n"
+    files = {"outcome.tsv": outcome, "clinical.tsv": "patient_id|sample_id\n1|3\n2|1\n3|2\n"}
+    by_patient = {"rna.tsv": "gene|1|2|3\nG|1|2|3\n"}
+    assert read(files | by_patient).views["rna"]["G"].to_dict() == {"1": 1, "2": 2, "3": 3}
+    files["clinical.tsv"] = "patient_id|sample_id\n1|1\n1|2\n2|3\n3|4\n"
+    X, y = read(files | {"rna.tsv": "gene|1|2|3|4\nG|1|2|3|4\n"}).to_xy("os")
+    assert (X["rna__G"].tolist(), y["time"].tolist()) == ([1, 3, 4], [10, 20, 30])
+    with pytest.raises(ValueError, match="could be patients or samples"):
+        read(files | by_patient)
+
+
+def test_a_folder_of_ones_own_is_not_taken_for_a_portals(read):
+    files = clinical(os_time=MONTHS, os_event=DEAD, bmi=MONTHS[::-1])
+    files |= {"rna.FPKM.txt": "gene|a|b\nG|1|2\n", "raw/gdc_sample_sheet.tsv": "File ID\n1\n"}
+    assert "bmi" in read(files | {f"raw/{n}": text for n, text in STUDY.items()}).views["clinical"]
 
 
 def test_tables_must_agree_on_whose_a_sample_is(read):
@@ -231,6 +258,8 @@ def test_merged_batches_and_split_calls(read):
 def test_a_fitted_models_names_are_kept(read):
     files = with_outcome(cnv="band|a|b\n8q24|1|0\n8q24|2|0\n")
     assert read(files, features=["cnv__8q24"]).views["cnv"].loc["a"].to_dict() == {"8q24": 1.5}
+    peaks = ["cnv__8q24#1", "cnv__8q24#2"]
+    assert list(read({"cnv.tsv": "gene|a\n8q24|1\n8q24|1\n"}, features=peaks).to_x()) == peaks
     maf = {"data_mutations.txt": MAF + "KMT2D|0|Missense_Mutation|A1\n"}
     mutation = read(STUDY | maf, features=["mutation__MLL2", "mutation__RB1"]).views["mutation"]
     assert mutation.loc["A"].to_dict() == {"MLL2": 1, "RB1": 0}

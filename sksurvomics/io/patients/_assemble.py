@@ -97,14 +97,27 @@ class _Join:
         for assay in assays.values():
             if assay.samples is not None:
                 self._samples.learn(assay.samples)
-        self._ids = {name: self._respelled(a.values.index, a.source) for name, a in assays.items()}
-        assayed = list(self._ids.values()) or [records.cells.index for records in self.tables]
+        self._rows = {name: self._describe(assay) for name, assay in assays.items()}
+        assayed = self._rows or {
+            records.table.name: self._samples.describe(records.cells.index, records.is_by_patient)
+            for records in self.tables
+        }
         self._chosen = self._samples.choose(assayed, Source("Samples", reading), listed)
+
+    def _describe(self, assay: Assay) -> pd.DataFrame:
+        ids = self._respelled(assay.values.index, assay.source)
+        stated = assay.is_by_patient or assay.samples or assay.source.reading.portal
+        if not stated and self._samples.ambiguous(ids):
+            assay.source.fail(
+                f"its IDs, such as {listing(ids, 3)}, could be patients or samples, as both are "
+                "numbered alike. Give the samples other IDs, such as S1, S2, ..."
+            )
+        return self._samples.describe(ids, assay.is_by_patient)
 
     def view(self, name: str, assay: Assay) -> pd.DataFrame:
         """Return an assay by patient, and refuse one that has nothing to tell."""
-        ids, source = self._ids[name], assay.source
-        patient_of = self._samples.rows(ids, self._chosen)
+        ids, source = self._rows[name].index, assay.source
+        patient_of = Samples.rows(self._rows[name], self._chosen[name])
         view = take_rows(assay.values, ids.isin(patient_of.index))
         view.index = pd.Index(patient_of.to_numpy(), dtype=object)
         remedy = "Check the file, or leave it out: views= lists those to read."
@@ -124,9 +137,9 @@ class _Join:
 
     def records(self, records: Records, only: pd.Index | None) -> Records:
         """Return a table by patient; of ``only`` these patients, if given."""
-        ids = records.cells.index
-        patient_of = self._samples.rows(ids, self._chosen, any_sample=True)
-        _note_other_outcomes(records, self._samples.describe(ids)["patient"])
+        rows = self._samples.describe(records.cells.index, records.is_by_patient)
+        patient_of = Samples.rows(rows, self._chosen[""], any_sample=True)
+        _note_other_outcomes(records, rows["patient"])
         if only is not None:
             if not (found := patient_of.isin(only)).any():
                 records.table.fail(_none_in_common(patient_of, only, "the other tables"))

@@ -25,6 +25,7 @@ _LAST_CONTACT = re.compile("days_to_last_follow_?up|last_contact_days_to")
 _SHORT = "|".join([*ENDPOINTS, "drfs", "lrfs"])
 # Other spellings of a name, rewritten in turn. Most are those of GEO's submitters.
 _SPELLINGS = {
+    "_(demographic|diagnoses)$": "",
     r"_1_event_0_censor\w*": "_event",
     "overall(_survival)?": "os",
     "progression_free(_survival)?": "pfs",

@@ -174,7 +174,9 @@ class _Endpoint:
         records, cells = self._records, self._records.column(column)
         # The table's other times may show which mark is the decimal one.
         times = [c for named in Named(records.cells.columns).times.values() for c in named]
-        number_format = records.number_format([column, *times])
+        number_format = records.number_format(
+            [column, *times] if cells.str.contains("[.,]").any() else []
+        )
         time, bad = number_format.read(cells)
         if len(bad):
             time, bad = number_format.read(cells.str.replace(_UNIT_IN_CELL, r"\1", regex=True))

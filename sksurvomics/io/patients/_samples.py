@@ -1,7 +1,7 @@
 """Whose each sample is, and the one sample that stands for each patient."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from enum import IntEnum
 
 import numpy as np
@@ -29,7 +29,7 @@ _CODES = dict.fromkeys(["01", "03", "09"], Kind.PRIMARY) | dict.fromkeys(
 )
 _NORMAL = re.compile(
     r"(?<!ab)(?<!cally )normal(?![ -]?(like|karyo|cyto|ised|ized))|control|germline|healthy|benign"
-    r"|adjacent|\bnat\b|(non|para|peri).?(tumou?r|cancer|carcinoma|malignan|neoplas)"
+    r"|^nt?$|adjacent|\bnat\b|(non|para|peri).?(tumou?r|cancer|carcinoma|malignan|neoplas)"
 )
 _MODEL = re.compile(r"cell.?line|xenograft|\bpdx\b|organoid|cancer model|cultur")
 _NEGATED = re.compile(r"\b(no|non|not|without)[ -]\w+")
@@ -66,10 +66,14 @@ def kind_of(description: str) -> Kind:
 
 def _patient_column(records: Records) -> str | None:
     """Return the column that names each row's patient, in a table whose rows are samples."""
-    if records.id_name in PATIENT_COLUMNS or not (column := records.find(*_PATIENT_COLUMNS)):
+    if records.is_by_patient or not (column := records.find(*_PATIENT_COLUMNS)):
         return None
     # A column of two values, such as patient: yes or no, names nobody.
     return column if records.column(column).nunique() > 2 or len(records.cells) <= 8 else None
+
+
+def _filled(cells: pd.Series, ids: pd.Series) -> pd.Series:
+    return cells.mask(cells.map(is_missing).astype(bool), ids)
 
 
 class Samples:
@@ -78,47 +82,42 @@ class Samples:
     def __init__(self, tables: Iterable[Records] = ()):
         self._patients: dict[str, str] = {}
         self._kinds: dict[str, Kind] = {}
-        self._seen: dict[str, None] = {}
+        self._seen: dict[str, None] = {}  # the patients, in order
+        self._normal: set[str] = set()
         for records in tables:
             self.learn(records)
 
     def learn(self, records: Records) -> None:
         """Take in a table's samples, with their patients and kinds."""
-        ids = records.cells.index.to_series()
+        ids, own = records.cells.index.to_series(), not records.table.reading.portal
         samples = patients = ids
         if column := _patient_column(records):
-            patients = records.column(column)
-            patients = patients.mask(patients.map(is_missing).astype(bool), ids)
+            patients = _filled(records.column(column), ids)
             # Users keep their own IDs, unless a patient has several or goes by the other name.
-            own = not records.table.reading.portal
             if own and patients.is_unique and self._seen.keys().isdisjoint(patients):
                 patients = ids
         elif records.id_name not in SAMPLE_COLUMNS and (column := records.find(*SAMPLE_COLUMNS)):
-            cells = records.column(column)
-            samples = cells.mask(cells.map(is_missing).astype(bool) | cells.duplicated(False), ids)
+            cells = _filled(records.column(column), ids)
+            # Numbered samples must not be taken for the patients with those numbers.
+            if cells.is_unique and not cells[cells != ids].isin(ids).any():
+                samples = cells
         self._seen |= dict.fromkeys(patients)
         # One of a patient's samples may go by the patient's own ID.
         named = (samples != patients) | patients.duplicated(keep=False)
-        clash = [
-            s
-            for s, p in zip(samples[named], patients[named], strict=True)
-            if self._patients.setdefault(s, p) != p
-        ]
-        if clash := [sample for sample in clash if not barcode_parts(sample)[1]]:
+        pairs = dict(zip(samples[named], patients[named], strict=True))
+        clashes = [s for s, patient in pairs.items() if self._patients.get(s, patient) != patient]
+        if clashes := [sample for sample in clashes if not barcode_parts(sample)[1]]:
             records.table.fail(
-                f"another table gives the sample {listing(clash, 100)} to another patient. "
+                f"another table gives the sample {listing(clashes, 100)} to another patient. "
                 "Correct one of them."
             )
-        kinds = self._described(records)
-        if records.id_name in PATIENT_COLUMNS and samples is ids:
-            # The rows are patients, so there is nothing to choose. Users may list normal tissue.
-            own = not records.table.reading.portal
-            kinds = [k if own and k == Kind.UNUSABLE else Kind.UNSTATED for k in kinds]
-        self._kinds |= {
-            s: max(k, self._kinds.get(s, k))
-            for s, k in zip(samples, kinds, strict=False)
-            if k != Kind.UNSTATED
-        }
+        self._patients |= pairs
+        for sample, kind in zip(samples, self._described(records), strict=False):
+            if records.is_by_patient and samples is ids:
+                # There is no sample to choose. But users' 'patients' may include normal tissue.
+                self._normal |= {sample} if own and kind == Kind.UNUSABLE else set()
+            elif kind != Kind.UNSTATED:
+                self._kinds[sample] = max(kind, self._kinds.get(sample, kind))
 
     @staticmethod
     def _described(records: Records) -> list[Kind]:
@@ -138,14 +137,20 @@ class Samples:
         """Every sample that a table gives to a patient, and every patient."""
         return [*self._patients, *self._seen]
 
-    def describe(self, labels: Iterable[str]) -> pd.DataFrame:
-        """Return each ID's ``patient``, ``sample`` and ``kind``. A patient's ID is no sample."""
+    def describe(self, labels: Iterable[str], by_patient: bool = False) -> pd.DataFrame:
+        """Return each ID's ``patient``, ``sample`` and ``kind``. A patient's ID is no sample.
+
+        ``by_patient`` says that an ID which is both a patient's and a sample's means the patient.
+        """
         ids = pd.Index(labels, dtype=object)
         rows = pd.DataFrame(
             {"patient": ids, "sample": "", "kind": Kind.UNSTATED}, ids, dtype=object
         )
         # In a large cohort, most IDs are neither barcodes nor in any table of samples.
-        special = ids.isin([*self._patients, *self._kinds]) | ids.str.startswith(("T", "t"))
+        special = ids.isin([*self._patients, *self._kinds])
+        if by_patient and special.any():
+            special &= ~ids.isin(list(self._seen))
+        special |= ids.isin(self._normal) | ids.str.startswith(("TCGA", "TARGET", "tcga", "target"))
         if special.any():
             rows[special] = np.array([*map(self._describe, ids[special])], dtype=object)
         return rows
@@ -154,48 +159,57 @@ class Samples:
         patient, code = barcode_parts(id_)
         if code:
             return patient, barcode_sample(id_), _CODES.get(code, Kind.UNUSABLE)
+        if id_ in self._normal:
+            return id_, id_, Kind.UNUSABLE
         sample = id_ if id_ in self._patients or id_ in self._kinds else ""
         patient = barcode_parts(self._patients.get(id_, patient))[0]
         return patient, sample, self._kinds.get(id_, Kind.UNSTATED)
 
-    def choose(
-        self, assayed: Iterable[Iterable[str]], source: Source, listed: Collection[str] = ()
-    ) -> pd.Series:
-        """Return each patient's sample, among those of the assays and any that are ``listed``.
+    def ambiguous(self, ids: pd.Index) -> bool:
+        """Say whether a table's IDs could all be patients, or all be other patients' samples."""
+        if not self._patients or not all(
+            id_ in self._patients and id_ in self._seen for id_ in ids
+        ):
+            return False
+        return any(self._patients[id_] != id_ for id_ in ids)
 
-        The best kind wins, then the most assays, then the first ID.
+    def choose(
+        self, assays: Mapping[str, pd.DataFrame], source: Source, listed: Collection[str] = ()
+    ) -> dict[str, pd.Series]:
+        """Return each patient's sample for each assay, whose rows are given described.
+
+        The best kind wins, then the most assays, then the first ID. ``listed`` samples may win
+        without any assay. Under the key "", the choice is that of the tables about patients.
         """
         tables = [self.describe(listed).assign(assays=0)]
-        tables += [self.describe(ids).drop_duplicates("sample").assign(assays=1) for ids in assayed]
-        samples = pd.concat([table[table["sample"] != ""] for table in tables])
-        samples = samples.groupby("sample").agg(
-            {"patient": "first", "kind": "first", "assays": "sum"}
-        )
+        tables += [rows.drop_duplicates("sample").assign(assays=1) for rows in assays.values()]
+        samples = pd.concat([table[table["sample"] != ""] for table in tables]).groupby("sample")
+        samples = samples.agg({"patient": "first", "kind": "first", "assays": "sum"})
         usable = samples[samples["kind"] != Kind.UNUSABLE]
         usable = usable.sort_values(["kind", "assays", "sample"], ascending=[True, False, True])
-        chosen = usable.drop_duplicates("patient")
-        # Users may not expect their own table to lose rows, unless it is one of barcodes.
-        expected = source.reading.portal or all(barcode_parts(s)[1] for s in samples.index)
-        for left_out, what in (
-            (samples.index.difference(usable.index), "of normal tissue, or taken during follow-up"),
-            (usable.index.difference(chosen.index), "of patients who have several; one is kept"),
-        ):
-            if len(left_out):
-                text = f"left out {len(left_out)} sample(s) {what}: {listing(left_out, 3)}."
-                source.note("skipped" if expected else "dropped", text)
-        if count := (chosen["kind"] > Kind.UNSTATED).sum():
-            source.note(
-                "matched", f"{count} patient(s) have no primary tumour; another sample is used."
-            )
-        return pd.Series(chosen.index, chosen["patient"].to_numpy(), dtype=object)
+        chosen = dict.fromkeys(["", *assays], usable.drop_duplicates("patient"))
+        best_kind = usable.groupby("patient")["kind"].transform("first").clip(lower=Kind.UNSTATED)
+        for name, rows in assays.items():
+            # An assay that shares no sample with another has its own IDs for the same tumours.
+            own = usable.index.isin(rows["sample"])
+            if len(assays) > 1 and (usable["assays"][own] == 1).all():
+                chosen[name] = usable[own & (usable["kind"] <= best_kind)].drop_duplicates(
+                    "patient"
+                )
+        _note_choice(samples, pd.concat(chosen.values()), source)
+        return {
+            name: pd.Series(rows.index, rows["patient"].to_numpy(), dtype=object)
+            for name, rows in chosen.items()
+        }
 
-    def rows(self, ids: pd.Index, chosen: pd.Series, *, any_sample: bool = False) -> pd.Series:
+    @staticmethod
+    def rows(described: pd.DataFrame, chosen: pd.Series, *, any_sample: bool = False) -> pd.Series:
         """Map the one row that stands for each patient to that patient, in the table's order.
 
         That is the chosen sample's first vial, or else the patient's own row. With
         ``any_sample``, another sample's row will do, as it does for a patient's age.
         """
-        rows = self.describe(ids)
+        rows, ids = described.copy(), described.index
         if (rows["patient"] == ids).all() and (rows["sample"] == "").all():
             return rows["patient"]
         rows["other"] = rows["sample"] != rows["patient"].map(chosen)
@@ -205,3 +219,21 @@ class Samples:
             usable = ~rows["other"] | (rows["sample"] == "")
         best = rows[usable].sort_index().sort_values(["other", "kind"], kind="stable")
         return rows["patient"][ids.isin(best.drop_duplicates("patient").index)]
+
+
+def _note_choice(samples: pd.DataFrame, chosen: pd.DataFrame, source: Source) -> None:
+    rest = samples[~samples.index.isin(chosen.index)]
+    unusable, spare = rest[rest["kind"] == Kind.UNUSABLE], rest[rest["kind"] != Kind.UNUSABLE]
+    # Users may not expect their own table to lose rows, unless it is one of barcodes.
+    is_routine = bool(source.reading.portal) or all(barcode_parts(s)[1] for s in samples.index)
+    unstated = chosen["patient"][chosen["kind"] == Kind.UNSTATED]
+    is_guess = spare["patient"][spare["kind"] == Kind.UNSTATED].isin(unstated).any()
+    for left_out, what, quiet in (
+        (unusable, "of normal tissue, or taken during follow-up", is_routine),
+        (spare, "of patients who have several", is_routine and not is_guess),
+    ):
+        if len(left_out):
+            text = f"left out {len(left_out)} sample(s) {what}: {listing(left_out.index, 3)}."
+            source.note("skipped" if quiet else "dropped", text)
+    if count := chosen["patient"][chosen["kind"] > Kind.UNSTATED].nunique():
+        source.note("matched", f"{count} patient(s) have no primary tumour; another is used.")

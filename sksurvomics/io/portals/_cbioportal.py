@@ -38,7 +38,6 @@ from sksurvomics.io.tables import (
     Table,
     TextTable,
     as_folder,
-    barcode_parts,
     barcode_sample,
     is_clutter,
     lines_of,
@@ -258,6 +257,7 @@ class _Study:
         table = profile.open(self._reading)
         is_maf = list_kind(table) == "mutations"
         classes = meta.get("variant_classification_filter")
+        properties = meta.get("generic_entity_meta_properties", "").split(",")
         values = read_assay(
             table,
             view,
@@ -265,39 +265,39 @@ class _Study:
             in_rows=False,
             profiled=self._sequenced(profile) if is_maf else self._case_list("_cna"),
             silent=None if classes is None else re.findall(r"[^,\s]+", classes),
-            described_by=[
-                *map(name_key, meta.get("generic_entity_meta_properties", "").split(","))
-            ],
+            described_by=[name_key(name) for name in properties],
         ).values
+        by_patient = meta.get("patient_level", "").lower() == "true"
+        if self.samples and not by_patient:
+            values = self._listed(values, table)
         if is_maf or view == "cnv":
-            panels = {
-                f["stable_id"]: f["gene_list"].split()
-                for f in self._fields.values()
-                if {"stable_id", "gene_list"} <= {*f}
-            }
-            values = mask_off_panel(
-                values, self._panel_of(profile, is_maf, values.index), panels, table
+            panel_of = self._panel_of(profile, is_maf, values.index)
+            values = mask_off_panel(values, panel_of, self._panels(), table)
+        return Assay(values, table, is_by_patient=by_patient)
+
+    def _listed(self, values: pd.DataFrame, table: Table) -> pd.DataFrame:
+        """Keep the samples that the study's sample table lists."""
+        samples = {barcode_sample(id_) for id_ in self.samples}
+        # The portal takes a TCGA patient's barcode for that of their primary tumour.
+        patients = [id_ for id_ in values.index if re.fullmatch(r"TCGA-\w\w-\w{4}", id_)]
+        if renamed := {id_: f"{id_}-01" for id_ in patients if id_ not in samples}:
+            values = values.rename(index=renamed).groupby(level=0, sort=False).max()
+        listed = values.index.map(barcode_sample).isin(samples)
+        sample_table = self.records[_SAMPLES][0].table.name
+        if not listed.any():
+            table.fail(
+                f"it has no patient ID in common with {sample_table}: it has "
+                f"{listing(values.index, 2)}, against {listing(self.samples, 2)}."
             )
-        if self.samples and meta.get("patient_level", "").lower() != "true":
-            # The portal takes a TCGA patient's barcode for that of their primary tumour.
-            values.index = [
-                f"{i}-01"
-                if barcode_parts(i) == (i, "") and i.startswith("TCGA-") and i not in self.samples
-                else i
-                for i in values.index
-            ]
-            listed = values.index.map(barcode_sample).isin([*map(barcode_sample, self.samples)])
-            sample_table = self.records[_SAMPLES][0].table.name
-            if not listed.any():
-                table.fail(
-                    f"it has no patient ID in common with {sample_table}: it has "
-                    f"{listing(values.index, 2)}, against {listing(self.samples, 2)}."
-                )
-            if not listed.all():
-                unknown = listing(values.index[~listed], 20)
-                table.note("dropped", f"left out {unknown}, which {sample_table} does not list.")
-            values = take_rows(values, listed)
-        return Assay(values, table)
+        if not listed.all():
+            unknown = listing(values.index[~listed], 20)
+            table.note("dropped", f"left out {unknown}, which {sample_table} does not list.")
+        return take_rows(values, listed)
+
+    def _panels(self) -> dict[str, list[str]]:
+        """Return the genes of each panel that the study defines."""
+        panels = (fields for fields in self._fields.values() if "gene_list" in fields)
+        return {fields.get("stable_id", ""): fields["gene_list"].split() for fields in panels}
 
     def _case_list(self, suffix: str) -> list[str]:
         """Return the samples of the case list whose ID ends so."""

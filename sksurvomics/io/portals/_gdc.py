@@ -15,12 +15,18 @@ import pandas as pd
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL
 from sksurvomics.io.patients import Samples, assemble, kind_of
-from sksurvomics.io.portals._layout import OUTCOME, files_in, sample_records, tables_beside
+from sksurvomics.io.portals._layout import (
+    assay_name,
+    files_in,
+    has_own_names,
+    read_beside,
+    tables_beside,
+)
 from sksurvomics.io.tables import (
     SUMMARY_ROWS,
     Assay,
+    EmptyTableError,
     FrameTable,
     KnownIds,
     NumberFormat,
@@ -38,7 +44,6 @@ from sksurvomics.io.tables import (
     is_clutter,
     one_column_each,
     open_table,
-    read_assay,
     read_mutations,
     stem_and_format,
     take_rows,
@@ -66,9 +71,10 @@ _FORMATS = {
     "RPPA_data.tsv": _Format("protein", "peptide_target", "protein_expression"),
     "masked.maf": _Format("mutation"),
 }
-_DOWNLOAD = re.compile(
-    r"gdc_(sample_sheet|download|manifest)|clinical\.(cart|cohort|project|cases)"
-)
+_DOWNLOAD = re.compile(r"gdc_(sample_sheet|download)|clinical\.(cart|cohort|project|cases)")
+_UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
+# The current layout says which part of a case each column describes, as in 'diagnoses.morphology'.
+_PART = re.compile("^(cases|demographic|diagnoses|follow_ups)_")
 _CASE = ("cases_submitter_id", "case_submitter_id", "submitter_id")
 _KINDS = ("sample_type", "tissue_type", "tumor_descriptor")
 
@@ -103,75 +109,58 @@ def read_gdc(
         place = stack.enter_context(as_folder(folder))
         archives = [path for path in files_in(place) if is_archive(path)]
         roots = [place, *(stack.enter_context(as_folder(path)) for path in archives)]
-        files = [
-            p
-            for root in roots
-            for p in sorted(root.rglob("*"))
-            if p.is_file() and not is_clutter(p)
-        ]
-        data = [path for path in files if _format_of(path.name)]
+        files = [path for root in roots for path in sorted(root.rglob("*")) if not is_clutter(path)]
+        data = [path for path in files if _format_of(path.name) and path.is_file()]
         cases = [path for path in files if path.name == "clinical.tsv" and _is_gdc_table(path)]
-        sheets = [path for path in files_in(place) if path not in data and _is_sheet(path, reading)]
         if not data + cases:
-            raise ValueError(
-                f"{Path(folder).name} is not a GDC cart: it has no counts and no clinical.tsv."
-            )
-        clinical = [_read_cases(cases, reading)] if cases else []
-        manifests = [path for path in files if "manifest" in path.name.lower()]
+            raise ValueError(f"{Path(folder).name} is not a GDC cart: no counts, no clinical.tsv.")
+        manifests = [path for path in files if re.search(r"manifest.*\.txt", path.name, re.I)]
+        sheets = [path for path in files_in(place) if path not in data and _is_sheet(path)]
         assays, samples = _read_samples(data, sheets, manifests, measure, reading)
-        taken = [
-            *archives,
-            *data,
-            *sheets,
-            *manifests,
-            *(p for c in cases for p in c.parent.glob("*.tsv") if _is_gdc_table(p)),
-        ]
-        tables = {
-            name: file.open(reading) for name, file in tables_beside(place, reading, taken).items()
-        }
+        clinical = [_read_cases(cases, reading)] if cases else []
+        taken = {*archives, *data, *sheets, *manifests}
+        taken.update(path for path in files_in(place) if path not in taken and _is_gdc_table(path))
         known = KnownIds(Samples([*clinical, *samples]).ids)
-        follow_up = sample_records(tables.pop(OUTCOME), known) if OUTCOME in tables else None
-        if CLINICAL in tables:
-            clinical.insert(0, sample_records(tables.pop(CLINICAL), known))
-        assays |= {
-            view: read_assay(t, view, known, in_rows=False)
-            for view, t in tables.items()
-            if reading.wants(view)
-        }
-    return assemble(reading, assays, clinical, follow_up, assayed_only=True)
+        others, own, follow_up = read_beside(tables_beside(place, reading, taken), reading, known)
+    return assemble(reading, assays | others, [*own, *clinical], follow_up, assayed_only=True)
 
 
 def is_cart(folder: Path) -> bool:
-    """Say whether a folder holds downloads from the GDC."""
-    if any(
-        _format_of(path.name) for depth in ("*", "*/*", "*/*/*") for path in folder.glob(depth)
-    ) and not any(stem_and_format(path)[0] == OUTCOME for path in files_in(folder)):
+    """Say whether a folder holds downloads from the GDC, and is not a cohort of the user's own."""
+    if _is_gdc_table(folder / "clinical.tsv"):
         return True
-    downloads = [path for path in folder.iterdir() if _DOWNLOAD.match(path.name)]
-    return any(is_archive(p) or p.is_dir() for p in downloads) or _is_gdc_table(
-        folder / "clinical.tsv"
-    )
+    assays = [path for path in files_in(folder) if assay_name(path) and not _UUID.search(path.name)]
+    if has_own_names(folder) and assays:
+        return False
+    if any(_DOWNLOAD.match(path.name) for path in folder.iterdir()):
+        return True
+    paths = (path.relative_to(folder) for depth in ("*", "*/*") for path in folder.glob(depth))
+    return any(_format_of(path.name) and _UUID.search(str(path)) for path in paths)
 
 
 def _format_of(name: str) -> str | None:
     return next((end for end in _FORMATS if name.removesuffix(".gz").endswith(end)), None)
 
 
+def _column_keys(path: Path) -> set[str]:
+    """Return the columns of a file, if it is a table of text."""
+    if stem_and_format(path)[1] in (".tsv", ".csv", ".txt"):
+        with suppress(OSError, ValueError):
+            return set(open_table(path, Reading()).keys)
+    return set()
+
+
 def _is_gdc_table(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        keys = {name_key(name) for name in file.readline(2**16).decode("latin-1").split("\t")}
-        return bool(keys & {"project_id", "project_project_id"} and keys.intersection(_CASE))
-    return False
+    keys = _column_keys(path)
+    return bool(keys & {"project_id", "project_project_id"} and keys.intersection(_CASE))
 
 
-def _is_sheet(path: Path, reading: Reading) -> bool:
+def _is_sheet(path: Path) -> bool:
     """Say whether a table gives files to cases, as a sample sheet does."""
-    if stem_and_format(path)[1] not in (".tsv", ".csv", ".txt") or "manifest" in path.name.lower():
-        return False
-    with suppress(ValueError):
-        keys = set(open_table(path, Reading(encoding=reading.encoding)).keys)
-        return "case_id" in keys and bool(keys & {"file_id", "file_name"})
-    return False
+    keys = _column_keys(path)
+    if not keys:  # reading it will say what is wrong
+        return "sample_sheet" in path.name
+    return "case_id" in keys and not keys.isdisjoint(["file_id", "file_name"])
 
 
 def _text(table: Table, keys: Sequence[str]) -> pd.DataFrame:
@@ -197,43 +186,42 @@ def _read_samples(
         )
     sheet = _locate(_read_sheet(sheets, reading), data, manifests, source)
     described = sheet[["sample_id", "case_submitter_id", *_KINDS]].drop_duplicates("sample_id")
-    records = Records.read(FrameTable(described, reading, source.name), None, ["sample_id"])
+    records = Records.read(FrameTable(described, reading, source.name), id_columns=["sample_id"])
     samples = Samples([records])
-    groups = {}
-    for view in dict.fromkeys(format_.view for format_ in _FORMATS.values()):
-        formats = [sheet[sheet["format"] == end] for end in _FORMATS if _FORMATS[end].view == view]
-        rows = max(formats, key=lambda rows: rows["case_submitter_id"].nunique())
-        if len(rows) and reading.wants(view):
-            groups[view] = rows.sort_values(["sample_id", "name"]).drop_duplicates("sample_id")
-        for other in (other for other in formats if len(other) and other is not rows):
-            kinds = other["format"].iloc[0], rows["format"].iloc[0]
-            lost = not other["case_submitter_id"].isin(rows["case_submitter_id"]).all()
-            source.note(
-                "dropped" if lost else "skipped",
-                f"left out {len(other)} {kinds[0]} file(s); {view} is from {kinds[1]}.",
-            )
-    chosen = samples.choose(
-        [rows["sample_id"] for rows in groups.values()], Source("Samples", reading)
-    )
+    files = _files_by_view(sheet, source)
+    rows = {view: samples.describe(table.index) for view, table in files.items()}
+    chosen = samples.choose(rows, Source("Samples", reading))
     assays = {}
-    for view, rows in groups.items():
-        rows = rows.set_index("sample_id")
-        if len(rows := rows.loc[samples.rows(rows.index, chosen).index]) == 0:
+    for view, table in files.items():
+        paths = table.loc[Samples.rows(rows[view], chosen[view]).index, "path"]
+        if paths.empty:
             source.fail(f"no file of {view} is of a patient's chosen tumour sample. See views=.")
-        format_ = _FORMATS[rows["format"].iloc[0]]
-        if format_.value == "unstranded":
-            format_ = format_._replace(value=name_key(measure))
+        layout = _FORMATS[table["format"].iloc[0]]
+        if layout.value == "unstranded":
+            layout = layout._replace(value=name_key(measure))
         values = (
-            _read_mafs(rows["path"], reading)
-            if view == "mutation"
-            else _stack(rows["path"], format_, reading)
+            _read_mafs(paths, reading) if view == "mutation" else _stack(paths, layout, reading)
         )
-        source.note(
-            "read",
-            f"view {view!r}: {len(values)} samples; {values.shape[1]} features.",
-        )
+        source.note("read", f"view {view!r}: {len(values)} samples; {values.shape[1]} features.")
         assays[view] = Assay(one_column_each(values, view, source), source, records)
     return assays, [records]
+
+
+def _files_by_view(sheet: pd.DataFrame, source: Source) -> dict[str, pd.DataFrame]:
+    """Return each view's files by sample. Of two formats, the one with more patients is read."""
+    views: dict[str, pd.DataFrame] = {}
+    formats = [rows for end in _FORMATS if len(rows := sheet[sheet["format"] == end])]
+    for rows in sorted(formats, key=lambda rows: -rows["case_submitter_id"].nunique()):
+        end = rows["format"].iloc[0]
+        if (view := _FORMATS[end].view) in views:
+            lost = not rows["case_submitter_id"].isin(views[view]["case_submitter_id"]).all()
+            text = f"left out {len(rows)} {end} file(s), as {view} is read from another format."
+            source.note("dropped" if lost else "skipped", text)
+        elif source.reading.wants(view):
+            rows = rows.sort_values(["sample_id", "name"]).drop_duplicates("sample_id")
+            views[view] = rows.set_index("sample_id")
+    order = dict.fromkeys(layout.view for layout in _FORMATS.values())
+    return {view: views[view] for view in order if view in views}
 
 
 def _read_sheet(paths: list[Path], reading: Reading) -> pd.DataFrame:
@@ -282,17 +270,17 @@ def _locate(
     return sheet.assign(format=[_format_of(path.name) for path in sheet["path"]])
 
 
-def _stack(paths: pd.Series, format_: _Format, reading: Reading) -> pd.DataFrame:
+def _stack(paths: pd.Series, layout: _Format, reading: Reading) -> pd.DataFrame:
     """Return one row for each sample's file. A feature that a file lacks is NaN."""
     raw, features, values = None, pd.Index([], dtype=object), np.empty((len(paths), 0), np.float32)
     for row, path in enumerate(paths):
-        header = () if format_.value else ("feature", "value")
-        table = TextTable(path, reading, header=header, trimmed=bool(format_.value))
-        if absent := [key for key in format_[1:] if key and key not in table.keys]:
+        header = () if layout.value else ("feature", "value")
+        table = TextTable(path, reading, header=header, trimmed=layout.view == "cnv")
+        if absent := [key for key in layout[1:] if key and key not in table.keys]:
             table.fail(
                 f"it lacks the column {listing(absent)}. It has {listing(table.header, 12)}."
             )
-        feature, value = (0, 1) if header else map(table.keys.index, format_[1:])
+        feature, value = (0, 1) if header else map(table.keys.index, layout[1:])
         columns = table.read([feature], [value])
         # The files nearly always list the same features, and then need no matching.
         if raw is None or not columns.text[feature].equals(raw):
@@ -315,78 +303,63 @@ def _stack(paths: pd.Series, format_: _Format, reading: Reading) -> pd.DataFrame
                 )
         values[row, where] = columns.numbers[:, 0]
     frame = pd.DataFrame(values, pd.Index(paths.index, object), features, copy=False)
-    return take_rows(frame.T, ~features.isin(SUMMARY_ROWS)).T
+    return take_rows(frame.T, ~features.isin([*SUMMARY_ROWS, ""])).T
 
 
 def _read_mafs(paths: pd.Series, reading: Reading) -> pd.DataFrame:
     """Return samples × genes. A file without mutations has only its header."""
     tables = {}
     for sample, path in paths.items():
-        try:
+        with suppress(EmptyTableError):
             tables[sample] = TextTable(path, reading, trimmed=True)
-        except ValueError as error:
-            if "no rows" not in str(error):
-                raise
     return read_mutations(tables, "mutation", Source("The cart's MAF files", reading), paths.index)
 
 
 def _read_cases(paths: list[Path], reading: Reading) -> Records:
     """Return a row for each case, from tables with a row for each diagnosis and treatment."""
     rows = pd.concat([_case_rows(open_table(path, reading)) for path in paths])
-    visits = [
-        _case_rows(open_table(visits, reading), ["days_to_follow_up"])
-        for path in paths
-        if (visits := path.with_name("follow_up.tsv")).is_file() and _has_rows(visits)
-    ]
-    # A case's other diagnoses are earlier cancers, or recurrences, which are follow-up.
-    is_primary = (
-        rows.get("diagnosis_is_primary_disease", pd.Series("", rows.index)).str.lower() == "true"
-    )
-    kinds = rows.get("classification_of_tumor", pd.Series("", rows.index)).fillna("")
-    rank = np.where(is_primary, 0, np.where(kinds.str.lower().isin(["primary", ""]), 1, 2))
-    cases = rows.iloc[np.argsort(rank, kind="stable")].assign(rank=np.sort(rank))
-    cases = cases[~cases.index.duplicated()].loc[rows.index.unique()]
-    cases.loc[
-        cases.pop("rank") == 2, [c for c in cases if re.search("stage|grade|diagnosis", c)]
-    ] = None
-    seen = pd.concat([_days(table, "days_to_(last_)?follow_up") for table in (rows, *visits)])
-    seen = seen.groupby(level=0).max().reindex(cases.index)
-    cases["days_to_last_follow_up"] = seen.map("{:.10g}".format, na_action="ignore")
-    if "days_to_death" not in cases:
-        cases["days_to_death"] = None
+    seen = [_days(rows, "days_to_last_follow_up")]
+    for path in (path.with_name("follow_up.tsv") for path in paths):
+        with suppress(FileNotFoundError, EmptyTableError):
+            table = open_table(path, reading)
+            seen.append(_days(_case_rows(table, "days_to_follow_up"), "days_to_follow_up"))
+    cases = _primary_diagnoses(rows)
+    last_seen = pd.concat(seen).groupby(level=0).max()
+    cases["days_to_last_follow_up"] = last_seen.map("{:.10g}".format, na_action="ignore")
+    cases["days_to_death"] = cases.get("days_to_death")
     table = FrameTable(cases.reset_index(names="case_submitter_id"), reading, paths[0].name)
-    return Records.read(table, None, ["case_submitter_id"])
+    return Records.read(table, id_columns=["case_submitter_id"])
 
 
-def _has_rows(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(file.readline() and file.readline().strip())
+def _primary_diagnoses(rows: pd.DataFrame) -> pd.DataFrame:
+    """Keep each case's primary diagnosis. Its others are earlier cancers, or are follow-up."""
+    about = rows.reindex(columns=["diagnosis_is_primary_disease", "classification_of_tumor"])
+    is_primary, kind = (cells.astype(object).fillna("").str.lower() for _, cells in about.items())
+    rank = np.select([is_primary == "true", kind.isin(["primary", ""])], [0, 1], default=2)
+    rows = rows.copy()
+    rows.loc[rank == 2, rows.filter(regex="stage|grade|diagnosis").columns] = None
+    cases = rows.iloc[np.argsort(rank, kind="stable")]
+    return cases[~cases.index.duplicated()].loc[rows.index.unique()]
 
 
-def _case_rows(table: Table, only: Sequence[str] = ()) -> pd.DataFrame:
-    """Return a clinical table's columns that are not blank, by case and without 'diagnoses.'."""
-    case = next(i for i, key in enumerate(table.keys) if key in _CASE)  # later ones name its parts
-    names = {i: name.rpartition(".")[2] for i, name in enumerate(table.header)}
-    wanted = [
-        i
-        for i, name in names.items()
-        if (name in only or not only)
-        and not name.endswith("_id")
-        and not table.header[i].startswith("treatments.")
-    ]
-    cells = table.text([case, *wanted])
-    cells = (
-        cells.iloc[:, 1:]
-        .set_axis([names[i] for i in wanted], axis=1)
-        .set_axis(pd.Index(cells.iloc[:, 0], object))
+def _case_rows(table: Table, only: str = "") -> pd.DataFrame:
+    """Return a clinical table's columns that are not blank, or ``only`` one, by case."""
+    case = next((i for i, key in enumerate(table.keys) if key in _CASE), None)
+    names = [_PART.sub("", key) for key in table.keys]
+    if case is None or (only and only not in names):
+        table.fail(f"it lacks the column {only if case is not None else _CASE[1]!r}.")
+    wanted = (
+        [names.index(only)]
+        if only
+        else [i for i, name in enumerate(names) if not re.search("_id$|^treatments_", name)]
     )
+    cells = table.text([case, *wanted]).set_axis(["", *(names[i] for i in wanted)], axis=1)
+    cells = cells.set_index("").rename_axis(None)
     cells = cells.mask(blanks(cells))
     cells = cells.loc[:, cells.notna().any() | (cells.columns == "vital_status")]
-    return cells.loc[:, ~cells.columns.duplicated()].rename_axis(None)
+    return cells.loc[:, ~cells.columns.duplicated()]
 
 
-def _days(rows: pd.DataFrame, pattern: str) -> pd.Series:
-    columns = [
-        NumberFormat().read(c.fillna(""))[0] for _, c in rows.filter(regex=f"^{pattern}$").items()
-    ]
-    return pd.concat(columns) if columns else pd.Series(np.nan, rows.index)
+def _days(rows: pd.DataFrame, column: str) -> pd.Series:
+    cells = rows[column] if column in rows else pd.Series("", rows.index)
+    return NumberFormat().read(cells.fillna(""))[0]

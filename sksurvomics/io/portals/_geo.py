@@ -13,17 +13,17 @@ from typing import Unpack
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.genes import gene_symbols
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL
 from sksurvomics.io.patients import Kind, Samples, assemble, kind_of
 from sksurvomics.io.portals._layout import (
-    OUTCOME,
     files_in,
-    sample_records,
+    locate,
+    read_beside,
     stated_tables,
     tables_beside,
 )
@@ -71,7 +71,7 @@ _GENE_COLUMNS = (
 )
 # What annotations list beside a gene because it lies inside it, or runs through it.
 _BYSTANDER = re.compile(r"(MIR|SNOR[AD]|SCARNA|LOC|LINC)\d.*|.*-(AS|IT|OT)\d*")
-_PROBES_AT_A_TIME = 2**22  # cells
+_CELLS_AT_A_TIME = 2**22
 
 
 def read_geo(
@@ -109,37 +109,15 @@ def read_geo(
             others = stated_tables(folder, reading)
         else:
             others = tables_beside(folder, reading, [series.path, *platforms])
-        if platform is None:
-            platform = next(
-                (p for p in platforms if re.match(rf"{series.platform}\D", p.name)), None
-            )
-        elif (folder / platform).is_file():
-            platform = folder / platform
-        tables = {name: file.open(reading) for name, file in others.items()}
         known = KnownIds([*Samples([series.samples]).ids, *series.accessions])
-        records = {
-            role: sample_records(tables.pop(role), known)
-            for role in (OUTCOME, CLINICAL)
-            if role in tables
-        }
-        records = {
-            role: r.renamed(series.by_accession(r.cells.index).to_series(r.cells.index))
-            for role, r in records.items()
-        }
-        assays = {}
-        if (
-            series.view not in tables
-            and reading.wants(series.view)
-            and (series.has_values or not tables)
-        ):
-            assays[series.view] = series.read_values(
-                None if platform is None else Path(platform).expanduser()
-            )
-        for view, table in tables.items():
-            assays[view] = read_assay(table, view, known, in_rows=False)
-            assays[view].values.index = series.by_accession(assays[view].values.index)
-    clinical = [table for table in (records.get(CLINICAL), series.samples) if table is not None]
-    return assemble(reading, assays, clinical, records.get(OUTCOME), assayed_only=True)
+        assays, clinical, follow_up = read_beside(others, reading, known, series.by_accession)
+        # A series without values is an error only if no other table stands in.
+        is_replaced = series.view in assays or (assays and not series.has_values)
+        if reading.wants(series.view) and not is_replaced:
+            beside = (p for p in platforms if re.match(rf"{re.escape(series.platform)}\D", p.name))
+            annotation = next(beside, None) if platform is None else locate(folder, platform).path
+            assays = {series.view: series.read_values(annotation)} | assays
+    return assemble(reading, assays, [*clinical, series.samples], follow_up, assayed_only=True)
 
 
 def is_series(path: Path) -> bool:
@@ -210,21 +188,17 @@ class _Series:
         channel = max(("ch1", "ch2"), key=variety)
         key = f"Sample_characteristics_{channel}"
         columns = {f"{key}.{i}": self._row(key, i) for i in range(len(self._fields[key]))}
-        frame = pd.DataFrame(
-            {"geo_accession": self._ids, "title": self._row("Sample_title")} | columns
-        )
-        records = Records.read(
-            FrameTable(frame, self._reading, self.path.name), None, ["geo_accession"]
-        )
-        title = records.cells.pop("title").to_frame().iloc[:, 0]
-        source = pd.Series(self._row(f"Sample_source_name_{channel}"), title.index)
+        frame = pd.DataFrame({"geo_accession": self._ids, "title": self._row("Sample_title")})
+        table = FrameTable(frame.assign(**columns), self._reading, self.path.name)
+        records = Records.read(table, id_columns=["geo_accession"])
+        titles = records.cells.iloc[:, 0]
+        sources = pd.Series(self._row(f"Sample_source_name_{channel}"), titles.index)
         keyed = [records.column(column) for key in _KIND_KEYS if (column := records.find(key))]
-        for cells in source, *keyed, title:
+        # The first description that tells any sample from a primary tumour says what each is.
+        for cells in sources, *keyed, titles:
             cells = cells.str.replace("control", "", case=False)  # as often a trial's arm
-            if len(kinds := set(map(kind_of, cells.unique()))) > 1 and kinds != {
-                Kind.PRIMARY,
-                Kind.UNSTATED,
-            }:
+            kinds = set(map(kind_of, cells.unique()))
+            if len(kinds) > 1 and max(kinds) > Kind.UNSTATED:
                 records.cells["sample_class"] = cells
                 break
         return records
@@ -240,19 +214,24 @@ class _Series:
         assay = read_assay(table, self.view, KnownIds(self._ids), in_rows=False)
         if platform is not None and self.view != "methylation":
             return assay._replace(values=self._by_gene(assay, platform))
-        some = assay.values.columns[:: max(assay.values.shape[1] // 200, 1)]
-        if (
-            self.view == "rna"
-            and pd.isna(gene_symbols(some[~some.str.isdecimal()])).sum()
-            + some.str.isdecimal().sum()
-            > len(some) / 2
-        ):
-            table.note(
-                "dropped",
-                f"its features are probes, such as {some[0]!r}. For genes, put "
-                f"{self.platform}.annot.gz beside it, or name the annotation with platform=.",
-            )
+        if self.view == "rna":
+            self._note_probes(assay)
         return assay
+
+    def _note_probes(self, assay: Assay) -> None:
+        """Say so if the features are not genes, and keep numbered probes from passing for them."""
+        probes = assay.values.columns
+        share = pd.notna(gene_symbols(probes[:: max(len(probes) // 500, 1)])).mean()
+        are_numbers = all(map(str.isdecimal, probes))
+        if share > (0.9 if are_numbers else 0.5):
+            return
+        if are_numbers and share > 0.02:  # some are Entrez IDs by chance
+            assay.values.columns = f"{self.platform}_" + probes
+        assay.source.note(
+            "dropped",
+            f"its features are probes, such as {probes[0]!r}. For genes, put "
+            f"{self.platform}.annot.gz beside it, or name the annotation with platform=.",
+        )
 
     def _by_gene(self, assay: Assay, platform: Path) -> pd.DataFrame:
         """Return the mean of each gene's probes, over those that have a value."""
@@ -268,29 +247,31 @@ class _Series:
                 f"such as {listing(genes.index, 2)}. That series is on {self.platform}."
             )
         probes = np.flatnonzero(genes.fillna("") != "")
-        distinct = pd.Index(genes.iloc[probes].unique(), dtype=object)
-        names = dict(
-            zip(distinct, feature_names(distinct, None, "gene", table, look_up=True), strict=True)
-        )
-        codes, columns = pd.factorize(genes.iloc[probes].map(names))
-        members = sparse.csr_array(
-            (np.ones(len(probes), np.float32), (codes, probes)), (len(columns), len(genes))
-        )
-        values = assay.values.to_numpy()
-        means = np.empty((len(values), len(columns)), np.float32, order="F")
-        step = max(_PROBES_AT_A_TIME // len(genes), 1)
-        for start in range(0, len(values), step):
-            part = values[start : start + step].T
-            with np.errstate(invalid="ignore"):
-                means[start : start + step] = (
-                    (members @ np.nan_to_num(part)) / (members @ ~np.isnan(part))
-                ).T
+        codes, distinct = pd.factorize(genes.iloc[probes])
+        names = pd.Index(feature_names(distinct, None, "gene", table, look_up=True), dtype=object)
+        columns = names.unique()
+        means = _means(assay.values.to_numpy(), probes, columns.get_indexer(names)[codes])
         table.note(
             "read",
             f"{len(probes)} probes are averaged into {len(columns)} genes; "
             f"{len(genes) - len(probes)} have no gene, or several.",
         )
-        return pd.DataFrame(means, assay.values.index, pd.Index(columns, object), copy=False)
+        return pd.DataFrame(means, assay.values.index, columns, copy=False)
+
+
+def _means(
+    values: NDArray[np.float32], probes: NDArray[np.intp], genes: NDArray[np.intp]
+) -> NDArray[np.float32]:
+    """Return samples × genes, where column ``probes[i]`` of the values is of ``genes[i]``."""
+    shape = genes.max() + 1, values.shape[1]
+    members = sparse.csr_array((np.ones(len(probes), np.float32), (genes, probes)), shape)
+    means = np.empty((len(values), shape[0]), np.float32, order="F")
+    step = max(_CELLS_AT_A_TIME // values.shape[1], 1)
+    for start in range(0, len(values), step):
+        part = values[start : start + step].T
+        totals, counts = members @ np.nan_to_num(part), members @ ~np.isnan(part)
+        means[start : start + step] = (totals / np.where(counts > 0, counts, np.nan)).T
+    return means
 
 
 def _cells(line: str) -> list[str]:
@@ -342,13 +323,11 @@ def _probe_genes(table: TextTable, probes: pd.Index) -> pd.Series:
 
 def _one_gene(cell: str) -> str:
     """Return the gene of 'A', 'A///B' or 'NM_1 // A // title /// NM_2 // A', if it is one."""
-    entries = (
-        [entry.split("//") for entry in re.split("///|[;,]", cell) if entry.strip()]
-        if " // " not in cell
-        else [e.split("//") for e in cell.split("///")]
-    )
-    names = {entry[len(entry) > 1].strip() for entry in entries} - {"---"}
-    names = {name for name in names if not is_missing(name)}
+    if " // " in cell:
+        names = {entry.split("//")[1].strip() for entry in cell.split("///") if "//" in entry}
+    else:
+        names = {entry.strip() for entry in re.split("///|[;,]", cell)}
+    names = {name for name in names if name != "---" and not is_missing(name)}
     if len(names) > 1:
         read_through = {n for n in names if names.intersection(n.split("-")) - {n}}
         names = {name for name in names - read_through if not _BYSTANDER.fullmatch(name)}

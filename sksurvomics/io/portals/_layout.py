@@ -1,15 +1,18 @@
 """Which file of a folder, or sheet of a workbook, is which table."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+import pandas as pd
 
 from sksurvomics.core.leaks import is_follow_up, name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import ID_COLUMNS, SAMPLE_COLUMNS
 from sksurvomics.core.views import CLINICAL, check_view_names
 from sksurvomics.io.tables import (
+    Assay,
     KnownIds,
     PathLike,
     Reading,
@@ -17,6 +20,7 @@ from sksurvomics.io.tables import (
     Table,
     is_clutter,
     open_table,
+    read_assay,
     sheet_names,
     stem_and_format,
 )
@@ -105,7 +109,7 @@ def find_tables(place: Path, reading: Reading) -> dict[str, TableFile]:
 def stated_tables(place: Path, reading: Reading) -> dict[str, TableFile]:
     """Return the tables that the options name, inside ``place`` or elsewhere."""
     files = {**reading.view_files, **({OUTCOME: reading.outcome} if reading.outcome else {})}
-    return {name: _locate(place, file) for name, file in files.items()}
+    return {name: locate(place, file) for name, file in files.items()}
 
 
 def tables_beside(folder: Path, reading: Reading, taken: Collection[Path]) -> dict[str, TableFile]:
@@ -122,6 +126,24 @@ def tables_beside(folder: Path, reading: Reading, taken: Collection[Path]) -> di
         elif tables.setdefault(name, TableFile(path)).path != path:
             raise ValueError(_both(tables[name], path.name, name))
     return tables
+
+
+def read_beside(
+    files: Mapping[str, TableFile],
+    reading: Reading,
+    known: KnownIds,
+    rename: Callable[[pd.Index], pd.Index] = pd.Index,
+) -> tuple[dict[str, Assay], list[Records], Records | None]:
+    """Read a user's tables for a portal's cohort: its assays, clinical table and outcomes."""
+    assays, records = {}, {}
+    for name, file in files.items():
+        if name in _ROLES:
+            table = sample_records(file.open(reading), known)
+            records[name] = table.renamed(rename(table.cells.index).to_series(table.cells.index))
+        elif reading.wants(name):
+            assays[name] = read_assay(file.open(reading), name, known, in_rows=False)
+            assays[name].values.index = rename(assays[name].values.index)
+    return assays, [records[CLINICAL]] if CLINICAL in records else [], records.get(OUTCOME)
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -151,7 +173,8 @@ def _both(first: object, second: object, name: str) -> str:
     )
 
 
-def _locate(place: Path, file: PathLike) -> TableFile:
+def locate(place: Path, file: PathLike) -> TableFile:
+    """Return the table that an option names: a sheet, a file in ``place``, or any path."""
     if not place.is_dir() and str(file) in sheet_names(place):
         return TableFile(place, str(file))
     return TableFile(place / file if (place / file).exists() else Path(file).expanduser())

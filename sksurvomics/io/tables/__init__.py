@@ -33,7 +33,7 @@ from sksurvomics.io.tables._open import open_table, stem_and_format
 from sksurvomics.io.tables._orientation import patients_in_rows
 from sksurvomics.io.tables._reading import Options, PathLike, Reading
 from sksurvomics.io.tables._records import Records, blanks, transposed
-from sksurvomics.io.tables._table import Source, Table
+from sksurvomics.io.tables._table import EmptyTableError, Source, Table
 from sksurvomics.io.tables._text import TextTable
 from sksurvomics.io.tables._typed import FrameTable
 
@@ -43,6 +43,7 @@ __all__ = [
     "SUMMARY_ROWS",
     "Assay",
     "Blocks",
+    "EmptyTableError",
     "FrameTable",
     "KnownIds",
     "NumberFormat",

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from sksurvomics.core.tables import PATIENT_COLUMNS
 from sksurvomics.io.tables._calls import list_kind, read_calls, read_mutations, read_segments
-from sksurvomics.io.tables._ids import KnownIds, respelled
+from sksurvomics.io.tables._ids import KnownIds, id_position, respelled
 from sksurvomics.io.tables._matrix import read_samples_in_columns, read_samples_in_rows
 from sksurvomics.io.tables._orientation import patients_in_rows
 from sksurvomics.io.tables._records import Records
@@ -19,6 +20,7 @@ class Assay(NamedTuple):
     values: pd.DataFrame
     source: Source
     samples: Records | None = None
+    is_by_patient: bool = False  # whether the IDs are stated to be patients'
 
 
 def read_assay(
@@ -53,4 +55,5 @@ def read_assay(
         values.columns = respelled(values.columns, needed, str.lower)
     size = f"{len(values)} samples, in {layout}; {values.shape[1]} features"
     table.note("read", f"view {view!r}: {size}.")
-    return Assay(values, table, samples)
+    by_patient = layout == "rows" and table.keys[id_position(table, known)] in PATIENT_COLUMNS
+    return Assay(values, table, samples, by_patient if samples is None else samples.is_by_patient)

@@ -48,11 +48,11 @@ def read_samples_in_rows(
     cells, frame = _read(table, _text_positions(table), [position, *about], warn=True)
     ids, lines, samples = as_ids(cells[position]), cells.index, None
     if set(about) - {position}:
+        # Where patients repeat, the samples' IDs are used. Each row finds its own by its line.
         samples = Records.read(table, known, only=about)
-        id_of_line = dict(zip(samples.lines, samples.lines.index, strict=True))
-        by_cells = cells[sorted({position, *about})]
-        first_line = lines.to_series().groupby([by_cells[i] for i in by_cells]).transform("first")
-        ids = pd.Index([id_of_line.get(n, i) for n, i in zip(first_line, ids, strict=True)], object)
+        id_of_line = pd.Series(samples.lines.index, samples.lines.to_numpy())
+        first_line = lines.to_series().groupby([cells[i] for i in about]).transform("first")
+        ids = as_ids(first_line.map(id_of_line).fillna(cells[position]))
     frame.index = ids
     empty = ids == ""
     empty[empty] = frame[empty].isna().all(axis=1)  # such as a row of dashes
@@ -60,7 +60,7 @@ def read_samples_in_rows(
     keep[keep] = patient_rows(ids[keep], lines[keep], table)
     summary = frame.columns.isin(SUMMARY_ROWS[3:])
     frame = take_rows(frame, keep)
-    frame = take_rows(frame.T, ~summary & ~_repeats(frame.T, table)).T
+    frame = take_rows(frame.T, ~summary & ~_repeated_features(frame.T, view, table)).T
     return one_column_each(frame, view, table), samples
 
 
@@ -70,45 +70,51 @@ def read_samples_in_columns(
     """Return a table with a row per feature, turned round. ``described_by`` are no samples."""
     text = _text_positions(table)
     starts_with_sample = known.share(table.header[:1]) or barcode_parts(table.header[0])[1]
-    # The first column names the features, unless a column of text does further right.
-    first = text[0] if text and (starts_with_sample or counter_positions(table)) else 0
-    if table.keys[first] in GENE_ID_COLUMNS or first not in text:
-        symbols = (
-            i for i in text if table.keys[i] in FEATURE_COLUMNS and table.keys[i] != "gene_name"
-        )
-        first = next(symbols, first)
+    first = _naming_position(table, text, bool(starts_with_sample))
     described = [
         i for i, key in enumerate(table.keys) if key in _ANNOTATIONS or key in described_by
     ]
-    cells, frame = _read(table, text, [first, *described, *[0] * (not starts_with_sample)])
+    cells, frame = _read(table, text, [first, first if starts_with_sample else 0, *described])
     names = cells[first]
     for position in (i for i in described if table.keys[i] in GENE_ID_COLUMNS):
         names = names.mask(names.map(is_missing), cells[position])
     frame.index = pd.Index(names.to_numpy(), dtype=object)
-    if first not in (*text, *described):
-        fractions = any(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*|-\d+", name) for name in names[:200])
-        numbered = first in counter_positions(table) and len(names) > 3 and counts_up(frame.index)
-        if (
-            starts_with_sample
-            or numbered
-            or (fractions and table.keys[first] not in ("id_ref", "mz", "m_z", "mass"))
-        ):
-            table.fail(
-                f"it has no column of feature names: {table.header[first]!r} holds "
-                f"{listing(names, 3)}. Export it again with its genes, such as R's row names."
-            )
+    if first not in (*text, *described) and (starts_with_sample or _are_values(names, table)):
+        table.fail(
+            f"it has no column of feature names: {table.header[first]!r} holds "
+            f"{listing(names, 3)}. Export it again with its genes, such as R's row names."
+        )
     if (nameless := frame.index == "").any():
         table.note("skipped", f"{nameless.sum()} row(s) have no feature name.")
     if (summary := frame.index.isin(SUMMARY_ROWS)).any():
         table.note("skipped", f"{listing(frame.index[summary])}: summaries, not features.")
-    keep = ~nameless & ~summary & ~_repeats(frame, table)
-    others = [i for i in cells.columns if i != first and i not in counter_positions(table)]
-    about = cells.loc[keep, [first, *others]].rename(columns=table.keys.__getitem__)
+    about = cells[[first, *cells.columns.difference([first, *counter_positions(table)])]]
+    repeats = _repeated_features(frame, view, table) & about.duplicated().to_numpy()
+    keep = ~nameless & ~summary & ~repeats
+    about = about[keep].rename(columns=table.keys.__getitem__)
     frame = take_rows(frame, keep).T
     frame.index = as_ids(frame.index)
     frame = take_rows(frame, ~_repeats(frame, table))
     frame = take_rows(frame, patient_rows(frame.index, None, table))
     return one_column_each(frame, view, table, about.loc[:, ~about.columns.duplicated()])
+
+
+def _naming_position(table: Table, text: list[int], starts_with_sample: bool) -> int:
+    """Return the column that names the features: the first, unless one of text does so later."""
+    first = text[0] if text and (starts_with_sample or counter_positions(table)) else 0
+    if table.keys[first] in GENE_ID_COLUMNS or first not in text:
+        # STAR's 'gene_name' is not unique, so its 'gene_id' stays.
+        symbols = (i for i in text if table.keys[i] in set(FEATURE_COLUMNS) - {"gene_name"})
+        return next(symbols, first)
+    return first
+
+
+def _are_values(names: pd.Series, table: Table) -> bool:
+    """Tell measurements and row numbers from names that are numbers, such as Entrez IDs."""
+    if counter_positions(table):
+        return len(names) > 3 and counts_up(pd.Index(names))
+    fractions = any(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*|-\d+", name) for name in names[:200])
+    return fractions and table.keys[0] not in ("id_ref", "mz", "m_z", "mass")
 
 
 def take_rows(frame: pd.DataFrame, keep: NDArray[np.bool_]) -> pd.DataFrame:
@@ -117,6 +123,13 @@ def take_rows(frame: pd.DataFrame, keep: NDArray[np.bool_]) -> pd.DataFrame:
     if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
         return frame.iloc[rows[0] : rows[-1] + 1]
     return frame.iloc[rows]
+
+
+def _repeated_features(frame: pd.DataFrame, view: str, table: Table) -> NDArray[np.bool_]:
+    """Mark the features that repeat another. In a few new patients, different ones may be equal."""
+    if view in table.reading.model_features:
+        return np.zeros(len(frame), dtype=bool)
+    return _repeats(frame, table)
 
 
 def _repeats(frame: pd.DataFrame, table: Table) -> NDArray[np.bool_]:
@@ -130,7 +143,7 @@ def _repeats(frame: pd.DataFrame, table: Table) -> NDArray[np.bool_]:
         ]
         marked[marked] = pd.Series(keys, dtype=object).duplicated()
     if marked.any():
-        table.note("skipped", f"the later copies of {listing(frame.index[marked].unique())}.")
+        table.note("read", f"{listing(frame.index[marked].unique())} are in it more than once.")
     return marked
 
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from sksurvomics.core.leaks import name_key
-from sksurvomics.core.tables import ID_COLUMNS, SAMPLE_COLUMNS, SAMPLE_KIND_COLUMNS
+from sksurvomics.core.tables import ID_COLUMNS, PATIENT_COLUMNS, SAMPLE_COLUMNS, SAMPLE_KIND_COLUMNS
 from sksurvomics.io.tables._cells import NumberFormat, is_missing
 from sksurvomics.io.tables._ids import (
     KnownIds,
@@ -47,15 +48,11 @@ class Records:
         only: Sequence[int] | None = None,
     ) -> "Records":
         """Read a table that has a row for each ID; or ``only`` some columns, and the IDs."""
-        position, counters = (
-            id_position(table, known or KnownIds(), id_columns),
-            counter_positions(table),
-        )
-        columns = range(len(table.header)) if only is None else only
-        cells = table.cleaned(
-            table.read([*{position, *columns}.difference(set(counters) - {position})])
-        )
-        cells = cells[~blanks(cells).all(axis=1)].sort_index(axis=1)
+        position = id_position(table, known or KnownIds(), id_columns)
+        counters = counter_positions(table)
+        columns = set(range(len(table.header)) if only is None else only).difference(counters)
+        cells = table.cleaned(table.read(sorted({position, *columns})))
+        cells = cells[~blanks(cells).all(axis=1)]
         if (repeats := cells.duplicated()).any():
             table.note("skipped", f"{repeats.sum()} row(s) that repeat another in every cell.")
             cells = cells[~repeats]
@@ -78,6 +75,11 @@ class Records:
         cells = cells.loc[keep, named].set_axis(lines.index)
         cells.columns = pd.Index([table.header[i] for i in named], dtype=object)
         return cls(table, _by_key(cells), lines, id_name)
+
+    @property
+    def is_by_patient(self) -> bool:
+        """Whether the column of IDs is headed as one of patients."""
+        return self.id_name in PATIENT_COLUMNS
 
     def renamed(self, ids: pd.Series) -> "Records":
         """Keep the rows in the index of ``ids``, under its values."""
@@ -167,10 +169,8 @@ def _holds_pairs(name: str, column: pd.Series) -> bool:
     if re.search(r"characteristics_ch\d", name):
         return True
     filled = (cell for cell in column if not is_missing(cell))
-    return bool(
-        ": " in next(filled, "")
-        and all(": " in c and _PAIR.fullmatch(c) for c in column if not is_missing(c))
-    )
+    first = next(filled, "")
+    return all(": " in cell and _PAIR.fullmatch(cell) for cell in chain([first], filled))
 
 
 def _pairs(cells: Iterable[str]) -> Iterable[tuple[str, str]]:

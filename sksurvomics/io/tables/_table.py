@@ -18,6 +18,10 @@ from sksurvomics.io.tables._reading import Reading
 MAX_LISTED = 100  # places that one message names
 
 
+class EmptyTableError(ValueError):
+    """A file has no rows, which some of a portal's files may rightly lack."""
+
+
 class Source:
     """A file or other source of data, which notes and errors name."""
 

@@ -19,9 +19,10 @@ from sksurvomics.io.tables._cells import WORKBOOK, clean, not_a_number
 from sksurvomics.io.tables._files import ESCAPED, Blocks
 from sksurvomics.io.tables._header import find_separator, header_position, lacks_corner
 from sksurvomics.io.tables._reading import Reading
-from sksurvomics.io.tables._table import MAX_LISTED, Columns, Table, every
+from sksurvomics.io.tables._table import MAX_LISTED, Columns, EmptyTableError, Table, every
 
 _PREVIEW_LINES, _PREVIEW_CHARACTERS = (16, 200), 2**17
+_AGAIN = "Export it again, or remove it."
 _FORMAT_SAMPLE = 2_000
 _MAX_TEXT_CELLS = 50_000_000
 
@@ -177,7 +178,7 @@ class TextTable(Table):
     def _find_header(self) -> None:
         lines = {n: line for n, line in _first_lines(self._blocks()).items() if self._is_row(line)}
         if not lines:
-            self.fail("it is empty. Export it again, or remove it.")
+            raise EmptyTableError(f"{self.name}: it is empty. {_AGAIN}")
         rows, self._header_line = [line.split(self._separator) for line in lines.values()], 0
         if not self.header:
             at = header_position(rows)
@@ -187,7 +188,7 @@ class TextTable(Table):
                 self.note("skipped", text)
             header, rows = rows[at], rows[at + 1 :]
             if not rows:
-                self.fail("it has a header but no rows. Export it again, or remove it.")
+                raise EmptyTableError(f"{self.name}: it has a header but no rows. {_AGAIN}")
             self.header = [""] * lacks_corner(header, rows) + [*map(self.text_of, header)]
             while len(self.header) > 1 and not self.header[-1]:
                 self.header.pop()

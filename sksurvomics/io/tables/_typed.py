@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 
+from sksurvomics.core.leaks import name_key
+from sksurvomics.core.tables import ID_COLUMNS
 from sksurvomics.io.tables._cells import clean, not_a_number
 from sksurvomics.io.tables._files import check_bytes
 from sksurvomics.io.tables._reading import Reading
 from sksurvomics.io.tables._table import MAX_LISTED, Columns, Table, every
 
-_PREVIEW_ROWS = 200
+_PREVIEW_ROWS, _PREVIEW_CELLS = 200, 2**17
 _BATCH_CELLS = 2**21
 
 
@@ -74,22 +76,27 @@ class ParquetTable(FrameTable):
             stored = (schema.pandas_metadata or {}).get("index_columns", [])
         # pandas stores an index as columns, or only describes it if it counts up evenly.
         ranges = [index for index in stored if isinstance(index, dict) and index["name"]]
-        self._ranges = {
-            r["name"]: pd.Series(range(r["start"], r["stop"], r["step"])) for r in ranges
-        }
+        self._ranges = {r["name"]: range(r["start"], r["stop"], r["step"]) for r in ranges}
         index = [*self._ranges, *(index for index in stored if isinstance(index, str))]
         self._names = [*index, *(column for column in schema.names if column not in index)]
-        # Only columns that can hold IDs are previewed; a column of fractions needs no look.
-        floats = {field.name for field in schema if pa.types.is_floating(field.type)}
-        seen = [i for i, column in enumerate(self._names) if i < 3 or column not in floats]
-        start = {
-            i: _as_text(column[:_PREVIEW_ROWS]) for i, column in self._columns(seen[:_PREVIEW_ROWS])
+        # Only the columns that may hold text or IDs are previewed. A 0 stands for other numbers.
+        numbers = {
+            f.name for f in schema if pa.types.is_floating(f.type) or pa.types.is_integer(f.type)
         }
+        id_names = {*ID_COLUMNS, name_key(reading.id_column)}
+        labels = [
+            i
+            for i, column in enumerate(self._names)
+            if i < 3 or column not in numbers or name_key(column) in id_names
+        ]
+        start = {i: _as_text(column[:_PREVIEW_ROWS]) for i, column in self._columns(labels)}
         super().__init__(pd.DataFrame(start), reading, name, np.arange(n_rows) + 2)
         self.header = ["" if n.startswith("__index_level_") else clean(n) for n in self._names]
-        width = range(len(self._names))
-        rows = range(min(n_rows, max(16, _BATCH_CELLS // 16 // len(width)), _PREVIEW_ROWS))
-        self.preview = [[start[i][r] if i in start else "0" for i in width] for r in rows]
+        width = len(self._names)
+        n_shown = min(n_rows, _PREVIEW_ROWS, max(16, _PREVIEW_CELLS // width))
+        self.preview = [
+            [start[i][row] if i in start else "0" for i in range(width)] for row in range(n_shown)
+        ]
 
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
@@ -108,7 +115,7 @@ class ParquetTable(FrameTable):
                 names = {at: self._names[at] for at in positions[start : start + step]}
                 batch = file.read([name for name in names.values() if name not in self._ranges])
                 for at, name in names.items():
-                    yield at, self._ranges[name] if name in self._ranges else batch[name]
+                    yield at, pd.Series(self._ranges[name]) if name in self._ranges else batch[name]
         pa.default_memory_pool().release_unused()
 
 
