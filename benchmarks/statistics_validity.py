@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from sklearn.pipeline import make_pipeline
+from sksurv.ensemble import RandomSurvivalForest
 from sksurv.util import Surv
 
 from sksurvomics import (
+    PRESETS,
     CoxScreen,
     PenalizedCox,
     RepeatedSurvivalKFold,
@@ -20,7 +22,8 @@ from sksurvomics import (
     concordance_index,
     permutation_test,
 )
-from sksurvomics.model_selection import corrected_interval, corrected_t_test
+from sksurvomics.core.outcome import as_outcome
+from sksurvomics.model_selection import N_COMPARED_FITS, HeldOutRisks, corrected_t_test
 
 
 def outcome(risk, rng):
@@ -55,31 +58,82 @@ def bootstrap(rng):
     return {"95% bootstrap interval, coverage": result.ci_lower <= truth <= result.ci_upper}
 
 
-def coverage(rng):
-    """Ridge Cox on either of two equally informative sets of 10 features, in 10 × 5 folds.
+def cross_validated(X, y, rng, **models):
+    """Return compare's statistics for one round of five folds and for ten, without its tables.
 
-    The truth is the mean C, on new patients, of models fitted to new cohorts of the training size.
+    Each model is an estimator and the columns that it sees.
+    """
+    folds = list(RepeatedSurvivalKFold(random_state=rng).split(X, y))
+    everyone = {
+        name: [model.fit(X[train, columns], y[train]).predict(X[:, columns]) for train, _ in folds]
+        for name, (model, columns) in models.items()
+    }
+    first = {name: risks[:N_COMPARED_FITS] for name, risks in everyone.items()}
+    found = {}
+    for label, n_folds in ("one round", 5), ("ten rounds", 50):
+        tests = [test for _, test in folds[:n_folds]]
+        risks = {name: [everyone[name][k][test] for k, test in enumerate(tests)] for name in models}
+        patients, n_train = np.arange(len(y)), 0.8 * len(y)
+        held_out = HeldOutRisks(as_outcome(y), None, patients, None, tests, n_train, risks, first)
+        found[label] = held_out.statistics(0.95, 0, 0)
+    return found
+
+
+def rejections(what, found):
+    """Whether 'a' and 'b' differ at 0.05, by our test and by Nadeau and Bengio's."""
+    rows = {}
+    for label, statistics in found.items():
+        rows[f"{what}, {label}"] = statistics.difference("a", "b")[-1] < 0.05
+        peer = corrected_t_test(statistics.scores["a"], statistics.scores["b"], 1 / 4)
+        rows[f"{what}, {label}, corrected t-test"] = peer.pvalue < 0.05
+    return rows
+
+
+def equal_ridges(rng):
+    """Ridge Cox on either of two equally informative sets of 10 features.
+
+    The true C is the mean, on new patients, of models fitted to new cohorts of the training size.
     """
 
     def draw(n_patients):
         X = rng.normal(size=(n_patients, 20))
         return X, outcome(0.25 * X.sum(axis=1), rng)
 
-    def score(X, y, X_test, y_test, half):
-        return PenalizedCox().fit(X[:, half], y).score(X_test[:, half], y_test)
+    def score(X, y, X_test, y_test):
+        return PenalizedCox().fit(X[:, :10], y).score(X_test[:, :10], y_test)
 
-    halves = slice(0, 10), slice(10, 20)
-    truth = np.mean([score(*draw(160), *draw(2000), halves[0]) for _ in range(30)])
-    X, y = draw(200)
-    folds = list(RepeatedSurvivalKFold(random_state=rng).split(X, y))
-    a, b = (np.array([score(X[i], y[i], X[j], y[j], half) for i, j in folds]) for half in halves)
-    _, lower, upper = corrected_interval(a, 1 / 4)
-    naive = 1.96 * a.std(ddof=1) / np.sqrt(len(a))
-    return {
-        "95% corrected cross-validation interval, coverage": lower <= truth <= upper,
-        "95% naive cross-validation interval, coverage": abs(a.mean() - truth) <= naive,
-        "Corrected t-test, false positives at 0.05": corrected_t_test(a, b, 1 / 4).pvalue < 0.05,
-    }
+    truth = np.mean([score(*draw(160), *draw(2000)) for _ in range(20)])
+    halves = {"a": (PenalizedCox(), slice(10)), "b": (PenalizedCox(), slice(10, 20))}
+    found = cross_validated(*draw(200), rng, **halves)
+    rows = rejections("Equally good ridge models, false positives", found)
+    for label, statistics in found.items():
+        _, lower, upper = statistics.interval("a")
+        rows[f"95% interval, coverage, {label}"] = lower <= truth <= upper
+    return rows
+
+
+def equal_noise(rng):
+    """Two ridge models of 10 useless features each."""
+    X, y = rng.normal(size=(200, 20)), outcome(np.zeros(200), rng)
+    halves = {"a": (PenalizedCox(), slice(10)), "b": (PenalizedCox(), slice(10, 20))}
+    return rejections("Two models of noise, false positives", cross_validated(X, y, rng, **halves))
+
+
+def equal_screens(rng):
+    """Two unstable models, which each pick 3 of 50 features, of which 3 matter."""
+    X = rng.normal(size=(200, 100))
+    y = outcome(0.3 * X[:, [0, 1, 2, 50, 51, 52]].sum(axis=1), rng)
+    model = make_pipeline(CoxScreen(3), PenalizedCox())
+    found = cross_validated(X, y, rng, a=(model, slice(50)), b=(model, slice(50, 100)))
+    return rejections("Equally good models that select features, false positives", found)
+
+
+def power(rng):
+    """A model with five weak features beside a strong one, against that one alone."""
+    X = rng.normal(size=(300, 6))
+    y = outcome(0.7 * X[:, 0] + 0.22 * X[:, 1:].sum(axis=1), rng)
+    found = cross_validated(X, y, rng, a=(PenalizedCox(), slice(6)), b=(PenalizedCox(), slice(1)))
+    return rejections("A real gain, power", found)
 
 
 def shuffled(rng):
@@ -111,10 +165,51 @@ def all_useless(rng):
     return {"Useless omics and clinical data, runs that declare a gain": false_gain(rng, 0)}
 
 
+def noise_beside(rng, label, risk_of):
+    """Whether any preset or a forest is given a gain, if omics is noise and the risk not linear.
+
+    Each is compared alone, so that no adjustment for multiple tests helps. A gain needs the omics
+    to be found informative, so the slow presets are fitted only in the runs where it is.
+    """
+    X = frame(rng, 200, clinical=3, rna=20, protein=10)
+    y = outcome(risk_of(*X.to_numpy().T[:3]), rng)
+    forest = RandomSurvivalForest(30, min_samples_leaf=10, max_features=0.5, low_memory=True)
+    models = {"auto": "auto", "forest": forest} | {name: name for name in PRESETS}
+    rows, informative = {}, True
+    for name, model in models.items():
+        gain = f"{label}, noise for omics: gain established for {name}"
+        rows[gain] = False
+        if name in ("auto", "forest") or informative:
+            result = compare({"model": model}, X, y, cv=5, progress=False)
+            row, informative = result.summary.loc["model"], result.omics_information == "shown"
+            assert row.status == "ok", row.error
+            rows[gain] = row.gain_established
+        if name in ("auto", "forest"):
+            rows[f"{label}, noise for omics: mean gain in C of {name}"] = row.delta_vs_clinical
+    return {f"{label}, noise for omics: information found": informative, **rows}
+
+
+def curved(rng):
+    return noise_beside(
+        rng, "Curved clinical risk", lambda a, b, c: 0.5 * a**2 + np.abs(b) + 0.3 * c
+    )
+
+
+def interacting(rng):
+    return noise_beside(
+        rng, "Clinical interactions", lambda a, b, c: 0.4 * a + 0.7 * a * b + (a > 0) * (c > 0)
+    )
+
+
 RUNS = {
     permutation: 4000,
     bootstrap: 500,
-    coverage: 300,
+    equal_ridges: 1000,
+    equal_noise: 1000,
+    equal_screens: 1000,
+    power: 400,
+    curved: 200,
+    interacting: 200,
     shuffled: 200,
     useless: 100,
     all_useless: 100,

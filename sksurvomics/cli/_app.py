@@ -32,6 +32,10 @@ Strata = Annotated[
     Option(metavar="COLUMN", help="A clinical column, such as cancer_type, to stratify by."),
 ]
 Complete = Annotated[bool, Option("--complete", help="Keep only patients who have every view.")]
+Cause = Annotated[
+    str | None,
+    Option(metavar="CODE", help="With competing causes, the one to predict: its code or label."),
+]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes every result.")]
 Jobs = Annotated[
     int | None,
@@ -109,11 +113,16 @@ def compare(
     ] = None,
     times: Annotated[
         list[str] | None,
-        Option(metavar="T", help="When to check calibration, as in 365,1825."),
+        Option(
+            metavar="T",
+            help="Horizons, as in 1y,5y or 60m; a bare number is in the outcome's unit. "
+            "By default 1, 3 and 5 years.",
+        ),
     ] = None,
-    time_unit: Annotated[
-        str | None,
-        Option(metavar="UNIT", help="Such as days, for the axes, if the files do not say."),
+    cause: Cause = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Clinical columns to leave out, such as a published score."),
     ] = None,
     jobs: Jobs = None,
     scheduler: Annotated[
@@ -132,7 +141,8 @@ def compare(
         folds=folds,
         repeats=repeats,
         times=check.times(times),
-        time_unit=time_unit,
+        cause=cause,
+        exclude=check.items(exclude),
         jobs=jobs,
         scheduler=scheduler,
         seed=seed,
@@ -181,7 +191,7 @@ def predict(
     *,
     times: Annotated[
         list[str] | None,
-        Option("--times", "-t", metavar="T", help="When to give survival, as in 365,1825."),
+        Option("--times", "-t", metavar="T", help="When to give survival, as in 1y,5y or 365."),
     ] = None,
     output: Annotated[
         Path | None,
@@ -194,7 +204,7 @@ def predict(
     """Predict risk and survival for new patients, without outcomes."""
     if not (model := model.expanduser()).is_file():
         raise Mistake(f"There is no model file {str(model)!r}. Give the model, then the patients.")
-    horizons = check.times(times)
+    horizons = [float(time) for time in check.times(times)]
     if output is not None:
         output = check.prediction_file(output, source.path, [model, *source.inputs])
     from sksurvomics.cli._predict import predict_source

@@ -1,6 +1,5 @@
 """Checks of the arguments that need no data, and so run before any long work."""
 
-import math
 import os
 import re
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import typer
 
+from sksurvomics.core.units import parse_time
 from sksurvomics.presets import NEURAL_PRESETS, PRESETS
 
 _EXTRAS = {
@@ -50,15 +50,14 @@ def presets(values: Iterable[str] | None) -> list[str]:
     return list(dict.fromkeys(name for group in groups for name in group))
 
 
-def times(values: Iterable[str] | None) -> list[float]:
-    """Return the times that ``--times`` lists."""
+def times(values: Iterable[str] | None) -> list[str]:
+    """Return the times that ``--times`` lists, as typed: the outcome's unit is not yet known."""
     try:
-        numbers = [float(entry) for entry in items(values)]
-        if all(0 <= number < math.inf for number in numbers):
-            return list(dict.fromkeys(numbers))
-    except ValueError:
-        pass
-    raise Mistake("--times takes numbers of 0 or more in the outcome's unit, as in 365,1825.")
+        for entry in items(values):
+            parse_time(entry, "days")
+    except ValueError as error:
+        raise Mistake(f"--times: {error}") from None
+    return items(values)
 
 
 def is_neural(models: Iterable[str]) -> bool:

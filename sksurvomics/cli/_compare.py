@@ -1,7 +1,8 @@
 """``sksurvomics compare`` and ``sksurvomics demo``."""
 
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,19 @@ import typer
 
 import sksurvomics as sk
 from sksurvomics.cli._checks import Mistake
-from sksurvomics.cli._console import describe_error, say, tell, working
+from sksurvomics.cli._console import describe_error, say, tell, with_options, working
 from sksurvomics.cli._plan import Plan
 from sksurvomics.cli._source import Source, choose_endpoints
 from sksurvomics.cli._workers import workers
 from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.leaks import name_key
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import Target, as_outcome
 from sksurvomics.core.output import safe_name, write_table, write_text
+from sksurvomics.core.units import describe_time, parse_time
 from sksurvomics.core.views import CLINICAL, parse_views
+from sksurvomics.evaluation import REPORT, Comparison, RunFolder, is_preset, make_compared
 
-_REPORT = "report.html"
 _FOLDS, _REPEATS = 5, 10
 _IMPORTANCE_REPEATS = 3
 _TOP_FEATURES = 100
@@ -29,11 +34,18 @@ _DEMO_VIEWS = {"rna": ("count", 120), "protein": ("continuous", 40), "mutation":
 
 def compare_source(source: Source, endpoints: list[str], plan: Plan) -> None:
     """Compare models on the cohort that the user named."""
-    cohort = source.open()
+    cohort = source.open(**({"causes": True} if plan.cause else {}))
     endpoints = choose_endpoints(cohort, endpoints)
+    _exclude(cohort, plan.exclude)
+    try:
+        latest = max((parse_time(time, cohort.time_unit) for time in plan.times), default=0)
+    except ValueError as error:
+        raise Mistake(with_options(f"--times: {error}")) from None
     for name in endpoints:
-        if max(plan.times, default=0) > (last := cohort.outcomes[f"{name}_time"].max()):
-            raise Mistake(f"--times must lie within the follow-up of {name}, 0 to {last:.5g}.")
+        if latest > (last := cohort.outcomes[f"{name}_time"].max()):
+            end = describe_time(last, cohort.time_unit)
+            raise Mistake(f"--times must lie within the follow-up of {name}, which ends at {end}.")
+        _cause(cohort, name, plan, alone=not cohort.causes.keys() & endpoints)
     _compare(cohort, source.title, endpoints, plan)
 
 
@@ -56,45 +68,79 @@ def _compare(cohort: Cohort, title: str, endpoints: list[str], plan: Plan) -> No
         raise typer.Exit(1)
 
 
+def _exclude(cohort: Cohort, names: Sequence[str]) -> None:
+    """Take clinical columns out of a cohort, under any spelling that the readers would match."""
+    for name in names:
+        clinical = cohort.views.get(CLINICAL, pd.DataFrame())
+        matches = [column for column in clinical if name_key(column) == name_key(name)]
+        if not matches:
+            known = listing(clinical.columns, 30) or "none"
+            raise Mistake(f"--exclude: {name!r} is not among the clinical columns: {known}.")
+        cohort.views[CLINICAL] = clinical.drop(columns=matches)
+        if cohort.views[CLINICAL].empty:
+            del cohort.views[CLINICAL]
+
+
+def _cause(cohort: Cohort, endpoint: str, plan: Plan, alone: bool = False) -> int | None:
+    """Return an endpoint's cause. ``alone`` says that ``--cause`` can be meant for no other."""
+    if endpoint in cohort.causes and plan.cause is None:
+        choices = listing(cohort.causes[endpoint].values(), 20)
+        raise Mistake(f"{endpoint} has competing causes. Choose a --cause from {choices}.")
+    if plan.cause is not None and (endpoint in cohort.causes or alone):
+        return cohort.cause_code(endpoint, plan.cause)
+    return None
+
+
 def _compare_endpoint(
     cohort: Cohort, title: str, endpoint: str, plan: Plan, jobs: int, first: bool
 ) -> list[str]:
     """Write one endpoint's results, and return the names of the models that failed."""
     X, y = cohort.to_xy(endpoint, complete=plan.complete, strata=plan.strata)
+    cause = _cause(cohort, endpoint, plan)
     tell(
-        f"Comparing models on {endpoint}: {len(X)} patients, {y['event'].sum()} events, "
-        f"{X.shape[1]} columns."
+        f"Comparing models on {endpoint}: {len(X)} patients, {(y['event'] == (cause or 1)).sum()} "
+        f"events, {X.shape[1]} columns."
     )
-    repeats = plan.repeats or _REPEATS
-    result = sk.compare(
-        plan.models or None,
-        X,
-        y,
-        cv=_splits(cohort, X, plan, repeats),
-        endpoint=endpoint,
-        n_jobs=jobs,
-        output=plan.output,
-        random_state=plan.seed,
-        horizons=plan.times or None,
-    )
-    for line in ["", *str(result).splitlines(), ""]:
-        say(line)
-    folder = plan.output / safe_name(endpoint)
+    folder = RunFolder(plan.output, endpoint)
+    with folder.lock():  # also while the report is drawn, so that it matches the tables
+        result = sk.compare(
+            plan.models or None,
+            X,
+            y,
+            cv=_splits(cohort, X, plan),
+            endpoint=endpoint,
+            n_jobs=jobs,
+            output=plan.output,
+            random_state=plan.seed,
+            cause=cause,
+            cause_name=cohort.causes.get(endpoint, {}).get(cause or 0),
+            horizons=plan.times or None,
+        )
+        failed = result.summary.index[result.summary.status != "ok"].tolist()
+        if result.models.keys() != folder.models().keys():  # earlier commands' models count too
+            result = Comparison.load(plan.output, endpoint)
+        for line in ["", *str(result).splitlines(), ""]:
+            say(line)
+        extras: dict[str, Any] = {"notes": _reading_notes(cohort)}
+        if plan.explain and (best := _best_preset(result)) is not None:
+            options = {"cv": _splits(cohort, X, plan, _IMPORTANCE_REPEATS), "n_jobs": jobs}
+            _explain(result, best, X, y, options, folder.path / safe_name(best), extras)
+        say(f"Tables:  {folder.path}")
+        if plan.report:
+            page = folder.path / REPORT
+            with working("Drawing the report"):
+                result.to_html(page, cohort=cohort, title=title, **extras)
+            if first:
+                write_text(plan.output / REPORT, page.read_text(encoding="utf-8"))
+            say(f"Report:  {plan.output / REPORT if first else page}")
+    return failed
+
+
+def _best_preset(result: Comparison) -> str | None:
+    """Return the best model that can be made again: a folder may hold users' own from Python."""
     finished = result.summary.index[result.summary.status == "ok"]
-    best = result.leader or next((name for name in finished if name in sk.PRESETS), None)
-    extras: dict[str, Any] = {"notes": _reading_notes(cohort)}
-    if plan.explain and best is not None:
-        cv = _splits(cohort, X, plan, min(repeats, _IMPORTANCE_REPEATS))
-        _explain(best, X, y, cv, plan.seed, jobs, folder / safe_name(best), extras)
-    say(f"Tables:  {folder}")
-    if plan.report:
-        page, unit = folder / _REPORT, cohort.time_unit or plan.time_unit
-        with working("Drawing the report"):
-            result.to_html(page, cohort=cohort, title=title, time_unit=unit, **extras)
-        if first:
-            write_text(plan.output / _REPORT, page.read_text(encoding="utf-8"))
-        say(f"Report:  {plan.output / _REPORT if first else page}")
-    return [name for name in result.summary.index if name not in finished]
+    ranked = sorted(finished, key=lambda name: name in result.baselines)
+    return next((name for name in ranked if is_preset(result, name)), None)
 
 
 def _reading_notes(cohort: Cohort) -> list[str]:
@@ -104,38 +150,42 @@ def _reading_notes(cohort: Cohort) -> list[str]:
     return [f"{text} The command “sksurvomics describe” lists them."] if count else []
 
 
-def _splits(cohort: Cohort, X: pd.DataFrame, plan: Plan, repeats: int) -> Any:
+def _splits(cohort: Cohort, X: pd.DataFrame, plan: Plan, most_repeats: float = math.inf) -> Any:
     if hasattr(cohort, "fixed_split") and plan.folds is None and plan.repeats is None:
         return cohort.fixed_split(X)
+    repeats = int(min(plan.repeats or _REPEATS, most_repeats))
     return sk.RepeatedSurvivalKFold(plan.folds or _FOLDS, repeats, random_state=plan.seed)
 
 
 def _explain(
+    result: Comparison,
     name: str,
     X: pd.DataFrame,
-    y: Any,
-    cv: Any,
-    seed: int,
-    jobs: int,
+    y: Target,
+    options: dict[str, Any],
     folder: Path,
     extras: dict[str, Any],
 ) -> None:
     """Write a preset's top features and view importance, and add them to the report's extras."""
     tell(f"Explaining {name}.")
-    extras["explained"] = name
+    extras["explained"], seed = name, result.design["random_state"]
     with _optional(f"The features of {name}", extras["notes"]):
         with working("Fitting on all patients"):
-            model = extras["model"] = sk.make_model(name, random_state=seed).fit(X, y)
+            model = extras["model"] = make_compared(name, seed)
+            # The features are those of the cause-specific hazard, which needs no other cause.
+            model.fit(
+                X, as_outcome(y, entry=True, causes=True).of_cause(result.cause or 1).to_array()
+            )
         attributions = extras["attributions"] = sk.explain(model, X, progress=True)
         attributions.to_tsv(path := folder / "top_features.tsv", _TOP_FEATURES)
         say(f"Top features of {name}, refitted on all patients ({path}):")
         for view, rows in attributions.top(5).groupby("view", sort=False):
             say(f"  {view}: {', '.join(rows.feature)}")
-    if len(parse_views(X).features) < 2 or name == CLINICAL:
+    if len(parse_views(X).features) < 2 or name in result.baselines:
         return
     with _optional(f"The views of {name}", extras["notes"]):
         importance = extras["importance"] = sk.view_importance(
-            name, X, y, cv, n_jobs=jobs, random_state=seed, progress=True
+            name, X, y, cause=result.cause, random_state=seed, progress=True, **options
         )
         write_table(importance, path := folder / "view_importance.csv")
         say(f"Held-out loss in C without each view, with 95% intervals ({path}):")

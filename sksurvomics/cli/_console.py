@@ -14,14 +14,19 @@ from sksurvomics.core.messages import printable
 _SPELLINGS = {
     "allow_absent": "--allow-absent",
     "categorical": "--categorical COLUMN",
+    "cause": "--cause CODE",
+    "causes": "--causes NAME[=COLUMN]",
     "covariates": "--covariates COLUMN",
     "decimal": "--decimal MARK",
+    "drop_impossible_times": "--drop-impossible-times",
     "encoding": "--encoding NAME",
     "endpoints": "--define-endpoint NAME=TIME,STATUS",
     "id_column": "--id-column COLUMN",
     "outcome": "--outcome FILE",
     "patients_in": "--patients-in rows|columns",
+    "platform": "--platform FILE",
     "status_codes": "--status-codes CODE=0,CODE=1",
+    "time_unit": "--time-unit UNIT",
     "views": "--views NAME[=FILE]",
 }
 _KEYWORD = re.compile(rf"\b({'|'.join(_SPELLINGS)})=")

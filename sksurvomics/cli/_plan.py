@@ -21,8 +21,9 @@ class Plan:
     complete: bool = False
     folds: int | None = None
     repeats: int | None = None
-    times: Sequence[float] = ()
-    time_unit: str | None = None
+    times: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    cause: str | None = None
     scheduler: str | None = None
 
     def __post_init__(self) -> None:

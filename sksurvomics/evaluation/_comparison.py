@@ -1,21 +1,26 @@
 """The result of ``compare``."""
 
 import os
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import sksurvomics
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import make_outcome
+from sksurvomics.evaluation._fingerprint import Json
 from sksurvomics.evaluation._folder import RunFolder
+from sksurvomics.evaluation._information import information_found, information_table
+from sksurvomics.evaluation._summary import summarise
 from sksurvomics.evaluation._tables import (
     BASELINES,
-    Json,
+    curve_name,
     history_table,
+    horizon_table,
     prediction_table,
     score_table,
-    summarise,
+    stored_outcome,
 )
 
 
@@ -28,9 +33,20 @@ class Comparison:
         A row per model, best first. ``c_index``, ``ci_lower`` and ``ci_upper`` are the held-out
         Harrell's C. For each baseline, as for ``clinical``: ``delta_vs_clinical``, its
         ``_lower`` and ``_upper`` bounds, and the Holm-adjusted ``p_vs_clinical``.
-        ``gain_established`` says whether the model beats every baseline. Then the means
-        ``train_c_index``, ``uno_c_index``, ``integrated_brier`` and ``fit_time`` (seconds), and
-        ``n_folds``, ``status`` and ``error``. A model that lacks a fold has no scores.
+        ``gain_established`` says that the omics holds information, and that the model uses it and
+        beats every baseline. Then the means over folds: ``train_c_index``, ``uno_c_index``,
+        ``integrated_brier``, ``fit_time`` (seconds), the AUC and Brier score at each horizon, as
+        in ``auc_5_years``, and ``loss_if_omics_shuffled`` (in C). ``p_added_value`` repeats the
+        test of all omics. Last come ``n_folds``, ``status`` and ``error``. A model that lacks a
+        fold has no scores.
+    added_value : DataFrame
+        The result of :func:`added_value` on all patients. It is empty if the test was not run.
+    omics_information : str
+        What that test found: ``"shown"``, ``"not shown"``, ``"too few events"``, ``"no omics"``
+        or ``"not tested"``.
+    horizon_scores : DataFrame
+        A row per model and horizon: ``auc``, ``brier``, and the mean ``predicted_survival`` beside
+        the ``observed_survival``. For a competing cause, the last two are incidences.
     pairwise : DataFrame
         A test of each pair of models, with Benjamini–Hochberg's adjustment.
     scores : DataFrame
@@ -39,9 +55,10 @@ class Comparison:
         ``model``, ``repeat``, ``fold`` and ``error`` of each fit that failed.
     predictions : DataFrame
         A row per model, fold and held-out patient, with the outcome, the risk, and survival at
-        the horizons. Risks from different folds are on different scales: see :meth:`held_out`.
+        the horizons, or a competing cause's cumulative incidence. Risks from different folds are
+        on different scales: see :meth:`held_out`.
     horizons : dict
-        The survival columns of ``predictions``, and the time of each.
+        The survival or incidence columns of ``predictions``, and the time of each.
     histories : dict of str to DataFrame
         For each neural model, a row per fold, step and epoch.
     best_params : dict of str to DataFrame
@@ -52,32 +69,49 @@ class Comparison:
         Those of ``"clinical"`` and ``"availability"`` that were run.
     leader : str or None
         The model with the highest C, baselines aside.
-    endpoint : str
-        The label of the outcome.
+    n_tried : int
+        The number of models that the p-values are adjusted for. It counts those that earlier calls
+        put in the same output folder.
+    endpoint, time_unit, cause
+        The label of the outcome, the unit of every time if it is known, and the cause that was
+        scored if causes compete.
     y, patients
         The outcomes and the IDs of all patients.
     cohort, design, versions : dict
         Sizes and coverage of the data; folds, settings and the seed; package versions.
     """
 
-    def __init__(self, run: Json, models: Json, records: list[Json]):
+    def __init__(
+        self, run: Json, models: Json, records: list[Json], only: Collection[str] | None = None
+    ):
         self.endpoint: str = run["endpoint"]
         self.cohort, self.design, self.versions = run["cohort"], run["design"], run["versions"]
-        self.y, self.patients = make_outcome(run["event"], run["time"]), pd.Index(run["patients"])
-        self.horizons = {f"survival_{time:.12g}": time for time in run["horizons"]}
-        self.models = models
+        self.time_unit, self.cause = self.design["time_unit"], self.design["cause"]
+        self.y, self.patients = stored_outcome(run).to_array(), pd.Index(run["patients"])
+        self.horizons = {f"{curve_name(run)}_{time:.12g}": time for time in run["horizons"]}
+        self.added_value, self.omics_information = information_table(run), information_found(run)
         self.baselines = [name for name in BASELINES if name in models]
+        self.n_tried = len(models) - len(self.baselines)
 
         results: dict[str, list[Json]] = {name: [] for name in models}
         for record in sorted(records, key=lambda record: (record["repeat"], record["fold"])):
             results[record["model"]].append(record)
+        summary, pairs = summarise(run, results)
+        # The tests allow for every model that was tried, also where only some are shown.
+        shown = [name for name in models if only is None or name in (*only, *BASELINES)]
+        self.models = {name: models[name] for name in shown}
+        results = {name: results[name] for name in shown}
+        self.summary = summary[summary.index.isin(shown)].copy()
+        self.pairwise = pairs[pairs.method_a.isin(shown) & pairs.method_b.isin(shown)]
+        self.pairwise = self.pairwise.reset_index(drop=True)
+
         records = [record for folds in results.values() for record in folds]
-        self.summary, self.pairwise = summarise(run, results)
         self.scores = score_table(run, records)
         failed = self.scores[self.scores.error.notna()]
         self.failures = failed[["model", "repeat", "fold", "error"]].reset_index(drop=True)
         self.predictions = prediction_table(run, records, list(self.horizons))
         ranked = self.summary.index[self.summary.status == "ok"]
+        self.horizon_scores = horizon_table(run, {name: results[name] for name in ranked})
         self.leader: str | None = next((name for name in ranked if name not in BASELINES), None)
 
         self.histories: dict[str, pd.DataFrame] = {}
@@ -122,8 +156,10 @@ class Comparison:
         Returns
         -------
         DataFrame
-            Indexed by patient: the outcome, any stratum, ``risk_percentile`` (from 0 to 1, within
-            the patient's fold and stratum) and survival at the horizons, averaged over repeats.
+            Indexed by patient: the outcome, any weight and stratum, ``risk_percentile`` (from 0 to
+            1, within the patient's fold and stratum) and the columns of ``horizons``, averaged
+            over repeats. A patient with start–stop rows keeps them. Weights are rescaled to sum to
+            the effective number of patients.
         """
         finished = self.summary.index[self.summary.status == "ok"]
         if model not in finished:
@@ -134,20 +170,23 @@ class Comparison:
         stratum = ["stratum"] if "stratum" in rows else []
         risks = rows.groupby(["repeat", "fold", *stratum]).risk
         rows = rows.assign(risk_percentile=(risks.rank() - 0.5) / risks.transform("size"))
-        patients = rows.groupby(["patient", "time", "event", *stratum], sort=False, dropna=False)
+        known = ["patient", "time", "event", "entry", "weight", "stratum"]
+        patients = rows.groupby([name for name in known if name in rows], sort=False, dropna=False)
         table = patients[["risk_percentile", *self.horizons]].mean().reset_index()
+        if "weight" in table:  # figures count weights as patients, so their scale matters
+            table["weight"] *= table.weight.sum() / (table.weight**2).sum()
         position = self.patients.unique().get_indexer(table.patient)
         return table.iloc[position.argsort(kind="stable")].set_index("patient")
 
     def verdict(self) -> str:
-        """Return the answer in plain words: which model leads, and whether it has a gain."""
+        """Return the answer in plain words: whether omics holds information, and what it gains."""
         return sksurvomics.report.verdict(self)
 
     def methods(self) -> str:
         """Return a paragraph on the design and the statistics, with versions and the seed."""
         return sksurvomics.report.methods(self)
 
-    def to_html(self, path: str | os.PathLike[str], **options: Any) -> Any:
+    def to_html(self, path: str | os.PathLike[str], **options: Any) -> Path:
         """Write a self-contained report; see :func:`sksurvomics.report.write_report`.
 
         Parameters

@@ -10,6 +10,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 from inspect import unwrap
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -18,10 +19,27 @@ import pandas as pd
 
 from sksurvomics.core.output import jsonable
 
+Json = dict[str, Any]
+
 # These change how a fit runs, not what it finds.
 _IGNORED = {"n_jobs", "verbose", "memory", "pre_dispatch"}
 _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 _COLUMNS_AT_ONCE = 1024
+# These parts of the package only read files or show results. All others, and any new one, count.
+_NO_EFFECT_ON_FITS = {"__init__.py", "cli", "datasets", "inspection", "io", "plotting", "report"}
+
+
+def source_digest(package: Path) -> str:
+    """Return a hash of the source code on which a fold's results can depend."""
+    state = hashlib.sha256()
+    for name in sorted(path.relative_to(package).parts for path in package.rglob("*.py")):
+        if name[0] not in _NO_EFFECT_ON_FITS:
+            state.update(package.joinpath(*name).read_bytes().replace(b"\r\n", b"\n"))
+    return state.hexdigest()[:32]
+
+
+#: Taken on import, so that it describes the running code even if the package is then upgraded.
+SOURCE_DIGEST = source_digest(Path(__file__).parents[1])
 
 
 def digest(value: Any) -> str:

@@ -14,26 +14,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import UndefinedMetricWarning
 from threadpoolctl import threadpool_limits
 
-from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.output import jsonable
 from sksurvomics.core.walker import walk
-from sksurvomics.cox import PartialLikelihood
-from sksurvomics.evaluation._fingerprint import describe
+from sksurvomics.evaluation._fingerprint import SOURCE_DIGEST, describe
 from sksurvomics.evaluation._sample import Sample
-from sksurvomics.heads import SurvivalHead
-from sksurvomics.metrics import (
-    brier_score,
-    concordance_index,
-    integrated_brier_score,
-    predict_risk,
-    predict_survival,
-    uno_concordance,
-    within_follow_up,
-)
-from sksurvomics.model_selection import Fold
+from sksurvomics.evaluation._scores import cox_loss, loss_if_omics_shuffled, score_fold
+from sksurvomics.metrics import concordance_index, predict_risk
+from sksurvomics.model_selection import Fold, spread
 
 Record = dict[str, Any]
 
@@ -49,6 +38,7 @@ class Job:
     times: NDArray[np.float64]  # the grid of the integrated Brier score; it ends at tau
     horizons: NDArray[np.float64]
     n_threads: int
+    source: str = SOURCE_DIGEST  # of the caller; a cluster's workers have their own install
 
 
 @dataclass(frozen=True)
@@ -58,13 +48,14 @@ class Task:
     name: str
     model: BaseEstimator
     fold: Fold
+    in_depth: bool  # whether to keep the training risks too, and to try shuffled omics
 
 
 def run_task(job: Job, task: Task) -> Record:
     """Fit and score a model. An exception becomes a failed record, so that the others go on."""
     with (
         _TURN,
-        _threads(job.n_threads),
+        limit_threads(job.n_threads),
         warnings.catch_warnings(record=True) as caught,
     ):
         try:
@@ -90,7 +81,7 @@ def _place(task: Task) -> Record:
 
 
 @contextmanager
-def _threads(n_threads: int) -> Iterator[None]:
+def limit_threads(n_threads: int) -> Iterator[None]:
     """Give a fit the same threads wherever it runs: their number changes how sums round."""
     with ExitStack() as stack:
         if torch := sys.modules.get("torch"):
@@ -101,77 +92,42 @@ def _threads(n_threads: int) -> Iterator[None]:
 
 
 def _evaluate(job: Job, task: Task) -> Record:
+    if job.source != SOURCE_DIGEST:
+        raise RuntimeError("This worker has another version of sksurvomics. Install the caller's.")
     train, test = job.sample.rows(task.fold.train), job.sample.rows(task.fold.test)
     start = perf_counter()
     model = train.fit_copy(task.model)
     fit_time = perf_counter() - start
-    train_c = concordance_index(train.outcome, predict_risk(model, train.data.X))
-    risk = predict_risk(model, test.data.X)
-    c_index = concordance_index(test.outcome, risk)
-    brier, survival = _score_curves(model, test, job)
+    train_risk, risk = predict_risk(model, train.data.X), predict_risk(model, test.data.X)
+    scores, curves = score_fold(model, test, risk, job.times, job.horizons)
+    scores["train_c_index"] = concordance_index(train.outcome, train_risk, cause=train.cause)
+    scores["fit_time"] = fit_time
+    record = {**_place(task), "error": None, "scores": scores, "risk": risk}
+    record["survival" if test.cause is None else "incidence"] = curves
+    if task.in_depth:
+        rows = np.concatenate([task.fold.train, task.fold.test])
+        record["cohort_risk"] = spread(np.append(train_risk, risk), rows, len(job.sample.data))
+        scores["loss_if_omics_shuffled"] = loss_if_omics_shuffled(
+            model, test, float(scores["c_index"])
+        )
+
+    parts = walk(getattr(model, "estimator_", model) if test.cause is not None else model)
     history = {
         name or "model": _history(step)
-        for name, step in walk(model).named_steps.items()
+        for name, step in parts.named_steps.items()
         if _has_history(step)
     }
-    return {
-        **_place(task),
-        "error": None,
-        "scores": {
-            "c_index": c_index,
-            "train_c_index": train_c,
-            "uno_c_index": _uno(test.outcome, risk, job.times[-1]),
-            "integrated_brier": brier,
-            "fit_time": fit_time,
-        },
-        "best_params": {
-            key: describe(value)
-            for search in walk(model).searches
-            for key, value in getattr(search, "best_params_", {}).items()
-        },
-        "best_epoch": {
-            "epoch": [*history.values()][-1]["best_epoch"] if history else None,
-            "valid_survival_loss": _cox_loss(model, test.outcome, risk),
-            "valid_metric": c_index,
-        },
-        **({"history": history} if history else {}),
-        "risk": risk,
-        "survival": survival,
+    record["best_params"] = {
+        key: describe(value)
+        for search in parts.searches
+        for key, value in getattr(search, "best_params_", {}).items()
     }
-
-
-def _uno(outcome: Outcome, risk: NDArray, tau: float) -> float:
-    """Return Uno's C; NaN, for every model alike, in a fold with no event before tau."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UndefinedMetricWarning)
-        return uno_concordance(outcome, risk, tau)
-
-
-def _score_curves(model: BaseEstimator, test: Sample, job: Job) -> tuple[float, NDArray | None]:
-    """Return the integrated Brier score and survival at the horizons, if the model has curves."""
-    head = walk(model).head
-    if not hasattr(head, "predict_survival_function"):
-        return np.nan, None
-    times = within_follow_up(job.times, test.outcome)
-    try:
-        curves = predict_survival(model, test.data.X, np.concatenate([times, job.horizons]))
-    except (ValueError, NotImplementedError) as error:
-        if isinstance(head, SurvivalHead):
-            raise
-        # Such as Coxnet without a baseline: the method exists, but refuses.
-        warnings.warn(f"No Brier score, as the model gave no curves: {error}", stacklevel=1)
-        return np.nan, None
-    on_grid, at_horizons = np.hsplit(curves, [len(times)])
-    if not np.ptp(times):
-        return brier_score(test.outcome, on_grid, times)[0], at_horizons
-    return integrated_brier_score(test.outcome, on_grid, times), at_horizons
-
-
-def _cox_loss(model: BaseEstimator, outcome: Outcome, risk: NDArray) -> float | None:
-    """Return Efron's loss per event, if the risk is known to be a log hazard ratio."""
-    if not isinstance(walk(model).head, SurvivalHead):
-        return None
-    return float(PartialLikelihood(outcome).at(risk).loss / outcome.n_events)
+    record["best_epoch"] = {
+        "epoch": [*history.values()][-1]["best_epoch"] if history else None,
+        "valid_survival_loss": cox_loss(model, test, risk),
+        "valid_metric": scores["c_index"],
+    }
+    return record | ({"history": history} if history else {})
 
 
 def _has_history(step: BaseEstimator) -> bool:

@@ -5,6 +5,7 @@
     run.json                    the format version
     model_scores.json           model -> endpoint -> mean, interval and number of folds
     <endpoint>/design.json      outcomes, folds, settings, versions, seed and fingerprints
+    <endpoint>/.lock            held by the call that is writing
     <endpoint>/*.csv            the tables of every model in the folder
     <endpoint>/<model>/model.json
     <endpoint>/<model>/<endpoint>_shuffle<s>_fold<f>.json
@@ -13,20 +14,28 @@
 import json
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.output import safe_name, write_json, write_table
-from sksurvomics.evaluation._fingerprint import digest, first_difference
+from sksurvomics.core.output import safe_name, write_json, write_table, write_text
+from sksurvomics.evaluation._fingerprint import Json, digest, first_difference
+from sksurvomics.evaluation._migrations import FORMAT_VERSION, migrate
 
-FORMAT_VERSION = 1
-TABLES = ("summary", "pairwise", "scores", "predictions")
+REPORT = "report.html"
+#: A report carries this, with its endpoint's folder name, where a warning can later be put.
+REPORT_MARK = "<!-- results of {} -->"
+
+_FIRST_TABLES = ("summary", "pairwise", "scores", "predictions")
 _SCORES = "model_scores.json"
-
-Json = dict[str, Any]
+_OUT_OF_DATE = (
+    '<p class="warning">This page is out of date: the run folder has gained or changed results '
+    "since it was written. Write the report again.</p>"
+)
 
 
 class StaleResultsError(ValueError):
@@ -46,7 +55,9 @@ class RunFolder:
         self._refuse_foreign(
             self.root / "run.json", [self.root / _SCORES, self.path / "design.json"]
         )
-        self._refuse_foreign(self.path / "design.json", [self.path / f"{t}.csv" for t in TABLES])
+        self._refuse_foreign(
+            self.path / "design.json", [self.path / f"{t}.csv" for t in _FIRST_TABLES]
+        )
 
     @classmethod
     def existing(cls, root: str | os.PathLike[str], endpoint: str | None) -> "RunFolder":
@@ -62,20 +73,30 @@ class RunFolder:
             raise ValueError(f"Choose an endpoint from those in {root}: {listing(endpoints, 20)}.")
         return cls(root, endpoint)
 
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep other runs out of this endpoint. The lock ends with its process, however it ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path.resolve() / ".lock", is_singleton=True).acquire(timeout=0)
+        except Timeout:
+            raise ValueError(
+                f"Another comparison is writing to {self.path}. Wait for it to finish, or choose "
+                "another output folder."
+            ) from None
+        with held:
+            yield
+
     def stored_design(self) -> Json | None:
         """Return the stored design, if there is one."""
         path = self.path / "design.json"
-        return _read(path) if path.exists() else None
+        return migrate("design", _read(path)) if path.exists() else None
 
-    def start(self, run: Json, models: Json) -> list[Json]:
-        """Check that the folder's results still hold, register the models, and return those done.
-
-        Nothing is written unless every check passes.
-        """
+    def check(self, run: Json, models: Json) -> list[Json]:
+        """Refuse a folder whose results no longer hold, and return the models' finished folds."""
         stored = self.stored_design()
         if stored and any(self.path.glob("*/*_fold*.json")):
             self._check_design(stored, run)
-        known, self._run, self._models = self.models(), run, models
         finished = []
         for name, params in models.items():
             records = [r for r in self._records(run, name) if r["error"] is None]
@@ -88,13 +109,17 @@ class RunFolder:
                     f"choose another output folder, or delete {self.path / safe_name(name)}."
                 )
             finished += records
+        return finished
+
+    def start(self, run: Json, models: Json) -> None:
+        """Store the design, and register the models."""
+        known, self._run, self._models = self.models(), run, models
         write_json(self.root / "run.json", {"format_version": FORMAT_VERSION})
-        write_json(self.path / "design.json", run)
+        write_json(self.path / "design.json", {"format_version": FORMAT_VERSION, **run})
         positions = list({**known, **models})
         for name, params in models.items():
             entry = {"name": name, "position": positions.index(name), "params": params}
             write_json(self.path / safe_name(name) / "model.json", entry, indent=1)
-        return finished
 
     def write(self, record: Json) -> None:
         """Store one fold of a model passed to ``start``."""
@@ -116,7 +141,7 @@ class RunFolder:
 
     def load(self) -> tuple[Json, Json, list[Json]]:
         """Return the design, the models, and their folds so far."""
-        run, models, records = _read(self.path / "design.json"), self.models(), []
+        run, models, records = self.stored_design() or {}, self.models(), []
         for name, params in models.items():
             for record in self._records(run, name):
                 if record["fingerprint"] == _fingerprint(run, params):
@@ -130,16 +155,27 @@ class RunFolder:
 
     def write_tables(self, tables: dict[str, pd.DataFrame]) -> None:
         """Write this endpoint's tables, and gather every endpoint's mean scores."""
+        summary = self.path / "summary.csv"
+        before = summary.read_bytes() if summary.exists() else None
         for name, table in tables.items():
-            write_table(table, self.path / f"{name}.csv", index=name == "summary")
+            write_table(table, self.path / f"{name}.csv", index=table.index.name is not None)
+        if summary.read_bytes() != before:
+            self._mark_reports_out_of_date()
         own = {name: {self.endpoint: _score(row)} for name, row in tables["summary"].iterrows()}
         write_json(self.path / _SCORES, own, indent=1)
-        gathered: Json = {}
-        for path in sorted(self.root.glob(f"*/{_SCORES}")):
-            if path.with_name("design.json").exists():
-                for name, scores in _read(path).items():
-                    gathered.setdefault(name, {}).update(scores)
-        write_json(self.root / _SCORES, gathered, indent=1)
+        with FileLock(self.root / ".lock"):  # another endpoint may be finishing too
+            gathered: Json = {}
+            for path in sorted(self.root.glob(f"*/{_SCORES}")):
+                if path.with_name("design.json").exists():
+                    for name, scores in _read(path).items():
+                        gathered.setdefault(name, {}).update(scores)
+            write_json(self.root / _SCORES, gathered, indent=1)
+
+    def _mark_reports_out_of_date(self) -> None:
+        mark = REPORT_MARK.format(self.path.name)
+        for page in filter(Path.is_file, (self.path / REPORT, self.root / REPORT)):
+            if mark in (text := page.read_text("utf-8", errors="replace")):
+                write_text(page, text.replace(mark, _OUT_OF_DATE))
 
     def _fold_path(self, model: str, fold: Json) -> Path:
         name = f"{self.path.name}_shuffle{fold['repeat']}_fold{fold['fold']}.json"
@@ -152,26 +188,37 @@ class RunFolder:
                 record = _read(path)
                 if "fingerprint" not in record or path != self._fold_path(model, record):
                     raise ValueError(f"{path} is not the result of its fold.")
-                records.append({**record, "model": model})
+                records.append({**migrate("fold", record), "model": model})
             except ValueError as error:
                 warnings.warn(f"{error} That fold counts as not yet fitted.", stacklevel=2)
         return records
 
     def _check_design(self, stored: Json, run: Json) -> None:
         old, new = stored["fingerprints"], run["fingerprints"]
-        if changed := [what for what in new if old.get(what) != new[what]]:
+        changed = [what for what in new if old.get(what, new[what]) != new[what]]
+        old, new = stored["versions"], run["versions"]
+        moved = {p: f"{p} {old[p]} to {new[p]}" for p in new if old.get(p, new[p]) != new[p]}
+        changed += [
+            moved[package] for package in moved if package in self._fitting_packages(stored)
+        ]
+        if changed:
             raise StaleResultsError(
                 f"{self.root} holds results for endpoint {self.endpoint!r}, but these have changed "
                 f"since: {', '.join(changed)}. Choose another output folder or endpoint label, or "
                 f"delete {self.path}. Comparison.load still opens the stored results."
             )
-        old, new = stored["versions"], run["versions"]
-        if moved := [f"{p} {old[p]} to {new[p]}" for p in new if old.get(p, new[p]) != new[p]]:
+        if moved:
             warnings.warn(
-                f"Packages changed since {self.root} was last run: {', '.join(moved)}. Stored "
-                "folds are kept, and each records the versions that made it.",
+                f"Packages changed since {self.root} was last run: {', '.join(moved.values())}. "
+                "Stored folds are kept, and each records the versions that made it.",
                 stacklevel=4,
             )
+
+    def _fitting_packages(self, run: Json) -> list[str]:
+        """Return the libraries whose own methods fitted stored folds, and did not just compute."""
+        folds = (record for name in self.models() for record in self._records(run, name))
+        neural = any("history" in record for record in folds)
+        return ["scikit-learn", "scikit-survival", *["torch", "skorch"] * neural]
 
     def _refuse_foreign(self, marker: Path, files: list[Path]) -> None:
         if not marker.exists() and (found := [path for path in files if path.exists()]):

@@ -11,15 +11,20 @@ from sksurvomics.core.views import CLINICAL, Views, as_index, split_name
 
 def refuse_outcome_columns(data: Views, outcome: Outcome) -> None:
     """Name the features that hold an outcome's time or status, by their name or their values."""
-    outcomes = pd.DataFrame({"os_time": outcome.time, "os_event": outcome.event}, dtype=np.float64)
+    statuses = {"os": outcome.event}
+    if outcome.cause is not None:
+        statuses |= {f"cause{cause}": outcome.cause == cause for cause in outcome.causes}
+    outcomes = pd.DataFrame()
+    for name, event in statuses.items():
+        outcomes[f"{name}_time"], outcomes[f"{name}_event"] = outcome.time, event.astype(float)
     found = []
     for view in data.features:
         frame = data.frame(view).copy(deep=False)
-        columns = {split_name(column)[1]: column for column in frame.columns.tolist()}
-        frame.index, frame.columns = outcomes.index, list(columns)
+        full_names = {split_name(column)[1]: column for column in frame.columns.tolist()}
+        frame.index, frame.columns = outcomes.index, list(full_names)
         numbers, labels = _numbers_and_labels(frame)
         names = _copies(numbers, outcomes, view != CLINICAL) + _copies(labels, outcomes, False)
-        found += [columns[name] for name in names]
+        found += [full_names[name] for name in names]
     if found:
         raise ValueError(
             f"X holds an outcome's time or status in {listing(found, 20)}, so the scores would be "
@@ -41,6 +46,8 @@ def _numbers_and_labels(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame
 
 
 def _copies(table: pd.DataFrame, outcomes: pd.DataFrame, genes: bool) -> list[str]:
-    suspects = outcome_columns(table, outcomes, genes=genes)
     # Rows that repeat a patient are no further evidence: any age would seem to tell the status.
-    return outcome_columns(table[suspects][~outcomes.duplicated()], outcomes, genes=genes)
+    distinct = ~outcomes.duplicated()
+    if genes:  # spare a wide view the copy. Clinical columns may give the time away in pairs.
+        table = table[outcome_columns(table, outcomes, genes=genes)]
+    return outcome_columns(table[distinct], outcomes, genes=genes)

@@ -5,35 +5,73 @@ from copy import deepcopy
 from typing import Any
 
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline
 
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, UNNAMED
-from sksurvomics.evaluation._tables import AVAILABILITY
-from sksurvomics.heads import PenalizedCox
-from sksurvomics.metrics import concordance_scorer
+from sksurvomics.core.walker import walk
+from sksurvomics.evaluation._comparison import Comparison
+from sksurvomics.evaluation._fingerprint import describe, digest
+from sksurvomics.evaluation._sample import Sample
+from sksurvomics.evaluation._tables import AVAILABILITY, BASELINES
+from sksurvomics.heads import CauseSpecific, SurvivalHead
+from sksurvomics.metrics import concordance_scorer, model_cause
 from sksurvomics.model_selection import seeded_splitter
-from sksurvomics.preprocessing import PresenceFlags, ViewScaler
-from sksurvomics.presets import make_model
+from sksurvomics.preprocessing import PresenceFlags, SelectViews
+from sksurvomics.presets import PRESETS, make_model
 
 _DEFAULT = ("auto", "linear-cox")
 
 
-def resolve_models(models: Any, cohort: dict[str, Any], seed: int) -> dict[str, BaseEstimator]:
+def resolve_models(named: dict[str, Any], sample: Sample, seed: int) -> dict[str, BaseEstimator]:
     """Return unfitted, seeded copies of the models by name, followed by the baselines."""
-    named = _by_name(_DEFAULT if models is None else models)
-    views = cohort["views"]
-    if CLINICAL in views:
-        named.setdefault(CLINICAL, "clinical")
-    assays = [facts for view, facts in views.items() if view not in (CLINICAL, UNNAMED)]
-    if any(0 < facts["n_patients"] < cohort["n_patients"] for facts in assays):
-        named.setdefault(AVAILABILITY, make_pipeline(PresenceFlags(), ViewScaler(), PenalizedCox()))
+    data, named = sample.data, dict(named)
+    own = own_baselines(named)
+    present = [data.present(view) for view in data.omics if view != UNNAMED]
+    wanted = {
+        CLINICAL: CLINICAL in data.positions,
+        AVAILABILITY: any(has.any() and not has.all() for has in present),
+    }
+    for name in BASELINES:
+        if name not in own and (wanted[name] or name in named):
+            named[name] = _make_baseline(name)
     if not named:
         raise ValueError("models is empty. Name at least one, or pass None for the defaults.")
-    return {name: seeded_model(name, model, seed) for name, model in named.items()}
+    return {name: prepare_model(name, model, sample, seed) for name, model in named.items()}
 
 
-def _by_name(models: Any) -> dict[str, Any]:
+def _make_baseline(name: str) -> Pipeline:
+    """Return ``auto`` on the clinical data alone, or also on who had which assay.
+
+    Whatever ``auto`` can do with clinical columns, so can the baselines. Otherwise omics would
+    get the credit for, say, a curved effect of age.
+    """
+    first = ("select", SelectViews(CLINICAL)) if name == CLINICAL else ("flags", PresenceFlags())
+    return Pipeline([first, *make_model("auto").steps])
+
+
+def make_compared(name: str, seed: int) -> Pipeline:
+    """Return the baseline or else the preset that a name stands for in a comparison."""
+    return _make_baseline(name) if name in BASELINES else make_model(name, random_state=seed)
+
+
+def is_preset(result: Comparison, name: str) -> bool:
+    """Whether a compared model is what its name stands for, and not a user's own of that name."""
+    if name not in (*PRESETS, *BASELINES):
+        return False
+    stored = result.models[name].get("estimator") if result.cause else result.models[name]
+    seed = result.design["random_state"]
+    return digest(stored) == digest(describe(_seed_parts(make_compared(name, seed), seed)))
+
+
+def own_baselines(named: dict[str, Any]) -> list[str]:
+    """Return the baselines that the user has replaced. Merely listing one does not replace it."""
+    return [name for name in BASELINES if named.get(name, name) != name]
+
+
+def by_name(models: Any) -> dict[str, Any]:
+    """Return the ``models`` argument as estimators or presets' names, by name."""
+    models = _DEFAULT if models is None else models
     if isinstance(models, Mapping):
         if odd := [name for name in models if not isinstance(name, str) or not name]:
             raise ValueError(f"Model names must be text, and not empty: rename {listing(odd)}.")
@@ -48,8 +86,8 @@ def _by_name(models: Any) -> dict[str, Any]:
     return dict(zip(names, items, strict=True))
 
 
-def seeded_model(name: str, model: Any, seed: int) -> BaseEstimator:
-    """Return an unfitted, seeded copy of an estimator, or make a preset."""
+def prepare_model(name: str, model: Any, sample: Sample, seed: int) -> BaseEstimator:
+    """Return an unfitted, seeded copy of an estimator or preset that suits the outcome."""
     if isinstance(model, str):
         model = make_model(model, random_state=seed)
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
@@ -57,7 +95,47 @@ def seeded_model(name: str, model: Any, seed: int) -> BaseEstimator:
             f"Model {name!r} must be a preset's name or an estimator, such as PenalizedCox(), "
             f"not {model!r}."
         )
-    return _seed_parts(deepcopy(clone(model)), seed)
+    model = _seed_parts(deepcopy(clone(model)), seed)
+    try:
+        return _for_outcome(model, sample)
+    except ValueError as error:
+        raise ValueError(f"Model {name!r}: {error}") from None
+
+
+def _for_outcome(model: BaseEstimator, sample: Sample) -> BaseEstimator:
+    """Refuse a model that would ignore part of the outcome, and give it a copy for each cause."""
+    if not walk(model).steps:  # a search that fills in every step
+        return model
+    own_cause = model_cause(model)
+    if own_cause is not None and own_cause != (sample.cause or 1):
+        raise ValueError(
+            f"It predicts cause {own_cause}, but cause {sample.cause or 1} is scored. Give "
+            "CauseSpecific the same cause=."
+        )
+    if (
+        sample.cause is not None
+        and own_cause is None
+        and isinstance(walk(model).head, SurvivalHead)
+    ):
+        model = CauseSpecific(model, sample.cause)
+    for candidate in (model, *_candidate_heads(model)):
+        walk(candidate).check_handles(sample.outcome if candidate is model else sample.of_interest)
+    if sample.weighted:
+        walk(model).weight_parameters()
+    return model
+
+
+def _candidate_heads(model: BaseEstimator) -> list[BaseEstimator]:
+    """Return the predictors that a search's grid would put in the place of its own."""
+    grids = [
+        getattr(s, "param_grid", None) or getattr(s, "param_distributions", {})
+        for s in walk(model).searches
+    ]
+    grids = [grid for some in grids for grid in ([some] if isinstance(some, Mapping) else some)]
+    choices = [
+        values for grid in grids for values in grid.values() if isinstance(values, list | tuple)
+    ]
+    return [value for values in choices for value in values if hasattr(value, "predict")]
 
 
 def _seed_parts(value: Any, seed: int) -> Any:

@@ -4,13 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 
+from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
 from sksurvomics.core.views import Views
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation._leakage import refuse_outcome_columns
-from sksurvomics.model_selection import Indices, OnEvents, group_codes
+from sksurvomics.model_selection import Indices, OnEvents, group_codes, patient_codes
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,30 @@ class Sample:
     data: Views
     outcome: Outcome
     groups: Indices | None
+    cause: int | None  # the one that is scored, if causes compete
+
+    @property
+    def weighted(self) -> bool:
+        """Whether any row has a weight other than 1."""
+        return bool((self.outcome.weight != 1).any())
+
+    @property
+    def of_interest(self) -> Outcome:
+        """The outcome with any competing causes censored."""
+        return self.outcome.of_cause(self.cause or 1)
+
+    @property
+    def patients(self) -> Indices:
+        """The patient of each row."""
+        return patient_codes(self.data.X)
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether some patient's follow-up is split into start–stop rows."""
+        if self.outcome.entry is None:
+            return False
+        starts = np.unique(np.column_stack([self.patients, self.outcome.entry]), axis=0)
+        return len(starts) > self.patients.max() + 1
 
     def rows(self, which: Indices) -> "Sample":
         """Return some of the rows."""
@@ -29,11 +55,19 @@ class Sample:
 
     def fit_copy(self, model: BaseEstimator) -> BaseEstimator:
         """Fit a copy of a model. A search gets any groups it needs, and must score something."""
-        by_group = self.groups is not None and _searches_by_group(model)
-        options = {"groups": self.groups} if by_group else {}
+        options: dict[str, ArrayLike] = {}
+        if self.groups is not None and _searches_by_group(model):
+            options["groups"] = self.groups
+        if self.weighted:
+            options |= dict.fromkeys(walk(model).weight_parameters(), self.outcome.weight)
         model = clone(model)
-        model.fit(self.data.X, self.outcome.to_array(), **options)
-        if any(np.isnan(getattr(search, "best_score_", 0.0)) for search in walk(model).searches):
+        # Weights are addressed by step name, which metadata routing would refuse.
+        with config_context(enable_metadata_routing=False if self.weighted else None):
+            model.fit(self.data.X, self.outcome.to_array(), **options)
+        searches = [
+            s for part in (walk(model), *walk(model).members.values()) for s in part.searches
+        ]
+        if any(np.isnan(getattr(search, "best_score_", 0.0)) for search in searches):
             raise ValueError(
                 "The search scored every candidate NaN, so its choice is arbitrary. An inner fold "
                 "may have no event: give the search cv=RepeatedSurvivalKFold(3, 1)."
@@ -41,11 +75,32 @@ class Sample:
         return model
 
 
-def check_sample(data: Views, y: Target, groups: ArrayLike | None) -> Sample:
+def check_sample(
+    data: Views,
+    y: Target,
+    groups: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    cause: int | str | None,
+) -> Sample:
     """Match the outcomes and groups to the features, and refuse features that are the outcome."""
-    outcome = as_outcome(y, data.X, strata=data.strata())
+    outcome = as_outcome(
+        y,
+        data.X,
+        strata=data.strata(),
+        sample_weight=sample_weight,
+        entry=True,
+        causes=cause is not None,
+    )
+    if cause is not None and cause not in outcome.causes:
+        raise ValueError(
+            f"y has no event of cause {cause!r}. Choose cause= from {listing(outcome.causes)}."
+        )
+    cause = None if cause is None or outcome.cause is None else int(cause)
+    for view in data.omics:
+        if all(dtype.kind == "f" for dtype in set(data.frame(view).dtypes)):
+            data.refuse_infinite(view, data.raw(view))
     refuse_outcome_columns(data, outcome)
-    return Sample(data, outcome, None if groups is None else group_codes(groups, data.X))
+    return Sample(data, outcome, None if groups is None else group_codes(groups, data.X), cause)
 
 
 def _searches_by_group(model: BaseEstimator) -> bool:

@@ -1,63 +1,30 @@
-"""From fold records to a comparison's tables, with the statistics that suit its design."""
+"""From a stored design and its fold records to tables."""
 
-from itertools import combinations
-from typing import Any
+import warnings
 
 import numpy as np
 import pandas as pd
 
-from sksurvomics.core.outcome import as_outcome, make_outcome
+from sksurvomics.core.outcome import Outcome, as_outcome, make_outcome
 from sksurvomics.core.views import CLINICAL
-from sksurvomics.model_selection import ALPHA, HeldOutRisks, holm, pairwise_table
+from sksurvomics.evaluation._fingerprint import Json
+from sksurvomics.metrics import observed_curve, observed_over_expected
 
 AVAILABILITY = "availability"
 BASELINES = (CLINICAL, AVAILABILITY)
 SINGLE_SPLIT = "single split"
 SCORES = ["c_index", "train_c_index", "uno_c_index", "integrated_brier", "fit_time"]
 
-Json = dict[str, Any]
+
+def stored_outcome(run: Json) -> Outcome:
+    """Return the outcomes of all rows, with their strata and weights."""
+    y = make_outcome(run["event"], run["time"], run["entry"], time_unit=run["design"]["time_unit"])
+    return as_outcome(y, strata=run["strata"], sample_weight=run["weight"], entry=True, causes=True)
 
 
-def summarise(run: Json, results: dict[str, list[Json]]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the summary and the pairwise tests. Only models with every fold get numbers."""
-    states = {name: _state(records, len(run["folds"])) for name, records in results.items()}
-    finished = {name: results[name] for name in results if states[name]["status"] == "ok"}
-    design = run["design"]
-    statistics = _held_out_risks(run, finished).statistics(
-        design["confidence_level"], design["n_resamples"], design["random_state"]
-    )
-    index = pd.Index(list(results), name="model")
-
-    def numbers(rows: Json, columns: list[str]) -> pd.DataFrame:
-        return pd.DataFrame(list(rows.values()), list(rows), columns, dtype=float).reindex(index)
-
-    intervals = {name: statistics.interval(name) for name in finished}
-    gaps = {pair: statistics.difference(*pair) for pair in combinations(finished, 2)}
-    rows = [(a, b, intervals[a].value, intervals[b].value, *gap) for (a, b), gap in gaps.items()]
-    pairwise = pairwise_table(rows, ["delta_lower", "delta_upper", "p_value"])
-    if design["kind"] == SINGLE_SPLIT:
-        pairwise.insert(pairwise.shape[1] - 2, "permutation_p_value", pairwise["p_value"])
-
-    gaps |= {(b, a): (-gap, -high, -low, p) for (a, b), (gap, low, high, p) in gaps.items()}
-    gaps |= {(name, name): (0.0, np.nan, np.nan, np.nan) for name in finished}
-    summary = numbers(intervals, ["c_index", "ci_lower", "ci_upper"])
-    candidates = ~index.isin(BASELINES)
-    established = candidates & index.isin(BASELINES).any()
-    for baseline in BASELINES:
-        delta, p = f"delta_vs_{baseline}", f"p_vs_{baseline}"
-        against = {a: gap for (a, b), gap in gaps.items() if b == baseline}
-        summary = summary.join(numbers(against, [delta, f"{delta}_lower", f"{delta}_upper", p]))
-        summary.loc[candidates, p] = holm(summary.loc[candidates, p])
-        if baseline in results:
-            established &= ((summary[delta] > 0) & (summary[p] < ALPHA)).to_numpy()
-    summary["gain_established"] = established
-    means = {
-        name: pd.DataFrame([r["scores"] for r in records], dtype=float)[SCORES[1:]]
-        for name, records in finished.items()
-    }
-    summary = summary.join(numbers({name: _means(f) for name, f in means.items()}, SCORES[1:]))
-    summary = summary.join(pd.DataFrame.from_dict(states, orient="index"))
-    return summary.sort_values("c_index", ascending=False, kind="stable"), pairwise
+def curve_name(run: Json) -> str:
+    """Return what a run predicts at its horizons."""
+    return "survival" if run["design"]["cause"] is None else "incidence"
 
 
 def score_table(run: Json, records: list[Json]) -> pd.DataFrame:
@@ -78,11 +45,9 @@ def score_table(run: Json, records: list[Json]) -> pd.DataFrame:
 
 def prediction_table(run: Json, records: list[Json], horizons: list[str]) -> pd.DataFrame:
     """Return a row per model, fold and held-out patient."""
-    patients = pd.DataFrame(
-        {"patient": run["patients"], "time": run["time"], "event": run["event"]}
-    )
-    if run["strata"] is not None:
-        patients["stratum"] = run["strata"]
+    columns = {"patient": "patients", "time": "time", "event": "event", "entry": "entry"}
+    columns |= {"weight": "weight", "stratum": "strata"}
+    patients = pd.DataFrame({name: run[key] for name, key in columns.items() if run[key]})
     folds, records = _folds(run), [record for record in records if record["error"] is None]
     tests = [folds[record["repeat"], record["fold"]]["test"] for record in records]
     sizes = [len(test) for test in tests]
@@ -90,14 +55,56 @@ def prediction_table(run: Json, records: list[Json], horizons: list[str]) -> pd.
     values = np.full((sum(sizes), 1 + len(horizons)), np.nan)
     for record, block in zip(records, np.split(values, np.cumsum(sizes, dtype=int)), strict=False):
         block[:, 0] = record["risk"]
-        if record["survival"] is not None:
-            block[:, 1:] = record["survival"]
+        if (curves := record[curve_name(run)]) is not None:
+            block[:, 1:] = curves
     parts = [
         places.loc[places.index.repeat(sizes)],
         patients.iloc[[row for test in tests for row in test]],
         pd.DataFrame(values, columns=["risk", *horizons]),
     ]
-    return pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    table = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+    unit = run["design"]["time_unit"]
+    return table if unit is None else table.assign(time_unit=unit)
+
+
+def mean_at_horizons(run: Json, records: list[Json], score: str) -> list[float]:
+    """Return a score at each horizon, averaged over the folds that can give it."""
+    rows = [record["scores"][score] or [None] * len(run["horizons"]) for record in records]
+    return pd.DataFrame(rows, dtype=float).mean().tolist()
+
+
+def horizon_table(run: Json, finished: dict[str, list[Json]]) -> pd.DataFrame:
+    """Return a row per model and horizon: its scores, and its mean prediction against the truth."""
+    rows = []
+    for name, records in finished.items():
+        scores = (mean_at_horizons(run, records, score) for score in ("auc", "brier"))
+        for time, *values in zip(
+            run["horizons"], *scores, *_mean_curves(run, records), strict=True
+        ):
+            rows.append([name, time, run["design"]["time_unit"], *values])
+    curves = [f"{kind}_{curve_name(run)}" for kind in ("predicted", "observed")]
+    return pd.DataFrame(rows, columns=["model", "horizon", "time_unit", "auc", "brier", *curves])
+
+
+def _mean_curves(run: Json, records: list[Json]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean held-out prediction at each horizon, and what those patients showed."""
+    cause, times = run["design"]["cause"], run["horizons"]
+    curves = [record[curve_name(run)] for record in records]
+    if None in curves:
+        return np.full(len(times), np.nan), np.full(len(times), np.nan)
+    rows = np.concatenate([fold["test"] for fold in run["folds"]])
+    predicted = pd.DataFrame(np.concatenate(curves)).groupby(rows).mean()
+    outcome = stored_outcome(run).rows(predicted.index.to_numpy())
+    with warnings.catch_warnings():  # the folds have passed on any warning about these patients
+        warnings.simplefilter("ignore")
+        observed = observed_curve(outcome, cause or 1, times).incidence.to_numpy()
+        # This ratio weights the predictions as the observed curve weights patients who enter late.
+        ratios = [
+            observed_over_expected(outcome, predicted[k].to_numpy(), time, cause=cause).estimate
+            for k, time in enumerate(times)
+        ]
+        expected = observed / ratios
+    return (1 - expected, 1 - observed) if cause is None else (expected, observed)
 
 
 def history_table(records: list[Json]) -> pd.DataFrame:
@@ -122,30 +129,5 @@ def history_table(records: list[Json]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
-def _held_out_risks(run: Json, results: dict[str, list[Json]]) -> HeldOutRisks:
-    return HeldOutRisks(
-        as_outcome(make_outcome(run["event"], run["time"]), strata=run["strata"]),
-        None if run["groups"] is None else np.array(run["groups"]),
-        [np.array(fold["test"]) for fold in run["folds"]],
-        np.mean([fold["n_train"] for fold in run["folds"]]),
-        {name: [record["risk"] for record in records] for name, records in results.items()},
-    )
-
-
 def _folds(run: Json) -> dict[tuple[int, int], Json]:
     return {(fold["repeat"], fold["fold"]): fold for fold in run["folds"]}
-
-
-def _means(scores: pd.DataFrame) -> list[float]:
-    """Average folds. Only Uno's C may skip any: those with no event before tau, for all alike."""
-    return [scores[column].mean(skipna=column == "uno_c_index") for column in scores]
-
-
-def _state(records: list[Json], n_folds: int) -> Json:
-    errors = [record["error"] for record in records if record["error"] is not None]
-    status = "failed" if errors else "ok" if len(records) == n_folds else "incomplete"
-    return {
-        "n_folds": len(records) - len(errors),
-        "status": status,
-        "error": next(iter(errors), None),
-    }

@@ -15,16 +15,23 @@ from sklearn.utils.validation import check_is_fitted
 from sksurvomics.core.base import ViewEstimator
 from sksurvomics.core.checks import check_level
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import Outcome, Target
+from sksurvomics.core.outcome import Target
 from sksurvomics.core.progress import progress_meter
 from sksurvomics.core.views import Features, Views, as_index, parse_views, side_by_side
 from sksurvomics.core.walker import walk
-from sksurvomics.evaluation import Sample, WorkerDiedError, check_sample, run_tasks, seeded_model
+from sksurvomics.evaluation import Sample, WorkerDiedError, check_sample, prepare_model, run_tasks
 from sksurvomics.inspection._steps import model_views
-from sksurvomics.metrics import predict_risk
-from sksurvomics.model_selection import Fold, HeldOutRisks, RepeatedSurvivalKFold, make_folds
+from sksurvomics.metrics import model_cause, predict_risk
+from sksurvomics.model_selection import (
+    N_COMPARED_FITS,
+    Fold,
+    HeldOutRisks,
+    RepeatedSurvivalKFold,
+    make_folds,
+    spread,
+)
 
-Risks = dict[str, NDArray[np.float64]]  # held out, by the view that was withheld
+Risks = dict[str, NDArray[np.float64]]  # of all rows, by the view that was withheld
 
 _NO_VIEW = "__"  # withheld from the whole model; no view can have this name
 _N_RESAMPLES = 1000
@@ -39,6 +46,8 @@ def view_importance(
     *,
     refit: bool = True,
     groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    cause: int | None = None,
     confidence_level: float = 0.95,
     n_jobs: int | None = None,
     random_state: int | None = 0,
@@ -58,8 +67,8 @@ def view_importance(
         It is not changed.
     X : DataFrame or array of shape (n_patients, n_features)
         Raw features, with two views or more. A column that holds an outcome is refused.
-    y : structured array of shape (n_patients,)
-        Event indicator, then time.
+    y : structured array or DataFrame
+        Event, time and any entry time. A frame is matched to ``X`` by patient ID.
     cv : int, splitter, list of (train, test) or "prefit", optional
         As in :func:`compare`; by default, 3 repeats of 5 folds.
     refit : bool, default=True
@@ -68,8 +77,10 @@ def view_importance(
         do without it? That takes one fit per fold, and a model that accepts missing views.
     groups : array or Series, optional
         Labels, such as sites, whose patients must stay on one side of each split.
+    sample_weight, cause
+        As in :func:`compare`.
     confidence_level : float, default=0.95
-        Of the intervals: corrected for the overlap of several folds, or else bootstrapped.
+        Of the intervals, which are those of :func:`compare`.
     n_jobs : int, optional
         Number of processes; -1 for every core.
     random_state : int or None, default=0
@@ -94,7 +105,7 @@ def view_importance(
     """
     check_level(confidence_level)
     data = model_views(model, X)
-    sample = check_sample(data, y, groups)
+    sample = check_sample(data, y, groups, sample_weight, cause)
     if len(data.features) < 2:
         raise ValueError(
             f"X has only the view {listing(data.features)}, so none can be withheld. Name the "
@@ -102,23 +113,26 @@ def view_importance(
         )
     seed = int(np.random.default_rng().integers(2**31)) if random_state is None else random_state
     if isinstance(cv, str) and cv == "prefit":
-        _check_prefit(model, sample.outcome)
+        _check_prefit(model, sample)
         folds = [Fold(0, 0, np.arange(0), np.arange(len(data)))]
         risks, how = [_withhold_at_prediction(model, data)], "the fitted model, on new patients"
         refit = False
     else:
-        model = seeded_model("model", model, seed)
+        model = prepare_model("model", model, sample, seed)
         cv = RepeatedSurvivalKFold(5, 3) if cv is None else cv
-        folds = make_folds(cv, data, sample.outcome, sample.groups, seed)[0]
+        folds = make_folds(cv, data, sample.outcome, sample.groups, sample.cause, seed)[0]
         risks = _run_folds(model, sample, folds, refit, n_jobs, progress)
         how = f"{len(folds)} held-out fold{'s' * (len(folds) > 1)}"
 
     found = HeldOutRisks(
         sample.outcome,
+        sample.cause,
+        sample.patients,
         sample.groups,
         [fold.test for fold in folds],
         float(np.mean([len(fold.train) for fold in folds])),
-        {view: [of_fold[view] for of_fold in risks] for view in risks[0]},
+        {v: [r[v][fold.test] for r, fold in zip(risks, folds, strict=True)] for v in risks[0]},
+        {v: [r[v] for r in risks[:N_COMPARED_FITS]] for v in risks[0]},
     ).statistics(confidence_level, _N_RESAMPLES, seed)
     full = found.interval(_NO_VIEW).value
     rows = [(*found.difference(_NO_VIEW, v), full, found.interval(v).value) for v in data.features]
@@ -126,7 +140,7 @@ def view_importance(
     table["n_patients"] = [data.present(view).sum() for view in data.features]
     table = table.sort_values("importance", ascending=False, kind="stable")
     action = "the model is trained again without it" if refit else "it is marked as missing"
-    kind = "intervals corrected for overlap" if len(folds) > 1 else "bootstrap intervals"
+    kind = "intervals" if len(folds) > 1 else "bootstrap intervals"
     table.attrs["method"] = (
         f"Loss in Harrell's C for each view when {action} ({how}), with "
         f"{100 * confidence_level:g}% {kind}."
@@ -134,12 +148,15 @@ def view_importance(
     return table
 
 
-def _check_prefit(model: BaseEstimator | str, outcome: Outcome) -> None:
+def _check_prefit(model: BaseEstimator | str, sample: Sample) -> None:
     if isinstance(model, str):
         raise ValueError("cv='prefit' needs a fitted model, not a preset's name.")
     check_is_fitted(model)
-    seen, times = getattr(walk(model).head, "unique_times_", ()), np.unique(outcome.time)
-    if np.array_equal(seen, times):
+    walk(model).check_handles(sample.outcome)
+    if (model_cause(model) or 1) != (sample.cause or 1):
+        raise ValueError(f"The model predicts cause {model_cause(model)}. Pass that as cause=.")
+    seen, outcome = getattr(walk(model).head, "unique_times_", ()), sample.outcome
+    if np.isin(outcome.time[outcome.event], seen).all() and np.isin(seen, outcome.time).all():
         warnings.warn(
             "y has exactly the times that the model was trained on. If these are its training "
             "patients, nothing is held out and the losses are inflated: leave cv out.",
@@ -155,10 +172,10 @@ def _run_folds(
     n_jobs: int | None,
     progress: bool,
 ) -> list[Risks]:
-    risks = {}
+    risks, tasks = {}, [(fold, position < N_COMPARED_FITS) for position, fold in enumerate(folds)]
     with (
         progress_meter("views", len(folds), "folds", progress) as advance,
-        closing(run_tasks(partial(_run_fold, model, refit), sample, folds, n_jobs)) as finished,
+        closing(run_tasks(partial(_run_fold, model, refit), sample, tasks, n_jobs)) as finished,
     ):
         for position, result in finished:
             if isinstance(result, WorkerDiedError):
@@ -168,8 +185,15 @@ def _run_folds(
     return [risks[position] for position in range(len(folds))]
 
 
-def _run_fold(model: BaseEstimator, refit: bool, sample: Sample, fold: Fold) -> Risks:
-    train, test = sample.rows(fold.train), sample.data.rows(fold.test)
+def _run_fold(model: BaseEstimator, refit: bool, sample: Sample, task: tuple[Fold, bool]) -> Risks:
+    """Return the risks of a fold's test rows and, if asked, its training rows; NaN for the rest."""
+    fold, with_training = task
+    rows = np.concatenate([fold.test, fold.train]) if with_training else fold.test
+    risks = _withhold_each(model, refit, sample.rows(fold.train), sample.data.rows(rows))
+    return {view: spread(risk, rows, len(sample.data)) for view, risk in risks.items()}
+
+
+def _withhold_each(model: BaseEstimator, refit: bool, train: Sample, test: Views) -> Risks:
     fitted = train.fit_copy(model)
     if not refit:
         return _withhold_at_prediction(fitted, test)

@@ -1,6 +1,6 @@
 """Folds, and the statistics of held-out scores."""
 
-from sksurvomics.model_selection._folds import Fold, OnEvents, make_folds, seeded_splitter
+from sksurvomics.model_selection._folds import Fold, OnEvents, make_folds, seeded_splitter, spread
 from sksurvomics.model_selection._inference import (
     ALPHA,
     Estimate,
@@ -9,7 +9,12 @@ from sksurvomics.model_selection._inference import (
     holm,
     pairwise_table,
 )
-from sksurvomics.model_selection._paired import HeldOutRisks, can_resample
+from sksurvomics.model_selection._paired import (
+    ENOUGH_GROUPS,
+    N_COMPARED_FITS,
+    HeldOutRisks,
+    can_resample,
+)
 from sksurvomics.model_selection._resampling import (
     BootstrapResult,
     PermutationResult,
@@ -17,10 +22,17 @@ from sksurvomics.model_selection._resampling import (
     pairwise_permutation_tests,
     permutation_test,
 )
-from sksurvomics.model_selection._split import Indices, RepeatedSurvivalKFold, group_codes
+from sksurvomics.model_selection._split import (
+    Indices,
+    RepeatedSurvivalKFold,
+    group_codes,
+    patient_codes,
+)
 
 __all__ = [
     "ALPHA",
+    "ENOUGH_GROUPS",
+    "N_COMPARED_FITS",
     "BootstrapResult",
     "Estimate",
     "Fold",
@@ -38,6 +50,8 @@ __all__ = [
     "make_folds",
     "pairwise_permutation_tests",
     "pairwise_table",
+    "patient_codes",
     "permutation_test",
     "seeded_splitter",
+    "spread",
 ]

@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import (
     RepeatedStratifiedKFold,
     StratifiedGroupKFold,
@@ -40,15 +40,23 @@ class Fold:
     test: Indices
 
 
+def spread(values: ArrayLike, rows: Indices, n_rows: int) -> NDArray[np.float64]:
+    """Return a value for every row of the cohort: the given ones at ``rows``, and else NaN."""
+    everyone = np.full(n_rows, np.nan)
+    everyone[rows] = values
+    return everyone
+
+
 class OnEvents:
-    """One of scikit-learn's stratified splitters, given the event flag as its class."""
+    """One of scikit-learn's stratified splitters, given the event flag or cause as its class."""
 
     def __init__(self, cv: Any):
         self.cv = cv
 
     def split(self, X: Features, y: Target, groups: ArrayLike | None = None) -> Iterator[Split]:
         """Yield the splitter's folds."""
-        return self.cv.split(X, as_outcome(y, X).event, groups)
+        status = as_outcome(y, X, entry=True, causes=True).to_array()["event"]
+        return self.cv.split(X, status, groups)
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds."""
@@ -67,7 +75,7 @@ def seeded_splitter(cv: Any, seed: int) -> Any:
 
 
 def make_folds(
-    cv: Any, data: Views, outcome: Outcome, groups: Indices | None, seed: int
+    cv: Any, data: Views, outcome: Outcome, groups: Indices | None, cause: int | None, seed: int
 ) -> tuple[list[Fold], int, str]:
     """Return the folds that can be scored, the number that cannot, and the splitter's name."""
     if cv is None:
@@ -90,7 +98,7 @@ def make_folds(
         for repeat, members in enumerate(_distinct_repeats(checked))
         for number, split in enumerate(members)
     ]
-    usable = [fold for fold in folds if len(Pairs(outcome.rows(fold.test)))]
+    usable = [fold for fold in folds if len(Pairs(outcome.rows(fold.test), cause=cause))]
     if not usable:
         raise ValueError(
             "No test fold has a comparable pair: an event, and someone in the same stratum who is "
@@ -125,8 +133,9 @@ def _check_split(split: Any, data: Views, groups: Indices | None) -> Split:
         )
     if data.is_frame and len(shared := data.X.index[test].intersection(data.X.index[train])):
         raise ValueError(
-            f"Patient {listing(shared, 3)} has rows in both a training and a test fold. Pass "
-            "groups=X.index to keep a patient's rows together, or give other patients other IDs."
+            f"Patient {listing(shared, 3)} has rows in both a training and a test fold. Use "
+            "RepeatedSurvivalKFold, or a splitter for groups with groups=X.index; or, if these "
+            "are different patients, give them different IDs."
         )
     return train, test
 

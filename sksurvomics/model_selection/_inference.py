@@ -28,6 +28,27 @@ class TTestResult(NamedTuple):
     pvalue: float
 
 
+class TEstimate(NamedTuple):
+    """A value whose error follows Student's t with ``dof`` degrees of freedom."""
+
+    value: float
+    standard_error: float
+    dof: int
+
+    def interval(self, level: float) -> Estimate:
+        """Return the value with its interval."""
+        margin = float(stats.t.ppf((1 + level) / 2, self.dof)) * self.standard_error
+        return Estimate(self.value, self.value - margin, self.value + margin)
+
+    def test(self) -> TTestResult:
+        """Test whether the true value is 0."""
+        if not self.standard_error:
+            statistic = np.copysign(np.inf, self.value) if self.value else 0.0
+        else:
+            statistic = self.value / self.standard_error
+        return TTestResult(float(statistic), float(2 * stats.t.sf(abs(statistic), self.dof)))
+
+
 def corrected_interval(
     scores: ArrayLike, test_train_ratio: float, confidence_level: float = 0.95
 ) -> Estimate:
@@ -56,9 +77,7 @@ def corrected_interval(
     [0.7, 0.641, 0.759]
     """
     check_level(confidence_level)
-    mean, error, dof = _mean_and_error(scores, test_train_ratio)
-    margin = float(stats.t.ppf((1 + confidence_level) / 2, dof)) * error
-    return Estimate(mean, mean - margin, mean + margin)
+    return corrected_estimate(scores, test_train_ratio).interval(confidence_level)
 
 
 def corrected_t_test(
@@ -66,7 +85,8 @@ def corrected_t_test(
 ) -> TTestResult:
     """Test whether two models' scores on the same folds differ, allowing for the folds' overlap.
 
-    This is the paired t-test with the variance of :func:`corrected_interval`.
+    This is the paired t-test with the variance of :func:`corrected_interval`. It rejects too often
+    for unstable models; :func:`compare`, which also has the patients' risks, does not.
 
     Parameters
     ----------
@@ -83,9 +103,7 @@ def corrected_t_test(
     if np.shape(scores_a) != np.shape(scores_b):
         raise ValueError("The test is paired: give both models' scores on the same folds.")
     differences = np.asarray(scores_a, dtype=np.float64) - np.asarray(scores_b, dtype=np.float64)
-    mean, error, dof = _mean_and_error(differences, test_train_ratio)
-    statistic = mean / error if error else np.copysign(np.inf, mean) if mean else 0.0
-    return TTestResult(float(statistic), float(2 * stats.t.sf(abs(statistic), dof)))
+    return corrected_estimate(differences, test_train_ratio).test()
 
 
 def holm(pvalues: ArrayLike) -> NDArray[np.float64]:
@@ -107,7 +125,8 @@ def pairwise_table(rows: Sequence[tuple[Any, ...]], last_columns: list[str]) -> 
     return table
 
 
-def _mean_and_error(scores: ArrayLike, ratio: float) -> tuple[float, float, int]:
+def corrected_estimate(scores: ArrayLike, ratio: float) -> TEstimate:
+    """Return the mean of fold scores, with Nadeau and Bengio's standard error."""
     values = np.asarray(scores, dtype=np.float64)
     if values.ndim != 1 or not values.size or not np.isfinite(values).all():
         raise ValueError("Give one finite score per fold. A failed fold cannot be averaged away.")
@@ -116,6 +135,6 @@ def _mean_and_error(scores: ArrayLike, ratio: float) -> tuple[float, float, int]
             f"test_train_ratio must be positive, as 1/4 for five folds, not {ratio!r}."
         )
     if len(values) == 1:
-        return float(values[0]), np.nan, 0
+        return TEstimate(float(values[0]), np.nan, 0)
     variance = (1 / len(values) + ratio) * (values - values[0]).var(ddof=1)
-    return float(values.mean()), float(np.sqrt(variance)), len(values) - 1
+    return TEstimate(float(values.mean()), float(np.sqrt(variance)), len(values) - 1)

@@ -11,10 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from sksurvomics.core.checks import check_count, check_level
-from sksurvomics.core.outcome import Outcome, Target, as_outcome, by_patient
-from sksurvomics.metrics import Pairs, check_risk
+from sksurvomics.core.outcome import Outcome, Target, by_patient
+from sksurvomics.metrics import Pairs, check_risk, scored_outcome
 from sksurvomics.model_selection._inference import Estimate, pairwise_table
-from sksurvomics.model_selection._split import Indices, group_codes
+from sksurvomics.model_selection._split import group_codes, patient_codes
 
 _SIGNS_AT_ONCE = 2**21
 
@@ -86,8 +86,10 @@ def permutation_test(
     n_permutations: int = 1000,
     random_state: int | None = None,
     *,
+    cause: int | None = None,
     strata: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> PermutationResult:
     """Test whether two risks for the same held-out patients differ in Harrell's C.
 
@@ -97,18 +99,23 @@ def permutation_test(
 
     Parameters
     ----------
-    y : structured array of shape (n_patients,)
-        Event indicator, then time.
+    y : structured array or DataFrame
+        The outcomes, with any entry times. A frame is matched by patient ID to risks that have IDs.
     risk_a, risk_b : array of shape (n_patients,)
         Higher means an earlier event.
     n_permutations : int, default=1000
         The smallest p-value is 1 / (n_permutations + 1).
     random_state : int, optional
         Seed.
+    cause : int, optional
+        The cause of interest, needed if causes compete.
     strata : array of shape (n_patients,), optional
         Labels. Patients are ranked and compared within each.
     groups : array of shape (n_patients,), optional
-        Labels of rows that are not independent, which swap together.
+        Labels of rows that are not independent, which swap together. By default, rows that share
+        a patient ID.
+    sample_weight : array of shape (n_patients,), optional
+        Each row counts as one patient, however large its weight.
 
     Returns
     -------
@@ -123,7 +130,9 @@ def permutation_test(
     >>> permutation_test(y, cohort.true_risk, X["clinical__age"], random_state=0).pvalue < 0.01
     True
     """
-    test_set = _TestSet(y, {"risk_a": risk_a, "risk_b": risk_b}, strata, groups)
+    test_set = _TestSet(
+        y, {"risk_a": risk_a, "risk_b": risk_b}, cause, strata, groups, sample_weight
+    )
     return _permutation_tests(test_set, n_permutations, random_state)["risk_a", "risk_b"]
 
 
@@ -133,18 +142,20 @@ def pairwise_permutation_tests(
     n_permutations: int = 1000,
     random_state: int | None = None,
     *,
+    cause: int | None = None,
     strata: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """Run :func:`permutation_test` on every pair of models, with Benjamini–Hochberg control.
 
     Parameters
     ----------
-    y : structured array of shape (n_patients,)
-        Event indicator, then time.
+    y : structured array or DataFrame
+        The outcomes, with any entry times. A frame is matched by patient ID to risks that have IDs.
     risks : mapping or DataFrame
         Each model's held-out risks, by name.
-    n_permutations, random_state, strata, groups
+    n_permutations, random_state, cause, strata, groups, sample_weight
         As in :func:`permutation_test`.
 
     Returns
@@ -153,7 +164,8 @@ def pairwise_permutation_tests(
         ``method_a``, ``method_b``, ``c_index_a``, ``c_index_b``, ``delta_c_index``,
         ``permutation_p_value``, ``bh_fdr_p_value`` and ``significant_at_0_05``.
     """
-    results = _permutation_tests(_TestSet(y, risks, strata, groups), n_permutations, random_state)
+    test_set = _TestSet(y, risks, cause, strata, groups, sample_weight)
+    results = _permutation_tests(test_set, n_permutations, random_state)
     rows = [(*pair, r.c_index_a, r.c_index_b, r.statistic, r.pvalue) for pair, r in results.items()]
     return pairwise_table(rows, ["permutation_p_value"])
 
@@ -165,8 +177,10 @@ def bootstrap_concordance(
     confidence_level: float = 0.95,
     random_state: int | None = None,
     *,
+    cause: int | None = None,
     strata: ArrayLike | None = None,
     groups: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> BootstrapResult:
     """Return Harrell's C with a percentile interval, by resampling held-out patients.
 
@@ -174,8 +188,8 @@ def bootstrap_concordance(
 
     Parameters
     ----------
-    y : structured array of shape (n_patients,)
-        Event indicator, then time.
+    y : structured array or DataFrame
+        The outcomes, with any entry times. A frame is matched by patient ID to risks that have IDs.
     risk : array of shape (n_patients,), mapping or DataFrame
         One model's risks, or several by name. All share the same resamples.
     n_resamples : int, default=1000
@@ -184,10 +198,15 @@ def bootstrap_concordance(
         Of the intervals.
     random_state : int, optional
         Seed.
+    cause : int, optional
+        The cause of interest, needed if causes compete.
     strata : array of shape (n_patients,), optional
         Labels. Patients are compared and resampled within each.
     groups : array of shape (n_patients,), optional
         Labels of rows that are not independent. Whole groups are resampled, across strata.
+        By default, rows that share a patient ID.
+    sample_weight : array of shape (n_patients,), optional
+        Each row counts as one patient, however large its weight.
 
     Returns
     -------
@@ -197,11 +216,13 @@ def bootstrap_concordance(
     check_level(confidence_level)
     check_count(n_resamples, "n_resamples")
     several = isinstance(risk, Mapping | pd.DataFrame)
-    test_set = _TestSet(y, risk if several else {"risk": risk}, strata, groups)
+    test_set = _TestSet(
+        y, risk if several else {"risk": risk}, cause, strata, groups, sample_weight
+    )
     pairs, units, names = test_set.pairs, test_set.units, list(test_set.risks)
     ranks = [pairs.ranks(values) for values in test_set.risks.values()]
     # Each draw comes from the run of its own stratum in the list of units.
-    runs = test_set.outcome.strata if groups is None else np.zeros(units.max() + 1, np.intp)
+    runs = np.zeros(units.max() + 1, np.intp) if test_set.grouped else test_set.outcome.strata
     listed, sizes = np.argsort(runs, kind="stable"), np.bincount(runs)
     start, size = (np.cumsum(sizes) - sizes)[runs], sizes[runs]
     rng = np.random.default_rng(random_state)
@@ -231,22 +252,24 @@ class _TestSet:
         self,
         y: Target | Outcome,
         risks: NamedRisks,
+        cause: int | None,
         strata: ArrayLike | None,
         groups: ArrayLike | None,
+        sample_weight: ArrayLike | None,
     ):
         risks = dict(risks.items())
         if not risks:
             raise ValueError("Give the risks of at least one model.")
         labelled = [risk for risk in risks.values() if isinstance(risk, pd.Series)]
         patients = labelled[0].to_frame() if labelled and isinstance(y, pd.DataFrame) else None
-        self.outcome = outcome = as_outcome(y, patients, strata=strata)
+        self.outcome = outcome = scored_outcome(y, patients, cause, strata, sample_weight)
         if patients is not None:
             risks = {name: by_patient(risk, patients.index, name) for name, risk in risks.items()}
         elif any(_is_reordered(risk.index, labelled[0].index) for risk in labelled):
             raise ValueError(
                 "The risks list their patients in different orders. Reindex each as y is."
             )
-        self.pairs = Pairs(outcome)
+        self.cause, self.pairs = cause, Pairs(outcome, cause=cause)
         if not len(self.pairs):
             raise ValueError(
                 "No pair of patients is comparable: nobody is followed for longer than an event"
@@ -257,9 +280,13 @@ class _TestSet:
             name: float(np.divide(*self.pairs.count(self.pairs.ranks(risk))))
             for name, risk in self.risks.items()
         }
-        self.units: Indices = np.arange(len(outcome))
+        self.grouped, self.units = True, np.arange(len(outcome))
         if groups is not None:
             self.units = group_codes(groups, self.units if patients is None else patients)
+        else:
+            rows = labelled[0] if labelled else y
+            self.units = patient_codes(rows)
+            self.grouped = self.units.max() + 1 < len(outcome)
         if not self.units.any():
             raise ValueError(
                 "All patients are in one group, so nothing can vary. Leave groups out."
@@ -280,7 +307,7 @@ def _permutation_tests(
     outcome, units, observed = test_set.outcome, test_set.units, test_set.c_index
     n = len(outcome)
     ranks = pd.DataFrame(test_set.risks).groupby(outcome.strata).rank()
-    pooled = Pairs(outcome.rows(np.tile(np.arange(n), 2)))
+    pooled = Pairs(outcome.rows(np.tile(np.arange(n), 2)), cause=test_set.cause)
     names = list(combinations(observed, 2))
     shares = np.empty((len(names), units.max() + 1))
     for share, (a, b) in zip(shares, names, strict=True):
@@ -292,9 +319,10 @@ def _permutation_tests(
     for start in range(0, n_permutations, step):
         swapped = rng.random((min(step, n_permutations - start), shares.shape[1])) < 0.5
         null[:, start : start + step] = shares @ (1.0 - 2.0 * swapped).T
-    # These are sums of quarters, exact in floating point, so ties need no tolerance.
-    extreme = (np.abs(null) >= np.abs(shares.sum(axis=1, keepdims=True))).sum(axis=1)
-    pvalues, null = (1 + extreme) / (1 + n_permutations), null / len(test_set.pairs)
+    _, total = test_set.pairs.count(test_set.pairs.ranks(np.zeros(n)))
+    null, unswapped = null / total, shares.sum(axis=1, keepdims=True) / total
+    extreme = (np.abs(null) >= np.abs(unswapped) - 1e-12).sum(axis=1)  # ties, despite rounding
+    pvalues = (1 + extreme) / (1 + n_permutations)
     return {
         (a, b): PermutationResult(observed[a] - observed[b], p, observed[a], observed[b], draws)
         for (a, b), p, draws in zip(names, pvalues.tolist(), null, strict=True)

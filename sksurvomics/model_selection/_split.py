@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import BaseCrossValidator
 
 from sksurvomics.core.checks import check_count
@@ -19,9 +21,10 @@ Split = tuple[Indices, Indices]
 class RepeatedSurvivalKFold(BaseCrossValidator):
     """Repeated K-fold splits with an equal share of the events, and of each stratum, per fold.
 
-    Strata are read from the ``strata__*`` columns of ``X``. If ``split`` is given ``groups``,
-    such as sites or the patients behind several samples, a group is never on both sides of a
-    split, and the folds are as balanced as whole groups allow.
+    Strata are read from the ``strata__*`` columns of ``X``. Competing causes are each balanced.
+    Rows of ``X`` that share a patient ID stay in one fold. If ``split`` is given ``groups``, such
+    as sites, a group is never on both sides of a split either, and the folds are as balanced as
+    whole groups allow.
 
     Parameters
     ----------
@@ -72,8 +75,8 @@ class RepeatedSurvivalKFold(BaseCrossValidator):
         ----------
         X : DataFrame or array of shape (n_patients, n_features)
             Read for its strata, and for missing views if ``complete_only``.
-        y : structured array of shape (n_patients,)
-            Event indicator, then time.
+        y : structured array or DataFrame
+            The outcomes.
         groups : array of shape (n_patients,), optional
             Labels of patients who must stay together. A Series is matched by patient ID.
 
@@ -81,19 +84,20 @@ class RepeatedSurvivalKFold(BaseCrossValidator):
         ------
         train, test : ndarray
         """
-        outcome = as_outcome(y, X, strata=strata_of(X))
-        event = outcome.event
-        units = np.arange(len(event)) if groups is None else group_codes(groups, X)
+        outcome = as_outcome(y, X, strata=strata_of(X), entry=True, causes=True)
+        event, units = outcome.event, patient_codes(X)
+        if groups is not None:
+            units = _joined(group_codes(groups, X), units)
         eligible = _complete(X) if self.complete_only else np.ones(len(event), dtype=bool)
         if (count := len(np.unique(units[event & eligible]))) < self.n_splits:
             raise ValueError(
                 f"Each of {self.n_splits} folds needs an event, but only {count} "
                 f"{'patient(s)' if groups is None else 'group(s)'} have one"
                 f"{' among the complete patients' if self.complete_only else ''}. "
-                "Use fewer folds, or more patients."
+                "Use fewer folds, or more patients. Rows that share an ID count as one patient."
             )
         rng = np.random.default_rng(self.random_state)
-        deal = _deal_patients if groups is None else _deal_groups
+        deal = _deal_patients if groups is None and units.max() + 1 == len(units) else _deal_groups
         for _ in range(self.n_repeats):
             folds = np.full(units.max() + 1, -1)
             dealt, where = deal(units[eligible], outcome.rows(eligible), self.n_splits, rng)
@@ -112,6 +116,25 @@ def group_codes(groups: ArrayLike, X: Features | ArrayLike) -> Indices:
     return strata_codes(groups, n_rows)
 
 
+def patient_codes(rows: Features | ArrayLike | Outcome) -> Indices:
+    """Return the patient of each row as 0, 1, ... Without IDs, each row is another patient."""
+    if isinstance(rows, pd.DataFrame | pd.Series):
+        return rows.index.factorize(use_na_sentinel=False)[0]
+    return np.arange(len(rows) if isinstance(rows, Outcome) else np.shape(rows)[0])
+
+
+def _joined(groups: Indices, patients: Indices) -> Indices:
+    """Join the groups that share a patient, as when somebody was seen at two sites."""
+    members = csr_array((np.ones(len(groups)), (groups, patients)))
+    return connected_components(members @ members.T, directed=False)[1][groups]
+
+
+def _status(outcome: Outcome) -> Indices:
+    """Return 0 for the censored, and 1, 2, ... for the causes."""
+    status = outcome.event if outcome.cause is None else outcome.cause
+    return np.searchsorted([0, *outcome.causes], status)
+
+
 def _complete(X: Features) -> NDArray[np.bool_]:
     data = parse_views(X)
     return np.logical_and.reduce([data.present(view) for view in data.features])
@@ -120,9 +143,9 @@ def _complete(X: Features) -> NDArray[np.bool_]:
 def _deal_patients(
     patients: Indices, outcome: Outcome, n_splits: int, rng: np.random.Generator
 ) -> tuple[Indices, Indices]:
-    """Deal like cards: the events of each stratum in turn, then the censored."""
-    event, strata = outcome.event, outcome.strata
-    order = np.lexsort((rng.random(len(event)), rng.permutation(strata.max() + 1)[strata], ~event))
+    """Deal like cards: the events of each cause and stratum in turn, then the censored."""
+    chance, strata = rng.random(len(outcome)), rng.permutation(outcome.strata.max() + 1)
+    order = np.lexsort((chance, strata[outcome.strata], -_status(outcome)))
     return patients[order], np.arange(len(order)) % n_splits
 
 
@@ -131,13 +154,15 @@ def _deal_groups(
 ) -> tuple[Indices, Indices]:
     """Give each group, roughly the largest first, to the fold that most lacks its patients."""
     labels, groups = np.unique(groups, return_inverse=True)
-    cells = np.zeros((len(labels), outcome.strata.max() + 1, 2))
-    np.add.at(cells, (groups, outcome.strata, outcome.event.astype(np.intp)), 1)
-    counts = np.hstack([cells.sum(axis=1), cells.reshape(len(labels), -1)])
+    status = _status(outcome)
+    cells = np.zeros((len(labels), outcome.strata.max() + 1, status.max() + 1))
+    np.add.at(cells, (groups, outcome.strata, status), 1)
+    by_status = cells.sum(axis=1)
+    counts = np.hstack([by_status, cells.reshape(len(labels), -1)])
     scaled = counts / np.maximum(counts.sum(axis=0), 1)
-    n_events = counts[:, 1]
+    n_events = by_status[:, 1:].sum(axis=1)
     # The jitter makes repeats differ. Groups with events go first, and start a fold each.
-    size = counts[:, :2].sum(axis=1) * rng.lognormal(0, 0.7, len(labels))
+    size = by_status.sum(axis=1) * rng.lognormal(0, 0.7, len(labels))
     order = np.lexsort((-size, n_events == 0))
     held = np.zeros((n_splits, counts.shape[1]))
     folds = np.empty(len(labels), dtype=np.intp)

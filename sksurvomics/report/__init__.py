@@ -1,6 +1,12 @@
-"""Results in words, and as pages."""
+"""Results in words, and as pages.
 
-from sksurvomics.report._page import write_report
-from sksurvomics.report._verdict import as_html, as_text, methods, verdict
+A page is a template that extends ``templates/base.html``, and a module that gathers its values
+for ``_html.write_page``. The words and number formats that pages share are in ``_wording``.
+"""
+
+from sksurvomics.report._comparison_page import write_report
+from sksurvomics.report._methods import methods
+from sksurvomics.report._tables import as_html, as_text
+from sksurvomics.report._verdict import verdict
 
 __all__ = ["as_html", "as_text", "methods", "verdict", "write_report"]

@@ -1,57 +1,28 @@
-"""Which figures a report has, each as an image to embed."""
+"""Which figures a comparison's report has, each as an image to embed."""
 
-import base64
-import io
-import warnings
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 from sklearn.decomposition import PCA
 
 from sksurvomics import plotting
+from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.core.walker import walk
-from sksurvomics.plotting import COLUMN, call_views, latent_values, mpl, write_figure
+from sksurvomics.evaluation import Comparison
+from sksurvomics.inspection import Attributions
+from sksurvomics.plotting import call_views, latent_values
+from sksurvomics.report._html import render
 
-if TYPE_CHECKING:
-    from sksurvomics.core.cohort import Cohort
-    from sksurvomics.evaluation import Comparison
-    from sksurvomics.inspection import Attributions
-
-# Browsers set the text. Verdana has the widths of DejaVu Sans, with which it was laid out.
-_STYLE = ["default", {"font.sans-serif": ["DejaVu Sans", "Verdana"]}]
 _MAX_PAIRWISE = 17  # more names do not fit across a column; the table has every pair
 _MAX_PATH_VIEWS = 6  # the paths between more are a tangle at this size
-_DPI = 200
-_PIXELS = 96  # per inch, in CSS
-
-
-class Image(NamedTuple):
-    """An SVG in base64, and its size in pixels."""
-
-    data: str
-    width: int
-    height: int
-
-
-def render(plot: Callable[..., plotting.Display], *args: Any, **options: Any) -> Image:
-    """Draw a figure one journal column wide, which a phone shows at about its printed size."""
-    svg = io.BytesIO()
-    with mpl("style").context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has other fonts
-        figure = mpl("figure").Figure((COLUMN, COLUMN))
-        plot(*args, ax=figure, **options)
-        write_figure(figure, svg, "svg", _DPI)
-    width, height = (round(inches * _PIXELS) for inches in figure.get_size_inches())
-    return Image(base64.b64encode(svg.getvalue()).decode(), width, height)
 
 
 class Figures:
     """The figures of a report by name, leaving out those that have nothing to show."""
 
-    def __init__(self, comparison: "Comparison", time_unit: str | None):
+    def __init__(self, comparison: Comparison, time_unit: str | None):
         self.comparison, self.time_unit = comparison, time_unit
         self.finished = comparison.summary.index[comparison.summary.status == "ok"]
 
@@ -85,7 +56,7 @@ class Figures:
             found["calibration"] = draw(plotting.plot_calibration, result, model)
         return found
 
-    def of_cohort(self, cohort: "Cohort | None") -> dict[str, Any]:
+    def of_cohort(self, cohort: Cohort | None) -> dict[str, Any]:
         """Return the coverage of views and the OncoPrint."""
         found = {}
         if len(self.comparison.cohort["patterns"]) > 1:
@@ -95,7 +66,7 @@ class Figures:
         return found
 
     def of_explanation(
-        self, attributions: "Attributions | None", importance: pd.DataFrame | None, model: Any
+        self, attributions: Attributions | None, importance: pd.DataFrame | None, model: Any
     ) -> dict[str, Any]:
         """Return what the explained model relies on."""
         found: dict[str, Any] = {}

@@ -1,252 +1,230 @@
-"""A comparison in words, and its summary as a table for people."""
+"""A comparison's two findings in words: information in the omics, and the gain in prediction."""
 
-import html
-import shutil
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 import pandas as pd
 
 from sksurvomics.core.messages import printable
 from sksurvomics.core.views import CLINICAL
-from sksurvomics.evaluation import AVAILABILITY, SINGLE_SPLIT
-from sksurvomics.model_selection import ALPHA, RepeatedSurvivalKFold
-
-if TYPE_CHECKING:
-    from sksurvomics.evaluation import Comparison
+from sksurvomics.evaluation import AVAILABILITY, Comparison, beats_baselines
+from sksurvomics.model_selection import ALPHA
+from sksurvomics.plotting import level_text, p_equals
+from sksurvomics.report._wording import cause_text, interval_text, sentences
 
 _BASELINE_NAMES = {
     CLINICAL: "the clinical baseline",
     AVAILABILITY: "the availability baseline, which knows which assays were run but no omics value",
 }
-_BASELINE_METHODS = {
-    CLINICAL: "a model of the clinical variables",
-    AVAILABILITY: "a model of which assays were run, with any clinical variables",
-}
 _ERROR_WIDTH = 100  # the whole error is in the summary
-_OTHER_SCORES = {
-    "train_c_index": ("training C", "{:.3f}"),
-    "uno_c_index": ("Uno's C", "{:.3f}"),
-    "integrated_brier": ("int. Brier", "{:.3f}"),
-    "fit_time": ("fit (s)", "{:.2f}"),
-}
 
 
-def as_text(result: "Comparison") -> str:
-    """Return the tables and the verdict, for a terminal."""
-    tables = [t.rename(index=printable).to_string() for t in readable_tables(result)]
-    width = min(shutil.get_terminal_size().columns, 100)
-    answer = textwrap.fill(printable(verdict(result)), width, break_on_hyphens=False)
-    return "\n\n".join([printable(headline(result)), *tables, answer])
+class Finding(NamedTuple):
+    """An answer in one sentence, and the evidence for it."""
+
+    answer: str
+    evidence: str = ""
 
 
-def as_html(result: "Comparison") -> str:
-    """Return the verdict and the tables, for a notebook."""
-    with pd.option_context("display.max_colwidth", None):
-        tables = [table.to_html(border=0) for table in readable_tables(result)]
-    # The classes stop Jupyter's MathJax from typesetting a name with dollar signs.
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><strong>{html.escape(headline(result))}</strong></p>"
-        f"<p>{html.escape(verdict(result))}</p>{''.join(tables)}</div>"
+def verdict(result: Comparison) -> str:
+    """Give both answers, and then the evidence for each."""
+    first, second = information(result), prediction(result)
+    return sentences(first.answer, second.answer, first.evidence, second.evidence)
+
+
+def information(result: Comparison) -> Finding:
+    """Say whether the omics holds information beyond the baselines."""
+    found, table = result.omics_information, result.added_value
+    about = "the outcome"
+    if result.cause is not None:
+        about = cause_text(result.cause, result.design["cause_name"])
+    if found == "no omics":
+        return Finding("There is no omics view to test.")
+    if found == "not tested":
+        return Finding(
+            "The omics was not tested for information.",
+            f"The test is lacking because {table.attrs['why_not']}.",
+        )
+    beyond = " beyond the clinical data" * (CLINICAL in result.cohort["views"])
+    claim = f"information about {about}{beyond}"
+    views, pvalue = table.drop("all"), table.pvalue["all"]
+    untested = views.index[views.pvalue.isna()]
+    left_out = len(untested) and (
+        f"The test needs more events among the patients who have {_names(untested, 'or')}, or "
+        "features that vary."
     )
+    overall = pd.notna(pvalue) and f"The score test of all omics gives {p_equals(pvalue)}."
+    if found == "too few events":
+        count = f"There are {result.cohort['n_events']:,} events."
+        answer = f"There are too few events to tell whether the omics holds {claim}."
+        return Finding(answer, sentences(count, overall, left_out))
+    if found == "not shown":
+        caveat = "A weak effect can go unseen."
+        return Finding(
+            f"The omics is not shown to hold {claim}.", sentences(overall, caveat, left_out)
+        )
+    where = _names(views.index[views.pvalue_adjusted < ALPHA], "and")
+    by_view = len(views) > 1 and f"View by view, it finds information in {where}."
+    return Finding(f"The omics holds {claim}.", sentences(overall, by_view, left_out))
 
 
-def headline(result: "Comparison") -> str:
-    """Say what was compared, and how."""
-    cohort, design = result.cohort, result.design
-    strata = f", scored within {cohort['n_strata']} strata" if cohort["n_strata"] else ""
-    folds = "one split" if design["kind"] == SINGLE_SPLIT else f"{design['n_folds']} folds"
-    return (
-        f"{result.endpoint}: {cohort['n_patients']:,} patients, {cohort['n_events']:,} events, "
-        f"{folds}{strata}"
-    )
-
-
-def verdict(result: "Comparison") -> str:
-    """Say which model leads, and whether its gain over the baselines is established."""
+def prediction(result: Comparison) -> Finding:
+    """Say which model leads, by how much, and whether a gain from the omics is established."""
     summary, leader = result.summary, result.leader
-    sentences = _about_leader(result, leader) if leader is not None else _without_leader(result)
+    finished = summary[summary.status == "ok"]
+    evidence: list[str | None]
+    if leader is None:
+        answer = "No model finished." if finished.empty else "Only baselines have scores."
+        evidence = [f"'{name}' has {_c_index(result, name)}." for name in finished.index]
+    else:
+        answer, conclusion = _gain(result, leader)
+        evidence = [*_against_baselines(result, leader), conclusion, _against_next(result)]
+    return Finding(answer, sentences(*evidence, *_about_baselines(result), *_unfinished(result)))
+
+
+def meaning(result: Comparison, model: str) -> str:
+    """Put a model's C, and the clinical one, in everyday terms."""
+    scores = result.summary.c_index
+    pair = "two new patients" + (" of the same stratum" if result.cohort["n_strata"] else "")
+    event = "event" if result.cause is None else "event of this cause"
+    clinical = scores.get(CLINICAL) if model != CLINICAL else None
+    return (
+        f"Given {pair}, '{model}' picks the one whose {event} comes first {scores[model]:.1%} of "
+        "the time. "
+        + (f"Clinical data alone get {clinical:.1%}, and a" if pd.notna(clinical) else "A")
+        + " coin toss gets 50%. This share is the C-index, or C."
+    )
+
+
+def _gain(result: Comparison, leader: str) -> Finding:
+    """Choose among the things that the tests of the leader can show."""
+    summary, row = result.summary, result.summary.loc[leader]
+    best = f"'{leader}' has the best score"
+    if not result.baselines:
+        chance = "Its interval includes chance." * bool(row.ci_lower <= 0.5 <= row.ci_upper)
+        return Finding(f"{best}, but there is no baseline to test it against.", chance)
+    if (summary.status[result.baselines] != "ok").any():
+        return Finding(f"{best}, but a baseline has none, so a gain is not established.")
+
+    reference = CLINICAL if CLINICAL in result.baselines else AVAILABILITY
+    rival = "clinical data alone" if reference == CLINICAL else "knowing which assays were run"
+    adjusted = f", after adjusting for the {result.n_tried} models tried" * (result.n_tried > 1)
+    if len(winners := summary.index[summary.gain_established]):
+        winner, gain = winners[0], summary[f"delta_vs_{reference}"][winners[0]]
+        better = f"'{winner}' predicts better than {rival}, by {gain:.3f} in C."
+        if winner == leader:
+            conclusion = f"Its gain is established{adjusted}."
+        else:
+            conclusion = f"Its gain is not established{adjusted}; that of {_names(winners)} is."
+        return Finding(better, sentences(conclusion, _other_causes_of_gain(result, winner)))
+
+    unproven = f"A gain is not established{adjusted}."
+    if beats_baselines(summary)[leader]:
+        return Finding(
+            f"'{leader}' scores above the baselines, but the omics cannot be credited with that.",
+            f"A gain from the omics is not established, as {_missing_link(result)}.",
+        )
+    if row.delta_vs_clinical > 0 and row.p_vs_clinical < ALPHA:
+        return Finding(
+            f"'{leader}' beats {rival}, but that may come from which assays were run rather than "
+            "from their results.",
+            unproven,
+        )
+    if (baselines := summary.c_index[result.baselines]).max() >= row.c_index:
+        if baselines.idxmax() != reference:
+            rival = "clinical data plus knowing which assays were run"
+        worse = row.delta_vs_clinical < 0 and row.p_vs_clinical < ALPHA
+        return Finding(
+            f"No model predicts better than {rival}.",
+            sentences(unproven, worse and "The clinical baseline is significantly better."),
+        )
+    return Finding(
+        f"{best}, but is not shown to predict better than {rival}.",
+        f"{unproven} That does not rule one out: the interval shows how large it could be.",
+    )
+
+
+def _missing_link(result: Comparison) -> str:
+    if result.omics_information == "shown":
+        return "the model does no worse when the omics is shuffled among the patients"
+    return (
+        "the omics is not shown to hold information. The model may just make better use of the "
+        "other columns, or of interactions that the test does not see"
+    )
+
+
+def _other_causes_of_gain(result: Comparison, model: str) -> str | None:
+    row = result.summary.loc[model]
+    gain = min(row[f"delta_vs_{name}"] for name in result.baselines)
+    if row.loss_if_omics_shuffled >= gain / 2:
+        return None
+    return (
+        f"But shuffling the omics costs '{model}' only {row.loss_if_omics_shuffled:.3f}, so most "
+        "of its lead comes from how it uses the other columns."
+    )
+
+
+def _against_baselines(result: Comparison, leader: str) -> list[str]:
+    summary, row = result.summary, result.summary.loc[leader]
+    place = "leads"
+    if row.c_index < summary.c_index.max():
+        place = f"is the best of the models tried, behind the baseline '{summary.index[0]}'"
+    found = [f"'{leader}' {place}, with {_c_index(result, leader)}."]
+    for baseline in result.baselines:
+        delta, p = f"delta_vs_{baseline}", row[f"p_vs_{baseline}"]
+        if pd.notna(p):
+            found.append(
+                f"Against {_BASELINE_NAMES[baseline]}, it differs by {row[delta]:+.3f} "
+                f"({interval_text(row, delta, '+.3f')}; {p_equals(p)})."
+            )
+    return found
+
+
+def _against_next(result: Comparison) -> str | None:
+    finished = result.summary.index[result.summary.status == "ok"]
+    top = [name for name in finished if name not in result.baselines][:2]
+    if len(top) < 2:
+        return None
+    pairs = result.pairwise
+    test = pairs[pairs.method_a.isin(top) & pairs.method_b.isin(top)].iloc[0]
+    relation = "is ahead of" if test.significant_at_0_05 else "cannot be told apart from"
+    return f"'{top[0]}' {relation} the next model, '{top[1]}' ({p_equals(test.bh_fdr_p_value)})."
+
+
+def _about_baselines(result: Comparison) -> list[str]:
+    found = [
+        f"The {name} baseline is a model of your own: if it is less flexible than the others, "
+        "their gains are overstated."
+        for name in result.design["own_baselines"]
+    ]
     if AVAILABILITY in result.baselines:
-        row = summary.loc[AVAILABILITY]
+        row = result.summary.loc[AVAILABILITY]
         if row.delta_vs_clinical > 0 and row.p_vs_clinical < ALPHA:
-            sentences.append(
+            found.append(
                 f"Knowing which assays were run itself adds {row.delta_vs_clinical:.3f} to the "
                 "clinical C, which is not biology."
             )
-    for name, row in summary[summary.status != "ok"].iterrows():
+    return found
+
+
+def _unfinished(result: Comparison) -> list[str]:
+    found, n_folds = [], result.design["n_folds"]
+    for name, row in result.summary[result.summary.status != "ok"].iterrows():
+        what = f"has only {row.n_folds} of {n_folds} folds so far"
         if row.status == "failed":
             count = (result.failures.model == name).sum()
             sentence = row.error.splitlines()[0].partition(". ")[0].rstrip(".")
             error = printable(textwrap.shorten(sentence, _ERROR_WIDTH, placeholder=" …"))
-            what = f"failed in {count} of {result.design['n_folds']} folds ({error})"
-        else:
-            what = f"has only {row.n_folds} of {result.design['n_folds']} folds so far"
-        sentences.append(f"'{name}' {what}, and has no score.")
-    return " ".join(sentences)
+            what = f"failed in {count} of {n_folds} folds ({error})"
+        found.append(f"'{name}' {what}, and has no score.")
+    return found
 
 
-def methods(result: "Comparison") -> str:
-    """Describe the design and the statistics, as a paper would."""
-    cohort, design = result.cohort, result.design
-    level = _level(result)
-    if design["kind"] == SINGLE_SPLIT:
-        sizes = result.scores[["n_train", "n_test"]].max()
-        split = f"one split into {sizes.n_train:,.0f} to train and {sizes.n_test:,.0f} to test"
-        inference = (
-            f"Intervals ({level}) are percentiles of {design['n_resamples']:,} bootstrap resamples "
-            f"of the test {design['resampled']}, shared by all models. Models were compared by "
-            f"two-sided paired permutation tests on ranks ({design['n_resamples']:,} draws)."
-        )
-    else:
-        split = _cross_validation(design)
-        inference = (
-            f"Scores were computed in each fold and averaged. Intervals ({level}) and two-sided "
-            "paired t-tests use the variance correction of Nadeau and Bengio (2003)."
-        )
-    references = " and ".join(_BASELINE_METHODS[name] for name in result.baselines)
-    count = _n_candidates(result)
-    sentences = [
-        f"We compared {len(result.summary)} models of the endpoint '{result.endpoint}' in "
-        f"{cohort['n_patients']:,} patients ({cohort['n_events']:,} events), using {split}.",
-        _splitting(result),
-        design["n_groups"] and f"Each of {design['n_groups']:,} groups was kept on one side.",
-        design["n_skipped_folds"]
-        and f"{design['n_skipped_folds']} more fold(s) had no comparable pair and were left out.",
-        "All steps of a model, tuning included, were fitted on training patients only.",
-        "The primary measure was Harrell's C"
-        + (f", within {cohort['n_strata']} strata" if cohort["n_strata"] else "")
-        + f"; Uno's C and the integrated Brier score run to time {design['tau']:g}, with "
-        "censoring weights from the held-out patients.",
-        inference,
-        references and f"Each model was tested against {references}.",
-        references
-        and count > 1
-        and f"These tests were Holm-adjusted for the {count} models tried.",
-        references and f"A gain counts as established if p < {ALPHA} against every baseline.",
-        "Pairwise tests were adjusted by Benjamini and Hochberg's method.",
-        f"The seed was {design['random_state']}. Software: "
-        + ", ".join(f"{package} {version}" for package, version in result.versions.items())
-        + ".",
-    ]
-    return " ".join(sentence for sentence in sentences if sentence)
+def _c_index(result: Comparison, model: str) -> str:
+    row = result.summary.loc[model]
+    return f"C = {row.c_index:.3f} ({level_text(result)} CI {interval_text(row, 'ci')})"
 
 
-def readable_tables(result: "Comparison") -> list[pd.DataFrame]:
-    """Return the scores, and any differences from the baselines, as tables of text."""
-    summary, level = result.summary, _level(result)
-    c_index = [
-        f"{row.c_index:.3f} {_range(row, 'ci', '.3f')}" if row.status == "ok" else row.status
-        for _, row in summary.iterrows()
-    ]
-    scores = pd.DataFrame({f"C ({level} CI)": c_index}, summary.index)
-    for column, (label, style) in _OTHER_SCORES.items():
-        scores[label] = summary[column].map(style.format, na_action="ignore")
-    gains = pd.DataFrame(index=summary.index)
-    for baseline in result.baselines:
-        delta, p = f"delta_vs_{baseline}", f"p_vs_{baseline}"
-        gains[f"C vs {baseline}"] = pd.Series(
-            {
-                name: f"{row[delta]:+.3f} {_range(row, delta, '+.3f')} {_p(row[p])}"
-                for name, row in summary.dropna(subset=p).iterrows()
-                if name != CLINICAL
-            },
-            dtype=object,
-        )
-    tables = (table.dropna(how="all").dropna(how="all", axis=1) for table in (scores, gains))
-    return [table.fillna("").rename_axis(None) for table in tables if not table.empty]
-
-
-def _cross_validation(design: dict[str, Any]) -> str:
-    n_folds, n_repeats = design["n_folds"] + design["n_skipped_folds"], design["n_repeats"]
-    if n_folds == n_repeats or n_folds % n_repeats:
-        return f"{n_folds} splits into training and test patients"
-    repeats = f"{n_repeats} repeats of " if n_repeats > 1 else ""
-    return f"{repeats}{n_folds // n_repeats}-fold cross-validation"
-
-
-def _splitting(result: "Comparison") -> str:
-    """Put the splitter's stored repr into words."""
-    name, is_call, arguments = result.design["splitter"].partition("(")
-    how = f"made by {name}" if is_call else "given in advance"
-    if name == RepeatedSurvivalKFold.__name__:
-        how = "drawn at random and balanced on events"
-        how += " and strata" * bool(result.cohort["n_strata"])
-    splits = "split, which was" if result.design["kind"] == SINGLE_SPLIT else "folds, which were"
-    complete = " Only patients with every view were held out." * ("complete_only=True" in arguments)
-    return f"All models shared the same {splits} {how}.{complete}"
-
-
-def _about_leader(result: "Comparison", leader: str) -> list[str]:
-    summary, level = result.summary, _level(result)
-    row, best = summary.loc[leader], summary.index[0]
-    behind = row.c_index < summary.c_index.max()
-    place = f"is the best of the models tried, behind the baseline '{best}'" if behind else "leads"
-    sentences = [f"'{leader}' {place}, with C = {row.c_index:.3f} ({level} CI {_span(row, 'ci')})."]
-    if not result.baselines:
-        chance = " Its interval includes chance." if row.ci_lower <= 0.5 <= row.ci_upper else ""
-        sentences.append(f"There is no clinical view, so no baseline to test it against.{chance}")
-    for baseline in result.baselines:
-        delta, p = f"delta_vs_{baseline}", row[f"p_vs_{baseline}"]
-        if pd.isna(p):
-            sentences.append(f"It could not be tested against the {baseline} baseline.")
-        else:
-            sentences.append(
-                f"Against {_BASELINE_NAMES[baseline]}, it differs by {row[delta]:+.3f} "
-                f"({_span(row, delta, '+.3f')}; {_p(p, ' ')})."
-            )
-    if result.baselines:
-        count = _n_candidates(result)
-        adjusted = f", after adjusting for the {count} models tried" if count > 1 else ""
-        others = [f"'{name}'" for name in summary.index[summary.gain_established]]
-        if row.gain_established:
-            sentences.append(f"Its gain is established{adjusted}.")
-        elif others:
-            sentences.append(
-                f"Its gain is not established{adjusted}; that of {', '.join(others)} is."
-            )
-        else:
-            sentences.append(f"A gain is not established{adjusted}.")
-        if row.delta_vs_clinical < 0 and row.p_vs_clinical < ALPHA:
-            sentences.append("The clinical baseline is significantly better.")
-    rivals = [
-        name for name in summary.index[summary.status == "ok"] if name not in result.baselines
-    ]
-    if len(rivals) > 1:
-        pairs = result.pairwise
-        test = pairs[pairs.method_a.isin(rivals[:2]) & pairs.method_b.isin(rivals[:2])].iloc[0]
-        relation = "is ahead of" if test.significant_at_0_05 else "cannot be told apart from"
-        sentences.append(
-            f"It {relation} the next model, '{rivals[1]}' ({_p(test.bh_fdr_p_value, ' ')})."
-        )
-    return sentences
-
-
-def _without_leader(result: "Comparison") -> list[str]:
-    finished = result.summary[result.summary.status == "ok"]
-    if finished.empty:
-        return ["No model finished."]
-    return ["Only baselines have scores."] + [
-        f"'{name}' has C = {row.c_index:.3f} ({_level(result)} CI {_span(row, 'ci')})."
-        for name, row in finished.iterrows()
-    ]
-
-
-def _n_candidates(result: "Comparison") -> int:
-    return len(result.summary) - len(result.baselines)
-
-
-def _level(result: "Comparison") -> str:
-    return f"{100 * result.design['confidence_level']:g}%"
-
-
-def _span(row: Any, stem: str, style: str = ".3f") -> str:
-    return f"{row[f'{stem}_lower']:{style}} to {row[f'{stem}_upper']:{style}}"
-
-
-def _range(row: Any, stem: str, style: str) -> str:
-    return f"({row[f'{stem}_lower']:{style}}, {row[f'{stem}_upper']:{style}})"
-
-
-def _p(value: float, gap: str = "") -> str:
-    return f"p{gap}<{gap}0.001" if value < 0.001 else f"p{gap}={gap}{value:.3f}"
+def _names(names: pd.Index, word: str = "and") -> str:
+    *others, last = (f"'{name}'" for name in names)
+    return f"{', '.join(others)} {word} {last}" if others else last

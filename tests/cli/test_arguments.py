@@ -19,7 +19,7 @@ MISTAKES = {
     "--folds": ["compare", ".", "--folds", "1"],
     "--jobs must": ["demo", "--jobs", "0"],
     "not both": ["compare", ".", "--jobs", "2", "--scheduler", "inproc://unused"],
-    "--times takes numbers": ["compare", ".", "--times", "1y"],
+    "'1 decade' is not a time": ["compare", ".", "--times", "1y,1 decade"],
     "no model file": ["predict", "model.skops", "."],
     "--status-codes takes": ["describe", ".", "--status-codes", "1=dead"],
     "--patients-in takes": ["describe", ".", "--patients-in", "top"],

@@ -52,6 +52,27 @@ def test_the_same_command_resumes_and_other_folds_are_refused(run, folder):
     assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
 
 
+def test_the_report_covers_every_model_in_the_folder_or_says_that_it_does_not(run, folder):
+    options = [folder, *QUICK[2:], "--no-explain", "--views", "rna", "--times", "24m,5y"]
+    assert run("compare", *options, "-m", "linear-cox", "--no-report").code == 0
+    out = run("compare", *options, "-m", "multiview-cox").out
+    page = Path("run/report.html").read_text("utf-8")
+    assert "linear-cox" in out and "linear-cox" in page and "At 2 years" in page
+    run("compare", *options, "-m", "multiview-cox", "--no-report")
+    assert Path("run/report.html").read_text("utf-8") == page
+    run("compare", *options, "-m", "auto", "--no-report")
+    for path in "run/report.html", "run/os/report.html":
+        assert "This page is out of date" in Path(path).read_text("utf-8")
+
+
+def test_clinical_columns_can_be_left_out(run, study, folder):
+    code, _, err = run("compare", folder, *BARE, "--exclude", "weight")
+    assert code == 2 and "not among the clinical columns: 'age'" in err
+    assert run("compare", folder, *BARE, "--exclude", "Age,sex").code == 0
+    n_left = sk.Comparison.load("run").cohort["views"]["clinical"]["n_features"]
+    assert n_left == study.views["clinical"].shape[1] - 2
+
+
 def test_an_unknown_endpoint_lists_the_known(run, folder):
     assert run("compare", folder, "-e", "dss") == (
         2,
@@ -64,7 +85,7 @@ def test_times_are_checked_against_every_endpoint_before_any_fit(run, study):
     outcomes = study.outcomes.assign(pfs_time=study.outcomes.pfs_time.clip(upper=300))
     sk.write_cohort(sk.Cohort(study.views, outcomes), "study")
     code, _, err = run("compare", "study", *BARE, "-e", "os,pfs", "--times", "365")
-    assert code == 2 and "pfs, 0 to 300" in err and not Path("run").exists()
+    assert code == 2 and "pfs, which ends at time 300" in err and not Path("run").exists()
 
 
 def test_all_presets_means_no_clinical_model_without_clinical_data(run, folder, monkeypatch):

@@ -26,7 +26,7 @@ def omics(xy):
 @pytest.fixture(scope="session")
 def assert_same():
     def check(a, b):
-        for name in "summary", "pairwise", "scores", "predictions":
+        for name in "summary", "added_value", "horizon_scores", "pairwise", "scores", "predictions":
             tables = (getattr(c, name).drop(columns="fit_time", errors="ignore") for c in (a, b))
             assert_frame_equal(*tables, check_exact=True)
 

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from lifelines import KaplanMeierFitter
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.exceptions import FitFailedWarning
@@ -27,16 +28,20 @@ from sksurvomics import (
     CoxScreen,
     PenalizedCox,
     RepeatedSurvivalKFold,
+    SelectViews,
     ViewScaler,
+    added_value,
     bootstrap_concordance,
+    brier_score,
     compare,
     concordance_index,
     concordance_scorer,
+    cumulative_auc,
     make_model,
+    make_outcome,
     make_survival_scorer,
     permutation_test,
 )
-from sksurvomics.model_selection import corrected_interval, corrected_t_test
 
 
 def ridge(alpha=0.1):
@@ -58,7 +63,8 @@ def test_scores_equal_stock_cross_validation(result, xy):
             "integrated_brier", np.linspace(np.quantile(xy[1]["time"], 0.1), tau, 25)
         ),
     }
-    for name, model in ("light", ridge()), ("clinical", make_model("clinical")):
+    baseline = make_pipeline(SelectViews("clinical"), make_model("auto"))
+    for name, model in ("light", ridge()), ("clinical", baseline):
         cv = RepeatedSurvivalKFold(5, 2, random_state=0)
         expected = cross_validate(model, *xy, cv=cv, scoring=scoring, return_train_score=True)
         scores = result.scores[result.scores.model == name]
@@ -72,11 +78,13 @@ def test_scores_equal_stock_cross_validation(result, xy):
 def test_statistics_across_folds(result):
     c = result.scores.pivot(index=["repeat", "fold"], columns="model", values="c_index")
     light, heavy = result.summary.loc["light"], result.summary.loc["heavy"]
-    assert_allclose(list(light[:3]), corrected_interval(c.light, 1 / 4))
+    assert light.c_index == pytest.approx(c.light.mean())
+    pairs = result.pairwise.set_index(["method_a", "method_b"])
     for baseline in result.baselines:
-        gap = light.filter(like=f"delta_vs_{baseline}")
-        assert_allclose(list(gap), corrected_interval(c.light - c[baseline], 1 / 4))
-        raw = [corrected_t_test(c[name], c[baseline], 1 / 4).pvalue for name in ("light", "heavy")]
+        gap = pairs.loc[("light", baseline), ["delta_c_index", "delta_lower", "delta_upper"]]
+        assert list(light.filter(like=f"delta_vs_{baseline}")) == list(gap)
+        assert gap.delta_c_index == pytest.approx((c.light - c[baseline]).mean())
+        raw = [pairs.p_value[name, baseline] for name in ("light", "heavy")]
         assert_allclose(
             [light[f"p_vs_{baseline}"], heavy[f"p_vs_{baseline}"]], [2 * raw[0], raw[1]]
         )
@@ -88,10 +96,55 @@ def test_statistics_across_folds(result):
 
 def test_a_planted_signal_is_established(result):
     assert result.summary.index[result.summary.gain_established].tolist() == ["light"]
-    assert result.verdict().startswith("'light' leads")
+    assert result.verdict().startswith(
+        "The omics holds information about the outcome beyond the clinical data. 'light' predicts "
+        f"better than clinical data alone, by {result.summary.delta_vs_clinical['light']:.3f} in C."
+    )
     assert "Its gain is established, after adjusting for the 2 models tried" in result.verdict()
-    assert "Nadeau and Bengio" in result.methods()
+    assert "jackknife" in result.methods() and "score test" in result.methods()
     assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+def test_the_tables_hold_the_test_of_added_value(result, xy):
+    pd.testing.assert_frame_equal(result.added_value, added_value(*xy))
+    assert (result.summary.p_added_value == result.added_value.pvalue["all"]).all()
+
+
+def test_scores_at_round_horizons(result):
+    years = np.array([1, 3, 5]) * 365.25
+    assert list(result.horizons.values()) == list(years) and result.time_unit == "days"
+    rows = result.predictions.query("model == 'light'")
+    by_fold = []
+    for _, fold in rows.groupby(["repeat", "fold"]):
+        y, survival = make_outcome(fold.event, fold.time), fold[list(result.horizons)].to_numpy()
+        by_fold.append([*cumulative_auc(y, -survival, years), *brier_score(y, survival, years)])
+    row, table = result.summary.loc["light"], result.horizon_scores.query("model == 'light'")
+    assert_allclose(list(row["auc_1_year":"brier_5_years"]), np.mean(by_fold, axis=0))
+    assert_allclose([*table.auc, *table.brier], np.mean(by_fold, axis=0))
+    assert_allclose(table.predicted_survival, rows[list(result.horizons)].mean())
+    observed = KaplanMeierFitter().fit(result.y["time"], result.y["event"]).predict(years)
+    assert_allclose(table.observed_survival, observed)
+    assert "5 years" in repr(result) and set(rows.time_unit) == {"days"}
+
+
+def test_the_unit_of_time_changes_no_score(omics):
+    X, y = omics
+    months = make_outcome(y["event"], y["time"] / (365.25 / 12), time_unit="months")
+    options = {"cv": 2, "horizons": ["24m", "5y"], "tau": "6y"}
+    a, b = (compare(PenalizedCox(), X, outcome, **options).summary for outcome in (y, months))
+    pd.testing.assert_frame_equal(*(t.drop(columns="fit_time") for t in (a, b)))
+    with pytest.raises(ValueError, match="unit of the outcome is not known"):
+        compare(PenalizedCox(), X, make_outcome(y["event"], y["time"]), **options)
+
+
+def test_the_auc_comes_from_the_curves(omics):
+    class Reversing(PenalizedCox):
+        def predict_survival_function(self, X, times):
+            survival = super().predict_survival_function(X, times=times)
+            return np.where(times > 1000, 1 - survival, survival)
+
+    row = compare(Reversing(), *omics, cv=2).summary.iloc[0]
+    assert row.auc_1_year > 0.55 and row.auc_5_years < 0.45
 
 
 def test_held_out_predictions(result, xy):
@@ -268,7 +321,7 @@ def test_names_stay_text(omics):
     names = ["<b>x</b>", "$x_$", "[bold]", "\x1b[2Jx"]
     result = compare(dict.fromkeys(names, PenalizedCox()), *omics, cv=2, endpoint="<i>os")
     page, text = result._repr_html_(), repr(result)
-    assert "<b>" not in page and "<i>" not in page and page.count("&lt;b&gt;x&lt;/b&gt;") == 2
+    assert "<b>" not in page and "<i>" not in page and "&lt;b&gt;x&lt;/b&gt;" in page
     assert all(name in text for name in names[:3]) and "\x1b" not in text
 
 
@@ -296,7 +349,7 @@ def test_progress(omics, capsys, monkeypatch, show):
         ({"tau": 1e9}, "within follow-up"),
         ({"horizons": [1e9]}, "within follow-up"),
         ({"random_state": -1}, "random_state must"),
-        ({"X": lambda X: X.set_axis(np.arange(150) // 2)}, "groups=X.index"),
+        ({"X": lambda X: X.set_axis(np.arange(150) % 75), "cv": KFold(2)}, "groups=X.index"),
         ({"X": lambda X: X.assign(rna__log=-np.inf)}, "infinite values in 'rna__log'"),
         ({"X": lambda X: X[:100]}, "must match"),
     ],
@@ -335,7 +388,19 @@ def test_methods_put_the_folds_into_words(omics, cv, phrases):
     assert all(phrase in text for phrase in phrases) and "=" not in text
 
 
+def test_a_cohort_or_outcomes_in_any_order_give_the_same_result(cohort, assert_same):
+    X, y = cohort.to_xy("pfs", views=["protein"], complete=True)
+    shuffled = pd.DataFrame(y, X.index).sample(frac=1, random_state=0)
+    shuffled.attrs["time_unit"] = "days"
+    assert_same(compare(ridge(), X, shuffled, cv=2), compare(ridge(), X, y, cv=2))
+    expected = compare([], *cohort.to_xy("pfs"), cv=2)
+    for result in compare([], cohort, "PFS", cv=2), compare([], cohort, endpoint="pfs", cv=2):
+        assert_same(result, expected)
+        assert result.endpoint == "pfs"
+    assert compare([], cohort, cv=2).endpoint == "os"
+
+
 def test_data_in_the_wrong_place_get_the_call_spelled_out(xy, cohort):
-    for arguments in (*xy, ["linear-cox"]), (["linear-cox"], cohort, "os"):
+    for arguments in (*xy, ["linear-cox"]), (cohort, "os"), (["linear-cox"], xy[0]):
         with pytest.raises(ValueError, match=r"compare\(models, X, y\)"):
             compare(*arguments)

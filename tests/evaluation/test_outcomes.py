@@ -50,7 +50,10 @@ def test_a_numeric_status_is_a_flag_not_a_position(name):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_other_codings_and_impossible_times_are_refused(name):
-    for event in EVENT + 1, np.where(EVENT, "1:DECEASED", "0:LIVING"), np.r_[np.nan, EVENT[1:]]:
+    codings = [np.where(EVENT, "1:DECEASED", "0:LIVING"), np.r_[np.nan, EVENT[1:]]]
+    if name != "folds":  # they balance 1 and 2 as two causes, and leave their meaning to the model
+        codings.append(EVENT + 1)
+    for event in codings:
         with pytest.raises(ValueError, match=r"'status' of y must be 1 \(event\) or 0"):
             CALLS[name](outcome(event))
     for first in -1, np.nan, np.inf:

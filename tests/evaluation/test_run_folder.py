@@ -1,5 +1,6 @@
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +16,8 @@ from sklearn.preprocessing import FunctionTransformer
 import sksurvomics
 from sksurvomics import DLVPM, Comparison, PenalizedCox, ViewScaler, compare
 from sksurvomics.core.output import atomic_path, safe_name, write_table
-from sksurvomics.evaluation import StaleResultsError, _design
-from sksurvomics.evaluation._fingerprint import describe, table_digest
+from sksurvomics.evaluation import RunFolder, StaleResultsError, _compare, _design, _fit
+from sksurvomics.evaluation._fingerprint import describe, source_digest, table_digest
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def test_files(run, tmp_path):
     assert scores["m"]["os"] == expected
     assert (scores["m"]["pfs"]["CI lower"], scores["m"]["pfs"]["N"]) == (None, 1)
     fold = json.loads((tmp_path / "os/m/os_shuffle0_fold1.json").read_text())
-    assert (fold["format_version"], fold["params"]["alpha"], fold["random_state"]) == (1, 0.1, 0)
+    assert (fold["format_version"], fold["params"]["alpha"], fold["random_state"]) == (2, 0.1, 0)
     assert fold["best_epoch"]["valid_metric"] == result.scores.c_index[1]
     assert 0 < fold["best_epoch"]["valid_survival_loss"] < np.log(50)
     assert fold["versions"]["sksurvomics"] == sksurvomics.__version__
@@ -84,17 +85,59 @@ def test_every_change_is_refused_and_nothing_is_touched(run, omics, tmp_path, mo
         ({"cv": 4}, "the folds"),
         ({"random_state": 1}, "the folds"),
         ({"tau": 500}, "tau"),
+        ({"sample_weight": np.arange(150)}, "the weights"),
         ({"models": {"new": PenalizedCox(), "m": PenalizedCox(2)}}, "alpha was 0.1 and is now 2"),
     ]:
         with pytest.raises(StaleResultsError, match=message):
             run(**change)
-    monkeypatch.setattr(_design, "VALID_SINCE", "9")
+    versions = _design._versions() | {"scikit-survival": "9"}
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(StaleResultsError, match=r"survival \S+ to 9"),
+    ):
+        patch.setattr(_design, "_versions", lambda: versions)
+        run()
+    monkeypatch.setattr(_compare, "Job", partial(_fit.Job, source="another release"))
     with pytest.raises(StaleResultsError, match="version of sksurvomics"):
         run()
     assert contents(tmp_path) == before and Comparison.load(tmp_path).leader == "m"
 
 
-def test_a_later_release_resumes_with_a_warning(run, tmp_path, monkeypatch):
+def test_any_change_to_the_code_that_fits_or_scores_changes_its_digest(tmp_path):
+    package = Path(sksurvomics.__file__).parent
+    shutil.copytree(package, tmp_path / "copy", ignore=lambda _, names: {"__pycache__"})
+    digests = [source_digest(package)]
+    for name in "report/_html.py", "presets.py", "metrics/_pairs.py", "heads/new_head.py":
+        with open(tmp_path / "copy" / name, "a") as file:
+            file.write("x = 1")
+        digests.append(source_digest(tmp_path / "copy"))
+    assert digests[0] == digests[1] and len(set(digests)) == 4
+
+
+def test_a_worker_with_other_code_gives_no_result(run, monkeypatch):
+    monkeypatch.setattr(_fit, "SOURCE_DIGEST", "another release")
+    with pytest.warns(FitFailedWarning, match="another version of sksurvomics"):
+        run()
+
+
+def test_a_second_run_is_kept_out_until_the_first_ends(run, tmp_path):
+    with ThreadPoolExecutor(1) as other:
+        with RunFolder(tmp_path, "os").lock():
+            with pytest.raises(ValueError, match="Another comparison is writing"):
+                other.submit(run).result()
+            assert other.submit(run, endpoint="pfs").result().leader == "m"
+        assert other.submit(run).result().leader == "m"
+
+
+def test_models_of_earlier_calls_count_as_tried(xy, tmp_path):
+    for name in "linear-cox", "multiview-cox":
+        result = compare([name], *xy, cv=2, output=tmp_path)
+    whole = Comparison.load(tmp_path).summary
+    pd.testing.assert_frame_equal(result.summary, whole.drop("linear-cox"))
+    assert "the 2 models tried" in result.verdict()
+
+
+def test_a_later_release_with_the_same_code_resumes_with_a_warning(run, tmp_path, monkeypatch):
     first, before = run(), contents(tmp_path, "*_fold*.json")
     monkeypatch.setattr(sksurvomics, "__version__", "9")
     with pytest.warns(UserWarning, match=r"sksurvomics \S+ to 9"):
@@ -146,6 +189,25 @@ def test_format_1_still_opens():
     assert result.summary.c_index.round(3).to_dict() == {"clinical": 0.686, "ridge": 0.484}
     assert len(result.held_out("ridge")) == result.cohort["n_patients"] == 24
     assert result.verdict() and result.methods()
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_an_old_run_keeps_its_numbers_and_claims_nothing_untested(release, run, tmp_path):
+    stored = Path(__file__).parents[1] / "fixtures/releases" / release / "run"
+    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
+    before = contents(tmp_path / "os", "*.json")
+    with pytest.raises(StaleResultsError, match="version of sksurvomics"):
+        run()
+    run(endpoint="new")
+    result = Comparison.load(tmp_path, "os")
+    assert contents(tmp_path / "os", "*.json") == before
+    for name in "summary", "pairwise", "scores", "predictions":
+        expected = pd.read_csv(stored / f"os/{name}.csv").drop(columns="error", errors="ignore")
+        found = getattr(result, name).reset_index()[expected.columns]
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+    assert result.added_value.empty and result.omics_information == "not tested"
+    assert result.verdict().startswith("The omics was not tested for information.")
+    assert "Nadeau" in result.methods() and "score test" not in result.methods()
 
 
 def test_names_stay_text_in_paths_and_tables(run, omics, tmp_path):

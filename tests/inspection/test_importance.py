@@ -35,11 +35,7 @@ def test_it_equals_cross_validation_without_the_columns(planted, model):
     full = cross_val_score(model, X, y, cv=CV)
     loss = full - cross_val_score(model, X.filter(regex="mutation|junk"), y, cv=CV)
     row = view_importance(model, X, y, CV).loc["rna"]
-    margin = 3.182446 * np.sqrt((1 / 4 + 1 / 3) * loss.var(ddof=1))
-    expected = [full.mean(), loss.mean(), loss.mean() - margin, loss.mean() + margin]
-    np.testing.assert_allclose(
-        row[["c_index", "importance", "ci_lower", "ci_upper"]], expected, atol=1e-5
-    )
+    np.testing.assert_allclose(row[["c_index", "importance"]], [full.mean(), loss.mean()], 1e-4)
 
 
 def test_a_fitted_model_gains_nothing_from_having_seen_the_patients():
@@ -101,15 +97,18 @@ def test_presets_can_do_without_each_view(small, name):
         assert table.c_index_without["clinical"] == 0.5 and table.importance["rna"] == 0
 
 
-@pytest.mark.parametrize("group_size", [100, 50, 2])
-def test_a_few_held_out_groups_are_treated_as_in_compare(planted, group_size):
+@pytest.mark.parametrize("cv", [3, [(range(300), range(300, 400))]])
+@pytest.mark.parametrize("group_size", [100, 2])
+def test_the_intervals_and_tests_are_those_of_compare(planted, group_size, cv):
     X, y = planted[0].filter(regex="rna__g7|junk"), planted[1]
-    options = {"cv": [(range(300), range(300, 400))], "groups": np.arange(400) // group_size}
+    options = {"cv": cv, "groups": np.arange(400) // group_size}
+    options["sample_weight"] = 1 + np.arange(400) % 3
     without = make_pipeline(sk.SelectViews("junk"), ridge())
     expected = sk.compare({"all": ridge(), "without": without}, X, y, **options).pairwise
     np.testing.assert_allclose(
         view_importance(ridge(), X, y, **options).loc["rna"].iloc[:4],
         expected.loc[0, ["delta_c_index", "delta_lower", "delta_upper", "p_value"]].astype(float),
+        rtol=1e-5,
     )
 
 

@@ -7,7 +7,7 @@ from sklearn import config_context
 from sklearn.model_selection import cross_validate
 from sksurv.util import Surv
 
-from sksurvomics import PenalizedCox, RepeatedSurvivalKFold
+from sksurvomics import PenalizedCox, RepeatedSurvivalKFold, make_outcome
 
 seeds = st.integers(0, 10_000)
 
@@ -86,6 +86,30 @@ def test_groups_are_matched_by_patient_id():
         assert not set(groups.iloc[train]) & set(groups.iloc[test])
     with pytest.raises(ValueError, match="groups has no row for patient"):
         next(RepeatedSurvivalKFold().split(X, y, groups.rename(str.upper)))
+
+
+@given(seeds, st.sampled_from([None, 12]))
+def test_a_patients_rows_stay_in_one_fold(seed, n_sites):
+    X, y, rng = draw(seed)
+    X.index = patients = np.arange(120) // 2
+    sites = None
+    if n_sites:
+        sites = rng.integers(n_sites, size=60)[patients]
+        sites[0] = (sites[1] + 1) % n_sites  # one patient was seen at two sites
+    for train, test in RepeatedSurvivalKFold(3, 2, seed).split(X, y, sites):
+        assert not set(patients[train]) & set(patients[test])
+        assert sites is None or not set(sites[train]) & set(sites[test])
+
+
+@given(seeds)
+def test_each_cause_is_balanced(seed):
+    X, y, rng = draw(seed)
+    cause = rng.choice([0, 1, 2, 7], 120, p=[0.4, 0.1, 0.4, 0.1])
+    folds = list(
+        RepeatedSurvivalKFold(5, 1, seed).split(X, make_outcome(cause, 1 + y["time"], y["time"]))
+    )
+    for code in 0, 1, 2, 7:
+        assert np.ptp([(cause[test] == code).sum() for _, test in folds]) <= 1
 
 
 def test_bad_input():

@@ -8,8 +8,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sksurv.util import Surv
 
-from sksurvomics import bootstrap_concordance, concordance_index, permutation_test
+from sksurvomics import bootstrap_concordance, concordance_index, make_outcome, permutation_test
+from sksurvomics.core.outcome import as_outcome
 from sksurvomics.model_selection import (
+    HeldOutRisks,
+    RepeatedSurvivalKFold,
     corrected_interval,
     corrected_t_test,
     pairwise_permutation_tests,
@@ -43,6 +46,75 @@ def test_permutations_equal_swapping_and_recounting(seed, n_strata, group_size):
     assert_allclose(result.null_distribution, null, atol=1e-12)
     assert result.statistic == gap(False)
     assert result.pvalue == (1 + (abs(null) >= abs(gap(False)) - 1e-12).sum()) / 31
+
+
+@given(st.integers(0, 10_000))
+def test_resampling_with_entry_causes_and_weights_equals_recounting(seed):
+    (y, a, b), rng = draw(seed), np.random.default_rng(seed + 1)
+    y = make_outcome(y["event"] * rng.integers(1, 3, 60), y["time"], y["time"] * rng.random(60))
+    options = {"cause": 2, "sample_weight": rng.random(60)}
+    result = permutation_test(y, a, b, 10, seed, **options)
+    a, b = stats.rankdata(a), stats.rankdata(b)
+    swaps = np.random.default_rng(seed).random((10, 60)) < 0.5
+    scores = [
+        [concordance_index(y, r, **options) for r in np.where(s, [b, a], [a, b])] for s in swaps
+    ]
+    assert_allclose(result.null_distribution, -np.diff(scores)[:, 0], atol=1e-12)
+    rows = (np.random.default_rng(seed).random(60) * 60).astype(int)
+    expected = concordance_index(
+        y[rows], a[rows], cause=2, sample_weight=options["sample_weight"][rows]
+    )
+    assert_allclose(bootstrap_concordance(y, a, 1, random_state=seed, **options).samples, expected)
+
+
+def test_a_frame_of_outcomes_is_matched_to_the_risks_by_id():
+    y, a, b = draw(0)
+    ids = [f"P{i}" for i in range(60)]
+    matched = pd.DataFrame(y, ids)[::-1], pd.Series(a, ids), pd.Series(b, ids).sort_values()
+    assert permutation_test(*matched, 99, 0).pvalue == permutation_test(y, a, b, 99, 0).pvalue
+
+
+def across_folds(y, n_repeats, seed, **methods):
+    """Cross-validate functions that give every patient's risk from the training rows."""
+    folds = list(RepeatedSurvivalKFold(5, n_repeats, seed).split(np.ones((len(y), 1)), y))
+    everyone = {name: [fit(train) for train, _ in folds] for name, fit in methods.items()}
+    tests = [test for _, test in folds]
+    held_out = {k: [r[t] for r, t in zip(v, tests, strict=True)] for k, v in everyone.items()}
+    first = {name: risks[:5] for name, risks in everyone.items()}
+    patients, n_train = np.arange(len(y)), 0.8 * len(y)
+    risks = HeldOutRisks(as_outcome(y), None, patients, None, tests, n_train, held_out, first)
+    return risks.statistics(0.95, 0, 0)
+
+
+@pytest.mark.parametrize("n_repeats", [1, 10])
+def test_with_nothing_learned_the_interval_across_folds_is_the_bootstraps(n_repeats):
+    y, a, b = draw(0, 600)
+    found = across_folds(y, n_repeats, 0, a=lambda _: a, b=lambda _: b)
+    expected = bootstrap_concordance(y, {"a": a, "b": b}, random_state=0).difference("a", "b")
+    assert np.ptp(found.difference("a", "b")[1:3]) == pytest.approx(np.ptp(expected[1:]), rel=0.15)
+
+
+def test_five_folds_that_agree_by_chance_are_no_evidence():
+    gaps = []
+    for seed in range(60):
+        y, a, b = draw(seed, 100)
+        found = across_folds(y, 1, seed, a=lambda _, a=a: a, b=lambda _, b=b: b)
+        gaps.append([np.std(found.scores["a"] - found.scores["b"]), found.difference("a", "b")])
+    widths = [gap[2] - gap[1] for _, gap in sorted(gaps)]
+    assert widths[0] > 0.7 * np.median(widths)
+
+
+def test_the_variance_across_folds_allows_for_training():
+    """Two models of noise: the sampling of test patients is only half of the variance."""
+    found = []
+    for seed in range(150):
+        y, X = draw(seed, 100)[0], np.random.default_rng(seed + 999).normal(size=(2, 100, 10))
+        target = stats.zscore(y["event"] - stats.rankdata(y["time"]) / 100)
+        a, b = (lambda rows, Z=Z, t=target: Z @ (t[rows] @ Z[rows]) for Z in X)
+        found.append(across_folds(y, 2, seed, a=a, b=b).difference("a", "b"))
+    gap, lower, upper, pvalue = np.transpose(found)
+    assert np.mean(upper - lower) / 4 == pytest.approx(gap.std(), rel=0.25)
+    assert np.mean(pvalue < 0.05) <= 0.06
 
 
 def test_permutation_test_sees_only_ranks():

@@ -14,8 +14,8 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import ShuffleSplit
 
 from sksurvomics import PenalizedCox, compare, explain, read_cohort, view_importance
-from sksurvomics.report import _figures
-from sksurvomics.report._wording import answer
+from sksurvomics.report import _figures, _html
+from sksurvomics.report._verdict import information, prediction
 from tests.plotting import awkward
 from tests.plotting.layout import check_layout
 
@@ -31,9 +31,9 @@ OFFLINE = (
 
 def checked_report(result, path, **options):
     """Write a report, failing if any of its figures has clipped or overlapping text."""
-    write = _figures.write_figure
+    write = _html.write_figure
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_figures, "write_figure", lambda f, *args: (write(f, *args), check_layout(f)))
+        patch.setattr(_html, "write_figure", lambda f, *args: (write(f, *args), check_layout(f)))
         return result.to_html(path, **options)
 
 
@@ -65,8 +65,8 @@ def full(tmp_path_factory):
 
 def test_starts_with_the_answer_and_ends_with_the_methods(full):
     result, text = awkward.comparison(), words(full)
-    start = text.partition("How do the models compare?")[0]
-    assert answer(result).text in start and result.verdict() in start
+    start = text.partition("How well do the models predict?")[0]
+    assert all(part in start for part in (*information(result), *prediction(result)))
     assert f"{result.summary.c_index[result.leader]:.1%} of the time" in start
     methods = text.rpartition("We compared")[2]
     assert "ViewScaler → PenalizedCox" in methods and "integrated gradients" in methods
@@ -160,37 +160,38 @@ def test_every_model_failed(cohort, tmp_path):
     with pytest.warns(FitFailedWarning):
         result = compare({"mine": PenalizedCox()}, X, y, cv=2, progress=False)
     text = words(result.to_html(tmp_path / "report.html"))
-    assert "No model has a score" in text and "put ViewScaler first" in text
+    assert "No model finished" in text and "put ViewScaler first" in text
     with pytest.raises(ValueError, match="not among 'mine'"):
         result.to_html(tmp_path / "report.html", explained="yours")
     assert words(tmp_path / "report.html") == text
 
 
+BEATS_BOTH = {("$x_$", "p_vs_clinical"): 0.01, ("$x_$", "p_vs_availability"): 0.01}
+
+
 @pytest.mark.parametrize(
-    ("changes", "expected", "established"),
+    ("changes", "expected"),
     [
-        ({}, "“$x_$” has the best score, but is not shown to predict better than clinical", False),
-        ({("$x_$", "gain_established"): True}, "“$x_$” leads, and predicts better", True),
-        ({("=1+1", "gain_established"): True}, "it is “=1+1” that is shown", True),
-        ({("$x_$", "p_vs_clinical"): 0.01}, "may come from which assays were run", False),
-        (
-            {("clinical", "c_index"): 0.9},
-            "No model predicts better than clinical data alone",
-            False,
-        ),
-        ({("availability", "c_index"): 0.9}, "plus knowing which assays were run", False),
-        ({("clinical", "status"): "failed"}, "a baseline has none", False),
+        ({}, "'$x_$' has the best score, but is not shown to predict better than clinical"),
+        ({("$x_$", "gain_established"): True}, "'$x_$' predicts better than clinical data alone"),
+        ({("=1+1", "gain_established"): True}, "'=1+1' predicts better"),
+        ({("$x_$", "p_vs_clinical"): 0.01}, "may come from which assays were run"),
+        (BEATS_BOTH, "the omics cannot be credited"),
+        ({("clinical", "c_index"): 0.9}, "No model predicts better than clinical data alone"),
+        ({("availability", "c_index"): 0.9}, "plus knowing which assays were run"),
+        ({("clinical", "status"): "incomplete"}, "a baseline has none"),
     ],
 )
-def test_the_answer_claims_only_what_the_tests_show(changes, expected, established):
+def test_the_answer_claims_only_what_the_tests_show(changes, expected):
     result = copy.deepcopy(awkward.comparison())
     result.leader = "$x_$"
-    result.summary = result.summary.assign(
-        c_index=0.6, gain_established=False, delta_vs_clinical=0.1, p_vs_clinical=0.5
-    )
+    result.summary = result.summary.assign(c_index=0.6, gain_established=False)
+    for baseline in result.baselines:
+        result.summary[[f"delta_vs_{baseline}", f"p_vs_{baseline}"]] = 0.1, 0.5
     for cell, value in {("$x_$", "c_index"): 0.7, **changes}.items():
         result.summary.loc[cell] = value
-    assert expected in answer(result).text and answer(result).established == established
+    assert expected in prediction(result).answer
+    assert ("gain is established" in result.verdict()) == result.summary.gain_established["$x_$"]
 
 
 @pytest.mark.parametrize(("name", "strata"), [("tcga_kirc", None), ("tcga_pancan", "cancer_type")])

@@ -1,35 +1,35 @@
-"""Assembling the page."""
+"""The page of a comparison."""
 
 import json
 import os
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from sksurvomics.core.extras import require
-from sksurvomics.core.messages import listing, printable
-from sksurvomics.core.output import write_text
-from sksurvomics.plotting import CLEAR_DIRECTION, level_text, p_equals, p_text, signed
-from sksurvomics.report import _wording
+from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.messages import listing
+from sksurvomics.core.output import safe_name
+from sksurvomics.evaluation import REPORT_MARK, Comparison
+from sksurvomics.inspection import Attributions
+from sksurvomics.plotting import CLEAR_DIRECTION, level_text
 from sksurvomics.report._figures import Figures
-
-if TYPE_CHECKING:
-    from sksurvomics.core.cohort import Cohort
-    from sksurvomics.evaluation import Comparison
-    from sksurvomics.inspection import Attributions
+from sksurvomics.report._html import write_page
+from sksurvomics.report._methods import methods_of_page
+from sksurvomics.report._tables import at_horizons, facts
+from sksurvomics.report._verdict import information, meaning, prediction
+from sksurvomics.report._wording import endpoint_name
 
 
 def write_report(
-    comparison: "Comparison",
+    comparison: Comparison,
     path: str | os.PathLike[str],
     *,
     title: str | None = None,
     time_unit: str | None = None,
-    cohort: "Cohort | None" = None,
-    attributions: "Attributions | None" = None,
+    cohort: Cohort | None = None,
+    attributions: Attributions | None = None,
     importance: pd.DataFrame | None = None,
     model: Any = None,
     explained: str | None = None,
@@ -48,8 +48,8 @@ def write_report(
     title : str, optional
         The cohort's name.
     time_unit : str, optional
-        The outcome's unit, unless ``cohort`` knows it. ``"days"`` are shown as years, if there
-        are two or more.
+        The outcome's unit, if neither the comparison nor ``cohort`` knows it. ``"days"`` are
+        shown as years, if there are two or more.
     cohort : Cohort, optional
         Adds an OncoPrint, if it has a view of mutation or copy-number calls.
     attributions : Attributions, optional
@@ -68,7 +68,6 @@ def write_report(
     -------
     Path
     """
-    template = _template()
     if explained is not None and explained not in comparison.models:
         raise ValueError(f"explained={explained!r} is not among {listing(comparison.models, 20)}.")
     summary = comparison.summary
@@ -76,19 +75,26 @@ def write_report(
     featured = (
         comparison.leader if comparison.leader is not None else next(iter(finished.index), None)
     )
-    figures = Figures(comparison, time_unit or (None if cohort is None else cohort.time_unit))
+    time_unit = comparison.time_unit or time_unit or (None if cohort is None else cohort.time_unit)
+    figures = Figures(comparison, time_unit)
     evidence = figures.of_comparison() | figures.of_predictions(featured)
 
-    page = template.render(
+    return write_page(
+        "comparison.html",
+        path,
+        mark=REPORT_MARK.format(safe_name(comparison.endpoint)),
         result=comparison,
         rows=summary.reset_index().to_dict("records"),
         baselines=[name for name in comparison.baselines if name in finished.index],
         level=level_text(comparison),
         title=title,
-        endpoint=_wording.endpoint_name(comparison.endpoint),
-        answer=_wording.answer(comparison),
-        meaning=_wording.meaning(comparison, featured),
-        methods=_wording.methods(comparison, evidence, attributions, importance),
+        endpoint=endpoint_name(comparison.endpoint),
+        facts=facts(comparison),
+        information=information(comparison),
+        prediction=prediction(comparison),
+        meaning=None if featured is None else meaning(comparison, featured),
+        horizons=at_horizons(comparison),
+        methods=methods_of_page(comparison, evidence, attributions, importance),
         featured=featured,
         explained=featured if explained is None else explained,
         attributions=attributions,
@@ -104,30 +110,3 @@ def write_report(
         | figures.of_explanation(attributions, importance, model)
         | figures.of_training(),
     )
-    write_text(path, page)
-    return Path(path).expanduser()
-
-
-def _template() -> Any:
-    """Return the page's template, in which every value is escaped and printable."""
-    jinja2 = require("jinja2", "plot")
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "count": "{:,}".format,
-        "score": _score,
-        "signed": signed,
-        "p": p_text,
-        "p_equals": p_equals,
-    }
-    environment.tests["known"] = pd.notna
-    return environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
-
-
-def _score(value: float, digits: int = 3) -> str:
-    return "–" if pd.isna(value) else f"{value:.{digits}f}"
