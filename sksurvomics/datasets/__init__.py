@@ -6,6 +6,7 @@ from functools import partial
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.datasets._glioma import fetch_glioma
 from sksurvomics.datasets._pancancer import SplitCohort, fetch_pancancer_demo, is_pancancer_demo
+from sksurvomics.datasets._prior import fetch_pancancer_prior
 from sksurvomics.datasets._simulate import SimulatedCohort, make_cohort
 from sksurvomics.datasets._tcga import CANCERS, fetch_tcga
 
@@ -22,6 +23,7 @@ __all__ = [
     "SplitCohort",
     "fetch_glioma",
     "fetch_pancancer_demo",
+    "fetch_pancancer_prior",
     "fetch_tcga",
     "is_pancancer_demo",
     "make_cohort",

@@ -1,5 +1,6 @@
 """Delayed entry, competing causes and the unit of time, by every way to a cohort."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 
 from sksurvomics import Cohort, read_cbioportal, read_cohort, write_cohort
+from sksurvomics.cli._app import app
 from sksurvomics.core.outcome import as_outcome
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -138,11 +140,13 @@ def test_round_trip(labels, through, tmp_path):
     pd.testing.assert_frame_equal(loaded.outcomes, cohort.outcomes)
 
 
-def test_the_cohort_of_origin_is_a_stratum(cohort):
+def test_the_cohort_of_origin_is_a_stratum(cohort, tmp_path):
     origin = pd.Series(np.resize(["a", "b"], len(cohort.patients)), cohort.patients)
     X, _ = Cohort(cohort.views, cohort.outcomes, origin=origin[::-1]).to_xy("os", strata="sex")
     assert list(X)[-2:] == ["strata__sex", "strata__cohort_of_origin"]
     assert X["strata__cohort_of_origin"].tolist() == origin[X.index].tolist()
+    with pytest.raises(ValueError, match="Write each alone"):
+        write_cohort(Cohort(cohort.views, origin=origin), tmp_path)
 
 
 def test_to_xy_copies_the_values_once():
@@ -163,3 +167,16 @@ def test_to_xy_copies_the_values_once():
 def test_real_causes_and_entry(real_data):
     cohort = read_cohort(real_data / "events/ipssm_mds", causes=["cr"])
     assert np.bincount(cohort.to_xy("cr")[1]["event"]).tolist() == [1264, 415, 936]
+
+
+def test_the_command_line_takes_the_reading_options(folder, capsys):
+    outcome = "patient_id,t,how,start\n007,5,2,1\n7,6,0,9\nP-3,7,1,0\nP-4,8,9,0\n"
+    place = folder({"outcome.csv": outcome})
+    options = "--define-endpoint cr=t,how,start --causes cr --status-codes 9=NA --time-unit y"
+    app(
+        ["describe", str(place), *options.split(), "--drop-impossible-times"], standalone_mode=False
+    )
+    out = capsys.readouterr().out
+    assert re.search(r"Median time \(years\).*\ncr +2 +2 +6 +7 +2\n", out)
+    assert "cr: 1 patients enter late" in out
+    assert "cr: cause 2 has 1 events" in out

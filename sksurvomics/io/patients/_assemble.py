@@ -197,7 +197,8 @@ def _match(ids: pd.Index, source: Source, known: pd.Index, other: str) -> pd.Ind
         remedy = "If so, name the column of IDs with id_column=; if not, list the others in views=."
         source.fail(f"{_none_in_common(ids, known, other)} {remedy}")
     rest = f"; not in it: {listing(ids[~found], 3)}" if not found.all() else ""
-    source.note("matched", f"{found.sum()} of {len(ids)} patients are in {other}{rest}.")
+    if source.name != other:  # a GEO series holds both tables
+        source.note("matched", f"{found.sum()} of {len(ids)} patients are in {other}{rest}.")
     unpadded = {id_.lstrip("0"): id_ for id_ in known.difference(ids, sort=False)}
     if near := [id_ for id_ in ids[~found] if id_.lstrip("0") in unpadded]:
         source.note(

@@ -92,6 +92,8 @@ def read_outcomes(
 
 def outcome_table(cohort: Cohort) -> pd.DataFrame:
     """Return a cohort's outcomes with their causes and unit, as ``read_outcomes`` reads them."""
+    if cohort.origin is not None:
+        raise ValueError("These files cannot say which cohort a patient is from. Write each alone.")
     table = cohort.outcomes.copy()
     for name, labels in cohort.causes.items():
         table[CAUSE.format(name)] = table[f"{name}_event"].map(labels)

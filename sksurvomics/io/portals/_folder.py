@@ -66,10 +66,11 @@ def write_cohort(cohort: Cohort, folder: PathLike) -> None:
     for name in cohort.views:
         if (read_as := table_name(name)) != name.lower() or read_as == OUTCOME:
             raise ValueError(f"Rename the view {name!r}, which would be read back as {read_as!r}.")
+    outcomes = outcome_table(cohort)
     for name, table in cohort.views.items():
         write_table(table, folder / f"{name}.csv")
     if cohort.endpoints:
-        write_table(outcome_table(cohort), folder / f"{OUTCOME}.csv")
+        write_table(outcomes, folder / f"{OUTCOME}.csv")
 
 
 def _open(files: Mapping[str, TableFile], reading: Reading) -> dict[str, Table]:
