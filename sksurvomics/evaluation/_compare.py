@@ -149,7 +149,7 @@ def compare(
         if cause is not None:
             cause = cohort.cause_code(chosen, cause)
             cause_name = cause_name or cohort.causes.get(chosen, {}).get(cause)
-    sample = check_sample(parse_views(X), y, groups, sample_weight, cause)
+    sample = check_sample(parse_views(X), y, groups, sample_weight, cause).with_copies_grouped(cv)
     endpoint = "survival" if endpoint is None else str(endpoint)
     folder = None if output is None else RunFolder(output, endpoint)
     seed, named = _seed(random_state, folder), by_name(models)

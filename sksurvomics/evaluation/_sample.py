@@ -1,6 +1,8 @@
 """The checked patients that models are fitted to and scored on."""
 
+import warnings
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +13,16 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
 from sksurvomics.core.views import Views
 from sksurvomics.core.walker import walk
+from sksurvomics.cox import PartialLikelihood
 from sksurvomics.evaluation._leakage import refuse_outcome_columns
-from sksurvomics.model_selection import Indices, OnEvents, group_codes, patient_codes
+from sksurvomics.heads import repeated_patients
+from sksurvomics.model_selection import (
+    Indices,
+    OnEvents,
+    RepeatedSurvivalKFold,
+    group_codes,
+    patient_codes,
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,22 @@ class Sample:
         groups = None if self.groups is None else self.groups[which]
         data, outcome = self.data.rows(which), self.outcome.rows(which)
         return replace(self, data=data, outcome=outcome, groups=groups)
+
+    def with_copies_grouped(self, cv: object) -> "Sample":
+        """Group rows that are exact copies under other IDs, if ``cv`` keeps groups together."""
+        if self.groups is not None or self.patients.max() + 1 < len(self.data):
+            return self
+        copies = repeated_patients(self.data, PartialLikelihood(self.of_interest))
+        if not (count := len(copies) - len(np.unique(copies))):
+            return self
+        can_group = cv is None or isinstance(cv, Integral | RepeatedSurvivalKFold)
+        remedy = "A copy in the training set inflates a score. Give a patient's rows one ID."
+        warnings.warn(
+            f"{count} row(s) have the same features and outcome as another. "
+            + ("They are kept in one fold, and count as one patient." if can_group else remedy),
+            stacklevel=3,
+        )
+        return replace(self, groups=copies) if can_group else self
 
     def fit_copy(self, model: BaseEstimator) -> BaseEstimator:
         """Fit a copy of a model. A search gets any groups it needs, and must score something."""

@@ -20,6 +20,7 @@ from sksurvomics.core.progress import progress_meter
 from sksurvomics.core.views import Features, Views, as_index, parse_views, side_by_side
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation import Sample, WorkerDiedError, check_sample, prepare_model, run_tasks
+from sksurvomics.heads import CauseSpecific
 from sksurvomics.inspection._steps import model_views
 from sksurvomics.metrics import model_cause, predict_risk
 from sksurvomics.model_selection import (
@@ -120,6 +121,7 @@ def view_importance(
     else:
         model = prepare_model("model", model, sample, seed)
         cv = RepeatedSurvivalKFold(5, 3) if cv is None else cv
+        sample = sample.with_copies_grouped(cv)
         folds = make_folds(cv, data, sample.outcome, sample.groups, sample.cause, seed)[0]
         risks = _run_folds(model, sample, folds, refit, n_jobs, progress)
         how = f"{len(folds)} held-out fold{'s' * (len(folds) > 1)}"
@@ -199,7 +201,8 @@ def _withhold_each(model: BaseEstimator, refit: bool, train: Sample, test: Views
         return _withhold_at_prediction(fitted, test)
     # Our steps may name a view or need several, so it stays, missing for everyone. Other
     # libraries' steps may refuse NaN, so there its columns go.
-    ours = all(isinstance(step, ViewEstimator) for step in walk(model).steps)
+    steps = walk(model.estimator if isinstance(model, CauseSpecific) else model).steps
+    ours = all(isinstance(step, ViewEstimator) for step in steps)
     without = _blank if ours or not test.is_frame else _drop
     risks: Risks = {_NO_VIEW: predict_risk(fitted, test.X)}
     for view in test.features:

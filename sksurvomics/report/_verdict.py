@@ -43,7 +43,7 @@ def information(result: Comparison) -> Finding:
     if found == "not tested":
         return Finding(
             "The omics was not tested for information.",
-            f"The test is lacking because {table.attrs['why_not']}.",
+            f"That is because {table.attrs['why_not']}.",
         )
     beyond = " beyond the clinical data" * (CLINICAL in result.cohort["views"])
     claim = f"information about {about}{beyond}"

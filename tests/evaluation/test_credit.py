@@ -84,3 +84,11 @@ def test_copies_of_patients_add_no_evidence(by, cv):
     assert widths[0] == pytest.approx(widths[1], rel=0.25)
     assert many.added_value.statistic["rna"] < once.added_value.statistic["rna"] + 1
     assert many.cohort["n_patients"] == (200 if by == "id" else 600)
+
+
+def test_copies_under_other_ids_stay_in_one_fold():
+    X, y = simulate(lambda X: X.clinical__age, n=60)
+    rows = np.repeat(np.arange(60), 2)
+    with pytest.warns(UserWarning, match="60 row.*kept in one fold"):
+        result = sk.compare([], X.iloc[rows].reset_index(drop=True), y[rows], cv=2)
+    assert (result.predictions.groupby("time").fold.nunique() == 1).all()
