@@ -1,4 +1,4 @@
-"""Calibration of an overfitted correction to a trusted risk, the offset."""
+"""Calibration of a network's overfitted correction to the clinical risk, which is the offset."""
 
 import numpy as np
 from scipy.optimize import brentq
@@ -20,7 +20,7 @@ def posterior_slope(cox: PartialLikelihood, offset: Floats, correction: Floats) 
 
 
 def as_if_held_out(cox: PartialLikelihood, offset: Floats, correction: Floats) -> Floats:
-    """Return training patients' scaled corrections, less what their own outcomes put there.
+    """Estimate the corrections that training patients would have had, had they been held out.
 
     Overfitted risks leave too healthy a risk set at late times, which inflates the baseline
     hazard. To first order, leaving a patient out moves their risk along their own gradient. The

@@ -12,14 +12,16 @@ from sksurvomics.core.views import CLINICAL, Views, check_view_names
 from sksurvomics.cox import Floats, PartialLikelihood, newton
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._calibration import as_if_held_out, posterior_slope
-from sksurvomics.heads._folds import Rows
 from sksurvomics.heads._linear import Design
 from sksurvomics.heads._weights import repeated_patients
 from sksurvomics.nn import (
     ACTIVATION,
     Batch,
+    CoxModule,
     NeuralEstimator,
     RiskNetwork,
+    Rows,
+    ViewNet,
     outcome_fields,
     outcome_from,
     repeated_ids,
@@ -35,15 +37,49 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
     The risk is a clinical Cox model's, plus a correction that the network learns. Held-out
     patients choose the epoch, by their Cox loss, and the slope that scales the correction.
     A subclass implements ``_build_module``, which returns a :class:`~sksurvomics.nn.CoxModule`.
-    The parameters are described in :class:`~sksurvomics.DeepCox`.
+
+    Parameters
+    ----------
+    risk_widths : sequence of int
+        Units in each hidden layer of the risk network; ``()`` makes it linear.
+    risk_activation : str
+        The risk network's activation; the choices are those of ``activation``.
+    risk_dropout : float
+        Dropout after the risk network's first hidden layer.
+    risk_batch_norm : bool
+        Whether batch normalisation comes ahead of that dropout.
+    clinical_start : bool
+        Whether training starts from the clinical Cox model's risk. Otherwise the network, from
+        random weights, is the whole risk.
+    calibrate : bool
+        Whether to scale the network's correction by a slope fitted on the held-out patients.
+    ties : {"efron", "breslow"}
+        Treatment of tied event times.
+    input_dropout : float or "auto", or mapping by view
+        Dropout on features. ``"auto"`` is 0.6 in views of 100 features or more, and
+        proportionally less in others.
+    lr : float or "auto"
+        Adam's learning rate. ``"auto"`` is 0.011 over the cube root of the number of features.
+    validation_fraction : float
+        Share of the patients held out to choose the epoch, by their Cox loss, and to calibrate.
+        0 trains on all for all epochs, so curves are as overconfident as the network is overfitted.
+
+    Attributes
+    ----------
+    calibration_slope_ : float
+        The positive factor on the network's correction. Near 0, held-out patients gained nothing
+        from it.
+    history_ : DataFrame
+        A row per epoch: ``epoch``, and with the prefixes ``train_`` and ``valid_``: ``loss``,
+        ``cox`` (the Cox loss per event) and ``c_index``.
     """
 
     width: int | Mapping[str, int] = 16
     dropout: float | Mapping[str, float] = 0.0
-    input_dropout: Any = "auto"
+    input_dropout: float | str | Mapping[str, float | str] = "auto"  # type: ignore[assignment]
     activation: str | Mapping[str, str] = "tanh"
     max_epochs: int = 200
-    lr: Any = "auto"
+    lr: float | str = "auto"  # type: ignore[assignment]
     burn_in: int = 30
     risk_widths: Sequence[int] = (32,)
     risk_activation: str = "gelu"
@@ -80,7 +116,7 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             return 0.6 * min(1, len(self.views_[view]) / 100)
         return super()._by_view(parameter, view)
 
-    def _make_net(self, *arguments: Any) -> Any:
+    def _make_net(self, *arguments: Any) -> ViewNet:
         net = super()._make_net(*arguments)
         if self.lr == "auto":
             # Adam moves every weight alike, so more inputs move a unit further in a step.
@@ -106,7 +142,7 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
 
     def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
         self.omics_views_ = data.omics
-        # Priors count patients, so the scale of the weights must not add information.
+        # The weights are scaled to a mean of 1, so that their size cannot pass for more patients.
         outcome = replace(cox.outcome, weight=cox.weight / cox.weight.mean())
         table = Batch.from_views(data, data.features, **outcome_fields(outcome))
         patient = repeated_ids(data)
@@ -119,18 +155,18 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
         self._train(table, (train, valid), untrained, monitor="cox")
         return self._calibrate(table, train, valid)
 
-    def _risk_sets(self, table: Batch) -> PartialLikelihood:
+    def _likelihood(self, table: Batch) -> PartialLikelihood:
         return PartialLikelihood(outcome_from(table.extra), self.ties)
 
-    def _initialize_module(self, module: Any, table: Batch, rows: Rows) -> None:
+    def _initialize_module(self, module: CoxModule, table: Batch, rows: Rows) -> None:
         if self._n_clinical:
             self._fit_clinical(module, table)
 
-    def _fit_clinical(self, module: Any, table: Batch) -> None:
-        """Fit the clinical model as ``PenalizedCox`` does: on everyone, with a unit prior."""
+    def _fit_clinical(self, module: CoxModule, table: Batch) -> None:
+        """Fit the clinical model as ``PenalizedCox`` does: on everyone, with a light ridge."""
         values = np.full((len(table), self._n_clinical), np.nan)
         values[table.has[CLINICAL]] = table.views[CLINICAL].numpy()
-        cox, clinical = self._risk_sets(table), Views(values, {CLINICAL: np.arange(len(values.T))})
+        cox, clinical = self._likelihood(table), Views(values, {CLINICAL: np.arange(len(values.T))})
         design = Design(clinical, cox.weight, standardize=True, clinical_scale=True)
         module.clinical_mean.numpy()[:] = design.mean
         module.clinical_scale.numpy()[:] = design.scale
@@ -139,7 +175,7 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
 
     def _calibrate(self, table: Batch, train: Rows, valid: Rows) -> Floats:
         """Centre and scale the correction, and return the risks for the baseline hazard."""
-        module, cox = self.net_.module_, self._risk_sets(table)
+        module, cox = self.net_.module_, self._likelihood(table)
         clinical, correction = self._evaluate(table, lambda net, batch: net.parts(batch)).T
         correction -= module.shift.fill_(np.average(correction, weights=cox.weight)).item()
         self.calibration_slope_ = 1.0

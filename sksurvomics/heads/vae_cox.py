@@ -9,16 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import COUNT, NON_NEGATIVE, POSITIVE, LatentTransformer
 from sksurvomics.core.matching import input_names, match_views
-from sksurvomics.core.views import RESERVED
-from sksurvomics.heads._folds import Rows
+from sksurvomics.core.views import RESERVED, Features
 from sksurvomics.heads.neural_head import NeuralHead
-from sksurvomics.nn import ACTIVATION, Batch, VAEModule
+from sksurvomics.nn import ACTIVATION, Batch, Rows, VAEModule, inherit_docs
 
 # Only now, so that a missing torch has already named the extra to install.
 import torch  # isort: skip
 from torch import Tensor  # isort: skip
 
 
+@inherit_docs
 @dataclass(eq=False, repr=False)
 class VAECox(NeuralHead, LatentTransformer):
     """A variational autoencoder with a Cox risk network on its latent mean.
@@ -28,27 +28,19 @@ class VAECox(NeuralHead, LatentTransformer):
     loss is ``(squared error + kl_weight * KL) / n_features + cox_weight * Cox loss``, with the
     error summed over the views that a patient has. Scale the input with ``ViewScaler`` first.
 
-    It takes every parameter of :class:`~sksurvomics.DeepCox`.
-    ``activation`` also serves the bottleneck.
-
     Parameters
     ----------
-    n_components : int, default=16
+    n_components : int
         Size of the latent space.
-    decoder_activation : str, default="tanh"
-        Activation of the decoders; the choices are those of ``activation``.
-    kl_weight : float, default=1
-        Weight of the divergence from the standard normal prior.
-    cox_weight : float, default=0.05
+    kl_weight : float
+        Weight of the latent space's divergence (KL) from the standard normal distribution.
+    cox_weight : float
         Weight of the Cox loss. Near 1, it crowds out reconstruction.
-    width : int or mapping of view to int, default=32
-        Units in the layers of a view's encoder and decoder.
-    batch_size : int, default=128
-        The most patients in a batch.
-    risk_widths : sequence of int, default=(8,)
-        Units in each hidden layer of the risk network.
-    risk_activation : str, default="tanh"
-        Activation of the risk network.
+    decoder_activation : str
+        The decoders' activation; the choices are those of ``activation``, which also serves the
+        bottleneck.
+    width : int, or mapping by view
+        Units in each layer of a view's encoder and decoder.
 
     Attributes
     ----------
@@ -56,8 +48,12 @@ class VAECox(NeuralHead, LatentTransformer):
         A row per epoch: ``epoch``, and with the prefixes ``train_`` and ``valid_``: ``loss``,
         ``kl`` (per patient), ``reconstruction_<view>`` (mean squared error), ``cox`` and
         ``c_index``.
-    best_epoch_, calibration_slope_, net_
-        As in :class:`~sksurvomics.DeepCox`.
+
+    References
+    ----------
+    Kingma and Welling (2014). Auto-encoding variational Bayes. ICLR.
+
+    JiaGengChang's VAE for multiple myeloma, https://github.com/JiaGengChang/myevae-paper.
 
     Examples
     --------
@@ -114,7 +110,7 @@ class VAECox(NeuralHead, LatentTransformer):
             share = trained[table.positions(view)]
             decoder.inner[-1].bias.data = share @ table.views[view] / share.sum().clamp(min=1)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> Features:
         """Return the latent means.
 
         Parameters
@@ -132,7 +128,7 @@ class VAECox(NeuralHead, LatentTransformer):
         means = self._evaluate(table, lambda module, batch: module.latent(batch))
         return self._latent_output(data, means)
 
-    def reconstruct(self, X: Any) -> Any:
+    def reconstruct(self, X: Features) -> Features:
         """Return the omics views as decoded from the latent means, missing ones included.
 
         Parameters

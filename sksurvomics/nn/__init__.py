@@ -1,31 +1,28 @@
 """Parts for neural models: the Cox loss, encoders, and the one training loop."""
 
+# ruff: noqa: E402
 from sksurvomics.core.extras import require
 
 require("torch", "neural")
 require("skorch", "neural")
 
-from sksurvomics.nn._batch import Batch  # noqa: E402
-from sksurvomics.nn._cox_loss import cox_loss  # noqa: E402
-from sksurvomics.nn._cox_module import (  # noqa: E402
-    CoxModule,
-    RiskNetwork,
-    outcome_fields,
-    outcome_from,
-)
-from sksurvomics.nn._encoders import (  # noqa: E402
+from sksurvomics.nn._batch import Batch, Rows
+from sksurvomics.nn._cox_loss import cox_loss
+from sksurvomics.nn._cox_module import CoxModule, RiskNetwork, outcome_fields, outcome_from
+from sksurvomics.nn._docstrings import inherit_docs
+from sksurvomics.nn._encoders import (
     LinearEncoder,
     MLPEncoder,
     PrincipalComponents,
     ResidualEncoder,
     ViewEncoders,
 )
-from sksurvomics.nn._estimator import NeuralEstimator  # noqa: E402
-from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision  # noqa: E402
-from sksurvomics.nn._net import Terms, ViewModule  # noqa: E402
-from sksurvomics.nn._settings import ACTIVATION  # noqa: E402
-from sksurvomics.nn._split import repeated_ids  # noqa: E402
-from sksurvomics.nn._vae_module import VAEModule  # noqa: E402
+from sksurvomics.nn._estimator import NeuralEstimator
+from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
+from sksurvomics.nn._net import Terms, ViewModule, ViewNet
+from sksurvomics.nn._settings import ACTIVATION, Encoder
+from sksurvomics.nn._split import repeated_ids
+from sksurvomics.nn._vae_module import VAEModule
 
 __all__ = [
     "ACTIVATION",
@@ -33,6 +30,7 @@ __all__ = [
     "Batch",
     "CoxModule",
     "Dropout",
+    "Encoder",
     "LinearEncoder",
     "MLPEncoder",
     "MixedPrecision",
@@ -40,11 +38,14 @@ __all__ = [
     "PrincipalComponents",
     "ResidualEncoder",
     "RiskNetwork",
+    "Rows",
     "Terms",
     "VAEModule",
     "ViewEncoders",
     "ViewModule",
+    "ViewNet",
     "cox_loss",
+    "inherit_docs",
     "outcome_fields",
     "outcome_from",
     "repeated_ids",

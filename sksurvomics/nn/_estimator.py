@@ -32,7 +32,7 @@ from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded
 from sksurvomics.nn._encoders import ViewEncoders
 from sksurvomics.nn._layers import MixedPrecision
 from sksurvomics.nn._net import ViewModule, ViewNet
-from sksurvomics.nn._settings import BY_VIEW, build_encoder
+from sksurvomics.nn._settings import BY_VIEW, Encoder, build_encoder
 from sksurvomics.nn._split import Split, hold_out
 from sksurvomics.nn._state import pack, plain, unpack
 
@@ -44,50 +44,58 @@ class NeuralEstimator(ViewEstimator):
     """Base class of the estimators that train a network.
 
     A subclass is a dataclass that adds its parameters, implements ``_build_module`` and calls
-    ``_train``. The parameters from ``encoder`` to ``layer_norm`` also take a mapping by view
-    name; views that it leaves out get the default.
+    ``_train``.
 
     Parameters
     ----------
-    encoder : {"pca", "mlp", "residual", "linear"} or callable
-        Each view's encoder; ``"pca"`` is the MLP on the view's principal components, or a
-        linear map for a view of fewer than 16 features. A callable takes the number of
-        features and returns a module.
-    width, depth : int
-        Units in an encoder's layers, and its number of layers or residual blocks.
-    n_principal : int
+    encoder : {"pca", "mlp", "residual", "linear"}, callable, or mapping by view
+        The network that reads each omics view. ``"pca"`` is the MLP on the view's principal
+        components, or a linear map for a view of fewer than 16 features. A callable takes the
+        number of features and returns a torch module. Here and in every mapping by view, a view
+        that is left out gets the default.
+    width : int, or mapping by view
+        Units in each layer of an encoder.
+    depth : int, or mapping by view
+        An encoder's number of layers, or of residual blocks.
+    n_principal : int, or mapping by view
         Number of principal components that the ``"pca"`` encoder reads.
-    dropout, input_dropout : float
-        Dropout on hidden units and on inputs; the ``"linear"`` encoder has neither.
-    activation : str
-        ``"gelu"``, ``"relu"``, ``"leaky_relu"``, ``"elu"``, ``"silu"``, ``"sigmoid"``,
-        ``"tanh"`` or ``"identity"``.
-    layer_norm : bool or "auto"
-        Whether the residual encoder normalises each patient; ``"auto"`` does so in views
-        of 16 features or more.
-    max_epochs, batch_size : int
-        The most passes over the data, and the most patients in a batch.
-    lr, weight_decay : float
-        Adam's rate, and the weight of ½ΣW² over the weight matrices.
+    dropout : float, or mapping by view
+        Dropout on an encoder's hidden units; the ``"linear"`` encoder has none.
+    input_dropout : float, or mapping by view
+        Dropout on features or principal components; the ``"linear"`` encoder has none.
+    activation : str, or mapping by view
+        The encoders' activation: ``"gelu"``, ``"relu"``, ``"leaky_relu"``, ``"elu"``, ``"silu"``,
+        ``"sigmoid"``, ``"tanh"`` or ``"identity"``.
+    layer_norm : bool or "auto", or mapping by view
+        Whether the residual encoder standardises each patient's features; ``"auto"`` does so in
+        views of 16 features or more.
+    max_epochs : int
+        The most passes over the training patients.
+    batch_size : int
+        The most patients in a batch.
+    lr : float
+        Adam's learning rate.
+    weight_decay : float
+        Adds ``weight_decay`` · ½ΣW² to the loss, over weight matrices but not biases.
     cooldown : float
-        The last share of ``max_epochs``, over which the rate falls linearly towards 0.
+        The last share of ``max_epochs``, over which the learning rate falls linearly towards 0.
     validation_fraction : float
         Share of the patients held out to choose the epoch; 0 trains on all for all epochs.
     burn_in : int
         Number of first epochs that cannot be chosen.
     patience : int or None
-        Stop after this many epochs without a new best; None never stops early.
+        Stop after this many epochs without a lower validation loss; None never stops early.
     device : str
         ``"auto"``, ``"cpu"``, ``"cuda"`` or, for example, ``"cuda:1"``.
     precision : {"auto", "float32", "bfloat16"}
         Precision of the encoders while training. Losses and predictions never use bfloat16.
-    callbacks : list, optional
+    callbacks : list or None
         skorch callbacks.
     verbose : bool or int
         Whether to show a progress bar.
-    random_state : int, optional
+    random_state : int or None
         Fixes the result on CPU.
-    views : mapping of str to slice or positions, optional
+    views : mapping of str to slice or positions, or None
         The views of an ``X`` whose columns have no prefixes.
 
     Attributes
@@ -101,7 +109,7 @@ class NeuralEstimator(ViewEstimator):
         The epoch, counted from 1, whose weights were kept.
     """
 
-    encoder: Any = "mlp"
+    encoder: Encoder | Mapping[str, Encoder] = "mlp"
     width: int | Mapping[str, int] = 128
     depth: int | Mapping[str, int] = 1
     n_principal: int | Mapping[str, int] = 32
@@ -117,12 +125,12 @@ class NeuralEstimator(ViewEstimator):
     validation_fraction: float = 0.2
     burn_in: int = 0
     patience: int | None = 10
-    device: Any = "auto"
+    device: str | torch.device = "auto"
     precision: str = "auto"
-    callbacks: Sequence[Any] | None = None
+    callbacks: Sequence[Callback] | None = None
     verbose: bool | int = False
-    random_state: Any = None
-    views: Mapping[str, Any] | None = None
+    random_state: int | np.random.RandomState | None = None
+    views: Mapping[str, slice | Sequence[int]] | None = None
 
     _parameter_constraints = {
         **{name: [*rules, Mapping] for name, rules in BY_VIEW.items()},

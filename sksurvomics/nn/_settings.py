@@ -1,6 +1,7 @@
 """From an estimator's encoder parameters to one view's encoder."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from torch import nn
 
@@ -8,6 +9,8 @@ from sksurvomics.core.base import BELOW_ONE, COUNT, WHOLE, StrOptions
 from sksurvomics.nn._encoders import LinearEncoder, MLPEncoder, PrincipalComponents, ResidualEncoder
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout
 
+#: An encoder's name, or a function from the number of features to a module.
+Encoder: TypeAlias = str | Callable[[int], nn.Module]
 ACTIVATION = StrOptions(set(ACTIVATIONS))
 
 #: The parameters that may differ by view, and the values that each takes.
@@ -30,7 +33,7 @@ _NARROW = 16
 def build_encoder(
     n_features: int,
     *,
-    encoder: Any,
+    encoder: Encoder,
     width: int,
     depth: int,
     n_principal: int,

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,9 @@ from torch import Tensor
 from sksurvomics.core.base import COUNT, NON_NEGATIVE, LatentTransformer
 from sksurvomics.core.matching import match_views
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import Views
-from sksurvomics.nn import Batch, NeuralEstimator, Terms, repeated_ids
+from sksurvomics.core.outcome import Target
+from sksurvomics.core.views import Features, Views
+from sksurvomics.nn import Batch, Encoder, NeuralEstimator, Terms, repeated_ids
 from sksurvomics.representation._metrics import pair_correlations, redundancy
 from sksurvomics.representation._module import RepresentationModule
 
@@ -34,15 +35,16 @@ class Representation(NeuralEstimator, LatentTransformer):
     """Base class of the transformers that embed several omics views.
 
     A subclass states its loss in ``_loss(z, mask)``; see :class:`RepresentationModule` for
-    the arguments. A patient's embedding is the mean over the views that they have. The
-    training parameters are those of :class:`~sksurvomics.nn.NeuralEstimator`.
+    the arguments. A patient's embedding is the mean over the views that they have.
 
     Parameters
     ----------
     n_components : int
         Size of the embedding.
-    l1, l2 : float, default=0
-        Penalties ``l1·Σ|W| + l2·ΣW²`` on each view's projection.
+    l1 : float
+        Adds ``l1·Σ|W|`` to the loss, over the weights that map each encoder to the embedding.
+    l2 : float
+        Adds ``l2·ΣW²`` over the same weights.
 
     Attributes
     ----------
@@ -58,7 +60,7 @@ class Representation(NeuralEstimator, LatentTransformer):
     _: KW_ONLY
     l1: float = 0.0
     l2: float = 0.0
-    encoder: Any = "pca"
+    encoder: Encoder | Mapping[str, Encoder] = "pca"
     dropout: float | Mapping[str, float] = 0.1
     max_epochs: int = 20
     lr: float = 3e-3
@@ -91,7 +93,7 @@ class Representation(NeuralEstimator, LatentTransformer):
         """Return each view's centre and its map to the shared basis, unless ``z`` is in it."""
         return None
 
-    def fit(self, X: Any, y: Any = None) -> Any:
+    def fit(self, X: Features, y: Target | None = None) -> Self:
         """Train the encoders so that a patient's views agree.
 
         Parameters
@@ -160,7 +162,7 @@ class Representation(NeuralEstimator, LatentTransformer):
         module.fallback[: self.n_components_] = (z.sum(0) / count[:, None])[count > 0].mean(0)
         self.correlations_ = pair_correlations(z.numpy(), present)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> Features:
         """Embed patients.
 
         Parameters
@@ -177,7 +179,7 @@ class Representation(NeuralEstimator, LatentTransformer):
         data = match_views(self, X)
         return self._latent_output(data, self._evaluate(Batch.from_views(data, data.omics)))
 
-    def transform_views(self, X: Any) -> dict[str, Any]:
+    def transform_views(self, X: Features) -> dict[str, Features]:
         """Embed each view on its own, in the shared basis.
 
         Parameters
@@ -200,14 +202,16 @@ class Representation(NeuralEstimator, LatentTransformer):
         """Return the embedding as a differentiable function; see ``NeuralEstimator.forward``."""
         return super().forward(views, present)[:, : self.n_components_]
 
-    def view_correlations(self, X: Any = None, factor: int | None = None) -> pd.DataFrame:
+    def view_correlations(
+        self, X: Features | None = None, factor: int | None = None
+    ) -> pd.DataFrame:
         """Return how well each pair of views agrees, among the patients who have both.
 
         Parameters
         ----------
         X : DataFrame or array, optional
             Held-out patients. By default, the correlations in the training data, which
-            flatter the model.
+            are too optimistic.
         factor : int, optional
             One factor, counted from 0; the mean over factors by default.
 
@@ -223,7 +227,7 @@ class Representation(NeuralEstimator, LatentTransformer):
         values = values.mean(axis=2) if factor is None else values[..., factor]
         return pd.DataFrame(values, self.omics_views_, self.omics_views_)
 
-    def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
+    def score(self, X: Features, y: Target | None = None, sample_weight: None = None) -> float:
         """Return the mean same-factor correlation between connected views.
 
         Parameters
@@ -240,7 +244,7 @@ class Representation(NeuralEstimator, LatentTransformer):
         values = self.view_correlations(X).to_numpy()
         return float(pd.Series(values[self._paths > 0]).mean())
 
-    def redundancy(self, X: Any) -> float:
+    def redundancy(self, X: Features) -> float:
         """Return the mean absolute correlation between different factors of one view.
 
         Parameters

@@ -1,18 +1,21 @@
 """DLVPM's path matrix, from the ways that users write it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse.csgraph import connected_components
 
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import check_view_names
 
+Targets: TypeAlias = str | Sequence[str] | Mapping[str, float]
+Paths: TypeAlias = Mapping[str, Targets] | pd.DataFrame | ArrayLike | None
 
-def path_array(paths: Any, views: list[str]) -> NDArray[np.float64]:
+
+def path_array(paths: Paths, views: list[str]) -> NDArray[np.float64]:
     """Return a checked views × views matrix."""
     if paths is None:
         return 1 - np.eye(len(views))
@@ -23,7 +26,7 @@ def path_array(paths: Any, views: list[str]) -> NDArray[np.float64]:
             {(v, u): w for v in paths for u, w in _targets(paths[v]).items()}, views
         )
     elif np.asarray(paths).dtype.kind == "U" and np.shape(paths)[1:] == (2,):
-        matrix = _from_edges({(v, u): 1.0 for v, u in paths}, views)
+        matrix = _from_edges({(v, u): 1.0 for v, u in np.asarray(paths).tolist()}, views)
     else:
         matrix = np.array(paths, dtype=np.float64)
 
@@ -43,7 +46,7 @@ def path_array(paths: Any, views: list[str]) -> NDArray[np.float64]:
     return matrix
 
 
-def _targets(targets: Any) -> Mapping[str, float]:
+def _targets(targets: Targets) -> Mapping[str, float]:
     if isinstance(targets, Mapping):
         return targets
     return dict.fromkeys([targets] if isinstance(targets, str) else targets, 1.0)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sksurvomics.core.base import POSITIVE
-from sksurvomics.nn import Batch, Terms, ViewEncoders
+from sksurvomics.nn import Batch, Terms, ViewEncoders, inherit_docs
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import RepresentationModule
 
@@ -43,18 +43,23 @@ class _CLIPModule(RepresentationModule):
         return {"loss": clip_loss(self.project(batch), batch, scale)}
 
 
+@inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
 class CLIP(Representation):
     """Embed views on the unit sphere, near the same patient's other views and far from others'.
 
     The loss is the mean of ``logsumexp_j A_ij − A_ii`` over ordered pairs of views and the
-    patients who have both, where ``A = scale · Z_v Z_uᵀ`` (Radford et al., 2021). Other
-    parameters are those of :class:`~sksurvomics.representation.Representation`.
+    patients who have both, where ``A = scale · Z_v Z_uᵀ`` (Radford et al., 2021).
 
     Parameters
     ----------
     temperature : float
-        The learned scale starts at its inverse, and is capped at 100.
+        The learned scale of the similarities starts at 1 / ``temperature``, and is capped at 100.
+
+    References
+    ----------
+    Radford et al. (2021). Learning transferable visual models from natural language supervision.
+    ICML.
 
     Examples
     --------

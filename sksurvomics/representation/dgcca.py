@@ -3,13 +3,11 @@
 import warnings
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from sksurvomics.core.base import POSITIVE
-from sksurvomics.nn import Batch, Terms
+from sksurvomics.nn import Batch, Rows, Terms, inherit_docs
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import RepresentationModule, centered
 from sksurvomics.representation._spectral import leading_projector
@@ -63,19 +61,24 @@ def dgcca_alignment(z: Tensor, mask: Tensor, ridge: float) -> tuple[Tensor, Tens
     return mean, whitener @ (blocks.mT @ shared)
 
 
+@inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
 class DGCCA(Representation):
     """Learn views whose column spaces share as much as possible, then align them.
 
     The loss is ``VK`` minus the ``K`` largest eigenvalues of
     ``Σ_v Z_v (Z_vᵀZ_v + ρI)⁻¹ Z_vᵀ`` (Benton et al., 2019). Every patient with two or more
-    views counts. Other parameters are those of
-    :class:`~sksurvomics.representation.Representation`.
+    views counts.
 
     Parameters
     ----------
     ridge : float
         ρ, which keeps the inverse finite.
+
+    References
+    ----------
+    Benton et al. (2019). Deep generalized canonical correlation analysis. Proceedings of the 4th
+    Workshop on Representation Learning for NLP.
 
     Examples
     --------
@@ -95,9 +98,7 @@ class DGCCA(Representation):
     def _alignment(self, z: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         return dgcca_alignment(z, mask, self.ridge)
 
-    def _initialize_module(
-        self, module: RepresentationModule, table: Batch, rows: NDArray[np.intp]
-    ) -> None:
+    def _initialize_module(self, module: RepresentationModule, table: Batch, rows: Rows) -> None:
         if (size := min(self.batch_size, len(rows))) < 2 * self.n_components:
             warnings.warn(
                 f"Any views agree on {self.n_components} components in batches of {size} "

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from sksurvomics.core.base import BELOW_ONE, COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
-from sksurvomics.nn import Batch
+from sksurvomics.nn import Batch, Rows, inherit_docs
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._dlvpm_module import DLVPMModule
 from sksurvomics.representation._module import centered
-from sksurvomics.representation._paths import path_array
+from sksurvomics.representation._paths import Paths, path_array
 
 # Directions with less variance are dropped: whitening them would magnify new patients' noise.
 _EMPTY = 1e-6
@@ -49,23 +48,25 @@ def _association(z: Tensor, mask: Tensor, paths: NDArray[np.float64]) -> Tensor:
     return (total + total.T) / 2
 
 
+@inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
 class DLVPM(Representation):
-    """Find uncorrelated factors on which connected views agree.
+    """Deep latent variable path modelling: uncorrelated factors on which connected views agree.
 
-    Each view is pulled towards the orthogonalised factors of the views that the path matrix
-    connects it to (Ing et al., Nature Machine Intelligence, 2025). With linear encoders and
-    two views this is canonical correlation analysis. Other parameters are those of
-    :class:`~sksurvomics.representation.Representation`.
+    Each omics view has a network that gives its factors. These are pulled towards the factors of
+    the views that the path matrix connects it to. With linear encoders and two views this is
+    canonical correlation analysis. The outcome is not used. A patient's embedding is the mean
+    over the views that they have. Scale the input with ``ViewScaler`` first.
 
     Parameters
     ----------
-    path_matrix : list of pairs, mapping, DataFrame or array, optional
+    path_matrix : list of pairs, mapping, DataFrame, array or None
         Which views to connect; all pairs by default. Give ``[("rna", "cnv"), ...]``,
         ``{"rna": ["cnv"]}``, ``{"rna": {"cnv": 0.5}}``, or a matrix whose row view is pulled
         towards its column view. A path runs both ways unless its reverse is stated.
     orthogonalization : {"zca", "moore-penrose"}
-        Whiten all factors together, or deflate each by the earlier ones.
+        How factors are kept uncorrelated: all together (ZCA whitening), or by removing from each
+        its regression on the earlier ones.
     whiten : bool or "auto"
         Whether the final factors are made uncorrelated within each view; False only scales
         them. ``"auto"`` whitens, except for ZCA with no ``order_cutoff`` and fewer than five
@@ -74,20 +75,24 @@ class DLVPM(Representation):
     order : bool
         Whether to rotate ZCA factors so that the best shared comes first. Moore-Penrose
         factors come in the order in which they were extracted.
-    order_cutoff : float, optional
-        Keep the fewest ordered ZCA factors that reach this share of the association.
+    order_cutoff : float or None
+        Keep the fewest ordered ZCA factors that reach this share of ``association_``.
     missing_strategy : {"project", "impute"}
         Train on observed pairs of views only, or also towards imputed factors.
         Prediction never imputes.
-    imputation_rank, imputation_iterations : int
-        Rank, at most one less than the number of views, and rounds of the imputation.
+    imputation_rank : int
+        Rank of that imputation, at most one less than the number of views.
+    imputation_iterations : int
+        Rounds of that imputation.
     target_statistics : {"batch", "running"}
-        Make targets in training mode from the batch's statistics, or in a second,
-        evaluation-mode pass from the running ones.
+        How the factors that a view is pulled towards are standardised: by the batch's own
+        statistics, or by running averages in a second pass without dropout.
     momentum : float
         Weight of the past in the running statistics.
-    epsilon, diagonal_offset : float
-        Added to variances and norms, and to the diagonal before whitening.
+    epsilon : float
+        Added to variances and norms, to keep divisions finite.
+    diagonal_offset : float
+        Added to the diagonal of the factors' covariance before whitening.
 
     Attributes
     ----------
@@ -95,6 +100,11 @@ class DLVPM(Representation):
         The paths, by view name. :meth:`view_correlations` gives their correlations.
     association_ : ndarray of shape (n_components,)
         Each factor's path-weighted sum of covariances between views, in the training data.
+
+    References
+    ----------
+    Ing et al. (2025). Integrating multimodal cancer data using deep latent variable path
+    modelling. Nature Machine Intelligence, doi:10.1038/s42256-025-01052-4.
 
     Examples
     --------
@@ -106,7 +116,7 @@ class DLVPM(Representation):
 
     dropout: float | Mapping[str, float] = 0.5
     lr: float = 1e-3
-    path_matrix: Any = None
+    path_matrix: Paths = None
     orthogonalization: str = "zca"
     whiten: bool | str = "auto"
     order: bool = True
@@ -162,7 +172,7 @@ class DLVPM(Representation):
             l2=self.l2,
         )
 
-    def _initialize_module(self, module: DLVPMModule, table: Batch, rows: NDArray[np.intp]) -> None:
+    def _initialize_module(self, module: DLVPMModule, table: Batch, rows: Rows) -> None:
         module.n_train.fill_(len(rows))
 
     def _alignment(self, z: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sksurvomics.core.base import COUNT, SHARE
-from sksurvomics.nn import Batch, Terms, ViewEncoders
+from sksurvomics.nn import Batch, Terms, ViewEncoders, inherit_docs
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import RepresentationModule, centered
 
@@ -81,20 +81,26 @@ class _LeJEPAModule(RepresentationModule):
         return {"loss": loss, "prediction": prediction, "sigreg": normality}
 
 
+@inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
 class LeJEPA(Representation):
     """Make a patient's views agree, and each view's embedding standard normal.
 
     The loss is ``(1 − λ)·Pred + λ·SIGReg``: the squared distance of each view from the
     patient's mean, and a test of normality along random directions (Balestriero and LeCun,
-    2025). Other parameters are those of :class:`~sksurvomics.representation.Representation`.
+    2025).
 
     Parameters
     ----------
     sigreg_weight : float
-        λ, between 0 and 1.
+        λ, the weight of the test of normality, between 0 and 1.
     n_slices : int
         Number of directions drawn at each step.
+
+    References
+    ----------
+    Balestriero and LeCun (2025). LeJEPA: provable and scalable self-supervised learning without
+    the heuristics. arXiv preprint.
 
     Examples
     --------

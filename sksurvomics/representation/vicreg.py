@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sksurvomics.core.base import NON_NEGATIVE
-from sksurvomics.nn import Terms
+from sksurvomics.nn import Terms, inherit_docs
 from sksurvomics.representation._base import Representation
 from sksurvomics.representation._module import centered
 
@@ -32,19 +32,28 @@ def vicreg_terms(z: Tensor, mask: Tensor) -> Terms:
     }
 
 
+@inherit_docs
 @dataclass(eq=False, repr=False, kw_only=True)
 class VICReg(Representation):
     """Make a patient's views agree, with components that vary and are uncorrelated.
 
     The loss weighs the mean squared difference between views, the shortfall of each
     component's standard deviation from 1, and the squared covariances between components
-    (Bardes, Ponce and LeCun, 2022). Other parameters are those of
-    :class:`~sksurvomics.representation.Representation`.
+    (Bardes, Ponce and LeCun, 2022).
 
     Parameters
     ----------
-    invariance_weight, variance_weight, covariance_weight : float
-        The weights of the three terms.
+    invariance_weight : float
+        Weight of the difference between a patient's views.
+    variance_weight : float
+        Weight of the shortfall in standard deviation.
+    covariance_weight : float
+        Weight of the covariances between components.
+
+    References
+    ----------
+    Bardes, Ponce and LeCun (2022). VICReg: variance-invariance-covariance regularization for
+    self-supervised learning. ICLR.
 
     Examples
     --------
