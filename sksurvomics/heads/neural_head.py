@@ -151,16 +151,24 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
         train, valid = self._split(table, cox.event, patient)
         if not cox.event[valid].any():  # they could neither choose an epoch nor calibrate
             train, valid = np.append(train, valid), valid[:0]
-        untrained = [view for view in data.omics if not table.has[view][train].any()]
-        self._train(table, (train, valid), untrained, monitor="cox")
+        everyone, learning = self._training_patients(table, train)
+        untrained = [view for view in data.omics if not everyone.has[view][learning].any()]
+        self._train(everyone, (learning, valid), untrained, monitor="cox")
         return self._calibrate(table, train, valid)
+
+    def _training_patients(self, table: Batch, train: Rows) -> tuple[Batch, Rows]:
+        """Return the table and its training rows, to which a model may add patients of weight 0."""
+        return table, train
 
     def _likelihood(self, table: Batch) -> PartialLikelihood:
         return PartialLikelihood(outcome_from(table.extra), self.ties)
 
     def _initialize_module(self, module: CoxModule, table: Batch, rows: Rows) -> None:
         if self._n_clinical:
-            self._fit_clinical(module, table)
+            weighted = np.flatnonzero(outcome_from(table.extra).weight)
+            self._fit_clinical(
+                module, table if len(weighted) == len(table) else table.take(weighted)
+            )
 
     def _fit_clinical(self, module: CoxModule, table: Batch) -> None:
         """Fit the clinical model as ``PenalizedCox`` does: on everyone, with a light ridge."""

@@ -1,15 +1,18 @@
 """A variational autoencoder with a Cox risk network on its latent mean."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import COUNT, NON_NEGATIVE, POSITIVE, LatentTransformer
 from sksurvomics.core.matching import input_names, match_views
-from sksurvomics.core.views import RESERVED, Features
+from sksurvomics.core.outcome import Target, by_patient, check_weight
+from sksurvomics.core.views import RESERVED, Features, Views
 from sksurvomics.heads.neural_head import NeuralHead
 from sksurvomics.nn import ACTIVATION, Batch, Rows, VAEModule, inherit_docs
 
@@ -27,6 +30,8 @@ class VAECox(NeuralHead, LatentTransformer):
     Clinical columns bypass the autoencoder and join the latent mean at the risk network. The
     loss is ``(squared error + kl_weight * KL) / n_features + cox_weight * Cox loss``, with the
     error summed over the views that a patient has. Scale the input with ``ViewScaler`` first.
+
+    Patients who have assays but no outcome can train the autoencoder too; see :meth:`fit`.
 
     Parameters
     ----------
@@ -84,6 +89,51 @@ class VAECox(NeuralHead, LatentTransformer):
         "kl_weight": [NON_NEGATIVE],
         "cox_weight": [POSITIVE],
     }
+
+    def fit(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the autoencoder, the risk network and the baseline hazard.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            Columns named ``view__feature``. A patient's missing view is all NaN.
+        y : structured array or DataFrame
+            Event indicator, time and any entry time. A frame is matched to ``X`` by patient ID.
+            A patient whose row in it is wholly blank trains only the autoencoder, as with
+            ``X = cohort.to_x()`` and ``y = cohort.to_y("os").reindex(X.index)``.
+        sample_weight : array of shape (n_patients,), optional
+            Non-negative weights in the Cox loss. A patient of weight 0 is left out.
+
+        Returns
+        -------
+        self
+        """
+        if not (isinstance(X, pd.DataFrame) and isinstance(y, pd.DataFrame)):
+            return super().fit(X, y, sample_weight)
+        y = by_patient(y, X.index, "y")
+        if (known := y.notna().any(axis=1).to_numpy()).all():
+            return super().fit(X, y, sample_weight)
+        if not known.any():
+            raise ValueError("y is blank for every patient. Check that its IDs are those of X.")
+        weight = np.ones(len(X)) if sample_weight is None else sample_weight
+        weight = check_weight(by_patient(weight, X.index, "sample_weight"), len(X))
+        self._without_outcome = X[~known & (weight > 0)]
+        try:
+            return super().fit(X[known], y[known], weight[known])
+        finally:
+            del self._without_outcome
+
+    def _training_patients(self, table: Batch, train: Rows) -> tuple[Batch, Rows]:
+        if not (count := len(getattr(self, "_without_outcome", ()))):
+            return table, train
+        table = replace(table, extra={"weight": torch.ones(len(table)).double()} | table.extra)
+        # Censored and of weight 0, they are no part of the Cox loss.
+        blank = {
+            name: np.zeros(count, values.numpy().dtype) for name, values in table.extra.items()
+        }
+        blank["time"] += 1
+        added = Batch.from_views(Views(self._without_outcome, self.views_), table.views, **blank)
+        return table.followed_by(added), np.append(train, len(table) + added.canonical_order())
 
     def _build_module(self) -> VAEModule:
         views = self.omics_views_

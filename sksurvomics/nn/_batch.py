@@ -88,6 +88,14 @@ class Batch:
             views[view] = x.index_select(0, at)
         return Batch(views, has, {k: v.index_select(0, positions) for k, v in self.extra.items()})
 
+    def followed_by(self, other: "Batch") -> "Batch":
+        """Return these patients, and then those of a batch with the same views and extras."""
+        return Batch(
+            {view: torch.cat([x, other.views[view]]) for view, x in self.views.items()},
+            {view: np.append(has, other.has[view]) for view, has in self.has.items()},
+            {name: torch.cat([values, other[name]]) for name, values in self.extra.items()},
+        )
+
     def without(self, missing: Collection[str]) -> "Batch":
         """Return the same patients, with these views missing for all of them."""
         views = {view: x[:0] if view in missing else x for view, x in self.views.items()}

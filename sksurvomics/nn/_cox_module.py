@@ -162,9 +162,5 @@ class CoxModule(ViewModule):
     def epoch_scores(self, values: dict[str, NDArray]) -> dict[str, float]:
         """Return Harrell's C, which is NaN without a comparable pair."""
         risk = values.pop("risk")
-        try:
-            with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
-                score = concordance_index(outcome_from(values), risk, strata=values.get("strata"))
-        except ValueError:
-            score = np.nan
-        return {"c_index": score}
+        with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
+            return {"c_index": concordance_index(outcome_from(values), risk)}

@@ -262,6 +262,7 @@ def test_entry_reaches_the_clinical_start_and_the_history(head):
     np.testing.assert_allclose(model.predict(X), risk, atol=1e-5)
     loss = cox_loss(torch.tensor(risk), y["time"], y["event"], entry=y["entry"])
     assert model.history_["train_cox"][0] == pytest.approx(loss.item(), abs=1e-5)
+    assert model.history_["train_c_index"][0] == pytest.approx(concordance_index(y, risk))
 
 
 def test_the_rows_of_one_patient_stay_on_one_side_of_the_inner_split(head, scaled):
@@ -277,14 +278,14 @@ def test_the_rows_of_one_patient_stay_on_one_side_of_the_inner_split(head, scale
 
 
 @pytest.mark.parametrize("preset", ["deep-cox", "vae"])
-def test_defaults_come_close_to_the_true_risk_and_its_scale(preset):
-    cohort = make_cohort(1600, random_state=1)
+@pytest.mark.parametrize("seed", range(3))
+def test_defaults_come_close_to_the_true_risk_and_its_scale(preset, seed):
+    cohort = make_cohort(2600, random_state=seed)
     X, y = cohort.to_xy("os")
-    risk = make_model(preset, random_state=0).fit(X[:600], y[:600]).predict(X[600:])
+    risk = make_model(preset, random_state=seed).fit(X[:600], y[:600]).predict(X[600:])
     truth = concordance_index(y[600:], cohort.true_risk[X.index[600:]])
     assert concordance_index(y[600:], risk) > truth - 0.04
-    # The slope rests on about 80 held-out events, so it is only roughly 1.
-    assert 2 / 3 < PenalizedCox(0).fit(risk[:, None], y[600:]).coef_[0] < 1.5
+    assert 0.7 < PenalizedCox(0).fit(risk[:, None], y[600:]).coef_[0] < 1.3
 
 
 def test_auto_settings_follow_the_width_of_the_views(head):

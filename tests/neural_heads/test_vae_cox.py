@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,14 @@ from sklearn.model_selection import GridSearchCV, KFold
 from torch import nn
 from torch.distributions import Normal, kl_divergence
 
-from sksurvomics import VAECox, ViewScaler, concordance_scorer, make_cohort, make_model
+from sksurvomics import (
+    PenalizedCox,
+    VAECox,
+    ViewScaler,
+    concordance_scorer,
+    make_cohort,
+    make_model,
+)
 from sksurvomics.core.outcome import make_outcome
 from sksurvomics.nn import Batch, _vae_module, cox_loss
 
@@ -166,3 +175,31 @@ def test_a_view_that_nobody_had_is_not_invented(scaled):
     X[protein] = np.nan
     decoded = VAECox(**QUICK).fit(X, scaled[1]).reconstruct(scaled[0])
     assert list(decoded.columns[decoded.isna().any()]) == protein
+
+
+def test_patients_without_an_outcome_train_the_autoencoder_and_nothing_else(scaled):
+    X, y = scaled[0].copy(), pd.DataFrame(scaled[1], index=scaled[0].index)
+    protein = list(X.filter(like="protein"))
+    X.loc[X.index[:80], protein] = np.nan  # only patients without an outcome have this view
+    blanks = y[:80].reindex(X.index)
+    model = VAECox(4, max_epochs=60, burn_in=60, lr=0.01, random_state=0).fit(X, blanks)
+    having = X[80:].dropna()
+    assert r2_score(having[protein], model.reconstruct(having)[protein]) > 0.3
+    assert model.unique_times_.tolist() == PenalizedCox().fit(X[:80], y[:80]).unique_times_.tolist()
+    assert X.index[-1].encode() not in pickle.dumps(model)
+
+    still = {"lr": 1e-12, "max_epochs": 1, "validation_fraction": 0, "batch_size": 160}
+    weight = 1 + np.arange(160) % 2
+    model = VAECox(**still).fit(X, blanks[::-1], sample_weight=weight)
+    alone = VAECox(**still).fit(X[:80], y[:80], sample_weight=weight[:80])
+    np.testing.assert_allclose(model.predict(X), alone.predict(X), atol=1e-5)
+    scores = ["train_cox", "train_c_index"]
+    np.testing.assert_allclose(model.history_[scores], alone.history_[scores], rtol=1e-5)
+
+
+def test_a_half_blank_outcome_is_still_refused(scaled):
+    X, y = scaled[0], pd.DataFrame(scaled[1], index=scaled[0].index)
+    with pytest.raises(ValueError, match="missing for 1 patient"):
+        VAECox(**QUICK).fit(X, y.assign(time=y["time"][1:]))
+    with pytest.raises(ValueError, match="blank for every patient"):
+        VAECox(**QUICK).fit(X, y[:0].reindex(X.index))
