@@ -4,7 +4,6 @@ Both libraries get the settings of deep-lvpm's survival tutorial, the same simul
 same number of steps. They take turns, and the median time counts.
 
     python benchmarks/neural_speed.py
-    python benchmarks/neural_speed.py --device cuda --patients 6144 --features 17700
 """
 
 import argparse
@@ -19,6 +18,7 @@ from _deep_lvpm import fit_ours, fit_peer, quality, scaled_split
 from sksurvomics import make_cohort
 
 METHODS = ["DLVPM", "CLIP", "VICReg", "LeJEPA", "DGCCA"]
+QUICK = 250, 250, 2, 1
 FITS = {
     "deep-lvpm": fit_peer,
     "float32": partial(fit_ours, precision="float32"),
@@ -26,19 +26,19 @@ FITS = {
 }
 
 
-def measure(method, split, args):
+def measure(method, split, epochs, repeats, device):
     fits = dict(FITS)
-    if args.device == "cpu" and not torch.cpu.get_capabilities().get("avx512_bf16"):
+    if device == "cpu" and not torch.cpu.get_capabilities().get("avx512_bf16"):
         del fits["bfloat16"]  # emulated, it would take hours
     for fit in fits.values():
-        fit(method, split[0], 1, device=args.device)  # loads code and warms the kernels
+        fit(method, split[0], 1, device=device)  # loads code and warms the kernels
     runs = []
-    for seed in range(args.repeats):
+    for seed in range(repeats):
         for name, fit in fits.items():
             start = time.perf_counter()
-            embed = fit(method, split[0], args.epochs, device=args.device, seed=seed)
-            if args.device != "cpu":
-                torch.cuda.synchronize()
+            embed = fit(method, split[0], epochs, device=device, seed=seed)
+            if device != "cpu":
+                torch.cuda.synchronize(device)
             seconds = time.perf_counter() - start
             runs.append({"fit": name, "seed": seed, "Seconds": seconds, **quality(embed, *split)})
     runs = pd.DataFrame(runs).set_index(["fit", "seed"])
@@ -50,6 +50,15 @@ def measure(method, split, args):
     return table
 
 
+def report(patients, features, epochs, repeats, methods=METHODS, device="cpu"):
+    views = {f"view{v}": ("continuous", features // 5) for v in range(5)}
+    X, y = make_cohort(patients + 300, views, missing=0, random_state=0).to_xy("os")
+    split = scaled_split(X, y, test_size=300, random_state=0)
+    print(f"\nSimulated: {patients} × {features} in 5 views, {epochs} epochs, {device}.")
+    for method in methods:
+        print_table(method, measure(method, split, epochs, repeats, device))
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -59,17 +68,10 @@ def main():
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--epochs", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--device", default="cpu")
     parser.add_argument("--quick", action="store_true", help="only check that it runs")
     args = parser.parse_args()
-    if args.quick:
-        args.patients, args.features, args.epochs, args.repeats = 250, 250, 2, 1
-    views = {f"view{v}": ("continuous", args.features // 5) for v in range(5)}
-    X, y = make_cohort(args.patients + 300, views, missing=0, random_state=0).to_xy("os")
-    split = scaled_split(X, y, test_size=300, random_state=0)
-    print(f"Simulated: {args.patients} × {args.features} in 5 views, {args.epochs} epochs.")
-    for method in args.methods:
-        print_table(method, measure(method, split, args))
+    job = QUICK if args.quick else (args.patients, args.features, args.epochs, args.repeats)
+    report(*job, args.methods)
 
 
 if __name__ == "__main__":
