@@ -1,5 +1,6 @@
 """The columns that a model was fitted on, and the matching of new data to them."""
 
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -7,17 +8,28 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from sksurvomics.core.genes import match_genes
+from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import (
+    CLINICAL,
+    ORIGIN,
+    RESERVED,
     STRATA,
+    UNNAMED,
     Features,
     Views,
+    assay_of,
     check_table,
     parse_views,
-    take_columns,
+    side_by_side,
+    split_name,
     view_positions,
 )
 from sksurvomics.core.walker import walk
+
+#: The key in ``X.attrs`` by which the user has agreed to the imputing of absent features.
+ALLOW_ABSENT = "allow_absent"
 
 
 def _labels(X: Features) -> NDArray[Any] | None:
@@ -47,6 +59,72 @@ def fitted_columns(model: Any) -> NDArray[Any] | None:
     return getattr(first, "feature_names_in_", getattr(first, "column_numbers_", None))
 
 
+def match_columns(wanted: Iterable[object], offered: Iterable[object]) -> NDArray[np.intp]:
+    """Return the position in ``offered`` of each wanted column, or -1 if it is not there.
+
+    Genes match by identity, and clinical columns regardless of case and punctuation. A view may go
+    by another name for its assay, and a stratum may be offered as a clinical column.
+    """
+    wanted, offered = list(wanted), list(offered)
+    found = pd.Index(offered).get_indexer(wanted)
+    if (found >= 0).all():
+        return found
+    ours, theirs = _by_view(wanted), _by_view(offered)
+    for view, features in ours.items():
+        where = np.array(list(features))
+        if view in RESERVED:
+            sources = [CLINICAL, view] if view in theirs or CLINICAL in theirs else [UNNAMED]
+            known = {name_key(f): at for v in sources for at, f in theirs.get(v, {}).items()}
+            by_key = [known.get(name_key(feature), -1) for feature in features.values()]
+            found[where] = np.where(found[where] >= 0, found[where], by_key)
+        elif (other := same_view(view, ours, theirs)) is not None:
+            matches = match_genes(features.values(), theirs[other].values())
+            found[where] = np.append(list(theirs[other]), -1)[matches]
+    return found
+
+
+def same_view(view: str, ours: Collection[str], theirs: Collection[str]) -> str | None:
+    """Return their name for one of our omics views, if that is beyond doubt."""
+    if view in theirs:
+        return view
+    spare_ours, spare_theirs = (
+        [name for name in a if name not in b and name not in RESERVED]
+        for a, b in ((ours, theirs), (theirs, ours))
+    )
+    if len(spare_ours) == len(spare_theirs) == 1 and UNNAMED in (view, *spare_theirs):
+        return spare_theirs[0]
+    kind = assay_of(view) or view.lower()
+    alike_ours, alike_theirs = (
+        [name for name in names if (assay_of(name) or name.lower()) == kind]
+        for names in (spare_ours, spare_theirs)
+    )
+    return alike_theirs[0] if len(alike_ours) == len(alike_theirs) == 1 else None
+
+
+def _by_view(columns: list[object]) -> dict[str, dict[int, str]]:
+    """Return each view's features by their position."""
+    views: dict[str, dict[int, str]] = {}
+    for at, column in enumerate(columns):
+        view, feature = split_name(column)
+        views.setdefault(view, {})[at] = feature
+    return views
+
+
+def with_columns(
+    X: pd.DataFrame, positions: NDArray[np.intp], names: Iterable[object]
+) -> pd.DataFrame:
+    """Return some columns under new names, with NaN where the position is -1."""
+    found, labels = positions >= 0, pd.Index(names)
+    table = X.iloc[:, positions[found]]
+    table.columns = labels[found]
+    blank = np.full((len(X), (~found).sum()), np.nan, dtype=np.float32)
+    if not found.all():  # reindex would make them float64, and with them their whole view
+        table = side_by_side([table, pd.DataFrame(blank, X.index, labels[~found], copy=False)])
+        table = table.iloc[:, table.columns.get_indexer(labels)]
+    table.attrs = dict(X.attrs)
+    return table
+
+
 def match_views(estimator: Any, X: Features) -> Views:
     """Split ``X`` for a fitted estimator, matching columns by name in any order."""
     check_is_fitted(estimator)
@@ -63,7 +141,7 @@ def match_views(estimator: Any, X: Features) -> Views:
             "step may have dropped the column names."
         )
     if fitted is not None and names is not None and not np.array_equal(fitted, names):
-        order = pd.Index(names).get_indexer(fitted)
+        order = match_columns(fitted, names)
         absent, extra = fitted[order < 0], np.delete(names, order[order >= 0])
         if len(absent) or len(extra):
             raise ValueError(
@@ -71,9 +149,9 @@ def match_views(estimator: Any, X: Features) -> Views:
                 + (f"Missing: {listing(absent)}. " if len(absent) else "")
                 + (f"Unseen: {listing(extra)}. " if len(extra) else "")
                 + "sksurvomics.align_features(model, X) drops extra columns and marks absent "
-                "views as missing."
+                "views as missing; sksurvomics.adapt(model, X) also copes with absent features."
             )
-        X = take_columns(X, order)
+        X = with_columns(X, order, fitted)
     if X.shape[1] != estimator.n_features_in_:
         raise ValueError(
             f"X has {X.shape[1]} features, but {who} is expecting {estimator.n_features_in_} "
@@ -92,7 +170,9 @@ def input_names(estimator: Any) -> NDArray[np.object_]:
 def align_features(model: Any, X: pd.DataFrame, *, allow_absent: bool = False) -> pd.DataFrame:
     """Give new patients the columns that a model was fitted on.
 
-    Extra columns are dropped, and a view that is wholly absent becomes a missing view.
+    Genes are matched by identity, so symbols, Entrez and Ensembl IDs find one another. Extra
+    columns are dropped, and a view that is wholly absent becomes a missing view. The values stay
+    as they are: for another platform, see :func:`adapt`.
 
     Parameters
     ----------
@@ -111,21 +191,31 @@ def align_features(model: Any, X: pd.DataFrame, *, allow_absent: bool = False) -
     """
     if (fitted := fitted_columns(model)) is None:
         raise ValueError("The model has no column names to align to. Fit it on a DataFrame first.")
-    known = check_table(X).columns.get_indexer(fitted) >= 0
+    positions = match_columns(fitted, check_table(X).columns)
+    known = positions >= 0
     offered = view_positions(X.columns.tolist())
     if not known.any():
         raise ValueError(
             f"X has none of the model's columns: it has {listing(X.columns, 3)}, "
             f"and the model needs {listing(fitted, 3)}."
         )
-    for view, where in view_positions(fitted.tolist()).items():
+    for view, where in (views := view_positions(fitted.tolist())).items():
         absent = fitted[where[~known[where]]]
+        if ORIGIN in absent.tolist():
+            raise ValueError(
+                f"The model scales each of its cohorts on its own. Name one in {ORIGIN!r} or, for "
+                "a new cohort, use sksurvomics.adapt(model, X), or the option --adapt."
+            )
         if len(absent) and view == STRATA:
             raise ValueError(f"The model has a baseline for each stratum: add {listing(absent)}.")
-        if len(absent) and view in offered and not allow_absent:
+        if len(absent) and same_view(view, views, offered) and not allow_absent:
             raise ValueError(
                 f"View {view!r} lacks {len(absent)} of the model's {len(where)} features: "
                 f"{listing(absent, 10)}. Add them, leave the whole view out, or pass "
-                "allow_absent=True to impute them."
+                "allow_absent=True to impute them. For another platform, use "
+                "sksurvomics.adapt(model, X), or the option --adapt."
             )
-    return X.reindex(columns=fitted)
+    aligned = with_columns(X, positions, fitted)
+    if allow_absent:
+        aligned.attrs[ALLOW_ABSENT] = True
+    return aligned

@@ -3,6 +3,7 @@
 This is the only place that parses column names into views.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -24,6 +25,17 @@ UNNAMED = "x"  # the single view of a plain array
 # Among text these are labels: a negative result, no treatment, not detected.
 BLANK_AMONG_NUMBERS = frozenset({"-", "none", "nd", "n.d."})
 
+#: The assays that measure how much of each gene product there is.
+EXPRESSION = ("rna", "mirna", "protein")
+_ASSAYS = {  # the first that matches
+    "mutation": r"mut|snv|variant|^maf$",
+    "cnv": r"cnv|(?<![a-z])s?cna|copy|gistic",
+    "methylation": r"meth",
+    "mirna": r"mir|micro_?rna",
+    "protein": r"prot|rppa",
+    "rna": r"rna|expr|^ge?x$|^exp$|transcript|counts|tpm|[fr]pkm|microarray",
+}
+
 #: What users pass as ``X``.
 Features: TypeAlias = pd.DataFrame | NDArray[Any]
 Positions = dict[str, NDArray[np.intp]]
@@ -33,6 +45,11 @@ def split_name(column: object) -> tuple[str, str]:
     """Return a column's view and feature."""
     view, separator, feature = str(column).partition(SEPARATOR)
     return (view, feature) if separator else (UNNAMED, view)
+
+
+def assay_of(view: str) -> str | None:
+    """Return the assay that a view's name stands for, such as ``"rna"`` for ``"expression"``."""
+    return next((assay for assay, name in _ASSAYS.items() if re.search(name, view.lower())), None)
 
 
 def view_positions(columns: Sequence[Any], views: Mapping[str, Any] | None = None) -> Positions:
@@ -98,7 +115,7 @@ def take_columns(X: Features, positions: NDArray[np.intp]) -> Features:
     where = as_index(positions)
     if not isinstance(X, pd.DataFrame):
         return X[:, where]
-    if len(positions) < 5000 or not isinstance(where, slice):
+    if (len(positions) < 5000 and len(positions) * len(X) < 2**20) or not isinstance(where, slice):
         return X.iloc[:, where]
     # pandas 2 copies a slice of a mixed frame, but not what is left after `del`.
     part, wanted = X.copy(deep=False), np.zeros(X.shape[1], dtype=int)
@@ -153,6 +170,16 @@ class Views:
         """Names of the views that may enter a model: all but the strata."""
         return [view for view in self.positions if view != STRATA]
 
+    @property
+    def ids(self) -> pd.Index:
+        """The patients' IDs; row numbers for an array."""
+        return self.X.index if self.is_frame else pd.RangeIndex(len(self))
+
+    def names(self, view: str) -> pd.Index:
+        """Return the names of a view's columns; x0, x1, ... for an array."""
+        where = self.positions[view]
+        return self.X.columns[where] if self.is_frame else pd.Index([f"x{i}" for i in where])
+
     def rows(self, which: NDArray[Any]) -> "Views":
         """Return the same views for some of the patients, by mask or position."""
         return Views(self.X.iloc[which] if self.is_frame else self.X[which], self.positions)
@@ -175,9 +202,7 @@ class Views:
     def frame(self, view: str) -> pd.DataFrame:
         """Return a view's columns as they came, strings included."""
         part = take_columns(self.X, self.positions[view])
-        if self.is_frame:
-            return part
-        return pd.DataFrame(part, columns=[f"x{i}" for i in self.positions[view]])
+        return part if self.is_frame else pd.DataFrame(part, columns=self.names(view))
 
     def raw(self, view: str) -> NDArray[Any]:
         """Return a view as float32 or float64, unchecked. It may share memory with ``X``."""
@@ -199,7 +224,7 @@ class Views:
     def refuse_infinite(self, view: str, block: NDArray[Any]) -> None:
         """Name the columns of ``block`` that hold an infinite value."""
         if (infinite := np.isinf(block).any(axis=0)).any():
-            columns = listing(self.frame(view).columns[infinite])
+            columns = listing(self.names(view)[infinite])
             raise ValueError(
                 f"View {view!r} has infinite values in {columns}. "
                 "Replace them with NaN or a finite value; log(0) is a common cause."
@@ -217,7 +242,7 @@ class Views:
             blank = np.isnan(rows)
             present[suspect] = ~blank.all(axis=1)
             if (scattered := blank[present[suspect]].any(axis=0)).any():
-                columns = listing(self.frame(view).columns[scattered])
+                columns = listing(self.names(view)[scattered])
                 raise ValueError(
                     f"View {view!r} has scattered NaN in {columns}. "
                     "A view must be whole or all NaN for a patient: put ViewScaler first to impute."

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sksurvomics.core.kernels import kernel, simd_kernel
 
 Floats = NDArray[np.float64]
+Values = NDArray[np.floating[Any]]  # float32 or float64
 
 CLIP = 4.0  # deviations from the centre at which "auto" caps a value
 
@@ -16,7 +17,7 @@ MEAN, DEVIATION, LOW, HIGH, SCALE = range(5)
 
 
 @simd_kernel
-def _moments(column: NDArray[Any], origin: float, low: float, high: float) -> tuple[float, float]:
+def _moments(column: Values, origin: float, low: float, high: float) -> tuple[float, float]:
     """Return the mean and standard deviation of the values capped to [low, high]."""
     count, first, second = 0.0, 0.0, 0.0
     for i in range(len(column)):
@@ -31,7 +32,7 @@ def _moments(column: NDArray[Any], origin: float, low: float, high: float) -> tu
 
 
 @simd_kernel
-def _count(column: NDArray[Any], value: float) -> int:
+def _count(column: Values, value: float) -> int:
     count = 0
     for i in range(len(column)):
         count += column[i] == value
@@ -39,7 +40,16 @@ def _count(column: NDArray[Any], value: float) -> int:
 
 
 @kernel
-def _majority(column: NDArray[Any]) -> float:
+def _has_fewer(column: Values, count: int) -> bool:
+    for value in column:
+        count -= value == value
+        if count == 0:
+            return False
+    return True
+
+
+@kernel
+def _majority(column: Values) -> float:
     """Return the value that most entries share, if there is one (Boyer and Moore's vote)."""
     candidate, lead = np.nan, 0
     for value in column:
@@ -50,7 +60,7 @@ def _majority(column: NDArray[Any]) -> float:
 
 
 @kernel
-def _robust(column: NDArray[Any], row: Floats) -> None:
+def _robust(column: Values, row: Floats) -> None:
     """Replace a column's centre and scale by ones that rare values do not distort."""
     mean, deviation, low, high = row[MEAN], row[DEVIATION], row[LOW], row[HIGH]
     count = len(column) - np.isnan(column).sum()
@@ -78,10 +88,12 @@ def _robust(column: NDArray[Any], row: Floats) -> None:
 
 
 @kernel
-def describe(columns: NDArray[Any], robust: bool, table: Floats) -> None:
+def describe(columns: Values, robust: bool, fewest: int, table: Floats) -> None:
     """Fill in the mean, deviation and scale of each row of ``columns``, given its range."""
     for j in range(len(columns)):
         row = table[j]
+        if _has_fewer(columns[j], fewest):
+            row[LOW] = row[HIGH] = np.nan
         if not row[LOW] < row[HIGH]:
             row[MEAN] = row[LOW] if row[LOW] == row[LOW] else 0.0
             row[DEVIATION] = row[SCALE] = 0.0
@@ -94,13 +106,13 @@ def describe(columns: NDArray[Any], robust: bool, table: Floats) -> None:
 
 @simd_kernel
 def rescale(
-    columns: NDArray[Any],
+    columns: Values,
     centre: Floats,
     gain: Floats,
     fill: Floats,
     low: float,
     high: float,
-    out: NDArray[Any],
+    out: Values,
 ) -> bool:
     """Write (x − centre)·gain, capped, with ``fill`` for NaN; return whether any x is infinite."""
     infinite = 0

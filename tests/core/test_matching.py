@@ -42,3 +42,15 @@ def test_strata_may_be_a_table_of_one_column():
     assert strata_codes(sites[["site"]], 3).tolist() == [1, 0, 1]
     with pytest.raises(ValueError, match="one label for each"):
         strata_codes(sites, 3)
+
+
+def test_genes_are_matched_under_other_names_and_views():
+    named = X.set_axis(["rna__ENSG00000141510.16", "rna__MLL2", "clinical__Tumor size"], axis=1)
+    model = PenalizedCox().fit(named, Y)
+    new = X.set_axis(["mrna__TP53|7157", "mrna__KMT2D", "clinical__tumor_size"], axis=1).iloc[
+        :, ::-1
+    ]
+    np.testing.assert_array_equal(model.predict(new), model.predict(named))
+    pd.testing.assert_frame_equal(align_features(model, new.assign(mrna__EGFR=1.0)), named)
+    with pytest.raises(ValueError, match="Missing: 'rna__ENSG"):
+        model.predict(new.rename(columns=lambda name: name.replace("mrna", "cnv")))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from sksurvomics import ViewScaler
+from sksurvomics import ViewScaler, make_cohort
 from sksurvomics.preprocessing._numeric import NumericScaler, arcsinh
 
 METHODS = ["auto", "standard", "minmax", "tanh", "arcsinh", "rank"]
@@ -38,8 +38,8 @@ def test_plain_methods_match_their_definitions_on_new_patients():
 def test_blanks_are_imputed_constants_vanish_and_missing_views_stay(method):
     X = pd.DataFrame(
         {"a__x": [1, 3, np.nan, np.nan], "a__same": [0.1, 0.1, 0.1, np.nan], "a__none": np.nan}
-    )
-    scaler = ViewScaler(method).fit(X)
+    ).iloc[[0, 1, 2, 3] * 3]
+    scaler = ViewScaler(method, check=False).fit(X)
     out = scaler.transform(X)
     assert out.iloc[3].isna().all()
     assert out.iloc[2, 0] == pytest.approx(out.iloc[:2, 0].mean(), abs=0.02)
@@ -95,7 +95,8 @@ def test_categories_blank_unseen_and_respelled():
     [
         ["Stage II", "Stage IIIA", "Stage IV"],
         ["G1", "G2", "G3"],
-        pd.Categorical([8, 9, 10]),
+        pd.Categorical(["T1", "T2", "T3"]),
+        ["well", "moderately differentiated", "poor"],
         pd.Categorical(["low", "mid", "high"], ["low", "mid", "high"], ordered=True),
     ],
 )
@@ -122,8 +123,8 @@ def test_ordered_levels_become_steps(levels):
 )
 @pytest.mark.parametrize("seen", [0, 1])
 def test_a_rare_or_unseen_stage_is_read_as_its_neighbours(levels, rare, neighbours, seen):
-    scaler = ViewScaler().fit(pd.DataFrame({"clinical__x": levels * 2 + [rare] * seen}))
-    out = scaler.transform(pd.DataFrame({"clinical__x": [rare, *neighbours]})).to_numpy()
+    scaler = ViewScaler().fit(pd.DataFrame({"clinical__grade": levels * 3 + [rare] * seen}))
+    out = scaler.transform(pd.DataFrame({"clinical__grade": [rare, *neighbours]})).to_numpy()
     np.testing.assert_allclose(out[0], out[1:].mean(axis=0), atol=1e-6)
 
 
@@ -198,11 +199,94 @@ def test_fast_arcsinh_is_numpys_to_within_rounding(largest):
 
 def test_depth_is_the_median_ratio_over_the_features_with_reads():
     rng = np.random.default_rng(0)
-    train, new = rng.poisson(200, size=(2, 30, 120)).astype(float)
+    train, new = rng.poisson(2000, size=(2, 30, 120)).astype(float)
     new[rng.random(new.shape) < 0.3] = 0
     new[0], new[1] = np.nan, 0
     ratios = np.log(np.where(new > 0, new, np.nan)[2:] / stats.gmean(train))
     np.testing.assert_allclose(
-        NumericScaler(train, "auto", False, None)._depth(new),
+        NumericScaler(train, "auto", "detect")._depth(new),
         np.r_[1, 1, np.exp(np.nanmedian(ratios, axis=1))],
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "ordered"),
+    [
+        ("fab", ["M0", "M1", "M2", "M4", "M5"], False),
+        ("site", pd.Categorical(["1", "2", "3", "4"]), False),
+        ("hospital", ["1", "2", "3"], False),
+        ("cluster", ["I", "II", "III"], False),
+        ("group", ["G1", "G2", "G3"], False),
+        ("finding", ["T1", "N1", "M1"], False),
+        ("gleason", pd.Categorical([8, 9, 10]), True),
+        ("risk_group", ["I", "II", "III"], True),
+    ],
+)
+def test_no_order_is_invented(name, labels, ordered):
+    out = scale(**{f"clinical__{name}": pd.Series(labels).repeat(3)})
+    assert [">=" in column for column in out] == [ordered] * (len(labels) - 1)
+
+
+@pytest.mark.parametrize("ceiling", [100, 300, 1000])
+def test_whole_percentages_and_scores_keep_each_patients_level(ceiling):
+    rng = np.random.default_rng(0)
+    level = rng.uniform(0.3, 0.75, (200, 1))
+    values = ((level + rng.normal(0, 0.05, (200, 150))) * ceiling).clip(1, ceiling).round()
+    assert np.corrcoef(ViewScaler().fit_transform(values).mean(axis=1), level[:, 0])[0, 1] > 0.99
+
+
+def stored_numbers(value):
+    """Yield every number in an estimator's state."""
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        yield from value.ravel()
+    elif isinstance(value, float):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from stored_numbers(item)
+    elif hasattr(value, "__dict__"):
+        yield from stored_numbers(vars(value))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("count", [1, 4])
+def test_nothing_is_kept_of_what_fewer_than_five_patients_have(method, count):
+    X = pd.DataFrame(np.random.default_rng(0).normal(9, 1, (40, 5)))
+    X.columns = rare = ["rna__all", "rna__rare", "protein__a", "protein__b", "clinical__psa"]
+    X = X.assign(clinical__note=["secret"] * count + [None] * (40 - count), clinical__age=range(40))
+    X.loc[count:, rare[1:]] = np.nan
+    other = X.assign(**{column: X[column] * 2 + 1 for column in rare[1:]})
+    first, second = (ViewScaler(method).fit(table) for table in (X, other))
+    assert list(stored_numbers(first)) == list(stored_numbers(second))
+    assert "secret" not in str([*first.get_feature_names_out(), vars(first.encoders_[1])])
+    assert first.transform(X).filter(like="protein__").isna().all(axis=None)
+
+
+@pytest.mark.parametrize("method", ["auto", "standard", "minmax", "tanh"])
+def test_the_description_reproduces_every_output_column(method):
+    X = make_cohort(80, {"rna": ("count", 6), "mutation": ("binary", 3)}, missing=0, random_state=0)
+    X = X.to_x().assign(strata__site="a", rna__flat=1.0)
+    X.loc[X.index[0], ["rna__RNA1", "clinical__stage", "clinical__age"]] = np.nan
+    scaler = ViewScaler(method).fit(X)
+    out, described = scaler.transform(X), scaler.describe_columns()
+    assert described.index.tolist() == out.columns.tolist()
+    functions = {"": lambda x: x, "arcsinh": np.arcsinh, "tanh": np.tanh}
+    for name, row in described.query("kind not in ('stratum', 'unused')").iterrows():
+        x = X[row.source]
+        if row.kind == "number":
+            z = (functions[row.before](x) - row.centre) / row.scale
+            expected = functions[row.after](z.clip(row.lower, row.upper))
+        else:
+            expected = x.astype(object).map(row.codes)
+            assert row.codes[row.level] - row.codes[row.reference] == 1
+        np.testing.assert_allclose(out[name], expected.fillna(row.blank), atol=1e-5, err_msg=name)
+    assert described.kind[["rna__flat", "strata__site"]].tolist() == ["unused", "stratum"]
+    assert {"number", "step", "indicator"} < set(described.kind)
+
+
+def test_features_scaled_on_their_own_need_no_others():
+    X = make_cohort(80, {"rna": ("count", 150)}, missing=0.2, random_state=0).to_x()
+    few = ["clinical__stage", "rna__RNA90", "rna__RNA7", "clinical__age"]
+    for per_feature in True, False:
+        whole, part = (ViewScaler(per_feature=per_feature).fit_transform(t) for t in (X, X[few]))
+        assert whole[part.columns].equals(part) == per_feature

@@ -1,0 +1,50 @@
+"""Scaling a view within one cohort, so that cohorts from different platforms are comparable."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sksurvomics.core.genes import gene_symbols
+from sksurvomics.core.views import EXPRESSION, ORIGIN, Views, assay_of, label, split_name
+from sksurvomics.preprocessing._moments import Values
+from sksurvomics.preprocessing._numeric import NumericScaler, varying
+from sksurvomics.preprocessing._ranks import normal_quantiles
+from sksurvomics.preprocessing._view_checks import holds_calls
+
+EVERYONE = ""  # the name of the only cohort
+_FEWEST_RANKED = 200  # among fewer genes, ranks lost as much as they gained
+
+
+def cohort_rows(data: Views) -> dict[str, NDArray[np.intp]]:
+    """Return the rows of each cohort of origin."""
+    if not data.is_frame or ORIGIN not in data.X.columns:
+        return {EVERYONE: np.arange(len(data))}
+    codes, cohorts = pd.factorize(data.X[ORIGIN])
+    if (codes < 0).any():
+        raise ValueError(f"{(codes < 0).sum()} patient(s) have no cohort in {ORIGIN!r}.")
+    return {label(cohort): np.flatnonzero(codes == k) for k, cohort in enumerate(cohorts)}
+
+
+def scale_cohort(
+    view: str,
+    block: Values,
+    features: pd.Index,
+    method: str,
+    per_feature: bool,
+    fewest_ranked: int = _FEWEST_RANKED,
+) -> NumericScaler:
+    """Rank expression within each patient, then centre and scale each feature in the cohort."""
+    count = int(varying(block).sum())
+    ranks = not per_feature and count >= fewest_ranked and _is_expression(view, block, features)
+    rank_values = normal_quantiles(count) if ranks else None
+    return NumericScaler(block, method, "detect", not per_feature, rank_values)
+
+
+def _is_expression(view: str, block: Values, features: pd.Index) -> bool:
+    """Go by the view's name or, if that says nothing, by whether its features are genes."""
+    if holds_calls(block):
+        return False
+    if (assay := assay_of(view)) is not None:
+        return assay in EXPRESSION
+    names = [split_name(name)[1] for name in features[:: -(-len(features) // 100)]]
+    return bool(np.mean([symbol is not None for symbol in gene_symbols(names)]) > 0.5)

@@ -1,0 +1,213 @@
+"""A model carried to another platform, against its own risks on the training platform."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+
+import sksurvomics as sk
+from sksurvomics.preprocessing import views_to_adapt
+from sksurvomics.preprocessing._ranks import normal_quantiles, rank_within_patients
+
+pytestmark = pytest.mark.filterwarnings("error::sksurvomics.preprocessing.UnfamiliarDataWarning")
+
+
+def with_rna(X, change):
+    rna = X.filter(regex="^rna__")
+    return pd.concat([change(rna), X.drop(columns=rna.columns)], axis=1)
+
+
+def microarray(rna):
+    """Logged, with a bias for each gene, a level for each array, and noise."""
+    rng = np.random.default_rng(1)
+    bias, level = rng.normal(0, 2, rna.shape[1]), rng.normal(0, 1, (len(rna), 1))
+    return np.log2(rna) + bias + level + rng.normal(0, 0.3, rna.shape)
+
+
+def raw_counts(rna):
+    rng = np.random.default_rng(1)
+    depth, length = rng.lognormal(0, 0.7, (len(rna), 1)), rng.lognormal(1, 1, rna.shape[1])
+    return rna * 0 + rng.poisson(rna * depth * length)
+
+
+PLATFORMS = {
+    "logged": np.log1p,
+    "microarray": microarray,
+    "counts": raw_counts,
+    "z-scores": lambda rna: stats.zscore(np.log(rna)) + 0 * rna,
+    "a third of the genes": lambda rna: np.log1p(rna.iloc[:, ::3]),
+    "zeros for absent genes": lambda rna: rna.assign(**dict.fromkeys(rna.columns[:150], 0.0)),
+}
+
+
+def assert_alike(found, right, correlation=0.97, level=0.2):
+    assert np.corrcoef(found, right)[0, 1] > correlation
+    assert np.polyfit(found, right, 1)[0] == pytest.approx(1, abs=0.2)
+    assert found.mean() == pytest.approx(right.mean(), abs=level)
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_cohort_gets_the_risks_that_it_has_on_the_training_platform(model, new, platform):
+    other, right = with_rna(new, PLATFORMS[platform]), model.predict(new)
+    adapted = sk.adapt(model, other)
+    assert_alike(adapted.predict(other), right)
+    assert views_to_adapt(model, other) == ["rna"]
+    np.testing.assert_allclose(adapted.predict(other[:1]), adapted.predict(other)[:1], atol=1e-5)
+    np.testing.assert_array_equal(model.predict(new), right)  # the model itself is as it was
+
+
+def test_a_few_genes_are_ranked_if_the_arrays_differ_in_level(model, new):
+    other = with_rna(new, lambda rna: microarray(rna).iloc[:, ::3])
+    adapted = sk.adapt(model, other)
+    assert "ranked within each patient" in str(adapted.adaptation_)
+    assert np.corrcoef(adapted.predict(other), model.predict(new))[0, 1] > 0.95
+
+
+def test_data_as_in_training_keep_their_risks_even_if_they_are_one_subtype(model, new, study):
+    for X in new, new[study[2][300:, 0] > 0.3], new[:1]:
+        adapted = sk.adapt(model, X)
+        np.testing.assert_array_equal(adapted.predict(X), model.predict(X))
+        assert views_to_adapt(model, X) == [] and adapted.adaptation_.signal_left == 1
+        assert "nothing was changed" in str(adapted.adaptation_)
+    assert sk.adapt(model, new, rescale=["rna"]).adaptation_.recentred
+
+
+def test_single_patients_and_a_handful(model, new):
+    logged, right = with_rna(new, np.log1p)[:12], model.predict(new[:12])
+    alone = [sk.adapt(model, logged[i : i + 1]).predict(logged[i : i + 1])[0] for i in range(12)]
+    assert_alike(np.array(alone), right, level=0.1)
+    arrays = with_rna(new, microarray)[:12]
+    adapted = sk.adapt(model, arrays)
+    assert np.corrcoef(adapted.predict(arrays), right)[0, 1] > 0.9
+    assert "under 20 patients" in str(adapted.adaptation_)
+
+
+def test_units_are_converted_and_unknown_codes_left_out(model, new):
+    other = new.assign(
+        clinical__age=new.clinical__age * 365.25, clinical__size=new.clinical__size / 10
+    )
+    other = other.rename(columns={"clinical__age": "clinical__Age"})
+    np.testing.assert_allclose(sk.adapt(model, other).predict(other), model.predict(new), atol=1e-5)
+    other["clinical__smoker"] = (new.clinical__smoker == "yes") + 1
+    adapted = sk.adapt(model, other)
+    blank = model.predict(new[:9].assign(clinical__smoker=None))
+    np.testing.assert_allclose(adapted.predict(other)[:9], blank, atol=1e-5)
+    assert "'age' seems to be in another unit, so it was divided by 365.25" in str(
+        adapted.adaptation_
+    )
+    assert "'smoker' is coded in another way" in str(adapted.adaptation_)
+    with pytest.raises(ValueError, match="clinical__age"):  # the checks follow the new unit
+        adapted.predict(other.assign(clinical__Age=new.clinical__age))
+
+
+@pytest.mark.parametrize("absent", ["rna", "clinical", r"rna__gene_\d*[1-9]$", "clinical__age"])
+def test_the_signal_left_is_the_share_of_the_risk_still_explained(model, new, absent):
+    other = new.drop(columns=new.filter(regex=f"^{absent}").columns)
+    adapted = sk.adapt(model, other)
+    explained = np.corrcoef(adapted.predict(other), model.predict(new))[0, 1] ** 2
+    assert adapted.adaptation_.signal_left == pytest.approx(explained, abs=0.12)
+    assert "of the model's signal is left" in str(adapted.adaptation_)
+
+
+def test_independent_features_cannot_stand_in_for_a_strong_one():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(600, 40))).add_prefix("rna__g")
+    y = sk.make_outcome(np.ones(600, bool), rng.exponential(np.exp(-X.rna__g0)))
+    model, other = sk.make_model("multiview-cox").fit(X[:400], y[:400]), X[400:].iloc[:, 1:]
+    adapted = sk.adapt(model, other)
+    assert adapted.adaptation_.signal_left < 0.25
+    imputed = model.predict(sk.align_features(model, other, allow_absent=True))
+    np.testing.assert_allclose(adapted.predict(other), imputed, atol=0.05)
+
+
+def scaled(*steps, **options):
+    return make_pipeline(sk.ViewScaler(**options), *steps)
+
+
+MODELS = {
+    "auto": lambda: sk.make_model("auto"),
+    "network": lambda: sk.make_model("vicreg", 0).set_params(embed__max_epochs=3, embed__width=8),
+    "search": lambda: GridSearchCV(
+        scaled(sk.PenalizedCox()), {"penalizedcox__alpha": [1, 9]}, cv=2
+    ),
+    "members": lambda: sk.SurvivalStack([("a", scaled(sk.PenalizedCox(1)), ["rna"])], cv=2),
+    "two scalers": lambda: scaled(sk.SurvivalStack([("a", scaled(sk.PenalizedCox(1)))], cv=2)),
+    "foreign": lambda: scaled(sk.CoxScreen(30), CoxPHSurvivalAnalysis(100)),
+    "selected": lambda: make_pipeline(sk.SelectViews("rna"), scaled(sk.PenalizedCox(1))),
+    "per feature": lambda: scaled(sk.PenalizedCox(1), per_feature=True, max_features=100),
+    "minmax": lambda: scaled(sk.PenalizedCox(1), method="minmax", log1p=True),
+    "rank": lambda: scaled(sk.PenalizedCox(1), method="rank"),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_any_model_is_carried_saved_and_adapted_again(study, new, name, tmp_path):
+    model = MODELS[name]().fit(study[0][:300], study[1][:300])
+    other = with_rna(new, lambda rna: np.log(rna.iloc[:, 20:]) - 4).filter(regex="^(rna|clinical)")
+    adapted = sk.adapt(model, other)
+    assert np.corrcoef(adapted.predict(other), model.predict(new))[0, 1] > 0.9
+    sk.save_model(adapted, tmp_path / "adapted.skops")
+    loaded = sk.load_model(tmp_path / "adapted.skops")
+    np.testing.assert_allclose(loaded.predict(other), adapted.predict(other), atol=1e-6)
+    assert loaded.adaptation_ == adapted.adaptation_
+    np.testing.assert_allclose(sk.adapt(loaded, new).predict(new), model.predict(new), atol=1e-6)
+
+
+def test_other_names_for_genes_and_views_and_absent_strata(study, new):
+    symbols = {
+        "rna__gene_0": "rna__TP53",
+        "rna__gene_1": "rna__MLL2",
+        "clinical__site": "strata__site",
+    }
+    model = sk.make_model("multiview-cox").fit(
+        study[0][:300].rename(columns=symbols), study[1][:300]
+    )
+    other = new.rename(columns={"rna__gene_0": "rna__7157", "rna__gene_1": "rna__KMT2D"})
+    other = other.rename(columns=lambda name: name.replace("rna__", "expression__"))
+    adapted, right = sk.adapt(model, other), new.rename(columns=symbols)
+    np.testing.assert_array_equal(
+        adapted.predict_survival_function(other, times=[1]),
+        model.predict_survival_function(right, times=[1]),
+    )
+    explained = sk.explain(adapted, other)
+    total = explained.values.sum(axis=1) + explained.base_value
+    np.testing.assert_allclose(total, adapted.predict(other), atol=1e-4)
+    assert explained.values.expression__7157.all()
+    assert clone(adapted).fit(other, study[1][300:]).predict(other).shape == (100,)
+    other = other.drop(columns="clinical__site")
+    assert "baseline hazard of all" in str(sk.adapt(model, other).adaptation_)
+
+
+def test_a_model_of_competing_causes_is_carried_cause_by_cause(study, new):
+    X, y = (part[:300] for part in study[:2])
+    y = sk.make_outcome(y["event"] * np.resize([1, 1, 2], 300), y["time"])
+    model = sk.CauseSpecific(sk.make_model("multiview-cox")).fit(X, y)
+    other = with_rna(new, microarray).drop(columns="clinical__site")
+    found = sk.adapt(model, other).predict_cumulative_incidence(other, [1])
+    assert np.abs(found - model.predict_cumulative_incidence(new, [1])).mean() < 0.04
+
+
+def test_what_cannot_be_adapted_is_refused(model, new, study):
+    with pytest.raises(ValueError, match="none of the model's columns"):
+        sk.adapt(model, new.add_suffix("_at"))
+    with pytest.raises(ValueError, match="Nothing that the model uses"):
+        sk.adapt(model, new.filter(like="rna__") * np.nan)
+    with pytest.raises(ValueError, match="unknown view 'dna'"):
+        sk.adapt(model, new, rescale=["dna"])
+    rna = new.filter(like="rna__")
+    with pytest.raises(ValueError, match="needs a ViewScaler"):
+        sk.adapt(sk.PenalizedCox().fit(rna, study[1][300:]), rna)
+
+
+def test_ranks_within_patients_are_scipys():
+    values = np.random.default_rng(0).integers(1, 50, (30, 400)).astype(np.float32)
+    values[:, 0], values[0, 5:90], used = 0, np.nan, np.arange(400) != 3
+    found = rank_within_patients(np.asfortranarray(values), used, normal_quantiles(10**5))
+    ranks = stats.rankdata(values[:, used], axis=1, nan_policy="omit")
+    expected = stats.norm.ppf((ranks - 0.5) / np.isfinite(ranks).sum(axis=1, keepdims=True))
+    np.testing.assert_allclose(found[:, used][:, 1:], expected[:, 1:], atol=1e-3)
+    assert np.isnan(found[:, 3]).all() and len(set(found[:, 0])) == 1
