@@ -1,0 +1,160 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import sksurvomics as sk
+from sksurvomics.core.cohort import ReadWarning
+from sksurvomics.core.overlap import shared_patients
+from sksurvomics.core.views import ORIGIN
+
+RNG = np.random.default_rng(0)
+# Simulated log expression with four clear subtypes, whose patients are much alike.
+FACTORS = RNG.normal(size=(450, 5)) + 2 * RNG.normal(size=(4, 5))[RNG.integers(0, 4, 450)]
+LOGS = FACTORS @ RNG.normal(0, 0.3, (5, 400)) + RNG.normal(5, 0.5, (450, 400))
+RNA = pd.DataFrame(LOGS + RNG.normal(0, 1.5, 400), columns=[f"gene_{j}" for j in range(400)])
+RISK = (FACTORS[:, 0] - FACTORS[:, 0].mean()) / FACTORS[:, 0].std()
+DAYS = RNG.exponential(900 * np.exp(-RISK))
+
+
+def study(rows, platform=0, clinical=None, per_day=1.0, unit="days", ids=None):
+    """Return some of the patients, numbered from P001, on one of several platforms."""
+    rng, rna = np.random.default_rng(platform), RNA.iloc[rows]
+    rna = rna.set_axis(ids or [f"P{i:03d}" for i in range(1, len(rna) + 1)])
+    if platform:
+        rna = rna + rng.normal(0, 2, 400) + rng.normal(0, 0.3, rna.shape)
+        rna = (np.exp(rna) if platform == 1 else rna - 5).iloc[:, rng.permutation(400)[:330]]
+    views = {"expression" if platform == 1 else "rna": rna}
+    if clinical:
+        views["clinical"] = pd.DataFrame(
+            {k: np.resize(v, len(rna)) for k, v in clinical.items()}, rna.index
+        )
+    outcomes = pd.DataFrame({"os_time": DAYS[rows] * per_day, "os_event": 1}, rna.index)
+    return sk.Cohort(views, outcomes, time_unit=unit)
+
+
+A, B, C = slice(0, 150), slice(150, 300), slice(300, 450)
+
+
+@pytest.fixture(scope="module")
+def combined():
+    months = study(B, 1, per_day=12 / 365.25, unit="months")
+    return sk.combine_cohorts({"a": study(A), "b": months})
+
+
+def test_cohorts_become_one_and_each_is_scaled_on_its_own(combined):
+    X, y = combined.to_xy("os")
+    assert X.shape == (300, 401) and X.index[[0, 150]].tolist() == ["a:P001", "b:P001"]
+    np.testing.assert_allclose(y["time"], DAYS[:300])
+    assert combined.time_unit == "days"
+    scaled, lacking = sk.ViewScaler().fit_transform(X), X[150:].isna().all()
+    by_cohort = scaled.groupby(ORIGIN)
+    assert by_cohort.mean().abs().max(axis=None) < 0.1
+    assert lacking.sum() == 70 and not scaled[150:].loc[:, lacking].any(axis=None)
+    alone = sk.ViewScaler().fit_transform(X[:150])
+    pd.testing.assert_frame_equal(scaled[:150], alone)
+    shuffled = X.sample(frac=1, random_state=0)
+    found = sk.ViewScaler(max_features=400).fit_transform(shuffled)
+    pd.testing.assert_frame_equal(found.loc[X.index], scaled, atol=1e-5)
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_the_model_is_carried_to_a_further_cohort(combined, labelled, tmp_path):
+    sk.save_model(sk.make_model("auto").fit(*combined.to_xy("os")), tmp_path / "model.skops")
+    model, X = sk.load_model(tmp_path / "model.skops"), study(C, 2).to_x()
+    X = X.assign(**{ORIGIN: "c"}) if labelled else X
+    with pytest.raises(ValueError, match="adapt"):
+        model.predict(sk.align_features(model, X, allow_absent=True))
+    assert np.corrcoef(sk.adapt(model, X).predict(X), RISK[C])[0, 1] > 0.9
+    assert np.corrcoef(sk.adapt(model, X[:1]).predict(X), RISK[C])[0, 1] > 0.8
+
+
+def test_clinical_columns_are_brought_into_line():
+    age = RNG.normal(60, 10, 150)
+    first = {"age": age, "sex": ["female", "male"], "stage": ["IA", "IIB", "III"], "er": [0, 1]}
+    second = {"Age": age * 365.25, "Sex": ["F", "M"], "stage": [1, 2, 3], "er": ["neg", "pos"]}
+    first |= {"treated": [0, 1], "site": ["lung", "skin"], "psa": age / 10}
+    second |= {
+        "treated": [1, 2],
+        "site": ["Skin", "bone"],
+        "psa": age / 10 + 1,
+        "smoker": ["y", "n"],
+    }
+    cohort = sk.combine_cohorts(
+        {"a": study(A, 0, first), "b": study(B, 2, second, ids=list(range(150)))}
+    )
+    clinical = cohort.views["clinical"]
+    same = ["age", "sex", "stage", "er"]
+    pd.testing.assert_frame_equal(
+        clinical[150:][same].reset_index(drop=True), clinical[:150][same].reset_index(drop=True)
+    )
+    assert clinical.stage[:3].tolist() == ["I", "II", "III"]
+    assert set(clinical.site) == {"lung", "skin", "bone"}
+    np.testing.assert_allclose(clinical.psa[150:], age / 10 + 1)  # a true difference stays
+    assert clinical[["treated", "treated_b", "smoker"]].count().tolist() == [150, 150, 150]
+
+
+def test_endpoints_causes_and_entry():
+    def cohort(rows, causes, **columns):
+        base = study(rows)
+        outcomes = base.outcomes.assign(cr_time=DAYS[rows], cr_event=np.resize([0, 1, 2], 150))
+        return sk.Cohort(base.views, outcomes.assign(**columns), causes={"cr": causes})
+
+    a = cohort(A, {1: "cancer", 2: "other"}, os_entry=DAYS[A] / 2)
+    b = cohort(B, {1: "accident", 2: "Cancer"}, rfs_time=DAYS[B] / 3, rfs_event=1)
+    both = sk.combine_cohorts({"a": a, "b": b}, endpoints={"first": ["rfs", "os"]})
+    assert both.causes == {"cr": {1: "cancer", 2: "other", 3: "accident"}}
+    assert both.to_xy("cr")[1]["event"][[0, 1, 2, 150, 151, 152]].tolist() == [0, 1, 2, 0, 3, 1]
+    y = both.to_xy("first")[1]
+    np.testing.assert_allclose(y["time"], np.r_[DAYS[A], DAYS[B] / 3])
+    np.testing.assert_allclose(y["entry"], np.r_[DAYS[A] / 2, np.zeros(150)])
+
+
+def test_unknown_units_of_time_that_plainly_differ_are_refused():
+    with pytest.raises(ValueError, match="time_unit="):
+        sk.combine_cohorts({"a": study(A), "b": study(B, per_day=1 / 365.25, unit=None)})
+
+
+@pytest.mark.parametrize("platform", [0, 1, 2])
+def test_a_patient_in_two_cohorts_is_found_by_profile_and_kept_once(platform):
+    first, second = study(A), study(slice(140, 300), platform)
+    found = shared_patients(first, second)
+    expected = [[f"P{141 + i}", f"P{1 + i:03d}", "profile"] for i in range(10)]
+    assert found.to_numpy().tolist() == expected
+    pd.testing.assert_frame_equal(shared_patients(first.to_x(), second.to_x()), found)
+    with pytest.warns(ReadWarning, match="10 patient.*P141 = P001"):
+        _, y = sk.combine_cohorts({"a": first, "b": second}).to_xy("os")
+    np.testing.assert_allclose(y["time"], DAYS[:300])
+
+
+def test_one_patient_is_found_in_a_cohort():
+    assert shared_patients(study(A), study(slice(7, 8)))["first"].tolist() == ["P008"]
+    assert shared_patients(study(A), study(slice(207, 208))).empty
+
+
+def test_a_shared_id_counts_only_if_it_means_the_same_patient():
+    assert shared_patients(study(A), study(B, 1)).empty
+
+    def table(ids, view, age=None):
+        return pd.DataFrame(
+            {f"{view}__x": 1.0} | ({} if age is None else {"clinical__age": age}), ids
+        )
+
+    numbered, age = [f"P{i}" for i in range(40)], RNG.normal(60, 10, 40)
+    assert shared_patients(table(numbered, "rna"), table(numbered, "cnv")).empty
+    assert shared_patients(table(numbered, "rna", age), table(numbered, "cnv", age[::-1])).empty
+    assert (
+        len(shared_patients(table(numbered, "rna", age), table(numbered[30:], "cnv", age[30:])))
+        == 10
+    )
+    first, second = ["TCGA-A1-A0SB", "OSL2-77-x", "7"], ["TCGA.A1.A0SB.01A", "OSL2-77-x", "7"]
+    assert (
+        shared_patients(table(first, "rna"), table(second, "cnv"))["second"].tolist() == second[:2]
+    )
+
+
+def test_real_cohorts_share_just_their_true_patients(real_data):
+    brca, metabric = (
+        sk.read_cohort(real_data / "cohorts" / name, views=["rna"])
+        for name in ("tcga_brca", "metabric")
+    )
+    assert shared_patients(brca, metabric).empty
