@@ -36,6 +36,10 @@ Cause = Annotated[
     str | None,
     Option(metavar="CODE", help="With competing causes, the one to predict: its code or label."),
 ]
+Exclude = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Clinical columns to leave out, such as a published score."),
+]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes every result.")]
 Jobs = Annotated[
     int | None,
@@ -120,10 +124,7 @@ def compare(
         ),
     ] = None,
     cause: Cause = None,
-    exclude: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMN", help="Clinical columns to leave out, such as a published score."),
-    ] = None,
+    exclude: Exclude = None,
     jobs: Jobs = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler.")
@@ -171,6 +172,8 @@ def fit(
     ] = "auto",
     strata: Strata = None,
     complete: Complete = False,
+    cause: Cause = None,
+    exclude: Exclude = None,
     seed: Seed = 0,
 ) -> None:
     """Fit one model on all patients, and save it."""
@@ -180,7 +183,7 @@ def fit(
     check.need_extras({"neural": f"the preset {model}" if check.is_neural([model]) else None})
     from sksurvomics.cli._fit import fit_source
 
-    fit_source(source, endpoint, model, output, strata, complete, seed)
+    fit_source(source, endpoint, model, output, strata, complete, seed, cause, check.items(exclude))
 
 
 @app.command()
@@ -200,16 +203,19 @@ def predict(
     allow_absent: Annotated[
         bool, Option("--allow-absent", help="Impute features that a view lacks, and name them.")
     ] = False,
+    adapt: Annotated[
+        bool, Option("--adapt", help="First carry the model to these patients' platform and units.")
+    ] = False,
 ) -> None:
     """Predict risk and survival for new patients, without outcomes."""
     if not (model := model.expanduser()).is_file():
         raise Mistake(f"There is no model file {str(model)!r}. Give the model, then the patients.")
-    horizons = [float(time) for time in check.times(times)]
+    horizons = check.times(times)
     if output is not None:
         output = check.prediction_file(output, source.path, [model, *source.inputs])
     from sksurvomics.cli._predict import predict_source
 
-    predict_source(model, source, horizons, output, allow_absent)
+    predict_source(model, source, horizons, output, allow_absent, adapt)
 
 
 @app.command()

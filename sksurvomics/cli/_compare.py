@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,16 @@ import typer
 import sksurvomics as sk
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import describe_error, say, tell, with_options, working
+from sksurvomics.cli._exclude import exclude_columns
 from sksurvomics.cli._plan import Plan
 from sksurvomics.cli._source import Source, choose_endpoints
 from sksurvomics.cli._workers import workers
 from sksurvomics.core.cohort import Cohort
-from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target, as_outcome
 from sksurvomics.core.output import safe_name, write_table, write_text
 from sksurvomics.core.units import describe_time, parse_time
-from sksurvomics.core.views import CLINICAL, parse_views
+from sksurvomics.core.views import parse_views
 from sksurvomics.evaluation import REPORT, Comparison, RunFolder, is_preset, make_compared
 
 _FOLDS, _REPEATS = 5, 10
@@ -36,7 +36,7 @@ def compare_source(source: Source, endpoints: list[str], plan: Plan) -> None:
     """Compare models on the cohort that the user named."""
     cohort = source.open(**({"causes": True} if plan.cause else {}))
     endpoints = choose_endpoints(cohort, endpoints)
-    _exclude(cohort, plan.exclude)
+    exclude_columns(cohort, plan.exclude)
     try:
         latest = max((parse_time(time, cohort.time_unit) for time in plan.times), default=0)
     except ValueError as error:
@@ -66,19 +66,6 @@ def _compare(cohort: Cohort, title: str, endpoints: list[str], plan: Plan) -> No
     if names := ", ".join(dict.fromkeys(failed)):
         tell(f"error: These models failed: {names}. The others' results are written.")
         raise typer.Exit(1)
-
-
-def _exclude(cohort: Cohort, names: Sequence[str]) -> None:
-    """Take clinical columns out of a cohort, under any spelling that the readers would match."""
-    for name in names:
-        clinical = cohort.views.get(CLINICAL, pd.DataFrame())
-        matches = [column for column in clinical if name_key(column) == name_key(name)]
-        if not matches:
-            known = listing(clinical.columns, 30) or "none"
-            raise Mistake(f"--exclude: {name!r} is not among the clinical columns: {known}.")
-        cohort.views[CLINICAL] = clinical.drop(columns=matches)
-        if cohort.views[CLINICAL].empty:
-            del cohort.views[CLINICAL]
 
 
 def _cause(cohort: Cohort, endpoint: str, plan: Plan, alone: bool = False) -> int | None:

@@ -1,36 +1,33 @@
 """``sksurvomics predict``."""
 
+import string
 import sys
 import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
 import sksurvomics as sk
-from sksurvomics.cli._console import say
+from sksurvomics.cli._console import say, tell
 from sksurvomics.cli._source import Source
-from sksurvomics.core.cohort import Cohort
-from sksurvomics.core.matching import fitted_columns
+from sksurvomics.core.matching import fitted_columns, match_columns, with_columns
 from sksurvomics.core.messages import listing, printable
 from sksurvomics.core.output import table_text, write_table
-from sksurvomics.core.views import (
-    CLINICAL,
-    STRATA,
-    UNNAMED,
-    parse_views,
-    split_name,
-    view_positions,
-)
+from sksurvomics.core.units import parse_time, unit_name
+from sksurvomics.core.views import ORIGIN, STRATA, UNNAMED, parse_views, split_name, view_positions
 from sksurvomics.core.walker import walk
-from sksurvomics.heads import SurvivalHead
-from sksurvomics.metrics import predict_risk
+from sksurvomics.metrics import model_cause, predict_risk
 
 
 def predict_source(
-    path: Path, source: Source, times: list[float], output: Path | None, allow_absent: bool
+    path: Path,
+    source: Source,
+    times: list[str],
+    output: Path | None,
+    allow_absent: bool,
+    adapt: bool = False,
 ) -> None:
     """Write or print a saved model's predictions for a cohort."""
     model = sk.load_model(path)
@@ -41,8 +38,91 @@ def predict_source(
         or not hasattr(model, "predict")
     ):
         raise ValueError(f"{path} is not a survival model fitted on 'view__feature' columns.")
-    X = _new_patients(model, features, source.open(features=list(features)), allow_absent)
-    table = _predictions(model, X, times)
+    horizons = _horizons(times, walk(model).head)
+    cohort = source.open(features=list(features))
+    X = cohort.to_x()
+    if adapt:
+        model = sk.adapt(model, X)
+        for line in str(model.adaptation_).splitlines():
+            tell(line)
+        given = with_columns(X, match_columns(features, X.columns), features)
+    else:
+        X = given = _aligned(model, features.tolist(), X, allow_absent)
+    data = parse_views(given)
+    present = pd.DataFrame({view: data.present(view) for view in data.features}, given.index)
+    present = present[present.any(axis=1)]
+    if len(lost := cohort.patients.difference(present.index, sort=False)):
+        _warn(
+            f"No prediction for {len(lost)} patient(s) with none of the model's features: "
+            f"{listing(lost)}."
+        )
+    table = _predictions(model, X.loc[present.index], horizons)
+    if STRATA in data.positions and data.frame(STRATA).loc[present.index].notna().all(axis=None):
+        table["stratum"] = parse_views(given.loc[present.index]).strata()
+    table["missing_views"] = [" ".join(present.columns[~row]) for row in present.to_numpy()]
+    _write(table, output)
+
+
+def _horizons(times: list[str], head: Any) -> dict[str, float]:
+    """Return each time in the model's unit, under its name in the output: 5y, or 365 if bare."""
+    if times and not hasattr(head, "time_unit_"):
+        raise ValueError("--times needs one of sksurvomics' own heads. Use this one in Python.")
+    horizons, bare = {}, []
+    for text in times:
+        time, number = parse_time(text, head.time_unit_), text.rstrip(string.ascii_letters)
+        unit = unit_name(text.removeprefix(number)) or ""
+        horizons[f"{float(number):.12g}{unit[:1]}"] = time
+        bare += [] if unit else [time]
+    # A file's months become days when it is read, so 12,36,60 may well mean months.
+    longest = max(bare, default=0)
+    if longest and head.time_unit_ == "days" and longest <= min(120, head.unique_times_[-1] / 10):
+        raise ValueError(
+            f"The model counts in days, and --times {longest:g} could mean another unit. Write "
+            f"{longest:g}d, {longest:g}m or {longest:g}y for days, months or years."
+        )
+    return horizons
+
+
+def _aligned(
+    model: BaseEstimator, features: list[str], X: pd.DataFrame, allow_absent: bool
+) -> pd.DataFrame:
+    """Return the patients with the model's columns, and say what they lack."""
+    found, views = match_columns(features, X.columns) >= 0, view_positions(features)
+    for at in views.pop(STRATA, ()):
+        if not found[at] and features[at] != ORIGIN:
+            name = split_name(features[at])[1]
+            raise ValueError(f"The model is stratified by {name!r}. Add it to the clinical table.")
+    aligned = sk.align_features(model, X, allow_absent=allow_absent)
+    for view, where in views.items():
+        absent = [split_name(features[at])[1] for at in where[~found[where]]]
+        if len(absent) == len(where):
+            _warn(f"No patient has the view {view!r}; it counts as missing.")
+        elif absent:
+            _warn(
+                f"View {view!r} lacks {len(absent)} of the model's {len(where)} features, which "
+                f"take their training means: {listing(absent, 20)}."
+            )
+    return aligned
+
+
+def _predictions(model: BaseEstimator, X: pd.DataFrame, horizons: dict[str, float]) -> pd.DataFrame:
+    table = pd.DataFrame({"risk": predict_risk(model, X)}, X.index)
+    if not horizons:
+        return table
+    parts, times = walk(model), list(horizons.values())
+    X = parts.head_input(X)
+    survival = parts.head.predict_survival_function(X, times=times)
+    table[[f"survival_{name}" for name in horizons]] = survival
+    if model_cause(model) is not None:
+        for cause in parts.head.estimators_:
+            incidence = parts.head.predict_cumulative_incidence(X, times, cause=cause)
+            table[[f"cause_{cause}_incidence_{name}" for name in horizons]] = incidence
+    if parts.head.time_unit_ and any(name[-1].isdigit() for name in horizons):
+        table["time_unit"] = parts.head.time_unit_
+    return table
+
+
+def _write(table: pd.DataFrame, output: Path | None) -> None:
     if output is not None:
         write_table(table, output)
         say(f"Wrote predictions for {len(table)} patients to {output}.")
@@ -50,58 +130,13 @@ def predict_source(
         shown = table.rename(index=printable).map(_shown)
         for line in shown.reset_index().to_string(index=False).splitlines():
             say(line)
-    else:
-        for line in table_text(table).splitlines():
-            say(line)
+    else:  # the bytes that --output would write, so that IDs stay as they are
+        sys.stdout.buffer.write(table_text(table).encode())
+        sys.stdout.buffer.flush()
 
 
-def _new_patients(
-    model: Any, features: NDArray[Any], cohort: Cohort, allow_absent: bool
-) -> pd.DataFrame:
-    """Return the patients with the model's columns, and say what they lack."""
-    views = view_positions(features.tolist())
-    X = cohort.to_x()
-    for column in features[views.pop(STRATA, slice(0))]:
-        clinical = cohort.views.get(CLINICAL, pd.DataFrame())
-        if (name := split_name(column)[1]) not in clinical:
-            raise ValueError(f"The model is stratified by {name!r}. Add it to the clinical table.")
-        X = X.assign(**{column: clinical[name]})
-    aligned = sk.align_features(model, X, allow_absent=allow_absent)
-    for view, where in views.items():
-        absent = [split_name(column)[1] for column in features[where] if column not in X]
-        if len(absent) == len(where):
-            warnings.warn(f"No patient has the view {view!r}; it counts as missing.", stacklevel=1)
-        elif absent:
-            warnings.warn(
-                f"View {view!r} lacks {len(absent)} of the model's {len(where)} features, which "
-                f"take their training means: {listing(absent, 20)}.",
-                stacklevel=1,
-            )
-    data = parse_views(aligned)
-    aligned = aligned[np.any([data.present(view) for view in views], axis=0)]
-    if len(lost := cohort.patients.difference(aligned.index, sort=False)):
-        warnings.warn(
-            f"No prediction for {len(lost)} patient(s) with none of the model's features: "
-            f"{listing(lost)}.",
-            stacklevel=1,
-        )
-    return aligned
-
-
-def _predictions(model: Any, X: pd.DataFrame, times: list[float]) -> pd.DataFrame:
-    table = pd.DataFrame({"risk": predict_risk(model, X)}, X.index)
-    if times:
-        if not isinstance(walk(model).head, SurvivalHead):
-            raise ValueError("--times needs one of sksurvomics' own heads. Use this one in Python.")
-        parts = walk(model)
-        names = [f"survival_{time:.12g}" for time in times]
-        table[names] = parts.head.predict_survival_function(parts.head_input(X), times=times)
-    data = parse_views(X)
-    if (strata := data.strata()) is not None:
-        table["stratum"] = strata
-    missing = ~np.column_stack([data.present(view) for view in data.features])
-    table["missing_views"] = [" ".join(np.array(data.features)[row]) for row in missing]
-    return table
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=1)
 
 
 def _shown(cell: object) -> str:

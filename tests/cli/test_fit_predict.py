@@ -99,3 +99,50 @@ def test_patient_ids_stay_text(run, study, folder):
 def test_a_foreign_model_file_gets_one_line(run, folder):
     code, out, err = run("predict", folder / "rna.csv", folder)
     assert (code, out) == (1, "") and err.startswith("error: ") and err.count("\n") == 1
+
+
+def test_times_may_have_a_unit_and_the_columns_say_which(run, study, folder, expected):
+    assert "years)" in run("fit", folder, *FIT, "--time-unit", "days").out
+    result = table(run("predict", "model.skops", new_patients(study), "-t", "1y,6 months,400").out)
+    model, X = expected
+    np.testing.assert_allclose(
+        result.loc[X.index, ["survival_1y", "survival_6m", "survival_400"]],
+        model.predict_survival_function(X, times=[365.25, 182.625, 400]),
+        atol=1e-5,
+    )
+    assert set(result.time_unit) == {"days"}
+    code, _, err = run("predict", "model.skops", "new", "-t", "12,36,60")
+    assert code == 1 and "60d, 60m or 60y" in err
+
+
+def test_another_scale_is_refused_until_the_model_is_adapted(run, study, folder, expected):
+    run("fit", folder, *FIT)
+    new = new_patients(study, rna=lambda view: np.log1p(view).drop(columns="RNA3") - 20)
+    code, out, err = run("predict", "model.skops", new, "--allow-absent")
+    assert (code, out) == (1, "") and "'rna'" in err and "--adapt" in err
+    code, out, err = run("predict", "model.skops", new, "--adapt")
+    model, X = expected
+    assert code == 0 and "of the model's signal is left" in err
+    assert np.corrcoef(table(out).risk[X.index], model.predict(X))[0, 1] > 0.8
+
+
+def test_redirected_output_is_the_file_that_output_writes(run, folder):
+    run("fit", folder, "-m", "clinical")
+    Path("new").mkdir()
+    name = "ali\u200creza"
+    Path("new/clinical.csv").write_text(f"patient_id,age,sex,stage\n{name},50,male,I\n", "utf-8")
+    run("predict", "model.skops", "new", "-o", "p.csv")
+    out = run("predict", "model.skops", "new").out
+    assert name in out and out == Path("p.csv").read_text("utf-8")
+
+
+def test_competing_causes_get_an_incidence_each(run, study):
+    events = study.outcomes.pfs_event * np.resize([1, 2], len(study.outcomes))
+    outcomes = pd.DataFrame({"cr_time": study.outcomes.pfs_time, "cr_event": events})
+    write_cohort(Cohort(study.views, outcomes, causes=["cr"]), "causes")
+    assert run("fit", "causes", "-m", "clinical", "--cause", "2", "--exclude", "Sex").code == 0
+    assert "clinical__sex" not in load_model("model.skops").feature_names_in_
+    result = table(run("predict", "model.skops", new_patients(study), "-t", "500").out)
+    chances = result[["survival_500", "cause_1_incidence_500", "cause_2_incidence_500"]]
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    assert (chances > 0).all(axis=None)
