@@ -9,6 +9,7 @@ from sksurvomics.cox._outcomes import training_data
 from sksurvomics.cox._periods import split_periods
 from sksurvomics.cox._posterior import Block, Posterior
 from sksurvomics.cox._ridge import (
+    KeptHessian,
     Solution,
     dot,
     gram,
@@ -26,6 +27,7 @@ __all__ = [
     "Columns",
     "Curvature",
     "Floats",
+    "KeptHessian",
     "Likelihood",
     "PartialLikelihood",
     "Posterior",

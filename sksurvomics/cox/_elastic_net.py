@@ -12,7 +12,16 @@ from scipy import linalg
 
 from sksurvomics.core.kernels import simd_kernel
 from sksurvomics.cox._likelihood import Floats, PartialLikelihood, scan, workspace
-from sksurvomics.cox._ridge import MAX_SQUARE, Solution, add_diagonal, descend, dot, information
+from sksurvomics.cox._ridge import (
+    MAX_SQUARE,
+    SINGLE_TOL,
+    Solution,
+    add_diagonal,
+    descend,
+    dot,
+    information,
+    reach,
+)
 
 
 def elastic_net_path(
@@ -34,6 +43,8 @@ def elastic_net_path(
     columns = np.ascontiguousarray(Z.T)
     # The full gradient only nominates columns, so single precision is enough for it.
     screen = columns.astype(np.float32, copy=False)
+    if tol >= SINGLE_TOL:  # so it is for the sweeps, which then run twice as fast
+        columns = screen
     coef = start.copy()
     slope = np.abs(dot(screen, cox.at(dot(Z, coef)).gradient))
     path: list[Solution] = []
@@ -42,8 +53,7 @@ def elastic_net_path(
         l2 = strength * (1 - l1_ratio) * factor + fixed
         drop = strengths[k - 1] / strength if k else 1.0
         if k >= 2 and strengths[k - 2] > strengths[k - 1]:
-            reach = min(1.0, np.log(drop) / np.log(strengths[k - 2] / strengths[k - 1]))
-            ahead = coef + reach * (coef - path[-2].coef)
+            ahead = coef + reach(strengths, k) * (coef - path[-2].coef)
             coef = np.where(ahead * coef > 0, ahead, 0.0)
         working = (coef != 0) | (factor == 0)
         nominees = ~working & (slope >= max(2 - drop, 0.8) * l1)
@@ -88,7 +98,7 @@ def _solve(
 
 
 def _newton_step(Z: Floats, cox: PartialLikelihood, coef: Floats, l1: Floats, l2: Floats) -> Floats:
-    """Minimise the quadratic model with signs held, dropping coefficients that reach zero."""
+    """Minimise the quadratic model with signs held, dropping coefficients that share zero."""
     likelihood = cox.at(Z @ coef)
     hessian = add_diagonal(information(Z, likelihood), l2)
     add_diagonal(hessian, 1e-10 * hessian.diagonal().mean() + 1e-300)  # singular once saturated
@@ -102,14 +112,14 @@ def _newton_step(Z: Floats, cox: PartialLikelihood, coef: Floats, l1: Floats, l2
     target, step = coef.copy(), -inverse @ slope[free]
     for _ in free:
         with np.errstate(divide="ignore", invalid="ignore"):
-            reach = np.where((target[free] * step < 0) & (l1[free] > 0), -target[free] / step, 1)
-        first = reach.argmin()
-        target[free] += min(reach[first], 1) * step
-        if reach[first] >= 1:
+            share = np.where((target[free] * step < 0) & (l1[free] > 0), -target[free] / step, 1)
+        first = share.argmin()
+        target[free] += min(share[first], 1) * step
+        if share[first] >= 1:
             break
         # Holding one more coefficient at zero changes the inverse by rank one.
         pivot = inverse[first] / inverse[first, first]
-        step = (1 - reach[first]) * (step - step[first] * pivot)
+        step = (1 - share[first]) * (step - step[first] * pivot)
         inverse -= np.outer(pivot, inverse[first])
         target[free[first]] = step[first] = inverse[first] = inverse[:, first] = 0
 
@@ -152,13 +162,15 @@ def _sweep(
     backwards: bool,
 ) -> tuple[Floats, float]:
     """Update each coordinate on a diagonal quadratic model; return the change in risk."""
-    change, largest = np.zeros(len(gradient)), 0.0
+    real = columns.dtype.type
+    gradient, curvature = gradient.astype(real), curvature.astype(real)
+    change, largest = np.zeros(len(gradient), real), 0.0
     for at in range(len(working)):
         a = len(working) - 1 - at if backwards else at
         if beta[a] == 0 and not everything:
             continue
         column = columns[working[a]]
-        slope, second = 0.0, 0.0
+        slope, second = real(0), real(0)
         for i in range(len(change)):
             weighted = curvature[i] * column[i]
             slope += gradient[i] * column[i] + weighted * change[i]
@@ -170,11 +182,11 @@ def _sweep(
             else 0.0
         )
         if new != beta[a]:
-            step, beta[a] = new - beta[a], new
+            step, beta[a] = real(new - beta[a]), new
             largest = max(largest, second * step**2)
             for i in range(len(change)):
                 change[i] += step * column[i]
-    return change, np.sqrt(largest / curvature.sum())
+    return change.astype(np.float64), np.sqrt(largest / curvature.sum())
 
 
 @simd_kernel

@@ -37,7 +37,7 @@ class FeatureSpace(Posterior):
             hessian = add_diagonal(self._information.copy(), self._penalty)
             self._covariance = np.linalg.inv(hessian)
         step = -self._covariance @ (self.Z.T @ likelihood.gradient + self._penalty * self.coef)
-        self.coef, moved = newton_step(
+        self.coef, _, moved = newton_step(
             self.Z, self.cox, self._penalty, self.coef, step, self.risk, likelihood.loss
         )
         return moved

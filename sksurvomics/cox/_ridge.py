@@ -13,6 +13,9 @@ from sksurvomics.cox._likelihood import Floats, Likelihood, PartialLikelihood
 
 # Past this many patients and features, no square matrix is formed.
 MAX_SQUARE = 6000
+_LARGE, _COLUMNS_AT_ONCE = 2**21, 64
+_SHORT = 1e-3
+SINGLE_TOL = 1e-5  # the tightest tolerance that float32 products can meet
 _STALE = 0.25  # root mean square change of the risks, after which a Hessian is made anew
 
 
@@ -60,9 +63,16 @@ class _Rotation:
         return dot(self._Z.T, dual)
 
 
-def information(Z: Floats, likelihood: Likelihood) -> Floats:
-    """Return the Hessian of the loss in the coefficients."""
-    return Z.T @ likelihood.hessian_dot(Z)
+def information(Z: NDArray[Any], likelihood: Likelihood) -> Floats:
+    """Return the Hessian of the loss in the coefficients; the products run in Z's precision."""
+    if Z.size <= _LARGE:
+        return dot(Z.T, likelihood.hessian_dot(Z))
+    matrix = np.empty((Z.shape[1], Z.shape[1]))
+    for start in range(0, len(matrix), _COLUMNS_AT_ONCE):  # one triangle, and no copy of Z
+        at = slice(start, start + _COLUMNS_AT_ONCE)
+        matrix[start:, at] = dot(Z[:, start:].T, likelihood.hessian_dot(Z[:, at]))
+        matrix[at, start:] = matrix[start:, at].T.copy()
+    return matrix
 
 
 def add_diagonal(matrix: Floats, values: Any) -> Floats:
@@ -88,34 +98,48 @@ def newton_step(
     step: Floats,
     risk: Floats,
     loss: float,
-) -> tuple[Floats, float]:
-    """Take a damped step; return the new coefficients and the full step's largest risk change."""
-    change = Z @ step
+) -> tuple[Floats, Floats, float]:
+    """Take a damped step; return the coefficients, the risks and the full step's largest change."""
+    change = dot(Z, step)
 
     def objective(size: float) -> Any:
         return cox.at(risk + size * change).loss + penalty @ (coef + size * step) ** 2 / 2
 
-    size = descend(objective, loss + penalty @ coef**2 / 2)
-    return coef + size * step, float(np.abs(change).max())
+    moved = float(np.abs(change).max())
+    # Over so short a step the loss is quadratic, and the step cannot overshoot.
+    size = 1.0 if moved < _SHORT else descend(objective, loss + penalty @ coef**2 / 2)
+    return coef + size * step, risk + size * change, moved
 
 
-class _Curvature:
-    """The information matrix, kept from step to step and from penalty to penalty."""
+class KeptHessian:
+    """The information matrix, kept from step to step and from penalty to penalty.
 
-    def __init__(self, Z: Floats):
-        self._Z = Z
-        self._risk = np.full(len(Z), np.inf)
-        self._penalty: Floats | None = None
+    With many patients, it is also kept from one inner fold to the next.
+    """
+
+    def __init__(self) -> None:
+        self._per_event = np.zeros((0, 0))
+
+    def start(self, Z: NDArray[Any], cox: PartialLikelihood) -> "KeptHessian":
+        """Turn to these columns and patients."""
+        self._Z, self._events, self._penalty = Z, cox.outcome.n_events, None
+        # On many patients a new matrix costs as much as this many steps, so it can wait.
+        self._patience = min(Z.shape[1] // 25, 20) if len(Z) > 20 * Z.shape[1] else 0
+        inherited = self._patience and len(self._per_event) == Z.shape[1]
+        self._slow_steps = 0 if inherited else self._patience
+        self._risk = np.full(len(Z), np.nan if inherited else np.inf)
+        return self
 
     def solve(
-        self, slope: Floats, likelihood: Likelihood, risk: Floats, penalty: Floats, stalled: bool
+        self, slope: Floats, likelihood: Likelihood, risk: Floats, penalty: Any, stalled: bool
     ) -> Floats:
         """Return the Newton step, on a new matrix if the risks have moved or the steps stalled."""
-        if stalled or np.sqrt(np.mean((risk - self._risk) ** 2)) > _STALE:
-            self._information = information(self._Z, likelihood)
-            self._risk, self._penalty = risk, None
+        self._slow_steps += stalled or np.sqrt(np.mean((risk - self._risk) ** 2)) > _STALE
+        if self._slow_steps > self._patience:
+            self._per_event = information(self._Z, likelihood) / self._events
+            self._risk, self._penalty, self._slow_steps = risk, None, 0
         if penalty is not self._penalty:
-            hessian = add_diagonal(self._information.copy(), penalty)
+            hessian = add_diagonal(self._events * self._per_event, penalty)
             self._factor = linalg.cho_factor(hessian.T, overwrite_a=True, check_finite=False)
             self._penalty = penalty
         return -linalg.cho_solve(self._factor, slope, check_finite=False)
@@ -128,37 +152,44 @@ def newton(
     start: Floats | None = None,
     max_iter: int = 100,
     tol: float = 1e-8,
-    curvature: _Curvature | None = None,
+    hessian: KeptHessian | None = None,
 ) -> Solution:
     """Minimise the summed loss + ½ Σ penalty·β², until no risk would move by ``tol``."""
     coef = np.zeros(Z.shape[1]) if start is None else start
     if not Z.shape[1]:
         return Solution(coef, 1, True)
-    Z = np.ascontiguousarray(Z, dtype=np.float64)
-    curvature = curvature or _Curvature(Z)
+    Z = _for_solving(Z, tol)
+    hessian = hessian or KeptHessian().start(Z, cox)
     # With many columns, a Hessian costs more than the products that it would save.
     iterative = Z.shape[1] > min(max(200, len(Z) / 4), MAX_SQUARE)
     if iterative and start is None:
         coef = _rough_optimum(Z, cox, penalty)
     before = moved = np.inf
+    risk = dot(Z, coef)
     for n_iter in range(1, max_iter + 1):
-        likelihood = cox.at(risk := Z @ coef)
-        slope = Z.T @ likelihood.gradient + penalty * coef
+        likelihood = cox.at(risk)
+        slope = dot(Z.T, likelihood.gradient) + penalty * coef
         if iterative:
             step, solved = _conjugate_gradient(Z, likelihood, penalty, slope)
             iterative = solved or Z.shape[1] > 1.1 * MAX_SQUARE
         if not iterative:
             try:
-                step = curvature.solve(slope, likelihood, risk, penalty, stalled=moved > before / 4)
+                step = hessian.solve(slope, likelihood, risk, penalty, stalled=moved > before / 4)
             except linalg.LinAlgError:
                 break
         before = moved
-        coef, moved = newton_step(Z, cox, penalty, coef, step, risk, likelihood.loss)
+        coef, risk, moved = newton_step(Z, cox, penalty, coef, step, risk, likelihood.loss)
         if moved < tol:
             return Solution(coef, n_iter, True)
         if abs(slope @ step) < 1e-11 * cox.weight.mean() and moved > 0.1:
             break  # long steps that gain nothing: a coefficient is heading for infinity
     return Solution(coef, n_iter, False)
+
+
+def _for_solving(Z: NDArray[Any], tol: float) -> NDArray[Any]:
+    """Return Z in C order. Only a large, tall float32 Z stays so, if the tolerance allows."""
+    single = Z.size > _LARGE and len(Z) > 4 * Z.shape[1] and tol >= SINGLE_TOL
+    return np.ascontiguousarray(Z, dtype=Z.dtype if single else np.float64)
 
 
 def _rough_optimum(Z: Floats, cox: PartialLikelihood, penalty: Floats) -> Floats:
@@ -203,6 +234,7 @@ def ridge_path(
     fixed: Floats,
     max_iter: int,
     tol: float,
+    hessian: KeptHessian,
 ) -> list[Solution]:
     """Solve for each penalty ``strength·factor + fixed``, each from the one before.
 
@@ -219,12 +251,14 @@ def ridge_path(
         Z = np.hstack([space.factor, Z[:, ~shrunk]])
         unit = np.append(np.full(rank, factor.max()), factor[~shrunk])
         fixed = np.append(np.zeros(rank), fixed[~shrunk])
-    Z = np.ascontiguousarray(Z, dtype=np.float64)
+    Z = _for_solving(Z, tol)
     path: list[Solution] = []
-    curvature = _Curvature(Z)
-    for strength in strengths:
+    hessian.start(Z, cox)
+    for k, strength in enumerate(strengths):
         start = path[-1].coef if path else None
-        path.append(newton(Z, cox, strength * unit + fixed, start, max_iter, tol, curvature))
+        if k >= 2 and strengths[k - 2] > strengths[k - 1]:  # go on in the direction of the path
+            start = path[-1].coef + reach(strengths, k) * (path[-1].coef - path[-2].coef)
+        path.append(newton(Z, cox, strength * unit + fixed, start, max_iter, tol, hessian))
     if space is not None:
         reduced = np.column_stack([solution.coef for solution in path])
         coefs = np.empty((len(path), len(factor)))
@@ -233,6 +267,12 @@ def ridge_path(
         for solution, coef in zip(path, coefs, strict=True):
             solution.coef = coef
     return path
+
+
+def reach(strengths: Floats, k: int) -> float:
+    """Return the k-th step along a path of penalties, as a share of the step before, up to 1."""
+    ratios = np.log(strengths[k - 2 : k] / strengths[k - 1 : k + 1])
+    return float(min(1.0, ratios[1] / ratios[0]))
 
 
 def redundant_columns(Z: NDArray[Any], cox: PartialLikelihood) -> NDArray[np.bool_]:

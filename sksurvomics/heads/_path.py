@@ -24,6 +24,7 @@ from sksurvomics.cox import (
     Block,
     Columns,
     Floats,
+    KeptHessian,
     PartialLikelihood,
     Solution,
     dot,
@@ -52,11 +53,12 @@ class PenalizedPath:
         l1_ratio: float,
         standardize: bool,
         penalty_factor: Any,
+        single_from: int | None = None,
     ):
-        self.cox, self.l1_ratio = cox, l1_ratio
+        self.cox, self.l1_ratio, self.hessian = cox, l1_ratio, KeptHessian()
         by_view = penalty_factor is None or isinstance(penalty_factor, Mapping)
         light = by_view and CLINICAL not in (penalty_factor or {})
-        self.design = design = Design(data, cox.weight, standardize, clinical_scale=light)
+        self.design = design = Design(data, cox.weight, standardize, light, single_from)
         self._names = data.X.columns if data.is_frame else np.arange(data.X.shape[1])
         self.factor, self.light = np.ones(len(design.positions)), np.zeros(len(design.positions))
         if by_view:
@@ -147,7 +149,7 @@ class PenalizedPath:
             self._drop_redundant(free)
             fixed[free[~Z[:, free].any(axis=0)]] = 1  # holds an empty column at 0
         if self.l1_ratio == 0 or not factor.any():
-            return ridge_path(Z, self.cox, strengths, factor, fixed, max_iter, tol)
+            return ridge_path(Z, self.cox, strengths, factor, fixed, max_iter, tol, self.hessian)
         # A lone small penalty is reached faster, and more surely, down a short path.
         top = self.alphas(1)[0] * self.cox.weight.sum()
         lead = top * 0.7 ** np.arange(1, int(np.log(strengths[0] / top) / np.log(0.7)))

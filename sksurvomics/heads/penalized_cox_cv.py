@@ -15,6 +15,8 @@ from sksurvomics.heads._linear import linear_risk
 from sksurvomics.heads._path import PATH_TOL, PenalizedPath, check_alphas
 from sksurvomics.heads.penalized_cox import PenalizedCox
 
+_SINGLE_PRECISION = 200_000  # cells, from which an inner fold of float32 input is not promoted
+
 
 class PenalizedCoxCV(ClosedFormHead):
     """:class:`PenalizedCox` with ``alpha`` chosen along a path, by inner cross-validation.
@@ -108,12 +110,14 @@ class PenalizedCoxCV(ClosedFormHead):
         if self.alphas is None:
             grid = solver.alphas(self.n_alphas, self.alpha_min_ratio)
             # The weakest penalties cost the most, and are tried only if the loss still falls.
-            loss = self._cv_loss(grid[: max(4, 2 * len(grid) // 3)], folds, data, cox)
+            few_features = data.X.shape[1] < cox.outcome.n_events / 10  # then it nearly always does
+            first = len(grid) if few_features else max(4, 2 * len(grid) // 3)
+            loss = self._cv_loss(grid[:first], folds, data, solver)
             if len(loss) < len(grid) and loss.argmin() >= len(loss) - 2:
-                loss = np.append(loss, self._cv_loss(grid[len(loss) :], folds, data, cox))
+                loss = np.append(loss, self._cv_loss(grid[len(loss) :], folds, data, solver))
         else:
             grid = np.sort(check_alphas(self.alphas))[::-1]
-            loss = self._cv_loss(grid, folds, data, cox)
+            loss = self._cv_loss(grid, folds, data, solver)
         self.alphas_, self.cv_loss_ = grid[: len(loss)].copy(), loss
         best = self.alphas_[[np.nanargmin(self.cv_loss_)]]
         (solution,) = solver.solve(best, self.max_iter, min(self.tol, 1e-9))
@@ -123,17 +127,22 @@ class PenalizedCoxCV(ClosedFormHead):
         self.uncertainty_ = solver.uncertainty(self.alpha_, risk)
         return risk
 
-    def _solver(self, data: Views, cox: PartialLikelihood) -> PenalizedPath:
-        return PenalizedPath(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
+    def _solver(
+        self, data: Views, cox: PartialLikelihood, single_from: int | None = None
+    ) -> PenalizedPath:
+        return PenalizedPath(
+            data, cox, self.l1_ratio, self.standardize, self.penalty_factor, single_from
+        )
 
     def _cv_loss(
-        self, alphas: Floats, folds: list[Any], data: Views, cox: PartialLikelihood
+        self, alphas: Floats, folds: list[Any], data: Views, solver: PenalizedPath
     ) -> Floats:
-        loss, events = np.zeros(len(alphas)), 0.0
+        cox, loss, events = solver.cox, np.zeros(len(alphas)), 0.0
         for train, test in folds:
             if not cox.event[train].any():
                 raise ValueError("An inner training fold has no events. Pass a number as cv.")
-            fold = self._solver(data.rows(train), cox.rows(train))
+            fold = self._solver(data.rows(train), cox.rows(train), _SINGLE_PRECISION)
+            fold.hessian = solver.hessian
             path = fold.solve(alphas, self.max_iter, self.tol)
             coefs = fold.design.to_input(np.array([solution.coef for solution in path]))
             risks = linear_risk(data, coefs.T, fold.design.to_input(fold.design.mean, scaled=False))

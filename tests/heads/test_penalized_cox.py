@@ -212,3 +212,14 @@ def test_cross_validation_finds_an_inner_penalty_and_refits_it(l1_ratio):
     )
     norms = np.linalg.norm(cox_path(X, y, model.alphas_, l1_ratio)[1], axis=0)
     assert (np.diff(norms) > 0).all()
+
+
+def test_many_patients_in_single_precision_give_the_same_cross_validated_ridge(monkeypatch):
+    monkeypatch.setattr("sksurvomics.cox._ridge._LARGE", 1000)
+    X, y = regression(4000, 70)
+    X, alphas = X.astype(np.float32), [1, 0.1, 0.01, 0.001]
+    model = PenalizedCoxCV(alphas, cv=3).fit(X, y)
+    monkeypatch.undo()
+    double = PenalizedCoxCV(alphas, cv=3, tol=1e-9).fit(X.astype(float), y)
+    np.testing.assert_allclose(model.cv_loss_, double.cv_loss_, rtol=1e-6)
+    np.testing.assert_allclose(model.coef_, PenalizedCox(model.alpha_).fit(X, y).coef_, atol=1e-8)
