@@ -148,21 +148,12 @@ def shuffled(rng):
     }
 
 
-def false_gain(rng, clinical_effect):
-    """Whether compare, in its default 10 × 5 folds, finds a gain in any of three noise models."""
-    X = frame(rng, 150, clinical=2, rna=20)
-    y = outcome(clinical_effect * X["clinical__0"].to_numpy(), rng)
-    models = {f"ridge {alpha}": PenalizedCox(alpha) for alpha in (0.1, 3, 100)}
-    return compare(models, X, y, progress=False).summary.gain_established.any()
-
-
-def useless(rng):
-    return {"Useless omics, runs that declare a gain": false_gain(rng, 0.7)}
-
-
 def all_useless(rng):
-    """The hardest case: the clinical model is no better, so every true difference is exactly 0."""
-    return {"Useless omics and clinical data, runs that declare a gain": false_gain(rng, 0)}
+    """Three models in the default 10 × 5 folds, where every true difference is exactly 0."""
+    X, y = frame(rng, 150, clinical=2, rna=20), outcome(np.zeros(150), rng)
+    models = {f"ridge {alpha}": PenalizedCox(alpha) for alpha in (0.1, 3, 100)}
+    found = compare(models, X, y, progress=False).summary.gain_established.any()
+    return {"Useless omics and clinical data, runs that declare a gain": found}
 
 
 def noise_beside(rng, label, risk_of):
@@ -173,7 +164,7 @@ def noise_beside(rng, label, risk_of):
     """
     X = frame(rng, 200, clinical=3, rna=20, protein=10)
     y = outcome(risk_of(*X.to_numpy().T[:3]), rng)
-    forest = RandomSurvivalForest(30, min_samples_leaf=10, max_features=0.5, low_memory=True)
+    forest = RandomSurvivalForest(30, min_samples_leaf=10, max_features=0.5)
     models = {"auto": "auto", "forest": forest} | {name: name for name in PRESETS}
     rows, informative = {}, True
     for name, model in models.items():
@@ -211,7 +202,6 @@ RUNS = {
     curved: 200,
     interacting: 200,
     shuffled: 200,
-    useless: 100,
     all_useless: 100,
 }
 

@@ -86,7 +86,7 @@ def _readable_tables(result: Comparison) -> list[pd.DataFrame]:
         delta, p = f"delta_vs_{baseline}", f"p_vs_{baseline}"
         gains[f"C vs {baseline}"] = pd.Series(
             {
-                name: f"{row[delta]:+.3f} ({interval_text(row, delta, '+.3f')}) {p_equals(row[p])}"
+                name: f"{row[delta]:+z.3f} ({interval_text(row, delta, '+z.3f')}) {p_equals(row[p])}"
                 for name, row in summary.dropna(subset=p).iterrows()
                 if name != CLINICAL
             },

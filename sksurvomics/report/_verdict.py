@@ -174,8 +174,8 @@ def _against_baselines(result: Comparison, leader: str) -> list[str]:
         delta, p = f"delta_vs_{baseline}", row[f"p_vs_{baseline}"]
         if pd.notna(p):
             found.append(
-                f"Against {_BASELINE_NAMES[baseline]}, it differs by {row[delta]:+.3f} "
-                f"({interval_text(row, delta, '+.3f')}; {p_equals(p)})."
+                f"Against {_BASELINE_NAMES[baseline]}, it differs by {row[delta]:+z.3f} "
+                f"({interval_text(row, delta, '+z.3f')}; {p_equals(p)})."
             )
     return found
 
