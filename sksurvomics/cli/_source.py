@@ -193,13 +193,11 @@ def reads_cohort(command: Callable[..., None]) -> Callable[..., None]:
     shared = inspect.signature(_source).parameters
     argument, *options = shared.values()
     own = inspect.signature(command).parameters.values()
-    parameters = [argument if p.name == "source" else p for p in own if p.name not in shared]
-    parameters += options
+    parameters = [argument if p.name == "source" else p for p in own] + options
 
     @functools.wraps(command)
     def wrapper(**values: Any) -> None:
-        source = _source(**{name: values[name] for name in shared})
-        command(source=source, **{p.name: values[p.name] for p in own if p.name != "source"})
+        command(source=_source(**{name: values.pop(name) for name in shared}), **values)
 
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}

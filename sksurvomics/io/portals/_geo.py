@@ -157,11 +157,11 @@ class _Series:
                 key, *cells = _cells(line)
                 self._fields[key.removeprefix("!")].append(cells)
             self.has_values = not any(line.startswith("!") for line in islice(lines, 2))
-        if not self._fields["Sample_geo_accession"]:
+        self._ids = [cell for row in self._fields["Sample_geo_accession"] for cell in row if cell]
+        if not self._ids:
             raise ValueError(f"{path.name} is not a GEO series matrix: no line names its samples.")
-        self._ids = [cell for cell in self._fields["Sample_geo_accession"][0] if cell]
         self.platform = self._row("Sample_platform_id")[0] or self._row("Series_platform_id")[0]
-        kinds = {cells[0] for cells in self._fields["Series_type"]}
+        kinds = {" ".join(cells) for cells in self._fields["Series_type"]}
         views = {next((v for word, v in _VIEWS.items() if word in kind), "rna") for kind in kinds}
         self.view = views.pop() if len(views) == 1 else "rna"
         self.samples = self._read_samples()
@@ -192,7 +192,8 @@ class _Series:
         table = FrameTable(frame.assign(**columns), self._reading, self.path.name)
         records = Records.read(table, id_columns=["geo_accession"])
         titles = records.cells.iloc[:, 0]
-        sources = pd.Series(self._row(f"Sample_source_name_{channel}"), titles.index)
+        source_of = dict(zip(self._ids, self._row(f"Sample_source_name_{channel}"), strict=True))
+        sources = titles.index.to_series().map(source_of)
         keyed = [records.column(column) for key in _KIND_KEYS if (column := records.find(key))]
         # The first description that tells any sample from a primary tumour says what each is.
         for cells in sources, *keyed, titles:
