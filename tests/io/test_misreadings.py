@@ -265,6 +265,12 @@ def test_a_fitted_models_names_are_kept(read):
     assert mutation.loc["A"].to_dict() == {"MLL2": 1, "RB1": 0}
 
 
+def test_new_patients_under_other_names_for_the_view_and_its_genes(read):
+    files = {"expression.tsv": "|new\nENSG00000141510.17|1\n1956|2\n"}
+    X = read(files, features=["rna__TP53", "rna__EGFR"]).to_x()
+    assert X.to_dict("index") == {"new": {"rna__ENSG00000141510.17": 1, "rna__1956": 2}}
+
+
 def test_one_gene_in_a_maf_under_a_former_name_or_its_id(read):
     calls = [
         "MLL2|0|Nonsense_Mutation|A1",

@@ -1,6 +1,6 @@
 """A cohort as a folder with a table per view."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -75,9 +75,12 @@ def write_cohort(cohort: Cohort, folder: PathLike) -> None:
 
 def _open(files: Mapping[str, TableFile], reading: Reading) -> dict[str, Table]:
     tables, model_views = {}, reading.model_features
-    for name, file in files.items():
-        name = respelled(pd.Index([name]), model_views, name_key)[0]
-        if model_views and name not in (*model_views, OUTCOME, CLINICAL):
+    names = respelled(pd.Index(list(files), dtype=object), model_views, name_key).tolist()
+    alike = _model_view_of(set(names) - {OUTCOME}, model_views) if model_views else {}
+    for name, file in zip(names, files.values(), strict=True):
+        if name in alike and not reading.views:
+            name = alike[name]
+        elif model_views and name not in (*alike, OUTCOME, CLINICAL):
             text = f"left out, as the model's views are {listing(model_views, 20)}."
             reading.note("dropped", str(file), text)
             continue
@@ -94,6 +97,13 @@ def _open(files: Mapping[str, TableFile], reading: Reading) -> dict[str, Table]:
     ):
         reading.note("dropped", "id_column=", f"not used, as no table has a column {stated!r}.")
     return tables
+
+
+def _model_view_of(names: Collection[str], model_views: Collection[str]) -> dict[str | None, str]:
+    """Say which of a model's views each table is, as ``expression.csv`` is its ``rna``."""
+    from sksurvomics.core.matching import same_view  # imports scikit-learn, which reading need not
+
+    return {same_view(view, model_views, names): view for view in model_views}
 
 
 def _outcome_records(table: Table) -> Records:

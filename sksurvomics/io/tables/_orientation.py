@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from sksurvomics.core.genes import match_genes
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import PATIENT_COLUMNS
+from sksurvomics.io.tables._genes import GENE_ID_COLUMNS
 from sksurvomics.io.tables._ids import KnownIds, id_position
 from sksurvomics.io.tables._matrix import FEATURE_COLUMNS
 from sksurvomics.io.tables._table import Table
@@ -33,11 +35,18 @@ def patients_in_rows(table: Table, view: str, known: KnownIds, default: bool | N
         names = KnownIds(features)
         if (in_header := names.share(across)) != (in_labels := names.share(down)):
             return in_header > in_labels
+        # The genes may go by other names. A few numbered patients can pass for Entrez IDs.
+        in_header, in_labels = (
+            (match_genes(labels, features) >= 0).sum() / max(len(labels), 1)
+            for labels in (across, down)
+        )
+        if max(in_header, in_labels) > 4 * min(in_header, in_labels):
+            return bool(in_header > in_labels)
     if not in_rows:
         # No ID matched. With known IDs, either side leads to an error that shows both.
         if default is not None and table.reading.portal:
             return default
-        if named or table.keys[0] in FEATURE_COLUMNS:
+        if named or table.keys[0] in (*FEATURE_COLUMNS, *GENE_ID_COLUMNS):
             return named
         if default is not None:
             return default
