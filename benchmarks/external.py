@@ -195,10 +195,10 @@ def main():
     families = read_families(args.families)
     all_pairs = list(pairs(families))[: 1 if args.quick else None]
     scores = score_pairs(all_pairs, {name: METHODS[name] for name in args.methods})
-    print_table(f"Harrell's C over {len(scores)} pairs of cohorts", by_disease(scores))
+    print_table(f"Harrell's C over {len(scores)} pairs of cohorts", by_disease(scores), 4)
     plain_predictions(all_pairs)
     if len(joint := leave_one_out(families, JOINT_MODELS)):
-        print_table(f"Harrell's C, leaving out each of {len(joint)} cohorts", by_disease(joint))
+        print_table(f"Harrell's C, leaving out each of {len(joint)} cohorts", by_disease(joint), 4)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from sksurvomics.core.genes import match_genes
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.matching import same_view
 from sksurvomics.core.tables import has_values
-from sksurvomics.core.views import CLINICAL, RESERVED, label, parse_views, split_name
+from sksurvomics.core.views import CLINICAL, RESERVED, assay_of, label, parse_views, split_name
 
 Matrix = NDArray[np.float32]
 Tables = dict[str, pd.DataFrame]
@@ -27,6 +27,8 @@ _NUMBERED = re.compile(r"([a-z]{0,3}|patient|sample|subject|case|tumou?r|donor)[
 _FEWEST_FEATURES, _MOST_FEATURES = 30, 3000
 _COHORT = 20  # patients, from which a cohort's own means and axes can be estimated
 _STANDS_OUT = 6.5  # deviations above a patient's correlations with everyone else
+_BEYOND_DOUBT = 0.7  # a correlation, once the main axes are removed
+_SAME_COPY_NUMBERS = 0.95  # unrelated tumours gain and lose the same arms
 _ROWS = 500  # compared at a time
 
 
@@ -61,9 +63,9 @@ def shared_patients(first: Cohort | pd.DataFrame, second: Cohort | pd.DataFrame)
     namesakes = {a: their_keys[key] for a in our_ids if (key := _id_key(a)) in their_keys}
     pairs: dict[tuple[object, object], str] = {}
     agreements: list[bool | None] = [*_record_agreements(ours, theirs, namesakes)]
-    for a, b in _common_views(ours, theirs):
+    for view, a, b in _common_views(ours, theirs):
         profiles = _Profiles(a, b)
-        pairs |= dict.fromkeys(profiles.matches(), "profile")
+        pairs |= dict.fromkeys(profiles.matches(assay_of(view) == "cnv"), "profile")
         agreements.append(profiles.agreement(namesakes))
     # A few namesakes agree by chance, so the verdict is on all of them together.
     verdicts = [agreement for agreement in agreements if agreement is not None]
@@ -112,7 +114,7 @@ def _record_agreements(
             yield bool(np.mean(np.abs(mine - other)[known] < min(1, a[name].std() / 10)) > 0.5)
 
 
-def _common_views(ours: Tables, theirs: Tables) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+def _common_views(ours: Tables, theirs: Tables) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
     """Yield both cohorts' tables of each omics view, on the features that they have in common."""
     for view, a in ours.items():
         if view in RESERVED or (other := same_view(view, ours, theirs)) is None:
@@ -125,7 +127,7 @@ def _common_views(ours: Tables, theirs: Tables) -> Iterator[tuple[pd.DataFrame, 
             a, b = a[has_values(a)], b[has_values(b)]
             # Many patients share a pattern of mutations, or a quiet genome's copy numbers.
             if len(a) and len(b) and a.iloc[:200, :200].stack().nunique() > 10:
-                yield a, b
+                yield view, a, b
 
 
 class _Profiles:
@@ -148,13 +150,19 @@ class _Profiles:
         self.a, self.b = (_unit_rows(s - s @ axes.T @ axes) for s in scores)
         self.least = np.tanh(_STANDS_OUT / np.sqrt(sample.shape[1] - count))
 
-    def matches(self) -> Iterator[tuple[object, object]]:
-        """Yield the pairs that are each other's best match, and far better than the next best."""
-        forward, backward = _best_two(self.a, self.b), _best_two(self.b, self.a)
+    def matches(self, copy_numbers: bool) -> list[tuple[object, object]]:
+        """Return the pairs that are each other's best match, and far better than the next best."""
+        forward, backward = _best_matches(self.a, self.b), _best_matches(self.b, self.a)
+        found = {}
         for i, (j, best, usual) in enumerate(zip(*forward, strict=True)):
             usual = max(usual, backward[2][j])
             if backward[0][j] == i and best > self.least and np.arctanh(best) > 2 * usual:
-                yield self.ids[0][i], self.ids[1][j]
+                found[self.ids[0][i], self.ids[1][j]] = best
+        # About one patient in a hundred has a look-alike, through a rare subtype or contamination.
+        # A match as weak as theirs, which another platform makes it, counts only if there are many.
+        many = len(found) >= max(5, 0.015 * min(len(self.a), len(self.b)))
+        least = _SAME_COPY_NUMBERS if copy_numbers else 0 if many else _BEYOND_DOUBT
+        return [pair for pair, correlation in found.items() if correlation > least]
 
     def agreement(self, namesakes: dict[object, object]) -> bool | None:
         """Whether most namesakes are among each other's closest matches; None if none is here."""
@@ -178,7 +186,7 @@ def _unit_rows(values: Matrix) -> Matrix:
     return values / (np.linalg.norm(values, axis=1, keepdims=True) + 1e-6)
 
 
-def _best_two(a: Matrix, b: Matrix) -> tuple[NDArray[np.intp], Matrix, Matrix]:
+def _best_matches(a: Matrix, b: Matrix) -> tuple[NDArray[np.intp], Matrix, Matrix]:
     """Return each row's best match in ``b``, their correlation, and the third best's Fisher z."""
     parts = []
     for start in range(0, len(a), _ROWS):

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, Views, as_index, split_name
 from sksurvomics.preprocessing._clinical import CategoryEncoder, Encoder, NumberEncoder, ignoring
-from sksurvomics.preprocessing._cohorts import EVERYONE, cohort_rows, scale_cohort
+from sksurvomics.preprocessing._cohorts import (
+    EVERYONE,
+    STRETCHED_METHODS,
+    cohort_rows,
+    damp_quiet_genes,
+    scale_cohort,
+)
 from sksurvomics.preprocessing._findings import COHORT, GROUP, Finding
 from sksurvomics.preprocessing._moments import Values
 from sksurvomics.preprocessing._numeric import FEWEST_PATIENTS, InfiniteValueError, NumericScaler
@@ -136,12 +142,15 @@ class _NewView:
         template, rows = self.template, np.arange(len(self.block))
         settings = self.view, self.block, self.names, template.method, per_feature
         scaler = self._on_found(scale_cohort(*settings).keeping(template.kept))
-        summarise(scaler, self.block, rows)
-        # Even among few genes, ranks pay if the patients' levels vary far more than in training.
-        usual = 1.5 * _level_range(self.trained[0]) + 4 / np.sqrt(self.found.sum())
-        if not len(scaler.used) and _level_range(scaler) > usual:
-            scaler = self._on_found(scale_cohort(*settings, 2 * PANEL).keeping(template.kept))
+        if not len(scaler.used):
+            # Even among few genes, ranks pay if patients' levels vary far more than in training.
             summarise(scaler, self.block, rows)
+            usual = 1.5 * _level_range(self.trained[0]) + 4 / np.sqrt(self.found.sum())
+            if _level_range(scaler) > usual:
+                scaler = self._on_found(scale_cohort(*settings, 2 * PANEL).keeping(template.kept))
+        if len(scaler.used) and template.method in STRETCHED_METHODS and scaler.gain.any():
+            damp_quiet_genes(scaler)
+        summarise(scaler, self.block, rows)
         if template.method == "minmax":  # line up the means, which one extreme value cannot move
             fill = np.max([trained.fill for trained in self.trained], axis=0)
             scaler.centre += (scaler.fill - fill) / np.where(scaler.gain > 0, scaler.gain, np.inf)
@@ -182,7 +191,7 @@ class _NewView:
         values = np.sort((mean[:, None] + scale[:, None] * normal_quantiles(16)).ravel())
         scaler.rank_values = values.reshape(-1, 16).mean(axis=1)
         scaler.used = np.isin(np.arange(self.block.shape[1]), scaler.kept[scaler.gain > 0])
-        scaler.log, scaler.reference = None, scaler.reference[:0]
+        scaler.log, scaler.reference, scaler.stretch = None, scaler.reference[:0], 1.0
         return scaler
 
     def _remove_offsets(self, scaler: NumericScaler) -> None:
@@ -220,7 +229,7 @@ def carry_clinical(trained: list[Encoder], data: Views) -> tuple[list[Encoder], 
             encoder = ignoring(encoder)
         else:
             carried, note = _carry_column(encoder, column)
-            treatment = treatment if carried is encoder else RESCALED
+            treatment = treatment if carried is encoder or carried.ignored else RESCALED
             notes += [f"Column {feature!r} {note}"] if note else []
             encoder = carried
         encoders.append(encoder)

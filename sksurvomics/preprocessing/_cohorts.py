@@ -1,5 +1,7 @@
 """Scaling a view within one cohort, so that cohorts from different platforms are comparable."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -12,6 +14,8 @@ from sksurvomics.preprocessing._ranks import normal_quantiles
 from sksurvomics.preprocessing._view_checks import holds_calls
 
 EVERYONE = ""  # the name of the only cohort
+MOST_STRETCH = 5.0
+STRETCHED_METHODS = ("auto", "standard")  # the others have a fixed range
 _FEWEST_RANKED = 200  # among fewer genes, ranks lost as much as they gained
 
 
@@ -38,6 +42,23 @@ def scale_cohort(
     ranks = not per_feature and count >= fewest_ranked and _is_expression(view, block, features)
     rank_values = normal_quantiles(count) if ranks else None
     return NumericScaler(block, method, "detect", not per_feature, rank_values)
+
+
+def damp_quiet_genes(scaler: NumericScaler) -> None:
+    """Shrink the genes whose ranks barely vary on this platform, and so are mostly noise."""
+    variance = scaler.deviation[scaler.gain > 0] ** 2
+    reliability = variance / (variance + np.median(variance) / 2)
+    scaler.gain[scaler.gain > 0] *= reliability / reliability.mean()
+
+
+def stretch_short_lists(scalers: Collection[NumericScaler]) -> None:
+    """Let a cohort that has fewer of the features reach as wide a range of risks as the others."""
+    total = np.any([scaler.gain > 0 for scaler in scalers], axis=0).sum()
+    for scaler in scalers:
+        if scaler.risk_variance > 1:  # correlated features can stand in for each other
+            common = 1 - 1 / scaler.risk_variance
+            stretch = 1 + common * (total / np.count_nonzero(scaler.gain) - 1)
+            scaler.stretch = float(min(stretch, MOST_STRETCH))
 
 
 def _is_expression(view: str, block: Values, features: pd.Index) -> bool:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sksurvomics.preprocessing._cohorts import MOST_STRETCH
 from sksurvomics.preprocessing._findings import COHORT
 from sksurvomics.preprocessing._moments import Floats, Values
 
 _PATIENTS, _CELLS = 200, 2**21
-_MOST_STRETCH = 5.0
 
 
 class Signal(NamedTuple):
@@ -81,4 +81,4 @@ def view_signal(
         common = float(np.clip(4 * sums[0, 1] / (sums.sum() or 1), 0, 1))
     # If a few strong features are what is absent, the others cannot stand in for them.
     stretch = 1 + common * min(absent / present, 2 * (len(used) - len(found)) / len(found))
-    return Signal(variance, min(share * stretch, 1.0), min(stretch, _MOST_STRETCH))
+    return Signal(variance, min(share * stretch, 1.0), min(stretch, MOST_STRETCH))

@@ -50,7 +50,8 @@ def summarise(scaler: NumericScaler, block: Values, rows: NDArray[np.intp]) -> N
     which = _some_columns(scaler)
     if len(rows) < COHORT or not len(which):
         return
-    block = scaler.ranked(_rows(block, rows[:: -(-len(rows) // _ROWS)]))
+    most = _ROWS // 4 if len(scaler.used) else _ROWS  # ranking is the slow step
+    block = scaler.ranked(_rows(block, rows[:: -(-len(rows) // most)]))
     values = block[:, scaler.kept[which]]
     z = _z_scores(scaler, block, which)
     measures = zip(_WIDE_RANGES, _measures(scaler, values, z, which).T, strict=True)

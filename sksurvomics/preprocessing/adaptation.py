@@ -33,7 +33,7 @@ from sksurvomics.preprocessing._carry import (
     carry_clinical,
     carry_view,
 )
-from sksurvomics.preprocessing._cohorts import EVERYONE
+from sksurvomics.preprocessing._cohorts import EVERYONE, STRETCHED_METHODS
 from sksurvomics.preprocessing._moments import Floats, Values
 from sksurvomics.preprocessing._signal import Signal, view_signal
 from sksurvomics.preprocessing.match_features import NEW_COHORT, MatchFeatures
@@ -216,8 +216,10 @@ class _FoundScaler:
                 risk, used, found, values, deviation, self._risk_variance(view, len(used))
             )
         for view, scalers in scaler.scalers_.items():
-            for carried in scalers.values():
-                if carried.method in ("auto", "standard") and not scaler.per_feature:
+            for cohort, carried in scalers.items():
+                own = self.trained_scalers[view].get(cohort)
+                intact = own is not None and np.array_equal(own.gain, carried.gain)
+                if carried.method in STRETCHED_METHODS and not (intact or scaler.per_feature):
                     carried.stretch = signals[view].stretch
         return signals
 

@@ -25,7 +25,13 @@ from sksurvomics.core.views import (
     take_columns,
 )
 from sksurvomics.preprocessing._clinical import Encoder, fit_encoder
-from sksurvomics.preprocessing._cohorts import EVERYONE, cohort_rows, scale_cohort
+from sksurvomics.preprocessing._cohorts import (
+    EVERYONE,
+    STRETCHED_METHODS,
+    cohort_rows,
+    scale_cohort,
+    stretch_short_lists,
+)
 from sksurvomics.preprocessing._describe import describe_encoder, describe_scaler, joined
 from sksurvomics.preprocessing._findings import ADAPT, CHECKING, COHORT, Finding, announce
 from sksurvomics.preprocessing._moments import Values
@@ -179,6 +185,8 @@ class ViewScaler(ViewTransformer):
             scalers = {cohort: scaler.keeping(best) for cohort, scaler in scalers.items()}
         for cohort, rows in cohort_rows(data).items():
             summarise(scalers[cohort], block, rows[present[rows]])
+        if method in STRETCHED_METHODS and not self.per_feature:
+            stretch_short_lists(scalers.values())
         return scalers
 
     def fit_transform(self, X: Features, y: Target | None = None) -> Features:

@@ -50,6 +50,10 @@ def test_cohorts_become_one_and_each_is_scaled_on_its_own(combined):
     by_cohort = scaled.groupby(ORIGIN)
     assert by_cohort.mean().abs().max(axis=None) < 0.1
     assert lacking.sum() == 70 and not scaled[150:].loc[:, lacking].any(axis=None)
+    # The cohort with fewer genes makes up for them.
+    assert by_cohort.std().T.query("b > 0").median().tolist() == pytest.approx(
+        [1, 400 / 330], abs=0.03
+    )
     alone = sk.ViewScaler().fit_transform(X[:150])
     pd.testing.assert_frame_equal(scaled[:150], alone)
     shuffled = X.sample(frac=1, random_state=0)
@@ -61,6 +65,8 @@ def test_cohorts_become_one_and_each_is_scaled_on_its_own(combined):
 def test_the_model_is_carried_to_a_further_cohort(combined, labelled, tmp_path):
     sk.save_model(sk.make_model("auto").fit(*combined.to_xy("os")), tmp_path / "model.skops")
     model, X = sk.load_model(tmp_path / "model.skops"), study(C, 2).to_x()
+    known = combined.to_x()[150:]
+    np.testing.assert_array_equal(sk.adapt(model, known).predict(known), model.predict(known))
     X = X.assign(**{ORIGIN: "c"}) if labelled else X
     with pytest.raises(ValueError, match="adapt"):
         model.predict(sk.align_features(model, X, allow_absent=True))
