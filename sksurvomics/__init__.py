@@ -19,6 +19,8 @@ _EXPORTS = {
         "read_cohort",
         "read_cbioportal",
         "read_xena",
+        "read_geo",
+        "read_gdc",
         "write_cohort",
         "save_model",
         "load_model",
@@ -34,6 +36,7 @@ _EXPORTS = {
         "AdaptiveCox",
         "SurvivalStack",
         "CauseSpecific",
+        "SignatureCox",
         "recalibrate",
         "predict_interval",
         "check_proportional_hazards",
@@ -61,13 +64,15 @@ _EXPORTS = {
     ],
     "evaluation": ["compare", "Comparison"],
     "evaluation._added_value": ["added_value"],
+    "evaluation._signature": ["signature_sizes", "selection_frequency"],
     "presets": ["make_model", "PRESETS"],
     "inspection": ["explain", "Attributions", "view_importance", "time_effects"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_HOME)
 _COMING = {
-    "io": ["read_geo", "read_gdc"],
+    "inspection": ["hazard_ratios", "formula"],
+    "evaluation": ["validate", "Validation"],
     "core.combined": ["combine_cohorts"],
     "preprocessing": ["adapt"],
     "representation": ["Pretrained"],

@@ -21,10 +21,10 @@ _REPRESENTATIONS = {
 NEURAL_PRESETS = (*_REPRESENTATIONS, "deep-cox", "vae")
 
 #: The presets that take a prior.
-PRIOR_PRESETS = ("auto", "multiview-cox")
+PRIOR_PRESETS = ("auto", "multiview-cox", "signature")
 
 #: The names that :func:`make_model` accepts.
-PRESETS = ("clinical", "linear-cox", "multiview-cox", *NEURAL_PRESETS, "auto")
+PRESETS = ("clinical", "linear-cox", "multiview-cox", *NEURAL_PRESETS, "signature", "auto")
 
 
 def _steps(name: str, seed: Any) -> list[tuple[str, Any]]:
@@ -38,6 +38,7 @@ def _steps(name: str, seed: Any) -> list[tuple[str, Any]]:
         "multiview-cox": lambda: sk.MultiViewCox(),
         "deep-cox": lambda: sk.DeepCox(random_state=seed),
         "vae": lambda: sk.VAECox(random_state=seed),
+        "signature": lambda: sk.SignatureCox(),
         "auto": lambda: sk.AdaptiveCox(),
     }
     return [("cox", heads[name]())]
@@ -49,6 +50,7 @@ def make_model(
     """Return a named pipeline that takes a cohort's raw ``X``.
 
     Its steps are ``scale``, then ``embed`` if it learns a representation, and ``cox``.
+    ``signature`` has only ``cox``, which scales the features that it keeps.
 
     Parameters
     ----------
@@ -73,7 +75,8 @@ def make_model(
     if name not in PRESETS:
         raise ValueError(f"Unknown preset {name!r}. Choose from {', '.join(PRESETS)}.")
     select = [("select", sk.SelectViews("clinical"))] if name == "clinical" else []
-    model = Pipeline([*select, ("scale", sk.ViewScaler()), *_steps(name, random_state)])
+    scale = [] if name == "signature" else [("scale", sk.ViewScaler())]
+    model = Pipeline([*select, *scale, *_steps(name, random_state)])
     if prior is not None and name not in PRIOR_PRESETS:
         raise ValueError(f"The preset {name!r} takes no prior. Use {', '.join(PRIOR_PRESETS)}.")
     return model if prior is None else model.set_params(cox__prior=prior)

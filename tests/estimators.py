@@ -14,6 +14,7 @@ _QUICK = {
     "random_state": 0,
     "n_alphas": 4,
     "k": 5,
+    "n_features": 3,
     "cv": 2,
 }
 

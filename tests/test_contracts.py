@@ -13,7 +13,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import Pipeline
 
-from sksurvomics import PenalizedCox, ViewScaler, concordance_index, concordance_scorer, make_cohort
+from sksurvomics import (
+    PenalizedCox,
+    SignatureCox,
+    ViewScaler,
+    concordance_index,
+    concordance_scorer,
+    make_cohort,
+)
 from sksurvomics.core.outcome import make_outcome
 from tests.estimators import CLASSES, quick
 
@@ -98,13 +105,16 @@ def test_missing_views_give_finite_results_and_scattered_nan_is_refused(cls):
     if cls in HEADS:
         assert np.isfinite(model.predict(train)).all()
     for call in lambda X: output(model, X), lambda X: quick(cls).fit(X, Y):
-        with pytest.raises(ValueError, match=r"scattered NaN in 'rna__RNA1'.*ViewScaler"):
-            call(X.assign(rna__RNA1=np.nan))
+        if cls is not SignatureCox:  # it scales, and so imputes, by itself
+            with pytest.raises(ValueError, match=r"scattered NaN in 'rna__RNA1'.*ViewScaler"):
+                call(X.assign(rna__RNA1=np.nan))
         with pytest.raises(ValueError, match="infinite values in 'rna__RNA1'"):
             call(X.assign(rna__RNA1=np.inf))
 
 
-@every
+@pytest.mark.parametrize(
+    "cls", [c for c in CLASSES if c is not SignatureCox]
+)  # it needs only a few
 def test_other_columns_are_refused(cls):
     with pytest.raises(
         ValueError, match=r"Missing: 'rna__RNA1'.*Unseen: 'rna__new'.*align_features"

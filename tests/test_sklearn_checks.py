@@ -58,6 +58,8 @@ def excused(estimator):
     if "cv" in params or "max_epochs" in params:
         why = "repeated rows change the inner folds or batches"
         return {"check_sample_weight_equivalence_on_dense_data": why}
+    if "n_features" in params:
+        return {"check_sample_weight_equivalence_on_dense_data": "its scaler takes no weights"}
     return {}
 
 

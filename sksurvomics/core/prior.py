@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -20,12 +19,12 @@ from sksurvomics.core.views import (
     UNNAMED,
     Features,
     Views,
+    assay_of,
     check_view_names,
     split_name,
 )
 from sksurvomics.core.walker import walk
 
-_EXPRESSION = re.compile(r"(?<!mi)(?<!micro)(?<!micro_)rna|expr|gex|transcript", re.IGNORECASE)
 _TCGA_SITE = r"(?i)^TCGA[-._](\w\w)[-._]\w{4}"
 
 
@@ -130,7 +129,7 @@ class Prior:
         if not data.omics:
             return {}
         check_view_names(self.views or (), data.omics, "The prior's views")
-        expression = [view for view in data.omics if _EXPRESSION.search(view)]
+        expression = [view for view in data.omics if assay_of(view) == "rna"]
         for_genes, found = self.views or expression or data.omics, {}
         columns = data.X.columns if data.is_frame else pd.Index([""] * data.X.shape[1])
         packed = self.features.tobytes(), self.features.dtype.str
@@ -181,7 +180,7 @@ def _positions(
     named = {owner for owner, _ in entries}
     owners = {view, UNNAMED} if bare else {view}
     if expression and view not in named:  # another cohort's name for the same assay
-        owners |= {owner for owner in named if _EXPRESSION.search(owner)}
+        owners |= {owner for owner in named if assay_of(owner) == "rna"}
     usable = [at for at, (owner, _) in enumerate(entries) if owner in owners]
     wanted = [split_name(column)[1] for column in columns]
     return np.array([*usable, -1])[match_genes(wanted, [entries[at][1] for at in usable])]

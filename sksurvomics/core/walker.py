@@ -24,10 +24,13 @@ class Walk:
         it, as in ``"inner__cox"``; a model that is not a pipeline has the name ``""``.
     searches : list
         The searches on the way.
+    wrappers : list
+        The fitted models on the way that stand for a pipeline of their own, as a signature does.
     """
 
     named_steps: dict[str, Any] = field(default_factory=dict)
     searches: list[Any] = field(default_factory=list)
+    wrappers: list[Any] = field(default_factory=list)
     _places: dict[str, tuple[Any, int]] = field(default_factory=dict, repr=False)
 
     @property
@@ -109,6 +112,9 @@ def _visit(model: Any, name: str, found: Walk) -> None:
         _visit(model.best_estimator_ if fitted else model.estimator, name, found)
     elif type(model).__module__ == "sksurv.metrics":  # the as_*_scorer wrappers
         _visit(getattr(model, "estimator_", model.estimator), name, found)
+    elif hasattr(model, "_stands_for") and (inner := model._stands_for()) is not None:
+        found.wrappers.append(model)
+        _visit(inner, name, found)
     else:
         found.named_steps[name] = model
 

@@ -17,6 +17,7 @@ from sksurvomics.heads.cause_specific import CauseSpecific
 from sksurvomics.heads.multiview_cox import MultiViewCox
 from sksurvomics.heads.penalized_cox import PenalizedCox
 from sksurvomics.heads.penalized_cox_cv import PenalizedCoxCV
+from sksurvomics.heads.signature_cox import SignatureCox
 from sksurvomics.heads.stack import SurvivalStack
 from sksurvomics.heads.terms import quadratic_attribution
 
@@ -28,6 +29,7 @@ __all__ = [
     "MultiViewCox",
     "PenalizedCox",
     "PenalizedCoxCV",
+    "SignatureCox",
     "SurvivalHead",
     "SurvivalStack",
     "check_proportional_hazards",

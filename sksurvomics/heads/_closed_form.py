@@ -5,6 +5,7 @@ from copy import copy
 import numpy as np
 
 from sksurvomics.core.matching import match_views
+from sksurvomics.core.prior import Prior
 from sksurvomics.core.views import Features, Views
 from sksurvomics.cox import Floats, dot
 from sksurvomics.heads._base import SurvivalHead
@@ -18,6 +19,7 @@ class ClosedFormHead(SurvivalHead):
 
     terms_: list[Term]
     mean_: Floats
+    prior: Prior | None = None
     uncertainty_: Uncertainty | None
 
     def _store(self, design: Design, coef: Floats) -> Floats:
@@ -51,6 +53,8 @@ class ClosedFormHead(SurvivalHead):
         return self.recalibration_slope_ * coef
 
     def _risk(self, data: Views) -> Floats:
+        if self.prior is not None:
+            self.prior.check_patients(data.X)
         patients = Patients(data, self.mean_)
         return sum((term.risk(patients) for term in self.terms_), np.zeros(len(data)))
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sksurvomics.core.prior import Prior
 from sksurvomics.core.views import Views
 from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._closed_form import ClosedFormHead
@@ -23,7 +22,6 @@ class EvidenceHead(ClosedFormHead):
     """
 
     max_iter: int
-    prior: Prior | None
 
     def _stages(self) -> list[Stage]:
         raise NotImplementedError
@@ -58,8 +56,3 @@ class EvidenceHead(ClosedFormHead):
             training.unfitted, training.cox, risk, training.other_variance, training.strong_variance
         )
         return risk
-
-    def _risk(self, data: Views) -> Floats:
-        if self.prior is not None:
-            self.prior.check_patients(data.X)
-        return super()._risk(data)

@@ -78,3 +78,16 @@ def test_bad_scores_are_refused(z, message):
 def test_a_preset_that_would_ignore_a_prior_refuses_it():
     with pytest.raises(ValueError, match="takes no prior"):
         sk.make_model("linear-cox", prior=sk.Prior(EFFECTS))
+
+
+def test_shuffled_scores_of_correlated_genes_are_doubted():
+    X, y = sk.make_cohort(600, {"rna": ("continuous", 500)}, missing=0, random_state=0).to_xy("os")
+    X = X.filter(like="rna__")
+    real = sk.Prior.from_model(sk.make_model("multiview-cox").fit(X[60:], y[60:]))
+    rng, trust = np.random.default_rng(0), []
+    for scores in [real.scores, *(rng.permutation(real.scores) for _ in range(10))]:
+        prior = sk.Prior(pd.Series(scores, real.features))
+        trust.append(
+            sk.make_model("multiview-cox", prior=prior).fit(X[:60], y[:60])[-1].prior_trust_["rna"]
+        )
+    assert trust[0] > 0.5 and np.mean(trust[1:]) < 0.1

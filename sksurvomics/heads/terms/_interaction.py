@@ -122,9 +122,10 @@ def add_interactions(training: Training) -> None:
         return
     axes = [_principal_directions(training, view) for view in training.views]
     pairs = list(combinations_with_replacement(axes, 2))
-    waiting = [_Candidate(*pair, np.log(_priors.INTERACTION_ODDS / len(pairs))) for pair in pairs]
+    prior_odds = _priors.INTERACTION_ODDS * _priors.event_factor(training.cox) ** 2
+    waiting = [_Candidate(*pair, np.log(prior_odds / len(pairs))) for pair in pairs]
     for _ in range(_priors.MAX_INTERACTIONS):
-        candidates = [*waiting, *_feature_pairs(training)]
+        candidates = [*waiting, *_feature_pairs(training, prior_odds)]
         odds = [c.log_odds + _log_bayes_factor(c, training) for c in candidates]
         if max(odds) < 0:
             return
@@ -149,7 +150,7 @@ def _principal_directions(training: Training, view: str) -> _Directions:
     return _Directions(view, np.arange(len(axes)), axes[:, real], scores[:, real])
 
 
-def _feature_pairs(training: Training) -> Iterator[_Candidate]:
+def _feature_pairs(training: Training, prior_odds: float) -> Iterator[_Candidate]:
     """Yield the most promising products of two single features, squares included."""
     cox, views = training.cox, training.views
     rows = slice(None, None, -(-len(cox) // _SCREENED_PATIENTS))
@@ -166,7 +167,7 @@ def _feature_pairs(training: Training) -> Iterator[_Candidate]:
     pair_score = Z.T @ (Z * likelihood.gradient[rows, None].astype(np.float32))
     squares = Z * Z * np.sqrt(spread, dtype=np.float32)[:, None]
     promise = np.triu(pair_score**2 / (squares.T @ squares + 1e-6)).ravel()
-    log_odds = np.log(_priors.INTERACTION_ODDS / (len(features) * (len(features) + 1) / 2))
+    log_odds = np.log(prior_odds / (len(features) * (len(features) + 1) / 2))
     count = min(_BEST_PAIRS, len(promise))
     for at in np.argpartition(promise, -count)[-count:]:
         left, right = (

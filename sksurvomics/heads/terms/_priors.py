@@ -28,7 +28,8 @@ TIME_ODDS = (0.25, 2.0)
 TIME_VARIANCES = (0.01, 0.04, 0.15)
 TIME_GAMMA = (2.0, 10.0)
 
-PRIOR_RELEVANT = 0.4  # the chance that scores from elsewhere apply to these patients
+PRIOR_ODDS = 0.6  # that scores from elsewhere apply to these patients
+INCOHERENT = 10  # divides those odds, for scores that ignore how the genes vary together
 #: If they do, the gamma prior on the log hazard ratio per standard deviation of the prior score.
 PRIOR_SCORE_GAMMA = (8.0, 24.0)
 

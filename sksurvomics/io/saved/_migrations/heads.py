@@ -13,6 +13,8 @@ TYPES = {
     "heads.terms._interaction": "Interaction",
     "heads._uncertainty": "Uncertainty",
     "core.prior": "Prior",
+    "heads._fixed": "FixedCox",
+    "heads.signature_cox": "SignatureCox",
     "heads.cause_specific": "CauseSpecific",
     "heads.terms._time": "TimeEffect",
     "heads.terms._spline": "Spline",

@@ -1,0 +1,249 @@
+"""A short signature: a few features that reproduce a full model's risk."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from sksurvomics.core.base import COUNT, TIES
+from sksurvomics.core.matching import match_views
+from sksurvomics.core.outcome import Outcome, Target
+from sksurvomics.core.prior import Prior
+from sksurvomics.core.views import (
+    CLINICAL,
+    RESERVED,
+    SEPARATOR,
+    Features,
+    Views,
+    parse_views,
+    split_name,
+)
+from sksurvomics.cox import Floats, dot, training_data
+from sksurvomics.heads._base import SurvivalHead
+from sksurvomics.heads._fixed import FixedCox
+from sksurvomics.heads._linear import Design
+from sksurvomics.heads.adaptive_cox import AdaptiveCox
+from sksurvomics.preprocessing import MatchFeatures, ViewScaler
+
+# Ridge penalties of the projection, per patient. A strong one favours several genes that carry the
+# same signal, whose mean holds up on another platform.
+_OMICS_RIDGE, _CLINICAL_RIDGE = 2.0, 1e-4
+
+
+def _from_head(name: str) -> property:
+    return property(lambda self: getattr(self.pipeline_[-1], name))
+
+
+class SignatureCox(SurvivalHead):
+    """A Cox model of at most ``n_features`` omics features, plus the clinical columns.
+
+    It first fits a linear :class:`AdaptiveCox` to every feature. Features are then chosen one by
+    one to reproduce that model's risk, which is far less noisy than the outcome. The choice is made
+    inside ``fit``, so cross-validation scores it honestly. It scales the features itself, each on
+    its own: give it raw values. New patients need only the chosen features.
+
+    Parameters
+    ----------
+    n_features : int, default=20
+        The most omics features, over all views.
+    prior : Prior, optional
+        Scores from other cohorts, for the full model.
+    ties : {"efron", "breslow"}, default="efron"
+        Treatment of tied event times.
+    views : mapping of str to slice, optional
+        The views of an array, or of a frame without prefixes.
+
+    Attributes
+    ----------
+    features_ : list of str
+        The chosen columns, in the order of their choice. :func:`formula` gives their weights.
+    fidelity_ : float
+        The share of the full model's omics risk, beyond the clinical columns, that they reproduce
+        in the training patients.
+    prior_trust_ : dict of str to float
+        For each view that ``prior`` speaks of, the probability that it applies to these patients.
+    pipeline_ : Pipeline
+        What predicts: it picks out those columns, scales them, and weighs them.
+
+    References
+    ----------
+    Piironen, Paasiniemi and Vehtari (2020). Projective inference in high-dimensional problems:
+    prediction and feature selection. Electronic Journal of Statistics 14:2155.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_cohort
+    >>> X, y = make_cohort(200, random_state=0).to_xy("os")
+    >>> model = SignatureCox(5).fit(X, y)
+    >>> model.predict(X[[*model.features_, *X.filter(like="clinical__")]]).shape
+    (200,)
+    """
+
+    _parameter_constraints = {
+        "n_features": [COUNT],
+        "prior": [Prior, None],
+        "ties": [TIES],
+        "views": [Mapping, None],
+    }
+
+    baseline_: Any = _from_head("baseline_")
+    unique_times_: Any = _from_head("unique_times_")
+    time_unit_: Any = _from_head("time_unit_")
+    endpoint_: Any = _from_head("endpoint_")
+    recalibration_slope_: Any = _from_head("recalibration_slope_")
+
+    def __init__(
+        self,
+        n_features: int = 20,
+        *,
+        prior: Prior | None = None,
+        ties: str = "efron",
+        views: Mapping[str, Any] | None = None,
+    ):
+        self.n_features = n_features
+        self.prior = prior
+        self.ties = ties
+        self.views = views
+
+    def fit(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> "SignatureCox":
+        """Fit the full model, choose the features, and estimate their weights and the baseline.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_patients, n_features)
+            Raw values, in columns named ``view__feature``.
+        y : structured array or DataFrame
+            Event indicator, time and any entry time.
+        sample_weight : array of shape (n_patients,), optional
+            Non-negative weights.
+
+        Returns
+        -------
+        self
+        """
+        data, cox = training_data(self._start_fit(X), y, sample_weight, self.ties)
+        X, outcome = self._named(data), cox.outcome
+        full = AdaptiveCox(
+            bends=False, interactions=False, time_varying=False, prior=self.prior, ties=self.ties
+        )
+        scaled: pd.DataFrame = ViewScaler().fit_transform(X)
+        risk = full.fit(scaled, outcome).predict(scaled)
+
+        scaled = ViewScaler(per_feature=True).fit_transform(X)
+        chosen = _Projection(scaled, risk, outcome).choose(self.n_features)
+        self.features_, self.prior_trust_ = scaled.columns[chosen].tolist(), full.prior_trust_
+        needed = [*self.features_, *(c for c in X.columns if split_name(c)[0] in RESERVED)]
+        if not self.features_ and CLINICAL not in data.positions:  # nothing varies
+            needed.append(X.columns[data.positions[data.omics[0]][0]])
+
+        steps = [("select", MatchFeatures(needed)), ("scale", ViewScaler(per_feature=True))]
+        scaled = Pipeline(steps).fit_transform(X)
+        coef, self.fidelity_ = _Projection(scaled, risk, outcome).solve()
+        self.pipeline_ = Pipeline(
+            [*steps, ("cox", FixedCox(coef, self.prior).fit(scaled, outcome))]
+        )
+        return self
+
+    def predict(self, X: Features) -> Floats:
+        """Return each patient's log hazard ratio. ``X`` needs only the signature's own columns."""
+        X = self._input(X)
+        return self.pipeline_.predict(X)
+
+    def score(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> float:
+        """Return Harrell's C, comparing patients within strata."""
+        X = self._input(X)
+        return self.pipeline_[-1].score(self.pipeline_[:-1].transform(X), y, sample_weight)
+
+    def _hazard_and_end(self, X: Features, times: Floats) -> tuple[Floats, Floats]:
+        scaled = self.pipeline_[:-1].transform(self._input(X))
+        return self.pipeline_[-1]._hazard_and_end(scaled, times)
+
+    def _stands_for(self) -> Pipeline | None:
+        """Return the fitted pipeline, if it takes the user's own table."""
+        return self.pipeline_ if self.__sklearn_is_fitted__() and self._keeps_names else None
+
+    @property
+    def _keeps_names(self) -> bool:
+        return self.views is None and hasattr(self, "feature_names_in_")
+
+    def _input(self, X: Features) -> pd.DataFrame:
+        check_is_fitted(self)
+        named = self._keeps_names and isinstance(X, pd.DataFrame)
+        return X if named else self._named(match_views(self, X))
+
+    def _named(self, data: Views) -> pd.DataFrame:
+        """Return the table as a frame whose column names say the views."""
+        if self._keeps_names:
+            return data.X if data.is_frame else pd.DataFrame(data.X, columns=self.feature_names_in_)
+        frames = [data.frame(view).add_prefix(view + SEPARATOR) for view in data.positions]
+        return pd.concat(frames, axis=1).iloc[
+            :, np.argsort(np.concatenate([*data.positions.values()]))
+        ]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "pipeline_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class _Projection:
+    """The ridge regression of a risk on scaled columns, within strata."""
+
+    def __init__(self, X: pd.DataFrame, risk: Floats, outcome: Outcome):
+        self._design = design = Design(
+            parse_views(X), outcome.weight, False, False, single_from=10**6
+        )
+        share = outcome.weight / outcome.weight.sum()
+        self._Z, self._risk = design.Z, risk.copy()
+        # A difference between strata goes into their baselines, so it need not be reproduced.
+        members = sparse.csr_array((share, (outcome.strata, np.arange(len(share)))))
+        members = (members / np.maximum(members.sum(axis=1), 1e-300)[:, None]).tocsr()
+        for values in self._Z, self._risk[:, None]:
+            values -= (members @ values).astype(values.dtype)[outcome.strata]
+            values *= np.sqrt(share)[:, None]
+        self._clinical = np.zeros(self._Z.shape[1], dtype=bool)
+        self._clinical[design.slices.get(CLINICAL, slice(0))] = True
+        self._penalty = np.where(self._clinical, _CLINICAL_RIDGE, _OMICS_RIDGE)
+
+    def choose(self, count: int) -> NDArray[np.intp]:
+        """Add omics columns to the clinical ones, each time the one that lowers the loss most."""
+        Z, free = self._Z, ~self._clinical
+        score, left = dot(Z.T, self._risk), np.einsum("ij,ij->j", Z, Z) + self._penalty
+        waiting, chosen = np.flatnonzero(self._clinical).tolist(), list[int]()
+        factor = np.zeros((0, Z.shape[1]))  # the rows so far of a pivoted Cholesky factor
+        while len(chosen) < count:
+            if waiting:
+                j = waiting.pop()
+            else:
+                gain = np.where(free, score**2 / np.maximum(left, _CLINICAL_RIDGE), 0)
+                if gain[j := int(gain.argmax())] <= 1e-12:
+                    break
+                free[j] = False
+                chosen.append(j)
+            row = (dot(Z.T, Z[:, j]) - factor[:, j] @ factor) / np.sqrt(left[j])
+            score, left = score - row * score[j] / np.sqrt(left[j]), left - row**2
+            factor = np.vstack([factor, row])
+        return self._design.positions[chosen]
+
+    def solve(self) -> tuple[Floats, float]:
+        """Return every column's coefficient, and the share of the omics risk that is reproduced."""
+        coef, without = self._ridge(np.ones_like(self._clinical)), self._ridge(self._clinical)
+        omics, base = self._Z @ (coef - without), self._Z @ without
+        rest = self._risk - base
+        # The penalty spreads the weight over correlated features, but must not shrink their sum.
+        gain = omics @ rest / (omics @ omics + 1e-300)
+        fidelity = gain * (omics @ rest) / (rest @ rest + 1e-300)
+        return self._design.to_input(without + gain * (coef - without)), float(fidelity)
+
+    def _ridge(self, columns: NDArray[np.bool_]) -> Floats:
+        Z, coef = self._Z[:, columns].astype(np.float64), np.zeros(len(columns))
+        coef[columns] = np.linalg.solve(Z.T @ Z + np.diag(self._penalty[columns]), Z.T @ self._risk)
+        return coef
