@@ -14,7 +14,7 @@ from sksurvomics.presets import NEURAL_PRESETS, PRESETS
 
 _EXTRAS = {
     "neural": ("torch", "skorch"),
-    "plot": ("jinja2", "lifelines", "matplotlib"),
+    "plot": ("jinja2", "matplotlib"),
     "explain": ("captum", "shap"),
     "dask": ("distributed",),
 }

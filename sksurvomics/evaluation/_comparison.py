@@ -158,8 +158,7 @@ class Comparison:
         DataFrame
             Indexed by patient: the outcome, any weight and stratum, ``risk_percentile`` (from 0 to
             1, within the patient's fold and stratum) and the columns of ``horizons``, averaged
-            over repeats. A patient with start–stop rows keeps them. Weights are rescaled to sum to
-            the effective number of patients.
+            over repeats. A patient with start–stop rows keeps them.
         """
         finished = self.summary.index[self.summary.status == "ok"]
         if model not in finished:
@@ -173,8 +172,6 @@ class Comparison:
         known = ["patient", "time", "event", "entry", "weight", "stratum"]
         patients = rows.groupby([name for name in known if name in rows], sort=False, dropna=False)
         table = patients[["risk_percentile", *self.horizons]].mean().reset_index()
-        if "weight" in table:  # figures count weights as patients, so their scale matters
-            table["weight"] *= table.weight.sum() / (table.weight**2).sum()
         position = self.patients.unique().get_indexer(table.patient)
         return table.iloc[position.argsort(kind="stable")].set_index("patient")
 

@@ -118,9 +118,9 @@ def plot_risk_groups(
     return plot_kaplan_meier(
         held_out,
         quantile_groups(held_out.risk_percentile, n_groups),
-        cause=getattr(comparison, "cause", None),
+        cause=comparison.cause,
         sample_weight=held_out.get("weight"),
-        time_unit=time_unit or getattr(comparison, "time_unit", None),
+        time_unit=time_unit or comparison.time_unit,
         max_time=max_time,
         title=f"Held-out risk: {model}",
         ax=ax,
@@ -154,7 +154,7 @@ def plot_calibration(
     Display
     """
     model = _chosen_model(comparison, model)
-    held_out, unit = comparison.held_out(model), time_unit or getattr(comparison, "time_unit", None)
+    held_out, unit = comparison.held_out(model), time_unit or comparison.time_unit
     columns = {time: column for column, time in comparison.horizons.items()}
     if times is None:
         picks = np.linspace(0, len(columns) - 1, _DEFAULT_HORIZONS).astype(int)
@@ -172,7 +172,7 @@ def plot_calibration(
         held_out,
         survival,
         times,
-        cause=getattr(comparison, "cause", None),
+        cause=comparison.cause,
         n_bins=n_bins,
         sample_weight=held_out.get("weight"),
         time_unit=unit,

@@ -84,14 +84,11 @@ def _readable_tables(result: Comparison) -> list[pd.DataFrame]:
     gains = pd.DataFrame(index=summary.index)
     for baseline in result.baselines:
         delta, p = f"delta_vs_{baseline}", f"p_vs_{baseline}"
-        gains[f"C vs {baseline}"] = pd.Series(
-            {
-                name: f"{row[delta]:+z.3f} ({interval_text(row, delta, '+z.3f')}) {p_equals(row[p])}"
-                for name, row in summary.dropna(subset=p).iterrows()
-                if name != CLINICAL
-            },
-            dtype=object,
-        )
+        cells = {}
+        for name, row in summary.dropna(subset=p).drop(CLINICAL, errors="ignore").iterrows():
+            interval = interval_text(row, delta, "+z.3f")
+            cells[name] = f"{row[delta]:+z.3f} ({interval}) {p_equals(row[p])}"
+        gains[f"C vs {baseline}"] = pd.Series(cells, dtype=object)
     horizons = at_horizons(result).map("{:.3f}".format, na_action="ignore")
     tests = result.added_value[["pvalue", "pvalue_adjusted"]].map(p_text, na_action="ignore")
     tests.columns = ["information in the omics: p", "FDR"]

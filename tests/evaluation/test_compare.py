@@ -227,7 +227,7 @@ def test_a_test_fold_cannot_change_the_model_fitted_for_it(xy):
     search = {"m": Spy(pipeline, {"penalizedcox__alpha": [0.01, 1]}, cv=2)}
     cv = [(np.arange(50, 150), np.arange(50))]
     before = compare(search, X, y, cv)
-    X.iloc[:50, :9] *= -100
+    X.iloc[:50, :8] = X.iloc[100:, :8].to_numpy()
     y["event"][:50], y["time"][:50] = ~y["event"][:50], 3 * y["time"][:50][::-1]
     after = compare(search, X, y, cv)
     assert_allclose(*fitted, rtol=0)

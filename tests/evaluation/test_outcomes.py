@@ -90,6 +90,13 @@ def test_a_copy_is_found_in_a_wide_table_without_views(xy, dtype):
         sk.compare("linear-cox", pd.DataFrame(wide).assign(sex=xy[0].clinical__sex.to_numpy()), y)
 
 
+def test_two_columns_that_give_the_time_away_together_are_refused(xy):
+    X, y = xy
+    X["clinical__later_age"] = X.clinical__age + y["time"] / 365.25
+    with pytest.raises(ValueError, match="in 'clinical__later_age', so"):
+        sk.compare([], X, y)
+
+
 def test_strong_predictors_and_repeated_patients_raise_no_alarm():
     rng = np.random.default_rng(0)
     risk = 3 * rng.normal(size=60)
