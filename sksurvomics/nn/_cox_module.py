@@ -95,6 +95,7 @@ class CoxModule(ViewModule):
     ties : {"efron", "breslow"}
     """
 
+    cohort_specific = ("risk_network", "clinical_", "slope", "shift")
     clinical_mean: Tensor
     clinical_scale: Tensor
     clinical_coef: Tensor
@@ -161,6 +162,7 @@ class CoxModule(ViewModule):
 
     def epoch_scores(self, values: dict[str, NDArray]) -> dict[str, float]:
         """Return Harrell's C, which is NaN without a comparable pair."""
-        risk = values.pop("risk")
+        if (risk := values.pop("risk", None)) is None:  # a subclass's loss may leave it out
+            return {}
         with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
             return {"c_index": concordance_index(outcome_from(values), risk)}

@@ -4,9 +4,10 @@ import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
@@ -25,7 +26,7 @@ from sksurvomics.core.base import (
     ViewEstimator,
     validate_parameter_constraints,
 )
-from sksurvomics.core.views import check_view_names
+from sksurvomics.core.views import check_view_names, split_name
 from sksurvomics.nn._batch import Batch, Batches, Rows
 from sksurvomics.nn._callbacks import Cooldown, KeepBestEpoch, ProgressBar
 from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded
@@ -229,11 +230,26 @@ class NeuralEstimator(ViewEstimator):
 
     def _starting_module(self, table: Batch, rows: Rows) -> ViewModule:
         module = self._build_module().float()
+        pretrained = getattr(self, "_pretrained", None)
         for part in module.modules():
-            if isinstance(part, ViewEncoders):
+            if isinstance(part, ViewEncoders) and pretrained is None:
                 part.fit_components(table, rows)
         self._initialize_module(module, table, rows)
+        if pretrained is not None:
+            weights = pretrained.state_dict().items()
+            general = {k: v for k, v in weights if not k.startswith(module.cohort_specific)}
+            module.load_state_dict(module.state_dict() | general)
         return module
+
+    def _fine_tuned(self, X: pd.DataFrame, settings: dict[str, Any], **fit_params: Any) -> Self:
+        """Return a new estimator that trains on ``X`` from a copy of this one's weights."""
+        model = type(self)(**self._built_with | settings)
+        views = [split_name(column)[0] for column in X.columns]
+        readable = X.loc[:, ~np.isin(views, self._ignored_views)].reindex(columns=X.columns)
+        model._pretrained = self.net_.module_
+        model.fit(readable, **fit_params)
+        del model._pretrained
+        return model
 
     def _batches(self, table: Batch, split: Split, device: torch.device) -> list[Iterable[Batch]]:
         """Return the training batches, and the validation batches if there are any."""

@@ -29,6 +29,9 @@ class ViewModule(nn.Module):
     named terms: the one named ``"loss"`` is minimised, and all scalars are logged.
     """
 
+    #: How the names of the weights begin that fine-tuning does not take from another cohort.
+    cohort_specific: tuple[str, ...] = ()
+
     def loss(self, batch: Batch) -> Terms:
         """Return ``{"loss": tensor, ...}``; other terms may be floats, or NaN if undefined."""
         raise NotImplementedError
@@ -151,7 +154,7 @@ class ViewNet(NeuralNet):
             sizes, parts = zip(
                 *[(n, terms[name]) for n, terms in log if name in terms], strict=True
             )
-            if np.ndim(parts[0]):
+            if isinstance(parts[0], Tensor) and parts[0].numel() > 1:
                 by_patient[name] = torch.cat(parts).numpy(force=True)
                 continue
             values = np.array([float(part) for part in parts])

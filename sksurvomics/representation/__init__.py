@@ -7,6 +7,16 @@ from sksurvomics.representation.clip import CLIP
 from sksurvomics.representation.dgcca import DGCCA
 from sksurvomics.representation.dlvpm import DLVPM
 from sksurvomics.representation.lejepa import LeJEPA
+from sksurvomics.representation.pretrained import Pretrained
 from sksurvomics.representation.vicreg import VICReg
 
-__all__ = ["CLIP", "DGCCA", "DLVPM", "LeJEPA", "Representation", "RepresentationModule", "VICReg"]
+__all__ = [
+    "CLIP",
+    "DGCCA",
+    "DLVPM",
+    "LeJEPA",
+    "Pretrained",
+    "Representation",
+    "RepresentationModule",
+    "VICReg",
+]

@@ -76,6 +76,7 @@ class DLVPMModule(RepresentationModule):
     are those of the estimator.
     """
 
+    cohort_specific = ("n_train",)
     paths: Tensor
     n_train: Tensor
     moment: Tensor

@@ -4,6 +4,7 @@ from torch import nn
 
 from sksurvomics import DeepCox, PenalizedCox
 from sksurvomics.core.outcome import make_outcome
+from sksurvomics.heads.deep_cox import DeepCoxModule
 
 STUDY = {
     "encoder": "residual",
@@ -76,3 +77,14 @@ def test_it_learns_an_interaction_that_a_linear_model_cannot():
     model = DeepCox(views=views, random_state=0).fit(X[:600], y[:600])
     assert PenalizedCox().fit(X[:600], y[:600]).score(X[600:], y[600:]) < 0.55
     assert model.score(X[600:], y[600:]) > 0.72
+
+
+def test_a_loss_of_ones_own_logs_just_the_terms_that_it_returns(scaled, monkeypatch):
+    def loss(self, batch):
+        cox = self.survival_terms(batch, self.correction(batch))["cox"]
+        return {"loss": 2 * cox, "half": cox.reshape(1), "constant": 3.0}
+
+    monkeypatch.setattr(DeepCoxModule, "loss", loss)
+    history = DeepCox(max_epochs=2, validation_fraction=0).fit(*scaled).history_
+    assert list(history) == ["epoch", "train_loss", "train_half", "train_constant"]
+    np.testing.assert_allclose(history["train_loss"], 2 * history["train_half"])

@@ -13,6 +13,7 @@ TYPES = {
     "representation.dgcca": "DGCCA",
     "representation.dlvpm": "DLVPM",
     "representation.lejepa": "LeJEPA",
+    "representation.pretrained": "Pretrained PretrainedNetwork",
     "representation.vicreg": "VICReg",
 }
 RENAMED: dict[str, str] = {}
