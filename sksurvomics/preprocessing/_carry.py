@@ -12,6 +12,7 @@ from sksurvomics.core.views import CLINICAL, Views, as_index, split_name
 from sksurvomics.preprocessing._clinical import CategoryEncoder, Encoder, NumberEncoder, ignoring
 from sksurvomics.preprocessing._cohorts import (
     EVERYONE,
+    FEWEST_RANKED,
     STRETCHED_METHODS,
     cohort_rows,
     damp_quiet_genes,
@@ -141,9 +142,10 @@ class _NewView:
     def _within_cohort(self, per_feature: bool) -> tuple[NumericScaler, str]:
         template, rows = self.template, np.arange(len(self.block))
         settings = self.view, self.block, self.names, template.method, per_feature
-        scaler = self._on_found(scale_cohort(*settings).keeping(template.kept))
+        fewest_ranked = np.inf if self._is_same_platform() else FEWEST_RANKED
+        scaler = self._on_found(scale_cohort(*settings, fewest_ranked).keeping(template.kept))
         if not len(scaler.used):
-            # Even among few genes, ranks pay if patients' levels vary far more than in training.
+            # Ranks pay in any case if patients' levels vary far more than in training.
             summarise(scaler, self.block, rows)
             usual = 1.5 * _level_range(self.trained[0]) + 4 / np.sqrt(self.found.sum())
             if _level_range(scaler) > usual:
@@ -163,6 +165,15 @@ class _NewView:
         elif scaler.log:
             first = "logged, then "
         return scaler, f"{first}centred and scaled feature by feature"
+
+    def _is_same_platform(self) -> bool:
+        """Whether only the scale has changed: the features' levels are in the training order."""
+        trained, which = self.trained[0], np.flatnonzero(self.trained[0].gain * self.found)
+        if len(trained.used) or len(which := which[:: -(-len(which) // 1000) or 1]) < PANEL:
+            return False
+        levels = np.nanmedian(self.block[:, trained.kept[which]], axis=0)
+        table = pd.DataFrame({"new": levels, "trained": trained.mean_and_scale(which)[0]})
+        return bool(table.corr("spearman").iloc[0, 1] > 0.98)
 
     def _references(self) -> list[NumericScaler]:
         """Return the training scalers that have enough of these features to rank a patient by."""

@@ -16,7 +16,7 @@ from sksurvomics.preprocessing._view_checks import holds_calls
 EVERYONE = ""  # the name of the only cohort
 MOST_STRETCH = 5.0
 STRETCHED_METHODS = ("auto", "standard")  # the others have a fixed range
-_FEWEST_RANKED = 200  # among fewer genes, ranks lost as much as they gained
+FEWEST_RANKED = 200  # among fewer genes, ranks lost as much as they gained
 
 
 def cohort_rows(data: Views) -> dict[str, NDArray[np.intp]]:
@@ -35,7 +35,7 @@ def scale_cohort(
     features: pd.Index,
     method: str,
     per_feature: bool,
-    fewest_ranked: int = _FEWEST_RANKED,
+    fewest_ranked: float = FEWEST_RANKED,
 ) -> NumericScaler:
     """Rank expression within each patient, then centre and scale each feature in the cohort."""
     count = int(varying(block).sum())

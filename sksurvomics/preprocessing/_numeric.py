@@ -24,7 +24,7 @@ from sksurvomics.preprocessing._ranks import rank_within_patients
 FEWEST_PATIENTS = 5  # a summary of fewer would give their values away
 _QUANTILES = 101
 _DEPTH_FEATURES = 100  # fewer counts are a panel whose total is itself the signal
-_SAMPLE_COLUMNS, _SAMPLE_ROWS = 1000, 5000  # these decide what kind of view this is
+_SAMPLE_COLUMNS, _SAMPLE_ROWS = 1000, 2000  # these decide what kind of view this is
 _RANGE_IN_DEVIATIONS = 5  # of a few hundred normal values
 
 
@@ -160,7 +160,8 @@ class NumericScaler:
             return
         sample = sample[:, (sample > 0).any(axis=0)].astype(np.float64)
         centred = sample - np.nanmean(sample, axis=0)
-        skewed = np.nanmean(centred**3, axis=0) > 0.5 * np.nanmean(centred**2, axis=0) ** 1.5
+        squares = centred * centred
+        skewed = np.nanmean(squares * centred, axis=0) > 0.5 * np.nanmean(squares, axis=0) ** 1.5
         counts = not (sample % 1 > 0).any() and not _has_ceiling(sample)
         if not counts and skewed.mean() < 0.5:
             return

@@ -96,6 +96,7 @@ class ViewCheck:
         self.scaler, self.subject, self.ids = scaler, f"View {view!r}", ids[rows]
         self.ranges = scaler.ranges or _WIDE_RANGES
         self.is_expression = assay_of(view) in EXPRESSION and scaler.values != "calls"
+        self.is_genome = assay_of(view) in ("cnv", "mutation")
         self.which = which = _some_columns(scaler)
         self.features = features[scaler.kept[which]]
         measures = np.empty((len(rows) if len(which) else 0, len(_WIDE_RANGES)))
@@ -159,6 +160,12 @@ class ViewCheck:
         values, trained = self.values, self.scaler.values
         if trained == "decimal" and values.size >= 100 and holds_calls(values) and values.any():
             yield "it holds a few whole numbers, like calls, where training had measurements"
+        whole = _is_whole(values)
+        changed = trained == ("decimal" if whole else "whole") and values.shape[1] >= 5 * PANEL
+        # Rounding alone moves no patient beyond those of training.
+        if changed and self.is_expression and self.distance > self._farthest() and values.any():
+            kinds = ["whole numbers, like raw counts", "decimals"][:: 1 if whole else -1]
+            yield "it holds {}, where training had {}".format(*kinds)
         if len(values) < GROUP:
             return
         distinct = (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0) + 1
@@ -188,7 +195,10 @@ class ViewCheck:
         wild |= ~patients["level"].between(low - 2.5, high + 2.5)
         if self._profile_dominates():
             low, high = self.ranges["spread"]
-            wild |= ~patients["spread"].between(low / 1.6, high * 1.6)
+            margin = 1.2 + 2 / np.sqrt(len(self.which))
+            wild |= ~patients["spread"].between(low / margin, high * margin)
+        if self.is_genome:  # one genome can be far quieter, or wilder, than all the others
+            wild = patients["distance"] > 3.8
         cause = "the values seem to be on another scale, such as logged for unlogged"
         finding = wild_patients(wild.to_numpy(), self.ids, self.subject, cause)
         # One row of zeros is a sample without reads, or a baseline for explanations.
@@ -228,7 +238,7 @@ class ViewCheck:
 
     def _has_floor(self) -> bool:
         """Whether a patient's values must spread. A quiet genome's copy numbers need not."""
-        return self.is_expression or self._profile_dominates()
+        return self.is_expression or (self._profile_dominates() and not self.is_genome)
 
     def _profile_dominates(self) -> bool:
         """Whether features differ more from each other than between patients."""

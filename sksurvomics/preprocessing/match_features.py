@@ -81,7 +81,7 @@ class MatchFeatures(ViewTransformer):
         positions = match_columns(self.feature_names_in_, _frame(X).columns)
         if len(absent := self.feature_names_in_[positions < 0]):
             raise ValueError(
-                f"X lacks {listing(absent)}, which the model was adapted to. Add them, or adapt "
+                f"X lacks {listing(absent)}, which the model needs. Add them, or adapt "
                 "the model to X with sksurvomics.adapt(model, X)."
             )
         table = with_columns(X, np.append(positions, -1)[self.sources_], self.columns)
@@ -106,5 +106,8 @@ class MatchFeatures(ViewTransformer):
 
 def _frame(X: pd.DataFrame) -> pd.DataFrame:
     if not isinstance(X, pd.DataFrame):
-        raise ValueError("The model was fitted on named columns, but X has none. Pass a DataFrame.")
+        raise ValueError(
+            f"X must be a DataFrame, not {type(X).__name__}: the model was fitted on named "
+            "columns. Use cohort.to_x() for a Cohort, and X.iloc[[0]] for one patient."
+        )
     return check_table(X)

@@ -60,6 +60,13 @@ def test_a_cohort_gets_the_risks_that_it_has_on_the_training_platform(model, new
     np.testing.assert_array_equal(model.predict(new), right)  # the model itself is as it was
 
 
+def test_a_mere_change_of_scale_is_undone_without_ranks(model, new):
+    other = with_rna(new, np.log2)
+    adapted = sk.adapt(model, other)
+    assert "ranked" not in str(adapted.adaptation_)
+    assert np.corrcoef(adapted.predict(other), model.predict(new))[0, 1] > 0.998
+
+
 def test_a_few_genes_are_ranked_if_the_arrays_differ_in_level(model, new):
     other = with_rna(new, lambda rna: microarray(rna).iloc[:, ::3])
     adapted = sk.adapt(model, other)

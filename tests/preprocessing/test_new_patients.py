@@ -27,6 +27,7 @@ def half(value):
 ASSAYS = {
     "logged": lambda rna: np.log2(rna + 1),
     "times 20": lambda rna: rna * 20,
+    "raw counts": lambda rna: (rna * np.random.default_rng(0).lognormal(0, 1.2, 300)).round(),
     "z-scores": lambda rna: (rna - 100) / 300,
     "half blank": half(np.nan),
 }
