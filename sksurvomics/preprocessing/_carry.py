@@ -252,20 +252,21 @@ def carry_clinical(trained: list[Encoder], data: Views) -> tuple[list[Encoder], 
 
 
 def _carry_column(encoder: Encoder, column: pd.Series) -> tuple[Encoder, str]:
-    finding = encoder.check(column)
+    finding, counts = encoder.check(column), column.value_counts()
+    common = counts.index[counts >= FEWEST_PATIENTS]  # notes are saved, so quote no rare value
     if finding is None or not finding.refused:
-        note = ""
+        parts = []
         if isinstance(encoder, CategoryEncoder):
-            readings = [f"{a!r} as {b!r}" for a, b in encoder.respellings(column).items()]
-            note += f"was read with {', '.join(readings[:8])}. " if readings else ""
+            if readings := [f"{a!r} as {b!r}" for a, b in encoder.respellings(common).items()]:
+                parts.append(f"was read with {', '.join(readings[:8])}")
             if finding:
-                note += "has labels that the model never saw, which count as blanks."
-        return encoder, note.strip().replace(". has", ". It has")
+                parts.append("has labels that the model never saw, which count as blanks")
+        return encoder, f"{', and '.join(parts)}." if parts else ""
     if finding.kind == "mixed":
         raise ValueError(finding.text)
     number = isinstance(encoder, NumberEncoder) and finding.kind == "scale"
     if number and (converted := encoder.adapted(column)):  # type: ignore[union-attr]
         return converted[0], f"seems to be in another unit, so it was {converted[1]}."
     cause = "is in an unknown unit" if number else "is coded in another way"
-    values = listing(column.dropna().unique(), 4)
-    return ignoring(encoder), f"{cause} ({values}), so it was left out. Recode it to use it."
+    values = f" ({listing(common, 4)})" if len(common) else ""
+    return ignoring(encoder), f"{cause}{values}, so it was left out. Recode it to use it."

@@ -274,9 +274,9 @@ class CategoryEncoder:
             return Finding("labels", True, f"{text} {remedy}")
         return Finding("labels", False, f"{text} Such a label counts as a blank.")
 
-    def respellings(self, column: pd.Series) -> dict[str, str]:
-        """Return the training label that each other spelling in a column is read as."""
-        found = {label(value): self._rows(label(value).casefold()) for value in column.dropna()}
+    def respellings(self, labels: pd.Index) -> dict[str, str]:
+        """Return the training label that each other spelling is read as."""
+        found = {label(value): self._rows(label(value).casefold()) for value in labels}
         return {
             written: self.spellings[rows[0]]
             for written, rows in found.items()

@@ -213,24 +213,30 @@ class ViewCheck:
         batch moves each feature in a way of its own.
         """
         z = self.z[:: -(-len(self.z) // 200)]
-        if len(z) < COHORT or z.shape[1] < 2 * PANEL or not self.is_expression:
+        if len(z) < COHORT or not self.is_expression:
             return None
         z = np.nan_to_num(z)
-        mean = z.mean(axis=0)
-        if np.mean(mean**2) < _SHIFT**2:
-            return None
-        axes = np.linalg.svd(z - mean, full_matrices=False)[2][: min(20, min(z.shape) // 4)]
-        rest = z - z @ axes.T @ axes
-        chance = rest.var(axis=0).mean() * (1 / len(z) + 1 / (self.scaler.n_patients or np.inf))
-        shift = np.sqrt(max(np.mean(rest.mean(axis=0) ** 2) - chance, 0))
-        if shift < _SHIFT + 3 / len(z):  # a few patients show only some of the axes
+        least = _SHIFT + 3 / len(z)  # a few patients show only some of the axes
+        variation = float(np.median(z.std(axis=0)))
+        if np.mean(z.mean(axis=0) ** 2) > least**2 and (shift := self._off_the_axes(z)) > least:
+            cause = f"differs from the training data by {_amount(shift)} per feature"
+        elif 0 < variation < 0.4 or variation > 1.8:
+            cause = f"varies {variation:.2g} times as much between patients as it did in training"
+        else:
             return None
         text = (
-            f"{self.subject} differs from the training data by {_amount(shift)} per feature, as "
-            "another batch, platform or cancer type would. For a batch or platform, the predicted "
-            f"survival is off unless you use {ADAPT}."
+            f"{self.subject} {cause}, as another batch, platform or cancer type would. For a "
+            f"batch or platform, the predicted survival is off unless you use {ADAPT}."
         )
         return Finding("shift", False, text)
+
+    def _off_the_axes(self, z: Values) -> float:
+        """Return the typical mean z-score outside the patients' main axes, beyond chance."""
+        axes = np.linalg.svd(z - z.mean(axis=0), full_matrices=False)[2]
+        axes = axes[: min(20, min(z.shape) // 4)]
+        rest = z - z @ axes.T @ axes
+        chance = rest.var(axis=0).mean() * (1 / len(z) + 1 / (self.scaler.n_patients or np.inf))
+        return float(np.sqrt(max(np.mean(rest.mean(axis=0) ** 2) - chance, 0)))
 
     def _farthest(self) -> float:
         """Return the training patients' greatest distance, as new patients would have it."""

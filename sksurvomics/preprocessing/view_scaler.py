@@ -307,9 +307,9 @@ class ViewScaler(ViewTransformer):
         >>> import pandas as pd
         >>> X = pd.DataFrame({"clinical__age": [50, 70] * 3, "clinical__sex": list("fffmmm")})
         >>> ViewScaler().fit(X).describe_columns()[["kind", "centre", "scale", "reference"]]
-                             kind  centre  scale reference
-        clinical__age      number    60.0   10.0       NaN
-        clinical__sex=m indicator     NaN    NaN         f
+                              kind  centre  scale reference
+        clinical__age       number    60.0   10.0       NaN
+        clinical__sex=m  indicator     NaN    NaN         f
         """
         check_is_fitted(self)
         parts = [describe_scaler(scalers, cohort) for scalers in self.scalers_.values()]

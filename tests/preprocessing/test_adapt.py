@@ -67,6 +67,14 @@ def test_a_mere_change_of_scale_is_undone_without_ranks(model, new):
     assert np.corrcoef(adapted.predict(other), model.predict(new))[0, 1] > 0.998
 
 
+def test_a_small_panel_is_rescaled_too(study, new):
+    X = np.log(study[0].iloc[:, :6])
+    X = X - X.mean()
+    model = sk.make_model("multiview-cox").fit(X[:300], study[1][:300])
+    for other in X[300:] / 3, X[300:] + [1, -1, 0, 1, -1, 0]:
+        assert_alike(sk.adapt(model, other).predict(other), model.predict(X[300:]))
+
+
 def test_a_few_genes_are_ranked_if_the_arrays_differ_in_level(model, new):
     other = with_rna(new, lambda rna: microarray(rna).iloc[:, ::3])
     adapted = sk.adapt(model, other)
@@ -196,6 +204,11 @@ def test_a_model_of_competing_causes_is_carried_cause_by_cause(study, new):
     other = with_rna(new, microarray).drop(columns="clinical__site")
     found = sk.adapt(model, other).predict_cumulative_incidence(other, [1])
     assert np.abs(found - model.predict_cumulative_incidence(new, [1])).mean() < 0.04
+
+
+def test_the_notes_quote_no_value_of_a_single_patient(model, new):
+    notes = str(sk.adapt(model, new[:1].assign(clinical__age=1234567, clinical__sex=7)).adaptation_)
+    assert "'age' is in an unknown unit, so" in notes and "'sex' is coded in another way," in notes
 
 
 def test_what_cannot_be_adapted_is_refused(model, new, study):
