@@ -71,7 +71,7 @@ def test_a_small_panel_is_rescaled_too(study, new):
     X = np.log(study[0].iloc[:, :6])
     X = X - X.mean()
     model = sk.make_model("multiview-cox").fit(X[:300], study[1][:300])
-    for other in X[300:] / 3, X[300:] + [1, -1, 0, 1, -1, 0]:
+    for other in X[300:] / 3, X[300:] + np.array([1, -1, 0, 1, -1, 0]):
         assert_alike(sk.adapt(model, other).predict(other), model.predict(X[300:]))
 
 
