@@ -11,6 +11,7 @@ __version__ = "0.2.0"
 _PACKAGES = ("io", "nn", "plotting", "report")
 _EXPORTS = {
     "core.cohort": ["Cohort"],
+    "core.combined": ["combine_cohorts"],
     "core.matching": ["align_features"],
     "core.prior": ["Prior"],
     "datasets._prior": ["fetch_pancancer_prior"],
@@ -26,7 +27,7 @@ _EXPORTS = {
         "load_model",
     ],
     "datasets": ["make_cohort", "fetch_glioma", "fetch_tcga", "fetch_pancancer_demo"],
-    "preprocessing": ["ViewScaler", "CoxScreen", "SelectViews", "PresenceFlags"],
+    "preprocessing": ["ViewScaler", "CoxScreen", "SelectViews", "PresenceFlags", "adapt"],
     "representation": ["DLVPM", "CLIP", "VICReg", "LeJEPA", "DGCCA"],
     "heads": [
         "PenalizedCox",
@@ -73,8 +74,6 @@ __all__ = list(_HOME)
 _COMING = {
     "inspection": ["hazard_ratios", "formula"],
     "evaluation": ["validate", "Validation"],
-    "core.combined": ["combine_cohorts"],
-    "preprocessing": ["adapt"],
     "representation": ["Pretrained"],
 }
 _HOME |= {name: module for module, names in _COMING.items() for name in names}

@@ -69,7 +69,7 @@ def describe_time(time: float, unit: str | None) -> str:
     for name in ("years", "months"):
         count = time * (conversion(unit, name) or math.nan)
         # 365 and 1825 days are what people type for 1 and 5 years.
-        if count >= 0.99 and math.isclose(count, round(count), rel_tol=1e-3):
+        if 0.99 <= count <= min(time, 120) and math.isclose(count, round(count), rel_tol=1e-3):
             time, unit = round(count), name
             break
     return f"{time:,g} {unit[:-1] if time == 1 and unit in DAYS else unit}"

@@ -158,7 +158,8 @@ def newton(
     coef = np.zeros(Z.shape[1]) if start is None else start
     if not Z.shape[1]:
         return Solution(coef, 1, True)
-    Z = _for_solving(Z, tol)
+    Z = _for_solving(Z)
+    tol = max(tol, SINGLE_TOL) if Z.dtype == np.float32 else tol
     hessian = hessian or KeptHessian().start(Z, cox)
     # With many columns, a Hessian costs more than the products that it would save.
     iterative = Z.shape[1] > min(max(200, len(Z) / 4), MAX_SQUARE)
@@ -186,10 +187,10 @@ def newton(
     return Solution(coef, n_iter, False)
 
 
-def _for_solving(Z: NDArray[Any], tol: float) -> NDArray[Any]:
-    """Return Z in C order. Only a large, tall float32 Z stays so, if the tolerance allows."""
-    single = Z.size > _LARGE and len(Z) > 4 * Z.shape[1] and tol >= SINGLE_TOL
-    return np.ascontiguousarray(Z, dtype=Z.dtype if single else np.float64)
+def _for_solving(Z: NDArray[Any]) -> NDArray[Any]:
+    """Return Z in float64 and C order, unless it is so large and tall that a copy would hurt."""
+    tall = Z.size > _LARGE and len(Z) > 4 * Z.shape[1]
+    return Z if tall else np.ascontiguousarray(Z, dtype=np.float64)
 
 
 def _rough_optimum(Z: Floats, cox: PartialLikelihood, penalty: Floats) -> Floats:
@@ -251,7 +252,7 @@ def ridge_path(
         Z = np.hstack([space.factor, Z[:, ~shrunk]])
         unit = np.append(np.full(rank, factor.max()), factor[~shrunk])
         fixed = np.append(np.zeros(rank), fixed[~shrunk])
-    Z = _for_solving(Z, tol)
+    Z = _for_solving(Z)
     path: list[Solution] = []
     hessian.start(Z, cox)
     for k, strength in enumerate(strengths):

@@ -11,7 +11,7 @@ from sksurvomics.core.views import Views
 from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._closed_form import ClosedFormHead
 from sksurvomics.heads._folds import inner_folds
-from sksurvomics.heads._linear import linear_risk
+from sksurvomics.heads._linear import SINGLE_PRECISION_CELLS, linear_risk
 from sksurvomics.heads._path import PATH_TOL, PenalizedPath, check_alphas
 from sksurvomics.heads.penalized_cox import PenalizedCox
 
@@ -128,7 +128,7 @@ class PenalizedCoxCV(ClosedFormHead):
         return risk
 
     def _solver(
-        self, data: Views, cox: PartialLikelihood, single_from: int | None = None
+        self, data: Views, cox: PartialLikelihood, single_from: int = SINGLE_PRECISION_CELLS
     ) -> PenalizedPath:
         return PenalizedPath(
             data, cox, self.l1_ratio, self.standardize, self.penalty_factor, single_from
@@ -149,5 +149,6 @@ class PenalizedCoxCV(ClosedFormHead):
             both = np.append(train, test)
             whole = cox.rows(both)
             loss += [whole.at(risk[both]).loss - fold.cox.at(risk[train]).loss for risk in risks.T]
+            del fold  # before the next one is made
             events += cox.weight[test] @ cox.event[test]
         return loss / max(events, 1e-300)

@@ -65,6 +65,7 @@ def brier_score(
 
     observable = censoring.weights_at(times) > 0
     beyond_training = followed(outcome, times) & ~observable & (outcome.weight[:, None] > 0)
+    beyond_training &= y_train is not None
     for k in np.flatnonzero(beyond_training.any(axis=0)):
         observable[:, k] |= np.isin(outcome.strata, outcome.strata[beyond_training[:, k]])
     total = outcome.weight @ observable
@@ -77,7 +78,8 @@ def brier_score(
     if not total.all():
         warnings.warn(
             f"The Brier score is undefined (NaN) at time {times[total == 0].min():g}, when nobody "
-            f"is followed; follow-up ends at {outcome.time.max():g}. Choose other times.",
+            f"is followed, or after delayed entry has left nobody at risk; follow-up ends at "
+            f"{outcome.time.max():g}. Choose other times.",
             UndefinedMetricWarning,
             stacklevel=2,
         )

@@ -160,6 +160,7 @@ class LifeTable:
             estimate[times > self.times[-1]] = error[times > self.times[-1]] = np.nan
         inside = np.where((estimate > 0) & (estimate < 1), estimate, np.nan)
         spread = ndtri((1 + confidence_level) / 2) * error / (inside * -np.log(inside))
+        spread = np.minimum(spread, 700)  # e^710 overflows
         return estimate, error, inside ** np.exp(spread), inside ** np.exp(-spread)
 
     def _kaplan_meier(self) -> tuple[Floats, Floats]:

@@ -29,4 +29,5 @@ def test_default_horizons_are_round_and_within_follow_up():
     assert round_horizons("months", 30) == [6, 12, 24]
     assert round_horizons("days", 20) is round_horizons(None, 5000) is None
     shown = [describe_time(time, "days") for time in (365, 1825, 182.625, 400)]
+    assert describe_time(72.4, "years") == "72.4 years"
     assert shown == ["1 year", "5 years", "6 months", "400 days"]

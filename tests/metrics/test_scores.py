@@ -228,3 +228,9 @@ def test_true_curves_are_calibrated_and_score_best():
 def test_bad_input(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_brier_score_is_undefined_once_delayed_entry_has_emptied_the_risk_set():
+    y = make_outcome([1, 1, 0, 1, 0], [1, 4, 5, 6, 7], entry=[0, 2, 2, 2, 2])
+    with pytest.warns(UndefinedMetricWarning, match="nobody at risk"):
+        assert np.isnan(brier_score(y, np.full(5, 0.5), 4.5)).all()
