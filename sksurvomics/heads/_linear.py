@@ -9,7 +9,7 @@ from sksurvomics.core.kernels import simd_kernel
 from sksurvomics.core.views import CLINICAL, Views, as_index, column_chunks
 from sksurvomics.cox import Floats
 
-SINGLE_PRECISION_CELLS = 20_000_000  # larger float32 input is not promoted
+_SINGLE_PRECISION_CELLS = 20_000_000  # larger float32 input is not promoted
 _MIN_PATIENTS = 5
 
 
@@ -30,7 +30,7 @@ class Design:
     clinical_scale : bool
         Whether clinical columns are put on their common scale in any case: half the range
         for a column of up to three values, so that a rare category is not blown up.
-    single_from : int
+    single_from : int, optional
         The number of cells from which float32 input is not promoted.
 
     Attributes
@@ -48,14 +48,14 @@ class Design:
         weight: Floats,
         standardize: bool,
         clinical_scale: bool,
-        single_from: int = SINGLE_PRECISION_CELLS,
+        single_from: int | None = None,
     ):
         views = sorted(data.features, key=lambda view: view == CLINICAL)
         blocks = {view: data.observed(view) for view in views}
         self.positions = np.concatenate([data.positions[view] for view in views])
         self._n_columns, n, p = data.X.shape[1], len(data), len(self.positions)
         widest = max((block for block, _ in blocks.values()), key=np.size)
-        single = n * p > single_from and widest.dtype == np.float32
+        single = n * p > (single_from or _SINGLE_PRECISION_CELLS) and widest.dtype == np.float32
         self.Z = np.empty((n, p), dtype=np.float32 if single else np.float64, order="F")
         self.mean, self.scale = np.empty(p), np.empty(p)
         self.slices, self.present, stop = {}, {}, 0

@@ -35,7 +35,7 @@ from sksurvomics.cox import (
     ridge_path,
     training_data,
 )
-from sksurvomics.heads._linear import SINGLE_PRECISION_CELLS, Design
+from sksurvomics.heads._linear import Design
 from sksurvomics.heads._uncertainty import Uncertainty
 from sksurvomics.heads.terms import LinearTerm, Term
 
@@ -53,7 +53,7 @@ class PenalizedPath:
         l1_ratio: float,
         standardize: bool,
         penalty_factor: Any,
-        single_from: int = SINGLE_PRECISION_CELLS,
+        single_from: int | None = None,
     ):
         self.cox, self.l1_ratio, self.hessian = cox, l1_ratio, KeptHessian()
         by_view = penalty_factor is None or isinstance(penalty_factor, Mapping)

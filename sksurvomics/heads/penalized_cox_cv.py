@@ -11,7 +11,7 @@ from sksurvomics.core.views import Views
 from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._closed_form import ClosedFormHead
 from sksurvomics.heads._folds import inner_folds
-from sksurvomics.heads._linear import SINGLE_PRECISION_CELLS, linear_risk
+from sksurvomics.heads._linear import linear_risk
 from sksurvomics.heads._path import PATH_TOL, PenalizedPath, check_alphas
 from sksurvomics.heads.penalized_cox import PenalizedCox
 
@@ -128,7 +128,7 @@ class PenalizedCoxCV(ClosedFormHead):
         return risk
 
     def _solver(
-        self, data: Views, cox: PartialLikelihood, single_from: int = SINGLE_PRECISION_CELLS
+        self, data: Views, cox: PartialLikelihood, single_from: int | None = None
     ) -> PenalizedPath:
         return PenalizedPath(
             data, cox, self.l1_ratio, self.standardize, self.penalty_factor, single_from

@@ -15,6 +15,7 @@ from sksurvomics import (
     concordance_index,
     cumulative_auc,
     integrated_brier_score,
+    make_outcome,
     uno_concordance,
 )
 
