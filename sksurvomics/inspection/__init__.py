@@ -1,8 +1,21 @@
-"""What a model's predictions rest on: features, and whole views."""
+"""What a model's predictions rest on: features and views, hazard ratios, and its formula."""
 
 from sksurvomics.inspection._attributions import Attributions
 from sksurvomics.inspection._explain import CompletenessWarning, explain
+from sksurvomics.inspection._formula import ANY_OTHER, WITHIN_COHORT, formula, used_columns
+from sksurvomics.inspection._hazard_ratios import hazard_ratios
 from sksurvomics.inspection._importance import view_importance
 from sksurvomics.inspection._time_effects import time_effects
 
-__all__ = ["Attributions", "CompletenessWarning", "explain", "time_effects", "view_importance"]
+__all__ = [
+    "ANY_OTHER",
+    "WITHIN_COHORT",
+    "Attributions",
+    "CompletenessWarning",
+    "explain",
+    "formula",
+    "hazard_ratios",
+    "time_effects",
+    "used_columns",
+    "view_importance",
+]

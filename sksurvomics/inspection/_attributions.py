@@ -1,7 +1,7 @@
 """The result of ``explain``."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from sksurvomics.core.extras import require
 from sksurvomics.core.gene_sets import GeneSets, set_columns
 from sksurvomics.core.output import table_text, write_text
 from sksurvomics.core.views import Views, as_index, check_view_names, column_chunks, split_name
+
+if TYPE_CHECKING:
+    from shap import Explanation
 
 _TOP_COLUMNS = ["view", "rank", "feature", "column", "mean_abs", "mean_signed", "direction"]
 _ROUNDING = 1e-6  # a gap below this is no gap, even if the output has no spread
@@ -45,9 +48,9 @@ class Attributions:
     def __init__(
         self,
         data: Views,
-        values: NDArray[Any],
-        base_value: NDArray[Any],
-        prediction: NDArray[Any],
+        values: NDArray[np.floating],
+        base_value: NDArray[np.floating],
+        prediction: NDArray[np.floating],
         spread: float,
         method: str,
         target: str,
@@ -127,7 +130,7 @@ class Attributions:
         table = pd.DataFrame(sums, self.values.index)
         return table[table.abs().mean().sort_values(ascending=False, kind="stable").index]
 
-    def to_shap(self, view: str | None = None) -> Any:
+    def to_shap(self, view: str | None = None) -> "Explanation":
         """Return a ``shap.Explanation``, for shap's own plots.
 
         Parameters
@@ -171,7 +174,7 @@ class Attributions:
         check_view_names(views, self.views, "view")
         return views
 
-    def _block(self, view: str) -> NDArray[Any]:
+    def _block(self, view: str) -> NDArray[np.floating]:
         return self.values.iloc[:, as_index(self._positions[view])].to_numpy()
 
     def _top_of(self, view: str, n: int | None) -> pd.DataFrame:
@@ -203,7 +206,7 @@ def _numbers(data: pd.DataFrame) -> NDArray[np.float64]:
     return numbers
 
 
-def _spearman(data: NDArray[Any], values: NDArray[Any]) -> NDArray[np.float64]:
+def _spearman(data: NDArray[np.floating], values: NDArray[np.floating]) -> NDArray[np.float64]:
     """Return each column's rank correlation, over the patients whose value is known."""
     a, b = pd.DataFrame(data).rank(), pd.DataFrame(values).where(~np.isnan(data)).rank()
     a, b = a - a.mean(), b - b.mean()

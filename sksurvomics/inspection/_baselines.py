@@ -1,13 +1,12 @@
 """The reference patients that attributions are measured from."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import Views, as_index, check_view_names
+from sksurvomics.core.views import Features, Views, as_index, check_view_names
 from sksurvomics.inspection._explained import ExplainedModel, Matrix, Patients, Rows
 
 _RULES = ("sample", "mean", "zero")
@@ -24,7 +23,7 @@ class Baselines:
     background : Patients
         The same after the column-wise steps.
     rule : str or mapping of view to str
-        As ``baseline`` in ``explain``.
+        The argument ``baseline`` of ``explain``.
     """
 
     def __init__(
@@ -64,7 +63,7 @@ class Baselines:
 
         They are the background patients at evenly spaced quantiles of the output. One who lacks
         a view borrows it from a neighbour in that order. With ``match_mean``, all are then
-        shifted alike to the background's mean, so that sampling adds no first-order error.
+        shifted by the same amount, so that their mean is that of the whole background.
         """
         background = self.background
         ranked = np.argsort(background.output, kind="stable")
@@ -89,7 +88,7 @@ class Baselines:
                 baselines[:, columns] = block
         return baselines
 
-    def _mean(self, rows: Rows, columns: Any) -> Matrix:
+    def _mean(self, rows: Rows, columns: Rows | slice) -> Matrix:
         total, count = np.zeros((2, self.background.matrix[0, columns].size))
         for part in self.model.chunks(rows):
             block = self.background.matrix[part][:, columns]
@@ -99,7 +98,7 @@ class Baselines:
             return total / count
 
 
-def _zero_row(data: Views, views: list[str]) -> Any:
+def _zero_row(data: Views, views: list[str]) -> Features:
     """Return one patient whose values in these views are 0, in the user's own units."""
     row = pd.DataFrame(data.X).iloc[:1]
     for view in views:

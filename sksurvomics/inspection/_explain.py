@@ -5,12 +5,11 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import BaseEstimator
 
 from sksurvomics.core.checks import check_count
 from sksurvomics.core.messages import listing
@@ -23,13 +22,15 @@ from sksurvomics.inspection._baselines import Baselines
 from sksurvomics.inspection._explained import ExplainedModel, Group, Matrix, Patients, Rows
 from sksurvomics.inspection._sampling import SampledShap
 from sksurvomics.inspection._steps import closed_form, model_views, risk_steps
+from sksurvomics.preprocessing import made_up_patients
 
 _N_BASELINES = {"exact": 256, "integrated_gradients": 16, "shap": 8}
 _SMALL_BACKGROUND = 64  # one that the user chose, up to this size, is used whole
 _MAX_GAP = 0.05
 _SINGLE_PRECISION_CELLS = 2**24
 
-Route = Callable[[Group], Iterator[tuple[Rows, Matrix]]]
+#: A way to compute a group's attributions, some patients at a time.
+Method = Callable[[Group], Iterator[tuple[Rows, Matrix]]]
 
 
 class CompletenessWarning(UserWarning):
@@ -37,7 +38,7 @@ class CompletenessWarning(UserWarning):
 
 
 def explain(
-    model: Any,
+    model: BaseEstimator,
     X: Features,
     background: Features | None = None,
     method: str = "auto",
@@ -51,10 +52,10 @@ def explain(
     random_state: int | None = 0,
     progress: bool = False,
 ) -> Attributions:
-    """Divide each patient's risk, or a latent factor, among the columns of ``X``.
+    """Say how much each column of ``X`` adds to each patient's risk, or to a latent factor.
 
-    A patient is compared with baselines that have the same views and come from the same stratum.
-    Missing views, strata and columns that the model drops get 0.
+    A patient is compared with reference patients, called baselines, who have the same views and
+    come from the same stratum. Missing views, strata and columns that the model drops get 0.
 
     Parameters
     ----------
@@ -80,11 +81,11 @@ def explain(
         gradients and 8 for ``"shap"``, or all of a ``background`` of up to 64. A linear head uses
         the mean of them all.
     n_steps : int, optional
-        For each baseline, the points of integration or the permutations. By default, integrated
-        gradients add points until the values add up.
+        The number of points of integration, or of permutations, per baseline. By default,
+        integrated gradients add points until the values add up.
     max_features : int, default=64
-        For ``"shap"``, how many of the most influential columns are sampled one by one. The
-        others are sampled view by view, and share that credit by their first-order effects.
+        For ``"shap"``, how many of the most influential columns get a value of their own. The
+        rest of each view gets one value, which its columns share by the size of their slopes.
     random_state : int or None, default=0
         Seeds the permutations of ``"shap"``. The other methods draw nothing.
     progress : bool, default=False
@@ -116,11 +117,12 @@ def explain(
     if time is not None and isinstance(steps[-1], ClosedFormHead):
         steps[-1] = steps[-1].at_time(time)
     data = model_views(model, X)
-    reference = data if background is None else _like(data, background)
+    reference = data if background is None else _with_same_columns(data, background)
     explained = ExplainedModel(steps, data, factor)
     patients = explained.patients(data)
     others = patients if background is None else explained.patients(reference)
-    baselines = Baselines(explained, reference, others, baseline)
+    with made_up_patients():
+        baselines = Baselines(explained, reference, others, baseline)
     baselines.check_covers(patients)
     if background is None and len(data) == 1 and set(baselines.rules) != {"zero"}:
         raise ValueError("One patient needs others to be compared with: pass background=X_train.")
@@ -131,28 +133,32 @@ def explain(
         n_baselines = 1  # it is shifted to the mean, which is all that a linear model sees
     n_baselines = n_baselines or (_SMALL_BACKGROUND if whole else _N_BASELINES[method])
     spread = float(np.append(patients.output, others.output).std())
-    route: Route
+    compute: Method
     if method == "exact":
-        route = partial(_exact.attribute, explained, patients)
+        compute = partial(_exact.attribute, explained, patients)
     elif method == "integrated_gradients":
         if n_steps == 1:
             raise ValueError("Integrated gradients need n_steps of 2 or more.")
-        route = _gradients.IntegratedGradients(explained, patients, n_steps, spread).attribute
+        compute = _gradients.IntegratedGradients(explained, patients, n_steps, spread).attribute
     else:
         seed = int(np.random.default_rng(random_state).integers(2**31))
         probes = baselines.draw("", 16, match_mean=False)
-        route = SampledShap(explained, patients, probes, max_features, n_steps, seed).attribute
+        with made_up_patients():
+            compute = SampledShap(
+                explained, patients, probes, max_features, n_steps, seed
+            ).attribute
     # Shifted baselines could be impossible patients, which only our own steps are sure to accept.
     draw = partial(baselines.draw, count=n_baselines, match_mean=method != "shap")
-    values, base = _attribute(explained, patients, data.X.shape[1], draw, route, progress)
+    with made_up_patients():
+        values, base = _attribute(explained, patients, data.X.shape[1], draw, compute, progress)
 
     name = "risk" if factor is None else f"{LATENT}{SEPARATOR}{factor}"
     result = Attributions(data, values, base, patients.output, spread, method, name)
     if (gap := result.completeness_gap) > _MAX_GAP:
         warnings.warn(
-            f"The attributions miss the {name} by up to {gap:.0%} of its spread. Use "
-            "baseline='sample' (layer normalisation jumps near a constant baseline), a larger "
-            "n_steps, or method='shap'.",
+            f"The attributions do not add up: they miss the {name} by up to {gap:.0%} of its "
+            "standard deviation. Use a larger n_steps, method='shap', or baseline='sample' (a "
+            "network's output can jump near a baseline whose values are all alike).",
             CompletenessWarning,
             stacklevel=2,
         )
@@ -164,7 +170,7 @@ def _attribute(
     patients: Patients,
     width: int,
     draw: Callable[[str], Matrix],
-    route: Route,
+    compute: Method,
     progress: bool,
 ) -> tuple[Matrix, Matrix]:
     """Return the values, summed onto the user's columns, and the base values."""
@@ -176,20 +182,19 @@ def _attribute(
             members = np.flatnonzero(patients.strata == stratum)
             for group in explained.groups(patients, members, draw(stratum)):
                 base[group.rows] = group.base_value
-                moved = np.flatnonzero(group.movable)
+                moved = np.flatnonzero(group.varied)
                 cells = np.ones(len(moved)), (explained.sources[moved], moved)
-                collect = sparse.csr_array(cells, shape=(width, len(group.movable)))
-                for rows, part in route(group):
+                collect = sparse.csr_array(cells, shape=(width, len(group.varied)))
+                for rows, part in compute(group):
                     values[rows] = (collect @ part.T).T
                     advance(len(rows))
     return values, base
 
 
-def _steps_to_target(model: Any, target: str | int) -> tuple[list[Any], int | None]:
+def _steps_to_target(
+    model: BaseEstimator, target: str | int
+) -> tuple[list[BaseEstimator], int | None]:
     """Return the steps up to the one that gives the target, and the factor if it is one."""
-    if isinstance(model, str):
-        raise ValueError(f"explain needs a fitted model: make_model({model!r}).fit(X, y).")
-    check_is_fitted(model)
     steps = risk_steps(model)
     if target == "risk":
         if not hasattr(steps[-1], "predict"):
@@ -213,7 +218,7 @@ def _steps_to_target(model: Any, target: str | int) -> tuple[list[Any], int | No
     raise ValueError("This model has no latent factors. Use target='risk'.")
 
 
-def _like(data: Views, background: Any) -> Views:
+def _with_same_columns(data: Views, background: Features) -> Views:
     """Return the background with the columns of ``X``, in their order."""
     table = parse_views(background).X
     if data.is_frame and isinstance(table, pd.DataFrame):

@@ -7,19 +7,19 @@ output, and its results are summed back onto the columns that they came from.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
 from sksurvomics.core.matching import fitted_columns
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import Views, as_index
-from sksurvomics.inspection._steps import is_columnwise, reads_numbers, source_columns
+from sksurvomics.core.views import Features, Views, as_index
+from sksurvomics.inspection._steps import is_columnwise, reads_numbers, source_columns, step_input
 from sksurvomics.metrics import predict_risk
 
-Matrix = NDArray[np.floating[Any]]
+Matrix = NDArray[np.floating]
 Rows = NDArray[np.intp]
 
 CHUNK_CELLS = 2**22  # matrix cells handled at a time, which bounds memory
@@ -55,7 +55,7 @@ class Group:
     ----------
     rows : ndarray
         Their positions.
-    movable : ndarray of shape (n_columns,)
+    varied : ndarray of shape (n_columns,)
         The columns in which they may differ from a baseline.
     baselines : ndarray of shape (n_baselines, n_columns)
         Equal to the patients in the other columns.
@@ -64,7 +64,7 @@ class Group:
     """
 
     rows: Rows
-    movable: NDArray[np.bool_]
+    varied: NDArray[np.bool_]
     baselines: Matrix
     base_value: float
 
@@ -88,18 +88,19 @@ class ExplainedModel:
     sources : ndarray of shape (n_columns,)
         Each column's position in the user's table, or -1.
     view_of : ndarray of shape (n_columns,)
-        Each column's position in ``views``; -1 for strata and flags, which never move.
+        Each column's position in ``views``; -1 for strata and flags, which are never varied.
     labels : dict of int to Index
         For each column that is not numeric, the label of each code.
     """
 
-    def __init__(self, steps: Sequence[Any], data: Views, factor: int | None):
+    def __init__(self, steps: Sequence[BaseEstimator], data: Views, factor: int | None):
         self.front = list(takewhile(is_columnwise, steps[:-1]))
         self.core, self.factor, self.views = list(steps[len(self.front) :]), factor, data.features
         self._order = _fitted_order(steps[0], data)
         self.sources = self._order
-        for step in self.front:
-            self.sources = np.append(self.sources, -1)[source_columns(step)]
+        for previous, step in zip([None, *self.front], self.front, strict=False):
+            read = self.sources if previous is None else self.sources[step_input(previous, step)]
+            self.sources = np.append(read, -1)[source_columns(step)]
         view_of = np.full(data.X.shape[1] + 1, -1)
         for v, view in enumerate(self.views):
             view_of[data.positions[view]] = v
@@ -115,7 +116,7 @@ class ExplainedModel:
         labels = np.full(len(data), "") if strata is None else strata
         return Patients(matrix, present, labels, self.output(matrix))
 
-    def encode(self, X: Any) -> Matrix:
+    def encode(self, X: Features) -> Matrix:
         """Return the output of the column-wise steps as a C-ordered matrix."""
         X = getattr(X, "iloc", X)[:, as_index(self._order)]
         for step in self.front:
@@ -138,7 +139,7 @@ class ExplainedModel:
             matrix[:, j] = self.labels[j].get_indexer(column)
         return matrix
 
-    def decode(self, matrix: Matrix) -> Any:
+    def decode(self, matrix: Matrix) -> Features:
         """Return a matrix as the table that the first core step reads."""
         frame = pd.DataFrame(matrix, columns=self._columns, copy=False)
         for j, labels in self.labels.items():
@@ -165,18 +166,18 @@ class ExplainedModel:
         return (rows[start : start + size] for start in range(0, len(rows), size))
 
     def groups(self, patients: Patients, rows: Rows, baselines: Matrix) -> Iterator[Group]:
-        """Divide one stratum's patients by what never moves, and fit the baselines to each."""
+        """Group one stratum's patients by their views, and give each group baselines like them."""
         fixed = patients.matrix[np.ix_(rows, self.view_of < 0)]
         keys = np.hstack([patients.present[rows], np.nan_to_num(fixed, nan=np.inf)])
         kinds = np.unique(keys, axis=0, return_inverse=True)[1]
         for kind in range(kinds.max() + 1):
             members = rows[kinds == kind]
-            movable = np.append(patients.present[members[0]], False)[self.view_of]
-            fitted = np.where(movable, baselines, patients.matrix[members[0]])
-            yield Group(members, movable, fitted, float(self.output(fitted).mean()))
+            varied = np.append(patients.present[members[0]], False)[self.view_of]
+            fitted = np.where(varied, baselines, patients.matrix[members[0]])
+            yield Group(members, varied, fitted, float(self.output(fitted).mean()))
 
 
-def _fitted_order(step: Any, data: Views) -> Rows:
+def _fitted_order(step: BaseEstimator, data: Views) -> Rows:
     """Return the position in the user's table of each column that the model was fitted on."""
     width = data.X.shape[1]
     names = fitted_columns(step)

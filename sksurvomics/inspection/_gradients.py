@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from sksurvomics.core.extras import require
-from sksurvomics.core.views import RESERVED, STRATA, as_index
+from sksurvomics.core.views import RESERVED, STRATA, Features, as_index
 from sksurvomics.heads import SurvivalHead
 from sksurvomics.inspection._explained import (
     CHUNK_CELLS,
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _STEPS = (8, 32, 128)  # tried in turn on each patient whose values do not yet add up
-_TOLERANCE = 0.02  # of the output's spread
-_NUDGE = 1e-2  # large enough for float32, and small for a scaled feature
+_TOLERANCE = 0.02  # of the output's standard deviation
+_DIFFERENCE = 1e-2  # for slopes: large enough for float32, and small for a scaled feature
 
 
 def obstacle(model: ExplainedModel) -> str | None:
@@ -69,7 +70,7 @@ class IntegratedGradients:
     def attribute(self, group: Group) -> Iterator[tuple[Rows, Matrix]]:
         """Yield rows of attributions, averaged over the baselines."""
         for rows in self.model.chunks(group.rows):
-            values = np.zeros((len(rows), len(group.movable)))
+            values = np.zeros((len(rows), len(group.varied)))
             change = self.patients.output[rows] - group.base_value
             todo = np.arange(len(rows))
             for n_steps in self.schedule:
@@ -81,7 +82,7 @@ class IntegratedGradients:
 
     def _integrate(self, x: Matrix, group: Group, n_steps: int) -> Matrix:
         total = np.zeros(x.shape)
-        if not group.movable.any():
+        if not group.varied.any():
             return total
         count, width = group.baselines.shape
         for pairs in self.model.chunks(np.arange(len(x) * count), copies=n_steps):
@@ -95,7 +96,7 @@ class IntegratedGradients:
             )
             first = np.flatnonzero(np.diff(patient, prepend=-1))
             total[patient[first]] += np.add.reduceat(values.detach().numpy(), first, axis=0)
-        return np.where(group.movable, total / count, 0)
+        return np.where(group.varied, total / count, 0)
 
     def _connected(self, x: "Tensor") -> "Tensor":
         """Keep ``x`` in the graph even for patients who lack every view that a network reads."""
@@ -117,26 +118,28 @@ class IntegratedGradients:
         slope = np.nan_to_num(np.array(head.risk_gradient(_table(last, x)), dtype=np.float32))
         return (x * self.torch.from_numpy(slope)).nansum(dim=1)
 
-    def _embed(self, step: Any, x: "Tensor") -> "Tensor":
+    def _embed(self, step: BaseEstimator, x: "Tensor") -> "Tensor":
         passed = [x[:, step.views_[view]] for view in RESERVED if view in step.views_]
         return self.torch.cat([step.forward(*_network_input(step, x)), *passed], dim=1)
 
-    def _columnwise(self, step: Any, x: "Tensor") -> "Tensor":
+    def _columnwise(self, step: BaseEstimator, x: "Tensor") -> "Tensor":
         """Run a step that follows a network, with each column's slope by central differences."""
         value, above, below = (
             self.torch.from_numpy(np.array(step.transform(_table(step, x + h)), dtype=np.float32))
-            for h in (0, _NUDGE, -_NUDGE)
+            for h in (0, _DIFFERENCE, -_DIFFERENCE)
         )
-        slope = ((above - below) / (2 * _NUDGE)).nan_to_num()
+        slope = ((above - below) / (2 * _DIFFERENCE)).nan_to_num()
         return value + slope * (x - x.detach()).nan_to_num()[:, source_columns(step)]
 
 
-def _network_input(step: Any, x: "Tensor") -> tuple[dict[str, "Tensor"], dict[str, "Tensor"]]:
+def _network_input(
+    step: BaseEstimator, x: "Tensor"
+) -> tuple[dict[str, "Tensor"], dict[str, "Tensor"]]:
     skipped = (STRATA,) if isinstance(step, SurvivalHead) else RESERVED
     views = {v: x[:, as_index(where)] for v, where in step.views_.items() if v not in skipped}
     return views, {view: ~block[:, 0].isnan() for view, block in views.items()}
 
 
-def _table(step: Any, x: "Tensor") -> Any:
+def _table(step: BaseEstimator, x: "Tensor") -> Features:
     values, names = x.detach().numpy(), getattr(step, "feature_names_in_", None)
     return values if names is None else pd.DataFrame(values, columns=names, copy=False)

@@ -1,7 +1,7 @@
 """Sampled Shapley values, by shap's permutation explainer, for any model.
 
-A permutation costs two predictions per player. So in a wide table only the most influential
-features play on their own, and the rest of each view is one player.
+Shapley values divide a result among "players", and a permutation costs two predictions for each.
+So in a wide table only the most influential features are players, and the rest of each view is one.
 """
 
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class SampledShap:
     probes : ndarray of shape (n_probes, n_columns)
         Baselines on which to find the influential features.
     max_features : int
-        How many of the user's columns play on their own.
+        How many of the user's columns are players of their own.
     n_permutations : int or None
         For each baseline. Each is walked forwards and backwards.
     seed : int
@@ -60,7 +60,7 @@ class SampledShap:
 
     def attribute(self, group: Group) -> Iterator[tuple[Rows, Matrix]]:
         """Yield rows of attributions, averaged over the baselines."""
-        columns = np.flatnonzero(group.movable)
+        columns = np.flatnonzero(group.varied)
         names, player = np.unique(self.player[columns], return_inverse=True)
         for rows in self.model.chunks(group.rows):
             x = self.patients.matrix[rows]
@@ -101,7 +101,7 @@ class SampledShap:
         return result.values.reshape(n_players, len(x)).T
 
     def _screen(self, probes: Matrix) -> tuple[Matrix, Matrix]:
-        """Return each column's slope and influence, by moving it alone to its far extreme."""
+        """Return each column's slope and influence, by setting it alone to its farthest value."""
         matrix, model = self.patients.matrix, self.model
         low = np.fmin(np.fmin.reduce(matrix), np.fmin.reduce(probes))
         high = np.fmax(np.fmax.reduce(matrix), np.fmax.reduce(probes))

@@ -2,21 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn import preprocessing
+from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
+from sklearn.utils.validation import check_is_fitted
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 
 from sksurvomics.core.matching import input_names
 from sksurvomics.core.views import Features, Views, parse_views
 from sksurvomics.core.walker import walk
 from sksurvomics.heads import CauseSpecific, ClosedFormHead, quadratic_attribution
-from sksurvomics.preprocessing import PresenceFlags
+from sksurvomics.preprocessing import MatchFeatures, PresenceFlags
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Each of these computes a column from the input column of the same name alone.
 _KEEP_NAMES = (
@@ -46,7 +51,7 @@ class Network(Protocol):
 
     views_: dict[str, NDArray[np.intp]]
 
-    def forward(self, views: Any, present: Any) -> Any:
+    def forward(self, views: dict[str, "Tensor"], present: dict[str, "Tensor"]) -> "Tensor":
         """Return the risk, or the embedding."""
 
 
@@ -58,47 +63,67 @@ class HasGradient(Protocol):
         """Return the derivative of each patient's risk in each column."""
 
 
-def risk_steps(model: Any) -> list[Any]:
-    """Return the fitted steps that give ``predict``: with competing causes, those of its cause."""
+def risk_steps(model: BaseEstimator, cause: int | None = None) -> list[BaseEstimator]:
+    """Return the fitted steps that give ``predict``, or the risk of another competing cause."""
+    if isinstance(model, str):
+        raise ValueError(f"This needs a fitted model: make_model({model!r}).fit(X, y).")
+    check_is_fitted(model)
     *front, head = walk(model).steps
-    return [*front, *(walk(head.estimator_).steps if isinstance(head, CauseSpecific) else [head])]
+    if not isinstance(head, CauseSpecific):
+        if cause is not None:
+            raise ValueError("This model has no competing causes. Leave out cause=.")
+        return [*front, head]
+    if cause not in (None, *head.estimators_):
+        raise ValueError(f"The model has no cause {cause!r}. It has {list(head.estimators_)}.")
+    return [*front, *walk(head.estimator_ if cause is None else head.estimators_[cause]).steps]
 
 
-def model_views(model: Any, X: Any) -> Views:
+def model_views(model: BaseEstimator, X: Features) -> Views:
     """Split ``X`` as the model does: by prefix, or else by its first step's ``views``."""
     steps = walk(model).steps
     return parse_views(X, getattr(steps[0], "views", None) if steps else None)
 
 
-def is_columnwise(step: Any) -> bool:
+def is_columnwise(step: BaseEstimator) -> bool:
     """Whether each of a step's output columns stands for at most one input column."""
     return isinstance(step, (Columnwise, *_KEEP_NAMES))
 
 
-def source_columns(step: Any) -> NDArray[np.intp]:
+def source_columns(step: BaseEstimator) -> NDArray[np.intp]:
     """Return the input position of each output column; -1 for a flag of what is missing."""
     if isinstance(step, Columnwise):
         return step.source_columns()
     return pd.Index(input_names(step)).get_indexer(step.get_feature_names_out())
 
 
-def reads_numbers(steps: list[Any]) -> bool:
+def step_input(previous: BaseEstimator, step: BaseEstimator) -> NDArray[np.intp] | slice:
+    """Return which of the previous step's columns a step reads: all, but for a signature's."""
+    if not isinstance(step, MatchFeatures):
+        return slice(None)
+    return pd.Index(previous.get_feature_names_out()).get_indexer(step.feature_names_in_)
+
+
+def reads_numbers(steps: list[BaseEstimator]) -> bool:
     """Whether the steps are just a head or a network, which takes every feature as a number."""
     first, *rest = steps
     return not rest and (isinstance(first, Network) or closed_form(first) is not None)
 
 
-def closed_form(head: Any) -> "ClosedFormHead | _Quadratic | None":
+def coefficients(head: BaseEstimator) -> NDArray[np.float64] | None:
+    """Return a Cox model's log hazard ratios per unit of its input; None for any other head."""
+    if isinstance(head, CoxnetSurvivalAnalysis):  # it predicts with its last penalty
+        return head.coef_[:, -1]
+    return head.coef_ if isinstance(head, ClosedFormHead | CoxPHSurvivalAnalysis) else None
+
+
+def closed_form(head: BaseEstimator) -> "ClosedFormHead | _Quadratic | None":
     """Return what gives a head's exact attributions and gradient; None if nothing does."""
-    match head:
-        case ClosedFormHead():
-            return head
-        case CoxPHSurvivalAnalysis():
-            return _Quadratic(lambda X: np.broadcast_to(head.coef_, X.shape), is_linear=True)
-        case CoxnetSurvivalAnalysis():  # it predicts with its last penalty
-            return _Quadratic(lambda X: np.broadcast_to(head.coef_[:, -1], X.shape), is_linear=True)
-        case HasGradient():
-            return _Quadratic(head.risk_gradient, is_linear=False)
+    if isinstance(head, ClosedFormHead):
+        return head
+    if (coef := coefficients(head)) is not None:
+        return _Quadratic(lambda X: np.broadcast_to(coef, X.shape), is_linear=True)
+    if isinstance(head, HasGradient):
+        return _Quadratic(head.risk_gradient, is_linear=False)
     return None
 
 

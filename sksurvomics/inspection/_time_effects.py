@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from sksurvomics.core.views import CLINICAL, Features, split_name
@@ -53,7 +54,7 @@ def time_effects(model: BaseEstimator, X: Features) -> pd.DataFrame:
 def _shares(model: BaseEstimator, X: Features, time: float | None) -> pd.DataFrame:
     """Return each omics view's and clinical column's attribution; NaN without the view."""
     values, data = np.asarray(explain(model, X, time=time).values), model_views(model, X)
-    shares: dict[str, np.ndarray] = {}
+    shares: dict[str, NDArray[np.floating]] = {}
     for view in data.features:
         part = np.where(data.present(view)[:, None], values[:, data.positions[view]], np.nan)
         if view == CLINICAL:

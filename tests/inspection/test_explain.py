@@ -195,6 +195,23 @@ def test_a_stack_on_raw_columns(small):
     np.testing.assert_allclose(result.values.iloc[0], shapley(model, X[:1], X[10:12]), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("error::sksurvomics.preprocessing.UnfamiliarDataWarning")
+def test_only_real_patients_are_checked_against_the_training_data(xy):
+    X, y = xy
+    members = [
+        (view, make_model("multiview-cox"), [view, "clinical"]) for view in ("rna", "protein")
+    ]
+    model = sk.SurvivalStack(members, cv=2).fit(X, y)
+    assert explain(model, X[:1], X, baseline={"rna": "zero"}, n_baselines=1).completeness_gap < 0.01
+    with pytest.raises(ValueError, match="another unit"):
+        explain(model, X.assign(clinical__age=X.clinical__age * 365))
+
+
+def test_a_signature_behind_another_step_credits_its_own_features(planted):
+    model = make_pipeline(sk.SelectViews(drop="junk"), sk.SignatureCox(2)).fit(*planted)
+    assert set(explain(model, planted[0]).top().column) == {"rna__g7", "mutation__g3"}
+
+
 def test_features_that_share_a_player_are_exact_in_a_linear_model(planted):
     X, y = planted[0].filter(regex="rna|junk").astype(float), planted[1]
     model = make_pipeline(PCA(10), PenalizedCox()).fit(X, y)

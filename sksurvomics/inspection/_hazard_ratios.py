@@ -1,0 +1,271 @@
+"""Hazard ratios in the units of the user's own columns."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import stats
+from scipy.linalg import block_diag
+from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
+
+from sksurvomics.core.leaks import name_key
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import CLINICAL, STRATA, UNNAMED, label, split_name
+from sksurvomics.core.walker import walk
+from sksurvomics.heads import ClosedFormHead
+from sksurvomics.heads.terms import Interaction, Spline, TimeEffect
+from sksurvomics.inspection._linear import (
+    LinearPart,
+    check_cohort,
+    in_own_units,
+    linear_part,
+    lower_of_two_values,
+)
+
+_AGE = re.compile(r"((patient|diagnosis)_)?age|age_(at|of)_.*")
+_NAMED_UNIT = re.compile(r".*_(?:(year|month|week|day)s|(mm|cm|kg))")
+_LOGGED = {
+    "log1p": "per doubling of 1 + the value",
+    "arcsinh": "per doubling",
+    "arcsinh of depth-corrected counts": "per doubling of the depth-corrected count",
+}
+_RANKED = "rank within patient"
+_CURVED = "Curved: {:.3f} at low values and {:.3f} at high ones; this is the average trend. "
+_INTERACTS = "Part of an interaction: this is the ratio for an otherwise average patient. "
+_CHANGES = "Changes over time: this is the average over follow-up. "
+
+
+def hazard_ratios(
+    model: BaseEstimator,
+    level: float = 0.95,
+    *,
+    reference: Mapping[str, str] | None = None,
+    cause: int | None = None,
+    time: float | None = None,
+    cohort: str | None = None,
+) -> pd.DataFrame:
+    """Return a Cox model's hazard ratios, in the units of your own columns.
+
+    A number's ratio is per unit, or per doubling if the model takes its logarithm. Each level of a
+    category is compared with one reference level: the lowest stage or grade, or else the commonest
+    level. Each ratio is adjusted for all the other columns. Columns that the model does not use
+    are left out.
+
+    Parameters
+    ----------
+    model : estimator, pipeline or search
+        Fitted: ``clinical``, ``signature``, ``linear-cox``, ``multiview-cox``, ``auto``, or any
+        pipeline that scales and selects columns for a linear Cox model, scikit-survival's included.
+    level : float, default=0.95
+        Coverage of the intervals.
+    reference : mapping of column to level, optional
+        Other reference levels, as in ``{"clinical__stage": "II"}``.
+    cause : int, optional
+        With competing causes, the one whose cause-specific hazard is meant. By default the model's.
+    time : float, optional
+        For an ``auto`` model whose effects change: the time at which to read them, in the unit of
+        ``y``. By default, their average over follow-up.
+    cohort : str, optional
+        For a model of combined cohorts, the one whose omics units to use. By default, omics ratios
+        are per standard deviation within each cohort.
+
+    Returns
+    -------
+    DataFrame
+        A row per number and per level, with ``hazard_ratio``, its ``unit`` in words, and a
+        ``note`` where one ratio is not the whole effect: a cap, a curve, an interaction or a change
+        over time. ``ci_lower``, ``ci_upper`` and ``p_value`` are there only if they are valid,
+        which takes an unpenalised fit of columns that were chosen in advance. If they are not,
+        ``attrs["no_intervals"]`` says why.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_cohort, make_model
+    >>> X, y = make_cohort(300, random_state=0).to_xy("os")
+    >>> model = make_model("clinical").set_params(cox__alpha=0).fit(X, y)
+    >>> hazard_ratios(model).unit[["clinical__age", "clinical__stage=III"]].tolist()
+    ['per year', 'vs I']
+    """
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    part = linear_part(model, "hazard ratios", cause, cohort)
+    check_cohort(part, cohort)
+    if time is not None and isinstance(part.head, ClosedFormHead):
+        if not time >= 0:
+            raise ValueError(f"time must be 0 or more, in the unit of y, not {time!r}.")
+        part.steps[-1] = part.head.at_time(time)
+        part.columns["coef"] = part.head.coef_
+    reason = _why_no_intervals(model, part)
+    covariance = None if reason else _covariance(part.head)
+    rows = [_number_rows(part, covariance), *_level_rows(part, covariance, reference or {})]
+    rows = pd.concat([row for row in rows if len(row)] or rows).sort_values("at", kind="stable")
+
+    rows.loc[rows.redundant, ["coef", "note"]] = np.nan, "Constant, or set by other columns."
+    with np.errstate(over="ignore"):
+        table = pd.DataFrame({"hazard_ratio": np.exp(rows.coef)})
+        if reason:
+            table.attrs["no_intervals"] = reason
+        else:
+            margin = stats.norm.isf((1 - level) / 2) * rows.error
+            table["ci_lower"] = np.exp(rows.coef - margin)
+            table["ci_upper"] = np.exp(rows.coef + margin)
+            table["p_value"] = 2 * stats.norm.sf(np.abs(rows.coef / rows.error))
+    table["unit"], table["note"] = rows.unit, rows.note.str.strip()
+    return table.rename_axis("term")
+
+
+def _why_no_intervals(model: BaseEstimator, part: LinearPart) -> str | None:
+    parts = walk(model)
+    searches = [s for inner in (parts, *parts.members.values()) for s in inner.searches]
+    if getattr(part.head, "standard_error_", None) is None:
+        return (
+            "Only PenalizedCox(alpha=0) has them, if it converged, any weights are whole counts, "
+            "and it has not been recalibrated. A penalty biases the ratios towards 1."
+        )
+    for step in part.steps[:-1]:
+        if get_tags(step).target_tags.required:
+            return f"{type(step).__name__} chose the columns by looking at the outcome."
+    if any(len(search.cv_results_["mean_fit_time"]) > 1 for search in searches):
+        return "A search chose this model by looking at the outcome."
+    if adaptation := getattr(model, "adaptation_", None):
+        views = adaptation.views
+        if ((views.treatment != "as in training") | (views.n_found < views.n_features)).any():
+            return "The model was adapted to other data. Those of the original model hold."
+    return None
+
+
+def _covariance(head: BaseEstimator) -> NDArray[np.float64]:
+    """Return the covariance of the coefficients; NaN for what the model does not know."""
+    errors = head.standard_error_
+    covariance = np.full((len(errors), len(errors)), np.nan)
+    if (posterior := head.uncertainty_) is not None and posterior.terms:
+        at = np.concatenate([term.columns for term in posterior.terms])
+        axes = block_diag(*(term.coef for term in posterior.terms))
+        covariance[np.ix_(at, at)] = axes @ posterior.covariance @ axes.T
+    np.fill_diagonal(covariance, errors**2)
+    return covariance
+
+
+def _number_rows(part: LinearPart, covariance: NDArray[np.float64] | None) -> pd.DataFrame:
+    columns = part.numbers.assign(note=_notes(part), error=np.nan, redundant=False)
+    if covariance is not None:
+        columns["error"] = np.sqrt(covariance.diagonal()[columns.index])
+        columns["redundant"] = columns.error.isna() & (columns.view != STRATA)
+    columns = columns[(columns.coef != 0) | (columns.note != "") | columns.redundant]
+    columns = columns.assign(
+        low=lower_of_two_values(columns),
+        average=in_own_units(columns, 0),
+        above_average=in_own_units(columns, 1),
+        lowest=in_own_units(columns, columns.lower),
+        highest=in_own_units(columns, columns.upper),
+    )
+    if part.scaler is None and isinstance(part.head, ClosedFormHead):
+        columns["average"] = (part.head.mean_[columns.index] - columns.offset) / columns.slope
+    slopes, rows = _outer_slopes(part.head), []
+    for column in columns.itertuples():
+        step, unit = _unit(column)
+        step, note = step * column.slope, column.note
+        if column.Index in slopes:
+            first, last = np.exp((column.coef + slopes[column.Index]) * step)
+            note = _CURVED.format(first, last) + note
+        if np.isfinite(column.highest) and np.isnan(column.low) and column.before != _RANKED:
+            note += f"Capped at {column.lowest:.4g} and {column.highest:.4g}."
+        rows.append((column.coef * step, column.error * abs(step), unit, note))
+    table = pd.DataFrame(rows, columns.index, ["coef", "error", "unit", "note"])
+    return table.assign(redundant=columns.redundant, at=columns.index).set_axis(columns.source)
+
+
+def _unit(column: pd.Series) -> tuple[float, str]:
+    """Return the step in the scaled value that a ratio is for, and that step in words."""
+    if column.after == "rank among training patients":
+        return np.sqrt(3), "per 50 percentiles"  # uniform ranks of variance 1 span √12
+    curve = getattr(np, column.after) if column.after else float
+    if not np.isnan(column.low):
+        low, high = (curve((column.low + k - column.centre) / column.scale) for k in (0, 1))
+        return high - low, f"{column.low + 1:g} vs {column.low:g}"
+    if np.isnan(column.scale) or column.before == _RANKED:
+        where = "within its cohort" if np.isnan(column.scale) else "of its rank within the patient"
+        if column.after:
+            return curve(1), f"one standard deviation {where} vs the mean"
+        return 1.0, f"per standard deviation {where}"
+    if column.after:  # a curve has no ratio per unit
+        return curve(1), f"{column.above_average:.4g} vs {column.average:.4g}"
+    if column.before in _LOGGED:
+        return np.log(2) / column.scale, _LOGGED[column.before]
+    return 1 / column.scale, f"per {_unit_name(column)}"
+
+
+def _unit_name(column: pd.Series) -> str:
+    """Return the unit that a clinical column's name tells."""
+    if column.view not in (CLINICAL, UNNAMED):
+        return "unit"
+    name = name_key(split_name(column.source)[1])
+    if match := _NAMED_UNIT.fullmatch(name):
+        return match[1] or match[2]
+    # Children's ages in months may have such a mean too, but they vary far more.
+    adults = 30 < column.average < 100 and column.scale < column.average / 2
+    return "year" if adults and _AGE.fullmatch(name) else "unit"
+
+
+def _level_rows(
+    part: LinearPart, covariance: NDArray[np.float64] | None, reference: Mapping[str, str]
+) -> Iterator[pd.DataFrame]:
+    categories, notes = part.categories(), _notes(part)
+    chosen = _references(categories, reference)
+    for source, codes in categories.items():
+        base, at = chosen.get(source, codes.index[0]), codes.columns.to_numpy()
+        coef, note = part.columns.coef[at].to_numpy(), max(notes[at], key=len)
+        if not (coef.any() or note or covariance is not None):
+            continue
+        # Ordered levels are coded as steps, so stage III against I is the sum of two.
+        for level, contrast in (codes - codes.loc[base]).drop(index=base).iterrows():
+            row = {"coef": contrast @ coef, "error": np.nan, "unit": f"vs {base}", "note": note}
+            row |= {"redundant": False, "at": at[0]}
+            if covariance is not None:
+                weights, used = contrast[contrast != 0], at[contrast != 0]
+                row["error"] = np.sqrt(weights @ covariance[np.ix_(used, used)] @ weights)
+                row["redundant"] = np.isnan(covariance.diagonal()[used]).any()
+            yield pd.DataFrame(row, [f"{source}={level}"])
+
+
+def _references(categories: dict[str, pd.DataFrame], wanted: Mapping[str, str]) -> dict[str, str]:
+    """Return the reference levels that the user chose, as the model spells them."""
+    chosen = {}
+    for column, level in wanted.items():
+        found = [name for name in categories if column in (name, split_name(name)[1])]
+        if not found:
+            known = listing(categories, 20) or "none"
+            raise ValueError(f"reference: {column!r} is not among the model's categories: {known}.")
+        levels = {name.casefold(): name for name in categories[found[0]].index}
+        if (key := label(level).casefold()) not in levels:
+            known = listing(levels.values(), 20)
+            raise ValueError(f"reference: {column!r} has no level {level!r}. Choose from {known}.")
+        chosen[found[0]] = levels[key]
+    return chosen
+
+
+def _notes(part: LinearPart) -> pd.Series:
+    """Return what interactions and changes over time mean for each column's ratio."""
+    interacts, changes = np.zeros((2, len(part.columns)), dtype=bool)
+    for term in getattr(part.head, "terms_", ()):
+        if isinstance(term, Interaction):
+            for columns, loadings in zip(term.columns, term.loadings, strict=True):
+                interacts[columns] |= loadings.any(axis=1)
+        elif isinstance(term, TimeEffect):
+            changes[term.columns] |= term.coef.any(axis=1)
+    notes = np.char.add(np.where(interacts, _INTERACTS, ""), np.where(changes, _CHANGES, ""))
+    return pd.Series(notes, dtype=object)
+
+
+def _outer_slopes(head: BaseEstimator) -> dict[int, NDArray[np.float64]]:
+    """Return what a spline adds to each column's slope, below its knots and above them."""
+    slopes = {}
+    for spline in (term for term in getattr(head, "terms_", ()) if isinstance(term, Spline)):
+        weights = head.recalibration_slope_ * spline.coef / spline.scale
+        for column in np.unique(spline.columns[weights != 0]):
+            own = spline.columns == column
+            slopes[column] = weights[own] @ ([-1, 1] - spline.slope[own, None])
+    return slopes
