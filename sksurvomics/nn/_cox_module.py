@@ -1,17 +1,15 @@
 """The network behind every neural head: a clinical risk plus a learned correction."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.exceptions import UndefinedMetricWarning
 from torch import Tensor, nn
 
 from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.views import CLINICAL
-from sksurvomics.metrics import concordance_index
+from sksurvomics.metrics import Pairs
 from sksurvomics.nn._batch import Batch
 from sksurvomics.nn._cox_loss import cox_loss
 from sksurvomics.nn._encoders import ViewEncoders
@@ -160,9 +158,13 @@ class CoxModule(ViewModule):
         terms = self.survival_terms(batch, self.correction(batch))
         return {"loss": terms["cox"], **terms}
 
-    def epoch_scores(self, values: dict[str, NDArray]) -> dict[str, float]:
+    def epoch_scores(self, values: dict[str, NDArray], kept: dict) -> dict[str, float]:
         """Return Harrell's C, which is NaN without a comparable pair."""
         if (risk := values.pop("risk", None)) is None:  # a subclass's loss may leave it out
             return {}
-        with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
-            return {"c_index": concordance_index(outcome_from(values), risk)}
+        # A small cohort's one batch never changes, and listing its pairs is a tenth of the fit.
+        outcomes = [column.tobytes() for column in values.values()]
+        if kept.get("outcomes") != outcomes:
+            kept.update(outcomes=outcomes, pairs=Pairs(outcome_from(values)))
+        concordant, total = kept["pairs"].count(kept["pairs"].ranks(risk))
+        return {"c_index": concordant / total if total else np.nan}

@@ -36,8 +36,11 @@ class ViewModule(nn.Module):
         """Return ``{"loss": tensor, ...}``; other terms may be floats, or NaN if undefined."""
         raise NotImplementedError
 
-    def epoch_scores(self, values: dict[str, NDArray]) -> dict[str, float]:
-        """Return further scores to log, from the ``extra`` values and terms of every patient."""
+    def epoch_scores(self, values: dict[str, NDArray], kept: dict) -> dict[str, float]:
+        """Return further scores to log, from the ``extra`` values and terms of every patient.
+
+        What is put in ``kept`` is there again in the next epoch, until training ends.
+        """
         return {}
 
 
@@ -75,12 +78,14 @@ class ViewNet(NeuralNet):
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None, **fit_params: Any) -> Any:
         """Train as skorch does, except that Ctrl-C is not swallowed."""
         self.notify("on_train_begin", X=X, y=y)
+        self._kept: dict[str, dict] = {"train": {}, "valid": {}}
         try:
             self.fit_loop(X, y)
         except _StopTraining:
             pass
         except torch.linalg.LinAlgError as error:
             raise self._diverged() from error
+        del self._kept
         self.notify("on_train_end", X=X, y=y)
         return self
 
@@ -127,7 +132,7 @@ class ViewNet(NeuralNet):
         """Pass once over the training or the validation batches."""
         if iterator is None:
             return
-        self._set_training(training)
+        self.module_.train(training)
         log = self._log[prefix] = []
         for batch in iterator:
             self.notify("on_batch_begin", batch=batch, training=training)
@@ -140,14 +145,13 @@ class ViewNet(NeuralNet):
         """Read the log back and record it, before any callback looks at the history."""
         logs, self._log = self._log, {}
         for prefix, log in logs.items():
-            self.history.record(f"{prefix}_batch_count", len(log))
-            for name, value in self._summary(log).items():
-                self.history.record(f"{prefix}_{name}", value)
+            row = {"batch_count": len(log), **self._summary(log, self._kept[prefix])}
             # skorch's checkpoints look for this flag.
-            losses = self.history[:, f"{prefix}_loss"]
-            self.history.record(f"{prefix}_loss_best", losses[-1] <= min(losses))
+            earlier = [epoch.get(f"{prefix}_loss", np.inf) for epoch in self.history]
+            row["loss_best"] = row["loss"] <= min(earlier)
+            self.history[-1].update({f"{prefix}_{name}": value for name, value in row.items()})
 
-    def _summary(self, log: list[tuple[int, Terms]]) -> dict[str, float]:
+    def _summary(self, log: list[tuple[int, Terms]], kept: dict) -> dict[str, float]:
         """Return each scalar term's mean over patients, and the module's own scores."""
         means, by_patient = {}, {}
         for name in dict.fromkeys(name for _, terms in log for name in terms):
@@ -162,7 +166,8 @@ class ViewNet(NeuralNet):
                 raise self._diverged()
             weights = np.where(np.isnan(values), 0, sizes)
             means[name] = np.nansum(weights * values) / weights.sum() if weights.any() else np.nan
-        return {k: float(v) for k, v in (means | self.module_.epoch_scores(by_patient)).items()}
+        scores = self.module_.epoch_scores(by_patient, kept)
+        return {name: float(value) for name, value in (means | scores).items()}
 
     def history_frame(self) -> pd.DataFrame:
         """Return the logged numbers, a row per epoch."""

@@ -257,12 +257,14 @@ def test_delayed_entry_recovers_what_ignoring_it_gets_wrong(head):
 def test_entry_reaches_the_clinical_start_and_the_history(head):
     X, y = late_entries(200)
     X = X.rename(columns={"rna__b": "clinical__b"})
-    model = head(lr=1e-12, max_epochs=1, validation_fraction=0, batch_size=200).fit(X, y)
+    still = {"lr": 1e-12, "max_epochs": 2, "validation_fraction": 0}
+    model = head(**still, batch_size=200).fit(X, y)
     risk = PenalizedCox().fit(X[["clinical__b"]], y).predict(X[["clinical__b"]])
     np.testing.assert_allclose(model.predict(X), risk, atol=1e-5)
     loss = cox_loss(torch.tensor(risk), y["time"], y["event"], entry=y["entry"])
     assert model.history_["train_cox"][0] == pytest.approx(loss.item(), abs=1e-5)
-    assert model.history_["train_c_index"][0] == pytest.approx(concordance_index(y, risk))
+    for history in model.history_, head(**still, batch_size=50).fit(X, y).history_:
+        np.testing.assert_allclose(history["train_c_index"], concordance_index(y, risk))
 
 
 def test_the_rows_of_one_patient_stay_on_one_side_of_the_inner_split(head, scaled):
