@@ -3,6 +3,8 @@
 Nothing heavy is imported until the arguments have been checked.
 """
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -26,6 +28,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     int
         0 for success, 1 for a failure, 2 for a mistake in the arguments, 130 after Ctrl-C.
     """
+    if argv is None:  # the process is ours
+        # Imports make a million objects and no garbage; looking for some is a fifth of start-up.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:

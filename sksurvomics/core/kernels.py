@@ -2,41 +2,57 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property, update_wrapper
 from typing import Any
 
-from numba import njit
-from numba.core.caching import FunctionCache
+
+class Kernel:
+    """A function that numba compiles, or loads from its cache, when it is first called.
+
+    Attributes
+    ----------
+    interpreted : callable
+        The function itself. On a little data it finishes before numba would have started.
+    """
+
+    def __init__(self, function: Callable[..., Any], fastmath: bool | set[str] = False):
+        update_wrapper(self, function)
+        self.interpreted, self._fastmath = function, fastmath
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Run the compiled function."""
+        return self._compiled(*arguments)
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether a call would find numba started."""
+        return "_compiled" in vars(self)
+
+    @cached_property
+    def _compiled(self) -> Any:
+        from numba import njit
+
+        from sksurvomics.core._kernel_cache import OptionalCache
+
+        options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        compiled: Any = njit(fastmath=self._fastmath, **options)(self.interpreted)
+        with suppress(RuntimeError, OSError):  # a read-only install and no home folder
+            compiled._cache = OptionalCache(self.interpreted)  # cache=True would set the strict one
+        return compiled
+
+    @property
+    def _numba_type_(self) -> Any:  # lets one kernel call another
+        return self._compiled._numba_type_
 
 
-class _OptionalCache(FunctionCache):
-    """numba's cache on disk, as a mere speed-up: if it is damaged or the disk is full, compile."""
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Compile a function with numba, cached on disk wherever that works.
 
-    def load_overload(self, *arguments: Any) -> Any:
-        try:
-            return super().load_overload(*arguments)
-        except Exception:  # a file that was cut short can raise almost anything when unpickled
-            return self._forget()
-
-    def save_overload(self, *arguments: Any) -> None:
-        try:
-            super().save_overload(*arguments)
-        except Exception:
-            self._forget()
-
-    def _forget(self) -> None:
-        """Empty the index, which may name a file that is damaged or was never replaced."""
-        with suppress(OSError):
-            self.flush()
+    A first fit waits for this. Plain loops compile many times faster than NumPy's functions do.
+    """
+    return Kernel(function)
 
 
-def kernel(function: Callable[..., Any], fastmath: bool | set[str] = False) -> Callable[..., Any]:
-    """Compile a function with numba, cached on disk wherever that works."""
-    compiled: Any = njit(nogil=True, fastmath=fastmath, error_model="numpy")(function)
-    with suppress(RuntimeError, OSError):  # a read-only install and no home folder
-        compiled._cache = _OptionalCache(function)  # cache=True would set the strict one
-    return compiled
-
-
-def simd_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+def simd_kernel(function: Callable[..., Any]) -> Kernel:
     """Compile a function whose sums may be reordered to vectorise; NaN keeps its meaning."""
-    return kernel(function, {"reassoc", "contract", "nsz", "arcp"})
+    return Kernel(function, {"reassoc", "contract", "nsz", "arcp"})

@@ -203,7 +203,7 @@ def _sweeps(
     observed = sets[6] * sets[7]
     relative, expected, table = workspace(sets)
     risk = _predict(columns, working, beta)
-    value = scan(sets, risk, relative, expected, table)[0] + _penalty(beta, l1, l2)
+    value = scan(sets, risk, relative, expected, table) + _penalty(beta, l1, l2)
     last_beta, last_risk, streak = beta, risk, 0
     everything, converged = True, False
     for sweep in range(60 + len(beta)):  # about the cost of the Newton steps that follow
@@ -215,7 +215,7 @@ def _sweeps(
             columns, working, new, l1, l2, gradient, expected, everything, sweep % 2 == 1
         )
         for _ in range(1 if streak else 40):
-            trial = scan(sets, start_risk + change, relative, expected, table)[0] + _penalty(
+            trial = scan(sets, start_risk + change, relative, expected, table) + _penalty(
                 new, l1, l2
             )
             lower = trial <= value + 1e-13 * (1 + abs(value))

@@ -1,5 +1,7 @@
 """The posterior through square matrices, of the features or of the patients."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
@@ -88,7 +90,7 @@ class PatientSpace(Posterior):
             step = -self._inverse @ (self.cox.at(self.risk).gradient + self.dual)
         fitted, change = self._K @ self.dual, self._K @ step
 
-        def objective(size: float) -> float:
+        def objective(size: float) -> Any:
             trial = fitted + size * change
             return self.cox.at(trial + self.offset).loss + (self.dual + size * step) @ trial / 2
 

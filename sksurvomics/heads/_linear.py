@@ -64,10 +64,9 @@ class Design:
             self.present[view] = present = usable_patients(present)
             out, mean, scale = self.Z.T[part], self.mean[part], self.scale[part]
             common = view == CLINICAL and clinical_scale
+            weights = (own := weight * present), own.sum(), own.argmax()
             for at, columns in column_chunks(block):
-                _centre(
-                    columns, weight * present, standardize or common, out[at], mean[at], scale[at]
-                )
+                _centre(columns, *weights, standardize or common, out[at], mean[at], scale[at])
             for j in range(len(out) if common else 0):
                 if 1 < len(values := np.unique(out[j, present])) <= 3:
                     out[j] /= (half_range := np.ptp(values) / 2)
@@ -84,12 +83,13 @@ class Design:
 def _centre(
     columns: NDArray[Any],
     weight: Floats,
+    total: float,
+    anchor: int,
     standardize: bool,
     out: NDArray[Any],
     mean: Floats,
     scale: Floats,
 ) -> None:
-    total, anchor = weight.sum(), weight.argmax()
     divisor = total - 1 if total >= 2 else total
     for j in range(len(columns)):
         column, target = columns[j], out[j]
@@ -101,7 +101,7 @@ def _centre(
             first += weight[i] * offset
             second += weight[i] * offset * offset
         centre = origin + first / total if total > 0 else 0.0
-        deviation = np.sqrt((second - first * first / total) / divisor)
+        deviation = ((second - first * first / total) / divisor) ** 0.5
         mean[j], scale[j] = centre, deviation if standardize and deviation >= 1e-6 else 1.0
         inverse = 1 / scale[j]
         for i in range(len(column)):

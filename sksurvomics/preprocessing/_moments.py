@@ -17,91 +17,82 @@ MEAN, DEVIATION, LOW, HIGH, SCALE = range(5)
 
 
 @simd_kernel
-def _moments(column: Values, origin: float, low: float, high: float) -> tuple[float, float]:
+def _moments(column: Floats, origin: float, low: float, high: float) -> tuple[float, float]:
     """Return the mean and standard deviation of the values capped to [low, high]."""
     count, first, second = 0.0, 0.0, 0.0
     for i in range(len(column)):
-        value = np.float64(column[i])
+        value = column[i]
         capped = low if value < low else value
         capped = high if capped > high else capped
         offset = capped - origin if value == value else 0.0
         count += 1.0 if value == value else 0.0
         first += offset
         second += offset * offset
-    return origin + first / count, np.sqrt(max(second / count - (first / count) ** 2, 0.0))
+    mean = first / count
+    variance = second / count - mean * mean
+    return origin + mean, variance**0.5 if variance > 0 else 0.0
+
+
+def describe(columns: Values, robust: bool, fewest: int, table: Floats) -> None:
+    """Fill in the mean, deviation and scale of each row of ``columns``, given its range.
+
+    If ``robust``, they are ones that rare values do not distort.
+    """
+    columns = columns.astype(np.float64)  # one type, and so one compilation
+    usual = np.full(len(columns), np.nan)
+    _describe(columns, robust, fewest, table, usual)
+    if len(at := np.flatnonzero(~np.isnan(usual))):
+        # As for a mutation: half the typical departure from the usual value.
+        departures = columns[at] - usual[at, None]
+        sizes = np.sort(np.where(departures != 0, np.abs(departures), np.nan), axis=1)
+        count, rows = (~np.isnan(sizes)).sum(axis=1), np.arange(len(at))
+        table[at, SCALE] = (sizes[rows, (count - 1) // 2] + sizes[rows, count // 2]) / 4
+        reach = 2 * CLIP * table[at, SCALE, None]
+        capped = departures.clip(-reach, reach)
+        table[at, MEAN] = usual[at] + np.nanmean(capped, axis=1)
+        table[at, DEVIATION] = np.nanstd(capped, axis=1)
 
 
 @simd_kernel
-def _count(column: Values, value: float) -> int:
-    count = 0
-    for i in range(len(column)):
-        count += column[i] == value
-    return count
-
-
-@kernel
-def _has_fewer(column: Values, count: int) -> bool:
-    for value in column:
-        count -= value == value
-        if count == 0:
-            return False
-    return True
-
-
-@kernel
-def _majority(column: Values) -> float:
-    """Return the value that most entries share, if there is one (Boyer and Moore's vote)."""
-    candidate, lead = np.nan, 0
-    for value in column:
-        if value == value:
-            candidate = value if lead == 0 else candidate
-            lead += 1 if value == candidate else -1
-    return candidate
-
-
-@kernel
-def _robust(column: Values, row: Floats) -> None:
-    """Replace a column's centre and scale by ones that rare values do not distort."""
-    mean, deviation, low, high = row[MEAN], row[DEVIATION], row[LOW], row[HIGH]
-    count = len(column) - np.isnan(column).sum()
-    if _count(column, low) + _count(column, high) == count:
-        row[SCALE] = (high - low) / 2
-        return
-    # Among few values, even a wild one lies few deviations out.
-    limit = min(CLIP, 0.7 * np.sqrt(count))
-    if count < 20 or max(high - mean, mean - low) <= limit * deviation:
-        return
-    base = _majority(column)
-    if _count(column, base) > 0.75 * count:
-        # As for a mutation: half the typical departure from the usual value.
-        departures = np.abs(column[(column != base) & (column == column)] - base)
-        row[SCALE] = np.median(departures) / 2
-        reach = 2 * CLIP * row[SCALE]
-        row[MEAN], row[DEVIATION] = _moments(column, base, base - reach, base + reach)
-        return
-    for _ in range(200):
-        reach, before = limit * deviation, deviation
-        mean, deviation = _moments(column, mean, mean - reach, mean + reach)
-        if deviation > 0.999 * before:
-            break
-    row[MEAN], row[DEVIATION], row[SCALE] = mean, deviation, deviation
-
-
-@kernel
-def describe(columns: Values, robust: bool, fewest: int, table: Floats) -> None:
-    """Fill in the mean, deviation and scale of each row of ``columns``, given its range."""
+def _describe(columns: Floats, robust: bool, fewest: int, table: Floats, usual: Floats) -> None:
+    """Do all but the columns with outliers that are mostly one value, which goes in ``usual``."""
     for j in range(len(columns)):
-        row = table[j]
-        if _has_fewer(columns[j], fewest):
-            row[LOW] = row[HIGH] = np.nan
-        if not row[LOW] < row[HIGH]:
-            row[MEAN] = row[LOW] if row[LOW] == row[LOW] else 0.0
-            row[DEVIATION] = row[SCALE] = 0.0
-            continue
-        row[MEAN], row[DEVIATION] = _moments(columns[j], row[LOW], -np.inf, np.inf)
-        row[SCALE] = row[DEVIATION]
-        if robust:
-            _robust(columns[j], row)
+        column, low, high = columns[j], table[j, LOW], table[j, HIGH]
+        count, at_ends = 0, 0
+        for i in range(len(column)):
+            count += column[i] == column[i]
+            at_ends += (column[i] == low) | (column[i] == high)
+        if count < fewest:
+            low = high = table[j, LOW] = table[j, HIGH] = np.nan
+        mean, deviation = low if low == low else 0.0, 0.0
+        if low < high:
+            mean, deviation = _moments(column, low, -np.inf, np.inf)
+        # Among few values, even a wild one lies few deviations out.
+        limit = CLIP if count > (CLIP / 0.7) ** 2 else 0.7 * count**0.5
+        far = high - mean > limit * deviation or mean - low > limit * deviation
+        if robust and far and at_ends < count and count >= 20:
+            usual[j] = _usual_value(column, 0.75 * count)
+            for _ in range(0 if usual[j] == usual[j] else 200):
+                reach, before = limit * deviation, deviation
+                mean, deviation = _moments(column, mean, mean - reach, mean + reach)
+                if deviation > 0.999 * before:
+                    break
+        two_values = robust and low < high and at_ends == count
+        table[j, MEAN], table[j, DEVIATION] = mean, deviation
+        table[j, SCALE] = (high - low) / 2 if two_values else deviation
+
+
+@kernel
+def _usual_value(column: Floats, least: float) -> float:
+    """Return a value that more than ``least`` entries share, by Boyer and Moore's vote, or NaN."""
+    candidate, lead, count = np.nan, 0, 0
+    for i in range(len(column)):
+        if column[i] == column[i]:
+            candidate = column[i] if lead == 0 else candidate
+            lead += 1 if column[i] == candidate else -1
+    for i in range(len(column)):
+        count += column[i] == candidate
+    return candidate if count > least else np.nan
 
 
 @simd_kernel

@@ -141,9 +141,12 @@ class NumericScaler:
 
     def transform(self, block: Values, out: Values) -> None:
         """Write the kept columns, scaled and imputed, to ``out`` (features × patients)."""
+        # A patient or two are done before numba would have started.
+        few = len(block) < FEWEST_PATIENTS and not rescale.is_loaded
+        write = np.errstate(all="ignore")(rescale.interpreted) if few else rescale
         for at, columns in self._chunks(block[:, as_index(self.kept)], self._depth(block)):
             target = out[at]
-            if rescale(columns, self.centre[at], self.gain[at], self.fill[at], *self.caps, target):
+            if write(columns, self.centre[at], self.gain[at], self.fill[at], *self.caps, target):
                 raise InfiniteValueError
             if self.method in ("tanh", "arcsinh"):
                 getattr(np, self.method)(target, out=target)

@@ -33,7 +33,7 @@ def test_a_damaged_or_unwritable_cache_only_costs_time(tmp_path, monkeypatch):
     def comes_from_the_cache():
         double = importlib.reload(importlib.import_module("doubling")).double
         assert double(2) == 4
-        return bool(double.stats.cache_hits)
+        return bool(double._compiled.stats.cache_hits)
 
     assert [comes_from_the_cache(), comes_from_the_cache()] == [False, True]
     for pattern in "*.nbi", "*.nbc":

@@ -121,15 +121,15 @@ def load_model(path: PathLike, trusted: Iterable[Any] = ()) -> Any:
 
 
 def _skops() -> Any:
-    """Import skops, which walks all of scikit-learn, without the shim there that loads torch."""
-    shim = "sklearn.externals.array_api_compat.torch"
-    if shim in sys.modules:
-        return import_module("skops.io")
-    sys.modules[shim] = None  # type: ignore[assignment]
+    """Import skops, which walks all of scikit-learn, but not the shims that load torch or Dask."""
+    shims = {f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask")}
+    hidden: dict[str, Any] = dict.fromkeys(shims - set(sys.modules))
+    sys.modules.update(hidden)
     try:
         return import_module("skops.io")
     finally:
-        del sys.modules[shim]
+        for shim in hidden:
+            del sys.modules[shim]
 
 
 def _check_container(path: Path) -> int:
