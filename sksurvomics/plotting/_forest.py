@@ -115,11 +115,13 @@ def plot_forest(
 def _rows(table: pd.DataFrame, data: pd.DataFrame) -> list[tuple[Any, ...]]:
     """Return each row's name, kind and three numbers, with a row for each heading."""
     names = feature_names(map(category_label, table.index.get_level_values(-1)))
-    for column, pattern in ("unit", "{}, {}"), ("n_patients", "{} (n={:,.0f})"):
-        for i, value in enumerate(table.get(column, ())):
-            names[i] = (
-                names[i] if pd.isna(value) or value == "" else pattern.format(names[i], value)
-            )
+    for i, unit in enumerate(table.get("unit", ())):
+        if str(unit).startswith("vs "):  # as in "stage: III vs I"
+            names[i] = f"{names[i].replace('=', ': ', 1)} {unit}"
+        elif pd.notna(unit) and unit != "":
+            names[i] += f", {unit}"
+    for i, count in enumerate(table.get("n_patients", ())):
+        names[i] += f" (n={count:,.0f})" if pd.notna(count) else ""
     headings = feature_names(table.index.get_level_values(0))
     rows: list[tuple[Any, ...]] = []
     for i, numbers in enumerate(data.to_numpy()):

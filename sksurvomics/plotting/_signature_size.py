@@ -25,14 +25,14 @@ def plot_signature_size(
 ) -> Display:
     """Draw held-out C, with its interval, against the number of features in a signature.
 
-    The sizes are evenly spaced, whatever their values.
+    The sizes are evenly spaced, whatever their values. Size 0, the clinical model, is also a line.
 
     Parameters
     ----------
     table : DataFrame
         ``n_features``, which may be the index, ``c_index``, ``ci_lower`` and ``ci_upper``.
     references : dict of str to float, optional
-        Other models' C to draw as lines, such as ``{"Clinical": 0.68, "All genes": 0.72}``.
+        Other models' C to draw as lines, such as ``{"All genes": 0.72}``.
     ax : Axes or Figure, optional
         Where to draw.
 
@@ -45,6 +45,8 @@ def plot_signature_size(
     columns = ["n_features", "c_index", "ci_lower", "ci_upper"]
     data = check_frame(table, columns, "the scores by size")[columns].sort_values("n_features")
     canvas, references = Canvas(ax), references or {}
+    for value in data.c_index[data.n_features == 0]:
+        references = {"Clinical data alone": value, **references}
     room = canvas.width - 0.7
     styles = [REFERENCE | {"color": color} for color in np.resize(PALETTE[1:], len(references))]
     names = fit_names(references, room - 0.3)
@@ -65,5 +67,5 @@ def plot_signature_size(
     every = int(np.ceil(len(sizes) * (max(map(text_width, sizes)) + 0.1) / room))
     axes.set_xticks(places[::every], sizes[::every], **TEXT)
     limit_ticks(axes.yaxis, 6)
-    set_labels(axes, "Features in the signature", "Held-out C")
+    set_labels(axes, "Omics features in the signature", "Held-out C")
     return Display({"scores": axes}, artists, data)

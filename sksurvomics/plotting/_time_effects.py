@@ -25,8 +25,9 @@ def plot_time_effects(
 ) -> Display:
     """Draw how the hazard ratio of each view and clinical column changes over follow-up.
 
-    A ratio is per standard deviation of that term's share of the risk. All panels have one scale,
-    and a flat line means proportional hazards.
+    A ratio is per standard deviation of that term's share of the risk, so it is above 1 for a
+    protective column too, and below 1 where an effect has reversed. All panels have one scale, and
+    a flat line means proportional hazards.
 
     Parameters
     ----------
@@ -60,7 +61,7 @@ def plot_time_effects(
     canvas = Canvas(ax, COLUMN if len(terms) <= 2 else PAGE)
     n_columns = max(min(len(terms), int(canvas.width / _PANEL)), 1)
     room = canvas.width / n_columns - 0.5
-    heading = "Hazard ratio per standard deviation"
+    heading = "Hazard ratio per standard deviation of each term's risk"
     heading += f": the largest {n} of {len(size)}" if len(size) > n else ""
     legend = Legend([], canvas.width, fit_name(heading, 0.85 * (canvas.width - 0.5), 2))
     tiles = canvas.tiles(len(terms), n_columns, 2.2 if len(terms) == 1 else 1.5, legend)

@@ -87,6 +87,7 @@ def test_signature_sizes_are_in_order():
     display = plotting.plot_signature_size(table)
     assert [text.get_text() for text in display.ax_.get_xticklabels()] == ["0", "5", "20"]
     assert display.artists_["curve"].get_ydata().tolist() == [0.6, 0.65, 0.7]
+    assert display.artists_["references"]["Clinical data alone"].get_ydata() == [0.6, 0.6]
 
 
 def test_decision_curves_need_the_same_patients():
