@@ -2,16 +2,25 @@
 
 from sksurvomics.inspection._attributions import Attributions
 from sksurvomics.inspection._explain import CompletenessWarning, explain
-from sksurvomics.inspection._formula import ANY_OTHER, WITHIN_COHORT, formula, used_columns
+from sksurvomics.inspection._formula import (
+    ANY_OTHER,
+    CENTRED,
+    Z_SCORE,
+    as_formula,
+    formula,
+    used_columns,
+)
 from sksurvomics.inspection._hazard_ratios import hazard_ratios
 from sksurvomics.inspection._importance import view_importance
 from sksurvomics.inspection._time_effects import time_effects
 
 __all__ = [
     "ANY_OTHER",
-    "WITHIN_COHORT",
+    "CENTRED",
+    "Z_SCORE",
     "Attributions",
     "CompletenessWarning",
+    "as_formula",
     "explain",
     "formula",
     "hazard_ratios",

@@ -27,7 +27,7 @@ from sksurvomics.preprocessing import MatchFeatures
 #: The stratum whose baseline is that of all training patients together.
 ANY_OTHER = "(any other)"
 #: For combined cohorts, the transforms that the user has to make within their own cohort.
-WITHIN_COHORT = Z_SCORE, CENTRED = "z-score within the cohort", "minus the cohort's mean"
+Z_SCORE, CENTRED = "z-score within the cohort", "minus the cohort's mean"
 
 _COLUMNS = [
     *["kind", "coefficient", "view", "column", "level"],
@@ -122,6 +122,15 @@ def formula(
     table = pd.concat(tables).rename_axis("term")
     table.attrs["endpoint"] = getattr(part.head, "endpoint_", None)
     return table
+
+
+def as_formula(source: pd.DataFrame | BaseEstimator) -> pd.DataFrame:
+    """Return a model's formula, or a table that is one already."""
+    if not isinstance(source, pd.DataFrame):
+        return formula(source)
+    if not set(_COLUMNS) <= set(source) or not (source.kind == "baseline").any():
+        raise ValueError("Pass a fitted model, or the whole table that formula(model) returns.")
+    return source
 
 
 def used_columns(model: BaseEstimator) -> list[str] | None:

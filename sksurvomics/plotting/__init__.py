@@ -31,6 +31,7 @@ from sksurvomics.plotting._evidence import (
 from sksurvomics.plotting._forest import plot_forest
 from sksurvomics.plotting._kaplan_meier import plot_cumulative_incidence, plot_kaplan_meier
 from sksurvomics.plotting._latent import latent_values, plot_latent_space
+from sksurvomics.plotting._nomogram import MOST_NOMOGRAM_SCALES, plot_nomogram
 from sksurvomics.plotting._oncoprint import plot_oncoprint
 from sksurvomics.plotting._pairwise import plot_pairwise
 from sksurvomics.plotting._paths import plot_path_diagram
@@ -41,6 +42,7 @@ from sksurvomics.plotting._time_effects import plot_time_effects
 __all__ = [
     "CLEAR_DIRECTION",
     "COLUMN",
+    "MOST_NOMOGRAM_SCALES",
     "Display",
     "call_views",
     "latent_values",
@@ -61,6 +63,7 @@ __all__ = [
     "plot_gene_sets",
     "plot_kaplan_meier",
     "plot_latent_space",
+    "plot_nomogram",
     "plot_oncoprint",
     "plot_pairwise",
     "plot_path_diagram",

@@ -81,6 +81,7 @@ CASES = {
         {},
         NAMES,
     ),
+    "plot_nomogram": lambda: ([awkward.linear(), awkward.xy()[0]], {"omics_score": False}, NAMES),
     "plot_pairwise": lambda: ([awkward.comparison()], {}, NAMES[:3]),
 }
 

@@ -1,0 +1,126 @@
+"""A model's formula as a page that works out one patient's survival."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+import sksurvomics
+from sksurvomics.core.output import jsonable
+from sksurvomics.core.units import describe_time
+from sksurvomics.core.views import CLINICAL, UNNAMED, split_name
+from sksurvomics.inspection import CENTRED, Z_SCORE, as_formula
+from sksurvomics.report._html import write_page
+from sksurvomics.report._wording import endpoint_name
+
+#: The most values that anyone will type in.
+MOST_CALCULATOR_COLUMNS = 200
+_HEADINGS = {CLINICAL: "Clinical data", UNNAMED: "Values"}
+
+
+def write_calculator(
+    formula: pd.DataFrame | BaseEstimator,
+    path: str | os.PathLike[str],
+    *,
+    title: str = "",
+    notes: Sequence[str] = (),
+) -> Path:
+    """Write a page on which a reader types one patient's values, and gets their survival.
+
+    It is one file that works offline and sends nothing. It holds the formula's constants alone: no
+    patient's data, and no event time.
+
+    Parameters
+    ----------
+    formula : DataFrame or estimator
+        The result of :func:`~sksurvomics.formula`, whose times the page gives, or a model that has
+        one. It may use up to 200 columns.
+    path : path
+        The HTML file to write.
+    title : str, optional
+        The model's name.
+    notes : list of str, optional
+        Paragraphs of your own, such as whom the model is for, its assay, and how well it validated.
+
+    Returns
+    -------
+    Path
+    """
+    table = as_formula(formula)
+    columns = pd.Index(table.column.dropna().unique())
+    if not 0 < len(columns) <= MOST_CALCULATOR_COLUMNS:
+        raise ValueError(
+            f"A calculator holds 1 to {MOST_CALCULATOR_COLUMNS} columns, and this model uses "
+            f"{len(columns):,}. Use the preset signature."
+        )
+    fields = [_field(table[table.column == column], at) for at, column in enumerate(columns)]
+    views: dict[str, list[dict[str, object]]] = {}
+    for field in sorted(fields, key=lambda field: field["view"] != CLINICAL):
+        views.setdefault(str(field["view"]), []).append(field)
+    baselines = table[table.kind == "baseline"]
+    unit = next(iter(baselines.time_unit.dropna()), None)
+    causes = [rows for _, rows in table.groupby("cause")] if "cause" in table else [table]
+    script = (files(__package__) / "templates" / "calculator.js").read_text("utf-8")
+    return write_page(
+        "calculator.html",
+        path,
+        title=title,
+        notes=[notes] if isinstance(notes, str) else notes,
+        endpoint=endpoint_name(table.attrs.get("endpoint") or "Survival"),
+        views={_HEADINGS.get(view, view): own for view, own in views.items()},
+        strata=baselines.stratum.dropna().unique().tolist(),
+        times=[describe_time(time, unit) for time in baselines.time.unique()],
+        within_cohort=table["transform"].isin([CENTRED, Z_SCORE]).any(),
+        causes=jsonable([_constants(rows, columns, table) for rows in causes]),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        version=sksurvomics.__version__,
+    )
+
+
+def _field(rows: pd.DataFrame, number: int) -> dict[str, object]:
+    """Return what the form shows for one column."""
+    row = rows.iloc[0]
+    hints = [row.typical, row["transform"] if row["transform"] in (CENTRED, Z_SCORE) else None]
+    return {
+        "number": number,
+        "view": row["view"],
+        "name": split_name(row.column)[1],
+        "levels": rows.level.dropna().unique().tolist(),
+        "hint": ", ".join(filter(pd.notna, hints)),
+    }
+
+
+def _constants(rows: pd.DataFrame, columns: pd.Index, table: pd.DataFrame) -> dict[str, object]:
+    """Return one sum and its baselines. Fields go by number, so the script reads no one's names."""
+    constants = rows[rows.kind == "constant"]
+    views = [
+        {
+            "fields": columns.get_indexer(table.column[table["view"] == view].dropna().unique()),
+            "constant": constants.coefficient[constants["view"] == view].sum(),
+            "terms": [
+                {"field": columns.get_loc(column), **_term(part)}
+                for column, part in own.groupby("column")
+            ],
+        }
+        for view, own in rows.groupby("view")
+    ]
+    baselines = rows[rows.kind == "baseline"]
+    return {
+        "constant": constants.coefficient[constants["view"].isna()].sum(),
+        "views": views,
+        "survival": baselines.survival.to_numpy().reshape(-1, baselines.time.nunique()),
+    }
+
+
+def _term(rows: pd.DataFrame) -> dict[str, object]:
+    if (row := rows.iloc[0]).kind == "number":
+        names = ["coefficient", "transform", "centre", "scale", "lower", "upper", "blank"]
+        return row[names].to_dict()
+    *levels, blank = rows.coefficient
+    return {"levels": levels, "blank": blank}
