@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import UndefinedMetricWarning
 
 from sksurvomics.core.outcome import Outcome
-from sksurvomics.core.views import RESERVED, Features
+from sksurvomics.core.views import RESERVED, Features, strata_codes
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import PartialLikelihood
 from sksurvomics.evaluation._sample import Sample
@@ -25,6 +25,7 @@ from sksurvomics.metrics import (
     uno_concordance,
     within_follow_up,
 )
+from sksurvomics.preprocessing import made_up_patients
 
 Floats = NDArray[np.float64]
 
@@ -68,12 +69,17 @@ def loss_if_omics_shuffled(model: BaseEstimator, test: Sample, c_index: float) -
     data = test.data
     if not data.is_frame:
         return np.nan
-    shuffled = data.X.iloc[np.random.default_rng(0).permutation(len(data))]
+    # Within strata, since combined cohorts are each on a scale of their own.
+    strata, order = strata_codes(data.strata(), len(data)), np.empty(len(data), dtype=np.intp)
+    mixed = np.random.default_rng(0).permutation(len(data))
+    order[np.argsort(strata, kind="stable")] = mixed[np.argsort(strata[mixed], kind="stable")]
+    shuffled = data.X.iloc[order]
     shuffled.index = data.X.index
     own = [at for view in RESERVED for at in data.positions.get(view, ())]
     for position in own:
         shuffled.isetitem(position, data.X.iloc[:, position].array)
-    risk = predict_risk(model, shuffled)
+    with made_up_patients():  # true patients were checked, and warned of, already
+        risk = predict_risk(model, shuffled)
     return c_index - concordance_index(test.outcome, risk, cause=test.cause)
 
 

@@ -164,3 +164,8 @@ def test_real_cohorts_share_just_their_true_patients(real_data):
         for name in ("tcga_brca", "metabric")
     )
     assert shared_patients(brca, metabric).empty
+
+
+def test_models_are_compared_on_combined_cohorts(combined):
+    result = sk.compare(["multiview-cox"], *combined.to_xy("os"), cv=2)
+    assert result.summary.c_index["multiview-cox"] > 0.65

@@ -42,6 +42,7 @@ from sksurvomics import (
     make_survival_scorer,
     permutation_test,
 )
+from sksurvomics.preprocessing import made_up_patients
 
 
 def ridge(alpha=0.1):
@@ -229,7 +230,8 @@ def test_a_test_fold_cannot_change_the_model_fitted_for_it(xy):
     before = compare(search, X, y, cv)
     X.iloc[:50, :8] = X.iloc[100:, :8].to_numpy()
     y["event"][:50], y["time"][:50] = ~y["event"][:50], 3 * y["time"][:50][::-1]
-    after = compare(search, X, y, cv)
+    with made_up_patients():
+        after = compare(search, X, y, cv)
     assert_allclose(*fitted, rtol=0)
     assert before.summary.c_index["m"] != after.summary.c_index["m"]
     assert before.best_params["m"].equals(after.best_params["m"])
