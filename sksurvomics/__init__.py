@@ -14,7 +14,6 @@ _EXPORTS = {
     "core.combined": ["combine_cohorts"],
     "core.matching": ["align_features"],
     "core.prior": ["Prior"],
-    "datasets._prior": ["fetch_pancancer_prior"],
     "core.outcome": ["make_outcome"],
     "io": [
         "read_cohort",
@@ -26,9 +25,15 @@ _EXPORTS = {
         "save_model",
         "load_model",
     ],
-    "datasets": ["make_cohort", "fetch_glioma", "fetch_tcga", "fetch_pancancer_demo"],
+    "datasets": [
+        "make_cohort",
+        "fetch_glioma",
+        "fetch_tcga",
+        "fetch_pancancer_demo",
+        "fetch_pancancer_prior",
+    ],
     "preprocessing": ["ViewScaler", "CoxScreen", "SelectViews", "PresenceFlags", "adapt"],
-    "representation": ["DLVPM", "CLIP", "VICReg", "LeJEPA", "DGCCA"],
+    "representation": ["DLVPM", "CLIP", "VICReg", "LeJEPA", "DGCCA", "Pretrained"],
     "heads": [
         "PenalizedCox",
         "PenalizedCoxCV",
@@ -63,18 +68,27 @@ _EXPORTS = {
         "permutation_test",
         "bootstrap_concordance",
     ],
-    "evaluation": ["compare", "Comparison"],
-    "evaluation._added_value": ["added_value"],
-    "evaluation._signature": ["signature_sizes", "selection_frequency"],
+    "evaluation": [
+        "compare",
+        "Comparison",
+        "added_value",
+        "signature_sizes",
+        "selection_frequency",
+    ],
     "presets": ["make_model", "PRESETS"],
-    "inspection": ["explain", "Attributions", "view_importance", "time_effects"],
+    "inspection": [
+        "explain",
+        "Attributions",
+        "view_importance",
+        "time_effects",
+        "hazard_ratios",
+        "formula",
+    ],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_HOME)
 _COMING = {
-    "inspection": ["hazard_ratios", "formula"],
     "evaluation": ["validate", "Validation"],
-    "representation": ["Pretrained"],
 }
 _HOME |= {name: module for module, names in _COMING.items() for name in names}
 

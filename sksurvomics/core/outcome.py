@@ -388,9 +388,3 @@ def _checked(fields: dict[str, NDArray[Any]], ids: pd.Index | None, causes: bool
 
 def _labelled(outcome: Outcome, labels: Any) -> Outcome:
     return replace(outcome, time_unit=labels.get("time_unit"), endpoint=labels.get("endpoint"))
-
-
-def check_y(y: Any, n_rows: int | None = None, *, need_events: bool = True) -> tuple[Any, Any]:
-    """Return ``(event, time)``; callers are moving to ``as_outcome``."""
-    outcome = as_outcome(y, None if n_rows is None else np.empty(n_rows), need_events=need_events)
-    return outcome.event, outcome.time

@@ -7,6 +7,7 @@ from sksurvomics.evaluation._dispatch import WorkerDiedError, run_tasks
 from sksurvomics.evaluation._folder import REPORT, REPORT_MARK, RunFolder, StaleResultsError
 from sksurvomics.evaluation._models import is_preset, make_compared, prepare_model
 from sksurvomics.evaluation._sample import Sample, check_sample
+from sksurvomics.evaluation._signature import selection_frequency, signature_sizes
 from sksurvomics.evaluation._summary import beats_baselines
 from sksurvomics.evaluation._tables import AVAILABILITY, SINGLE_SPLIT
 
@@ -28,4 +29,6 @@ __all__ = [
     "make_compared",
     "prepare_model",
     "run_tasks",
+    "selection_frequency",
+    "signature_sizes",
 ]

@@ -108,10 +108,7 @@ class IntegratedGradients:
         for step in middle:
             x = self._embed(step, x) if isinstance(step, Network) else self._columnwise(step, x)
         if self.model.factor is not None:
-            forward = (
-                cast(Any, last).forward_latent if isinstance(last, SurvivalHead) else last.forward
-            )
-            return forward(*_network_input(last, x))[:, self.model.factor]
+            return _latent(last, x)[:, self.model.factor]
         if (head := closed_form(last)) is None:
             factor = last.recalibration_slope_ if isinstance(last, SurvivalHead) else 1
             return factor * last.forward(*_network_input(last, x))
@@ -120,7 +117,7 @@ class IntegratedGradients:
 
     def _embed(self, step: BaseEstimator, x: "Tensor") -> "Tensor":
         passed = [x[:, step.views_[view]] for view in RESERVED if view in step.views_]
-        return self.torch.cat([step.forward(*_network_input(step, x)), *passed], dim=1)
+        return self.torch.cat([_latent(step, x), *passed], dim=1)
 
     def _columnwise(self, step: BaseEstimator, x: "Tensor") -> "Tensor":
         """Run a step that follows a network, with each column's slope by central differences."""
@@ -130,6 +127,11 @@ class IntegratedGradients:
         )
         slope = ((above - below) / (2 * _DIFFERENCE)).nan_to_num()
         return value + slope * (x - x.detach()).nan_to_num()[:, source_columns(step)]
+
+
+def _latent(step: BaseEstimator, x: "Tensor") -> "Tensor":
+    forward = cast(Any, step).forward_latent if isinstance(step, SurvivalHead) else step.forward
+    return forward(*_network_input(step, x))
 
 
 def _network_input(
