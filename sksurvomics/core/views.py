@@ -20,6 +20,7 @@ STRATA = "strata"
 RESERVED = (CLINICAL, STRATA)
 #: The strata column that says which of several combined cohorts a patient is from.
 ORIGIN = f"{STRATA}{SEPARATOR}cohort_of_origin"
+EVERYONE = ""  # the name of the cohort, where there is only one
 LATENT = "latent"
 UNNAMED = "x"  # the single view of a plain array
 # Among text these are labels: a negative result, no treatment, not detected.
@@ -274,6 +275,15 @@ class Views:
                 "Give them a label of their own, or drop them."
             )
         return np.array([" / ".join(map(label, row)) for row in frame.to_numpy(dtype=object)])
+
+    def cohorts(self) -> dict[str, NDArray[np.intp]]:
+        """Return the rows of each cohort of origin."""
+        if not self.is_frame or ORIGIN not in self.X.columns:
+            return {EVERYONE: np.arange(len(self))}
+        codes, cohorts = pd.factorize(self.X[ORIGIN])
+        if (codes < 0).any():
+            raise ValueError(f"{(codes < 0).sum()} patient(s) have no cohort in {ORIGIN!r}.")
+        return {label(cohort): np.flatnonzero(codes == k) for k, cohort in enumerate(cohorts)}
 
     def output(
         self, block: NDArray[Any], names: Sequence[str], keep: Sequence[str] = RESERVED

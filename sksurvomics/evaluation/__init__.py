@@ -1,6 +1,7 @@
 """Comparisons of models, the test of added value, and the folders that keep the results."""
 
 from sksurvomics.evaluation._added_value import added_value
+from sksurvomics.evaluation._by_cohort import GAIN
 from sksurvomics.evaluation._compare import compare
 from sksurvomics.evaluation._comparison import Comparison
 from sksurvomics.evaluation._dispatch import WorkerDiedError, run_tasks
@@ -9,10 +10,12 @@ from sksurvomics.evaluation._models import is_preset, make_compared, prepare_mod
 from sksurvomics.evaluation._sample import Sample, check_sample
 from sksurvomics.evaluation._signature import selection_frequency, signature_sizes
 from sksurvomics.evaluation._summary import beats_baselines
-from sksurvomics.evaluation._tables import AVAILABILITY, SINGLE_SPLIT
+from sksurvomics.evaluation._tables import AVAILABILITY, BY_COHORT, SINGLE_SPLIT
 
 __all__ = [
     "AVAILABILITY",
+    "BY_COHORT",
+    "GAIN",
     "REPORT",
     "REPORT_MARK",
     "SINGLE_SPLIT",

@@ -33,6 +33,7 @@ from sksurvomics.evaluation._sample import check_sample
 from sksurvomics.model_selection import N_COMPARED_FITS, Fold, make_folds
 
 _TABLES = ("summary", "added_value", "horizon_scores", "pairwise", "scores", "predictions")
+_COHORT_TABLES = ("by_cohort", "pooled")
 _WARNINGS_PER_MODEL = 3
 
 
@@ -69,6 +70,10 @@ def compare(
     training; a single split gets the bootstrap and the paired permutation test. With ``strata__*``
     columns, patients are only compared within strata. Rows that share an ID stay in one fold.
 
+    After :func:`combine_cohorts`, each cohort is left out in turn and predicted as a new one,
+    through :func:`adapt`, which sees its features but no outcome. The cohorts' scores are pooled
+    by random effects.
+
     Parameters
     ----------
     models : mapping, list or None
@@ -81,8 +86,8 @@ def compare(
         Event, time and any entry time. A frame is matched to ``X`` by patient ID. With a
         ``Cohort``, leave it out or name the endpoint.
     cv : int, splitter or list of (train, test), optional
-        By default, :class:`RepeatedSurvivalKFold` with 10 repeats of 5 folds. A number means
-        that many folds, once.
+        By default, :class:`RepeatedSurvivalKFold` with 10 repeats of 5 folds, or a fold for each of
+        several combined cohorts. A number means that many folds, once.
     endpoint : str, optional
         Labels the results, so that several endpoints can share an output folder; ``"survival"`` by
         default. It also chooses a ``Cohort``'s endpoint: by default the only one, or ``os``.
@@ -186,7 +191,8 @@ def compare(
         else:
             whole = result = Comparison(run, params, records)
         if folder:
-            folder.write_tables({name: getattr(whole, name) for name in _TABLES})
+            names = _TABLES if whole.by_cohort.empty else _TABLES + _COHORT_TABLES
+            folder.write_tables({name: getattr(whole, name) for name in names})
     for name in params:
         _pass_on_warnings(name, [record for record in records if record["model"] == name])
     return result
@@ -220,7 +226,7 @@ def _fit_missing(
     """Fit each model on each fold that is not yet stored."""
     done = {(record["model"], record["repeat"], record["fold"]) for record in stored}
     tasks = [
-        Task(name, model, fold, in_depth=position < N_COMPARED_FITS)
+        Task(name, model, fold, in_depth=position < N_COMPARED_FITS or fold.cohort is not None)
         for position, fold in enumerate(folds)
         for name, model in estimators.items()
         if (name, fold.repeat, fold.fold) not in done

@@ -49,6 +49,10 @@ class Comparison:
         the ``observed_survival``. For a competing cause, the last two are incidences.
     pairwise : DataFrame
         A test of each pair of models, with Benjamini–Hochberg's adjustment.
+    by_cohort, pooled : DataFrame
+        If one cohort was left out at a time: each model's C and gain over the clinical baseline
+        in each cohort; and their random-effects means, which ``summary`` repeats, with a
+        prediction interval for a new cohort, ``tau`` and ``i_squared``. Otherwise empty.
     scores : DataFrame
         A row per model and fold.
     failures : DataFrame
@@ -96,7 +100,7 @@ class Comparison:
         results: dict[str, list[Json]] = {name: [] for name in models}
         for record in sorted(records, key=lambda record: (record["repeat"], record["fold"])):
             results[record["model"]].append(record)
-        summary, pairs = summarise(run, results)
+        summary, pairs, by_cohort, pooled = summarise(run, results)
         # The tests allow for every model that was tried, also where only some are shown.
         shown = [name for name in models if only is None or name in (*only, *BASELINES)]
         self.models = {name: models[name] for name in shown}
@@ -104,13 +108,15 @@ class Comparison:
         self.summary = summary[summary.index.isin(shown)].copy()
         self.pairwise = pairs[pairs.method_a.isin(shown) & pairs.method_b.isin(shown)]
         self.pairwise = self.pairwise.reset_index(drop=True)
+        self.by_cohort = by_cohort[by_cohort.model.isin(shown)].reset_index(drop=True)
+        self.pooled = pooled[pooled.model.isin(shown)].reset_index(drop=True)
 
         records = [record for folds in results.values() for record in folds]
         self.scores = score_table(run, records)
         failed = self.scores[self.scores.error.notna()]
         self.failures = failed[["model", "repeat", "fold", "error"]].reset_index(drop=True)
         self.predictions = prediction_table(run, records, list(self.horizons))
-        ranked = self.summary.index[self.summary.status == "ok"]
+        ranked = self.summary.index[self.summary.c_index.notna()]
         self.horizon_scores = horizon_table(run, {name: results[name] for name in ranked})
         self.leader: str | None = next((name for name in ranked if name not in BASELINES), None)
 

@@ -17,7 +17,7 @@ from sksurvomics.core.units import describe_time, parse_time, round_horizons
 from sksurvomics.evaluation._fingerprint import Json, digest, table_digest
 from sksurvomics.evaluation._fit import Job
 from sksurvomics.evaluation._sample import Sample
-from sksurvomics.evaluation._tables import SINGLE_SPLIT
+from sksurvomics.evaluation._tables import BY_COHORT, SINGLE_SPLIT
 from sksurvomics.metrics import check_times, default_horizon, default_times
 from sksurvomics.model_selection import Fold, can_resample
 
@@ -60,8 +60,9 @@ def describe_run(job: Job, folds: list[Fold], endpoint: str, settings: Json) -> 
     sample = job.sample
     data, outcome, groups = sample.data, sample.outcome, sample.groups
     ids = data.X.index.tolist() if data.is_frame else range(len(data))
+    kind = "cross-validation" if folds[0].cohort is None else BY_COHORT
     design = {
-        "kind": SINGLE_SPLIT if len(folds) == 1 else "cross-validation",
+        "kind": SINGLE_SPLIT if len(folds) == 1 else kind,
         "n_folds": len(folds),
         "n_repeats": len({fold.repeat for fold in folds}),
         "n_groups": 0 if groups is None else groups.max() + 1,
@@ -90,6 +91,7 @@ def describe_run(job: Job, folds: list[Fold], endpoint: str, settings: Json) -> 
             "groups": groups,
             "folds": [
                 {"repeat": f.repeat, "fold": f.fold, "n_train": len(f.train), "test": f.test}
+                | {"cohort": f.cohort}
                 for f in folds
             ],
         }

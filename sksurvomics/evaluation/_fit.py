@@ -21,8 +21,10 @@ from sksurvomics.core.walker import walk
 from sksurvomics.evaluation._fingerprint import SOURCE_DIGEST, describe
 from sksurvomics.evaluation._sample import Sample
 from sksurvomics.evaluation._scores import cox_loss, loss_if_omics_shuffled, score_fold
+from sksurvomics.evaluation._tables import SCORES
 from sksurvomics.metrics import concordance_index, predict_risk
 from sksurvomics.model_selection import Fold, spread
+from sksurvomics.preprocessing import NoSharedFeaturesError
 
 Record = dict[str, Any]
 
@@ -98,18 +100,27 @@ def _evaluate(job: Job, task: Task) -> Record:
     start = perf_counter()
     model = train.fit_copy(task.model)
     fit_time = perf_counter() - start
-    train_risk, risk = predict_risk(model, train.data.X), predict_risk(model, test.data.X)
-    scores, curves = score_fold(model, test, risk, job.times, job.horizons)
+    train_risk = predict_risk(model, train.data.X)
+    scores: dict[str, Any] = dict.fromkeys([*SCORES, "auc", "brier"])
     scores["train_c_index"] = concordance_index(train.outcome, train_risk, cause=train.cause)
     scores["fit_time"] = fit_time
-    record = {**_place(task), "error": None, "scores": scores, "risk": risk}
-    record["survival" if test.cause is None else "incidence"] = curves
+    curve = "survival" if test.cause is None else "incidence"
+    record = {**_place(task), "error": None, "scores": scores, "risk": None, curve: None}
+    try:
+        carried = train.carried_to(test, model)
+    except NoSharedFeaturesError:
+        if task.fold.cohort is None:
+            raise
+        return record  # the other cohorts are pooled without this one
+    if carried is not model:  # that is the design
+        warnings.filterwarnings("ignore", "No training patient was in stratum")
+    record["risk"] = risk = predict_risk(carried, test.data.X)
+    held_out, record[curve] = score_fold(carried, test, risk, job.times, job.horizons)
+    scores |= held_out
     if task.in_depth:
         rows = np.concatenate([task.fold.train, task.fold.test])
         record["cohort_risk"] = spread(np.append(train_risk, risk), rows, len(job.sample.data))
-        scores["loss_if_omics_shuffled"] = loss_if_omics_shuffled(
-            model, test, float(scores["c_index"])
-        )
+        scores["loss_if_omics_shuffled"] = loss_if_omics_shuffled(carried, test, scores["c_index"])
 
     parts = walk(getattr(model, "estimator_", model) if test.cause is not None else model)
     history = {

@@ -15,6 +15,8 @@ def _design_to_2(run: Json) -> None:
     release = run["versions"]["sksurvomics"]
     run["entry"] = run["weight"] = None
     run["cohort"]["n_rows"] = run["cohort"]["n_patients"]
+    for fold in run["folds"]:
+        fold["cohort"] = None
     run["added_value"] = {
         "rows": {},
         "why_not": f"this run was made by sksurvomics {release}, which had no such test. Its "

@@ -27,7 +27,9 @@ def resolve_models(named: dict[str, Any], sample: Sample, seed: int) -> dict[str
     """Return unfitted, seeded copies of the models by name, followed by the baselines."""
     data, named = sample.data, dict(named)
     own = own_baselines(named)
+    # Patients are compared within cohorts, so a view that a whole cohort lacks tells nothing.
     present = [data.present(view) for view in data.omics if view != UNNAMED]
+    present = [has[rows] for has in present for rows in data.cohorts().values()]
     wanted = {
         CLINICAL: CLINICAL in data.positions,
         AVAILABILITY: any(has.any() and not has.all() for has in present),

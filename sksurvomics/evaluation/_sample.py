@@ -23,6 +23,7 @@ from sksurvomics.model_selection import (
     group_codes,
     patient_codes,
 )
+from sksurvomics.preprocessing import ViewScaler, adapt
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,13 @@ class Sample:
                 "The search scored every candidate NaN, so its choice is arbitrary. An inner fold "
                 "may have no event: give the search cv=RepeatedSurvivalKFold(3, 1)."
             )
+        return model
+
+    def carried_to(self, test: "Sample", model: BaseEstimator) -> BaseEstimator:
+        """Return a model that was fitted here, adapted to any test cohort that it has not seen."""
+        new = test.data.cohorts().keys() - self.data.cohorts().keys()
+        if new and any(isinstance(step, ViewScaler) for _, step in walk(model).everything()):
+            return adapt(model, test.data.X)
         return model
 
 

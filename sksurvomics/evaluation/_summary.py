@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from sksurvomics.core.units import describe_time
+from sksurvomics.evaluation._by_cohort import cohort_tables
 from sksurvomics.evaluation._fingerprint import Json
 from sksurvomics.evaluation._information import information_found, information_table
 from sksurvomics.evaluation._tables import (
     BASELINES,
+    BY_COHORT,
     SCORES,
     SINGLE_SPLIT,
     mean_at_horizons,
@@ -27,8 +29,8 @@ from sksurvomics.model_selection import (
 Results = dict[str, list[Json]]  # each model's records, in the order of the folds
 
 
-def summarise(run: Json, results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the summary and the pairwise tests. Only models with every fold get numbers."""
+def summarise(run: Json, results: Results) -> tuple[pd.DataFrame, ...]:
+    """Return the summary, the pairwise tests and the cohorts' tables, of models with every fold."""
     states = {name: _state(records, len(run["folds"])) for name, records in results.items()}
     finished = {name: results[name] for name in results if states[name]["status"] == "ok"}
     design = run["design"]
@@ -68,7 +70,8 @@ def summarise(run: Json, results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:
     pvalue = information_table(run).pvalue.get("all", np.nan)
     summary["p_added_value"] = np.where(index.isin(list(finished)), pvalue, np.nan)
     summary = summary.join(pd.DataFrame.from_dict(states, orient="index"))
-    return summary.sort_values("c_index", ascending=False, kind="stable"), pairwise
+    summary = summary.sort_values("c_index", ascending=False, kind="stable")
+    return summary, pairwise, *cohort_tables(run, statistics)
 
 
 def beats_baselines(summary: pd.DataFrame) -> pd.Series:
@@ -82,7 +85,8 @@ def beats_baselines(summary: pd.DataFrame) -> pd.Series:
 
 def _held_out_risks(run: Json, results: Results) -> HeldOutRisks:
     cohort_risks = None
-    if run["design"]["patient_variance"]:
+    by_cohort = run["design"]["kind"] == BY_COHORT
+    if run["design"]["patient_variance"] and not by_cohort:
         first = {name: records[:N_COMPARED_FITS] for name, records in results.items()}
         cohort_risks = {name: [r["cohort_risk"] for r in first[name]] for name in first}
     return HeldOutRisks(
@@ -94,6 +98,7 @@ def _held_out_risks(run: Json, results: Results) -> HeldOutRisks:
         np.mean([fold["n_train"] for fold in run["folds"]]),
         {name: [record["risk"] for record in records] for name, records in results.items()},
         cohort_risks,
+        by_cohort,
     )
 
 
@@ -108,14 +113,14 @@ def _horizon_columns(run: Json) -> list[str]:
 
 def _means(run: Json, records: list[Json]) -> list[float]:
     """Average over folds. A score that a fold cannot give, for any model, is skipped."""
-    scores = pd.DataFrame([record["scores"] for record in records])
-    means = [scores[name].astype(float).mean(skipna=name == "uno_c_index") for name in SCORES[1:]]
-    shuffled = scores.get("loss_if_omics_shuffled", pd.Series()).astype(float).mean()
+    scores = pd.DataFrame([record["scores"] for record in records if record["risk"]])
+    scores = scores.reindex(columns=[*SCORES, "loss_if_omics_shuffled"]).astype(float)
+    means = [scores[name].mean(skipna=name == "uno_c_index") for name in SCORES[1:]]
     return [
         *means,
         *mean_at_horizons(run, records, "auc"),
         *mean_at_horizons(run, records, "brier"),
-        shuffled,
+        scores.loss_if_omics_shuffled.mean(),
     ]
 
 

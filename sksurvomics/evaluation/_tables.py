@@ -13,6 +13,7 @@ from sksurvomics.metrics import observed_curve, observed_over_expected
 AVAILABILITY = "availability"
 BASELINES = (CLINICAL, AVAILABILITY)
 SINGLE_SPLIT = "single split"
+BY_COHORT = "leave one cohort out"
 SCORES = ["c_index", "train_c_index", "uno_c_index", "integrated_brier", "fit_time"]
 
 
@@ -48,7 +49,7 @@ def prediction_table(run: Json, records: list[Json], horizons: list[str]) -> pd.
     columns = {"patient": "patients", "time": "time", "event": "event", "entry": "entry"}
     columns |= {"weight": "weight", "stratum": "strata"}
     patients = pd.DataFrame({name: run[key] for name, key in columns.items() if run[key]})
-    folds, records = _folds(run), [record for record in records if record["error"] is None]
+    folds, records = _folds(run), [record for record in records if record.get("risk") is not None]
     tests = [folds[record["repeat"], record["fold"]]["test"] for record in records]
     sizes = [len(test) for test in tests]
     places = pd.DataFrame(records, columns=["model", "repeat", "fold"])
@@ -89,10 +90,11 @@ def horizon_table(run: Json, finished: dict[str, list[Json]]) -> pd.DataFrame:
 def _mean_curves(run: Json, records: list[Json]) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean held-out prediction at each horizon, and what those patients showed."""
     cause, times = run["design"]["cause"], run["horizons"]
-    curves = [record[curve_name(run)] for record in records]
-    if None in curves:
+    scored = [pair for pair in zip(records, run["folds"], strict=True) if pair[0]["risk"]]
+    curves = [record[curve_name(run)] for record, _ in scored]
+    if None in curves or not curves:
         return np.full(len(times), np.nan), np.full(len(times), np.nan)
-    rows = np.concatenate([fold["test"] for fold in run["folds"]])
+    rows = np.concatenate([fold["test"] for _, fold in scored])
     predicted = pd.DataFrame(np.concatenate(curves)).groupby(rows).mean()
     outcome = stored_outcome(run).rows(predicted.index.to_numpy())
     with warnings.catch_warnings():  # the folds have passed on any warning about these patients

@@ -1,5 +1,6 @@
 """Folds, and the statistics of held-out scores."""
 
+from sksurvomics.model_selection._cohorts import AcrossCohorts
 from sksurvomics.model_selection._folds import Fold, OnEvents, make_folds, seeded_splitter, spread
 from sksurvomics.model_selection._inference import (
     ALPHA,
@@ -33,6 +34,7 @@ __all__ = [
     "ALPHA",
     "ENOUGH_GROUPS",
     "N_COMPARED_FITS",
+    "AcrossCohorts",
     "BootstrapResult",
     "Estimate",
     "Fold",

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -38,6 +38,7 @@ class Fold:
     fold: int
     train: Indices
     test: Indices
+    cohort: str | None = None  # the test cohort, in a design that leaves each out in turn
 
 
 def spread(values: ArrayLike, rows: Indices, n_rows: int) -> NDArray[np.float64]:
@@ -78,7 +79,10 @@ def make_folds(
     cv: Any, data: Views, outcome: Outcome, groups: Indices | None, cause: int | None, seed: int
 ) -> tuple[list[Fold], int, str]:
     """Return the folds that can be scored, the number that cannot, and the splitter's name."""
-    if cv is None:
+    cohorts = data.cohorts()
+    if cv is None and len(cohorts) > 1:
+        cv = [(np.delete(np.arange(len(data)), rows), rows) for rows in cohorts.values()]
+    elif cv is None:
         cv = RepeatedSurvivalKFold()
     elif isinstance(cv, Integral):
         cv = RepeatedSurvivalKFold(int(cv), n_repeats=1)
@@ -104,10 +108,14 @@ def make_folds(
             "No test fold has a comparable pair: an event, and someone in the same stratum who is "
             "followed for longer. Use fewer, larger folds."
         )
+    whole = {rows.tobytes(): cohort for cohort, rows in cohorts.items()}
+    held_out = [whole.get(np.sort(fold.test).tobytes()) for fold in usable]
+    if by_cohort := None not in held_out and len(set(held_out)) == len(held_out) > 1:
+        usable = [replace(f, cohort=cohort) for f, cohort in zip(usable, held_out, strict=True)]
     if n_skipped := len(folds) - len(usable):
         warnings.warn(
-            f"{n_skipped} of {len(folds)} test folds have no comparable pair, and are left out for "
-            "every model. Use fewer, larger folds.",
+            f"{n_skipped} of {len(folds)} test {'cohorts' if by_cohort else 'folds'} have no "
+            "comparable pair, and are not scored." + " Use fewer, larger folds." * (not by_cohort),
             stacklevel=3,
         )
     return usable, n_skipped, name

@@ -1,4 +1,4 @@
-"""Intervals and paired tests of several models' held-out C, for either kind of design."""
+"""Intervals and paired tests of several models' held-out C, for each kind of design."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sksurvomics.core.outcome import Outcome
 from sksurvomics.metrics import Pairs
+from sksurvomics.model_selection._cohorts import AcrossCohorts
 from sksurvomics.model_selection._inference import Estimate, TEstimate, corrected_estimate
 from sksurvomics.model_selection._resampling import bootstrap_concordance, permutation_test
 from sksurvomics.model_selection._split import Indices
@@ -55,6 +56,8 @@ class HeldOutRisks:
     cohort_risks : dict or None
         By model, the risks of all rows in the first ``N_COMPARED_FITS`` folds; NaN for a row on
         neither side. Without them, inference across folds rests on the folds' scores alone.
+    by_cohort : bool
+        Whether each fold tests one whole cohort. A model may then have None for a fold's risks.
     """
 
     outcome: Outcome
@@ -65,6 +68,7 @@ class HeldOutRisks:
     n_train: float
     risks: Mapping[str, Sequence[ArrayLike]]
     cohort_risks: Mapping[str, Sequence[ArrayLike]] | None
+    by_cohort: bool = False
 
     @cached_property
     def units(self) -> Indices:
@@ -73,8 +77,14 @@ class HeldOutRisks:
             return self.groups
         return self.patients
 
-    def statistics(self, level: float, n_resamples: int, seed: int) -> "AcrossFolds | WithinSplit":
-        """Return the intervals and tests that suit the number of folds."""
+    def statistics(
+        self, level: float, n_resamples: int, seed: int
+    ) -> "AcrossCohorts | AcrossFolds | WithinSplit":
+        """Return the intervals and tests that suit the folds."""
+        if self.by_cohort:
+            return AcrossCohorts(
+                self.outcome, self.cause, self.units, self.tests, self.risks, level
+            )
         if len(self.tests) == 1:
             return WithinSplit(self, level, n_resamples, seed)
         return AcrossFolds(self, level)

@@ -1,7 +1,12 @@
 """Transformers that prepare views for a model, and the carrying of a model to another cohort."""
 
 from sksurvomics.preprocessing._findings import UnfamiliarDataWarning, made_up_patients
-from sksurvomics.preprocessing.adaptation import Adaptation, adapt, views_to_adapt
+from sksurvomics.preprocessing.adaptation import (
+    Adaptation,
+    NoSharedFeaturesError,
+    adapt,
+    views_to_adapt,
+)
 from sksurvomics.preprocessing.cox_screen import CoxScreen
 from sksurvomics.preprocessing.match_features import MatchFeatures
 from sksurvomics.preprocessing.presence_flags import PresenceFlags
@@ -12,6 +17,7 @@ __all__ = [
     "Adaptation",
     "CoxScreen",
     "MatchFeatures",
+    "NoSharedFeaturesError",
     "PresenceFlags",
     "SelectViews",
     "UnfamiliarDataWarning",

@@ -8,13 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL, Views, as_index, split_name
+from sksurvomics.core.views import CLINICAL, EVERYONE, Views, as_index, split_name
 from sksurvomics.preprocessing._clinical import CategoryEncoder, Encoder, NumberEncoder, ignoring
 from sksurvomics.preprocessing._cohorts import (
-    EVERYONE,
     FEWEST_RANKED,
     STRETCHED_METHODS,
-    cohort_rows,
     damp_quiet_genes,
     scale_cohort,
 )
@@ -53,7 +51,7 @@ def carry_view(
     used = np.any([scaler.gain > 0 for scaler in trained.values()], axis=0)
     scalers, change = {}, Change(used, np.zeros_like(used))
     block, present = data.raw(view), data.present(view)
-    for cohort, rows in cohort_rows(data).items():
+    for cohort, rows in data.cohorts().items():
         new = _NewView(trained, view, block[as_index(rows[present[rows]])], data.names(view), used)
         own = trained.get(EVERYONE, trained.get(cohort))
         scalers[cohort], treatment, note = new.carry(own, rescale, per_feature)
@@ -61,7 +59,7 @@ def carry_view(
         change.treatment = treatment if change.treatment != RESCALED else RESCALED
         change.recentred |= treatment == RESCALED and len(new.block) >= FEWEST_PATIENTS
         if note:
-            where = f" of {cohort!r}" if len(cohort_rows(data)) > 1 else ""
+            where = f" of {cohort!r}" if len(data.cohorts()) > 1 else ""
             change.notes.append(f"View {view!r}{where} {note}")
     return scalers, change
 

@@ -4,29 +4,17 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from sksurvomics.core.genes import gene_symbols
-from sksurvomics.core.views import EXPRESSION, ORIGIN, Views, assay_of, label, split_name
+from sksurvomics.core.views import EXPRESSION, assay_of, split_name
 from sksurvomics.preprocessing._moments import Values
 from sksurvomics.preprocessing._numeric import NumericScaler, varying
 from sksurvomics.preprocessing._ranks import normal_quantiles
 from sksurvomics.preprocessing._view_checks import holds_calls
 
-EVERYONE = ""  # the name of the only cohort
 MOST_STRETCH = 5.0
 STRETCHED_METHODS = ("auto", "standard")  # the others have a fixed range
 FEWEST_RANKED = 200  # among fewer genes, ranks lost as much as they gained
-
-
-def cohort_rows(data: Views) -> dict[str, NDArray[np.intp]]:
-    """Return the rows of each cohort of origin."""
-    if not data.is_frame or ORIGIN not in data.X.columns:
-        return {EVERYONE: np.arange(len(data))}
-    codes, cohorts = pd.factorize(data.X[ORIGIN])
-    if (codes < 0).any():
-        raise ValueError(f"{(codes < 0).sum()} patient(s) have no cohort in {ORIGIN!r}.")
-    return {label(cohort): np.flatnonzero(codes == k) for k, cohort in enumerate(cohorts)}
 
 
 def scale_cohort(

@@ -18,6 +18,7 @@ from sksurvomics.core.matching import fitted_columns, match_views
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import (
     CLINICAL,
+    EVERYONE,
     ORIGIN,
     STRATA,
     Features,
@@ -33,13 +34,17 @@ from sksurvomics.preprocessing._carry import (
     carry_clinical,
     carry_view,
 )
-from sksurvomics.preprocessing._cohorts import EVERYONE, STRETCHED_METHODS
+from sksurvomics.preprocessing._cohorts import STRETCHED_METHODS
 from sksurvomics.preprocessing._moments import Floats, Values
 from sksurvomics.preprocessing._signal import Signal, view_signal
 from sksurvomics.preprocessing.match_features import NEW_COHORT, MatchFeatures
 from sksurvomics.preprocessing.view_scaler import ViewScaler, naming_infinite
 
 _TYPICAL_SQUARED_CORRELATION = 0.02  # between two genes, for a scaler that did not measure it
+
+
+class NoSharedFeaturesError(ValueError):
+    """The new cohort has none of the features that the model uses."""
 
 
 @dataclass
@@ -123,7 +128,7 @@ def adapt(model: BaseEstimator, X: Features, *, rescale: Sequence[str] | None = 
             signals.setdefault(view, []).append(signal)
     if not any(change.found.any() for change in changes.values()):
         notes = [note for change in changes.values() for note in change.notes]
-        raise ValueError(" ".join(["Nothing that the model uses is left in X.", *notes]))
+        raise NoSharedFeaturesError(" ".join(["Nothing that the model uses is left in X.", *notes]))
     adapted.adaptation_ = _report(adapted, changes, signals)
     return adapted
 

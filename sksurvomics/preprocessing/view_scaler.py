@@ -17,6 +17,7 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.views import (
     CLINICAL,
+    EVERYONE,
     STRATA,
     Features,
     Views,
@@ -26,9 +27,7 @@ from sksurvomics.core.views import (
 )
 from sksurvomics.preprocessing._clinical import Encoder, fit_encoder
 from sksurvomics.preprocessing._cohorts import (
-    EVERYONE,
     STRETCHED_METHODS,
-    cohort_rows,
     scale_cohort,
     stretch_short_lists,
 )
@@ -170,7 +169,7 @@ class ViewScaler(ViewTransformer):
     def _fit_view(self, data: Views, view: str, fewest: int) -> dict[str, NumericScaler]:
         method, log1p, limit = self._settings(view)
         block, present, scalers = data.raw(view), data.present(view), {}
-        for cohort, rows in cohort_rows(data).items():
+        for cohort, rows in data.cohorts().items():
             if cohort == EVERYONE:
                 log = "log1p" if log1p else "detect" if method == "auto" else None
                 scaler = NumericScaler(block, method, log, not self.per_feature, fewest=fewest)
@@ -183,7 +182,7 @@ class ViewScaler(ViewTransformer):
             deviation = sum(s.deviation / (s.deviation.max() or 1) for s in scalers.values())
             best = np.sort(np.argsort(-deviation, kind="stable")[:limit])
             scalers = {cohort: scaler.keeping(best) for cohort, scaler in scalers.items()}
-        for cohort, rows in cohort_rows(data).items():
+        for cohort, rows in data.cohorts().items():
             summarise(scalers[cohort], block, rows[present[rows]])
         if method in STRETCHED_METHODS and not self.per_feature:
             stretch_short_lists(scalers.values())
@@ -242,7 +241,7 @@ class ViewScaler(ViewTransformer):
     def _scale_view(self, data: Views, view: str, out: Values, check: bool) -> list[Finding]:
         """Write one view to ``out``, each cohort by its own scaler."""
         scalers, block, present = self.scalers_[view], data.raw(view), data.present(view)
-        cohorts = {EVERYONE: np.arange(len(data))} if EVERYONE in scalers else cohort_rows(data)
+        cohorts = {EVERYONE: np.arange(len(data))} if EVERYONE in scalers else data.cohorts()
         if unseen := [cohort for cohort in cohorts if cohort not in scalers]:
             raise ValueError(
                 f"Each cohort is scaled on its own, and the model has not seen {listing(unseen)}. "

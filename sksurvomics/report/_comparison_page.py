@@ -14,6 +14,7 @@ from sksurvomics.core.output import safe_name
 from sksurvomics.evaluation import REPORT_MARK, Comparison
 from sksurvomics.inspection import Attributions
 from sksurvomics.plotting import CLEAR_DIRECTION, level_text
+from sksurvomics.report._cohorts import cohort_section
 from sksurvomics.report._figures import Figures
 from sksurvomics.report._html import write_page
 from sksurvomics.report._methods import methods_of_page
@@ -96,6 +97,7 @@ def write_report(
         horizons=at_horizons(comparison),
         methods=methods_of_page(comparison, evidence, attributions, importance),
         featured=featured,
+        cohorts=cohort_section(comparison, featured),
         explained=featured if explained is None else explained,
         attributions=attributions,
         clear_direction=CLEAR_DIRECTION,

@@ -7,7 +7,7 @@ import pandas as pd
 
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL
-from sksurvomics.evaluation import AVAILABILITY, SINGLE_SPLIT, Comparison
+from sksurvomics.evaluation import AVAILABILITY, BY_COHORT, SINGLE_SPLIT, Comparison
 from sksurvomics.inspection import Attributions
 from sksurvomics.model_selection import ALPHA, RepeatedSurvivalKFold
 from sksurvomics.plotting import level_text
@@ -89,6 +89,8 @@ def _splits(result: Comparison) -> str:
         sizes = result.scores[["n_train", "n_test"]].max()
         return f"one split into {sizes.n_train:,.0f} to train and {sizes.n_test:,.0f} to test"
     n_folds, n_repeats = design["n_folds"] + design["n_skipped_folds"], design["n_repeats"]
+    if design["kind"] == BY_COHORT:
+        return f"internal–external cross-validation over {n_folds} cohorts (Royston et al., 2004)"
     if n_folds == n_repeats or n_folds % n_repeats:
         return f"{n_folds} splits into training and test patients"
     repeats = f"{n_repeats} repeats of " if n_repeats > 1 else ""
@@ -97,6 +99,13 @@ def _splits(result: Comparison) -> str:
 
 def _splitter(result: Comparison) -> str:
     """Put the splitter's stored repr into words."""
+    if result.design["kind"] == BY_COHORT:
+        return (
+            "Each cohort in turn was predicted by models trained on the others, with a baseline "
+            "hazard for each training cohort. Omics values were scaled within each cohort, "
+            "without its outcomes. Held-out survival used the baseline hazard of all training "
+            "patients."
+        )
     name, is_call, arguments = result.design["splitter"].partition("(")
     how = f"made by {name}" if is_call else "given in advance"
     if name == RepeatedSurvivalKFold.__name__:
@@ -162,6 +171,12 @@ def _intervals(result: Comparison) -> str:
             f"{intervals} are percentiles of {design['n_resamples']:,} bootstrap resamples "
             f"of the test {design['resampled']}, shared by all models. Models were compared by "
             f"two-sided paired permutation tests on ranks ({design['n_resamples']:,} draws)."
+        )
+    if design["kind"] == BY_COHORT:
+        return (
+            "The cohorts' C, on the logit scale, and paired differences in C were pooled by random "
+            f"effects. {intervals} and two-sided tests follow Knapp and Hartung (2003), and "
+            "prediction intervals Higgins et al. (2009)."
         )
     variance = "use the variance correction of Nadeau and Bengio (2003)."
     if design["patient_variance"]:

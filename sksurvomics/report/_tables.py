@@ -11,6 +11,7 @@ from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.evaluation import SINGLE_SPLIT, Comparison
 from sksurvomics.plotting import level_text, p_equals, p_text
+from sksurvomics.report._cohorts import cohort_table
 from sksurvomics.report._verdict import information, prediction
 from sksurvomics.report._wording import cause_text, interval_text, sentences
 
@@ -54,6 +55,8 @@ def facts(result: Comparison) -> str:
         text += f" of {cause_text(result.cause, design['cause_name'])}"
     text += ", delayed entry" * ("entry" in result.predictions)
     text += ", weighted" * ("weight" in result.predictions)
+    if not result.by_cohort.empty:
+        return f"{text}, {design['n_folds']} cohorts each held out in turn"
     text += ", one test set" if design["kind"] == SINGLE_SPLIT else f", {design['n_folds']} folds"
     return text + f", scored within {cohort['n_strata']} strata" * bool(cohort["n_strata"])
 
@@ -92,7 +95,8 @@ def _readable_tables(result: Comparison) -> list[pd.DataFrame]:
     horizons = at_horizons(result).map("{:.3f}".format, na_action="ignore")
     tests = result.added_value[["pvalue", "pvalue_adjusted"]].map(p_text, na_action="ignore")
     tests.columns = ["information in the omics: p", "FDR"]
-    tables = map(_without_blanks, (scores, horizons, gains, tests))
+    cohorts = cohort_table(result)
+    tables = map(_without_blanks, (scores, horizons, gains, cohorts, tests))
     return [t.fillna("").rename_axis([None] * t.index.nlevels) for t in tables if not t.empty]
 
 

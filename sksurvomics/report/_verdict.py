@@ -10,6 +10,7 @@ from sksurvomics.core.views import CLINICAL
 from sksurvomics.evaluation import AVAILABILITY, Comparison, beats_baselines
 from sksurvomics.model_selection import ALPHA
 from sksurvomics.plotting import level_text, p_equals
+from sksurvomics.report._cohorts import across_cohorts
 from sksurvomics.report._wording import cause_text, interval_text, sentences
 
 _BASELINE_NAMES = {
@@ -79,6 +80,7 @@ def prediction(result: Comparison) -> Finding:
     else:
         answer, conclusion = _gain(result, leader)
         evidence = [*_against_baselines(result, leader), conclusion, _against_next(result)]
+        evidence.append(across_cohorts(result, leader))
     return Finding(answer, sentences(*evidence, *_about_baselines(result), *_unfinished(result)))
 
 
@@ -130,8 +132,9 @@ def _gain(result: Comparison, leader: str) -> Finding:
             "from their results.",
             unproven,
         )
-    if (baselines := summary.c_index[result.baselines]).max() >= row.c_index:
-        if baselines.idxmax() != reference:
+    gains = pd.Series({name: row[f"delta_vs_{name}"] for name in result.baselines}, dtype=float)
+    if gains.min() <= 0:
+        if gains.idxmin() != reference:
             rival = "clinical data plus knowing which assays were run"
         worse = row.delta_vs_clinical < 0 and row.p_vs_clinical < ALPHA
         return Finding(

@@ -276,6 +276,13 @@ def test_a_latent_factor_adds_up(xy, name, method):
         assert not result.values.filter(like="clinical").to_numpy().any()
 
 
+def test_a_vae_that_embeds_for_another_head_adds_up(xy):
+    embed = sk.VAECox(n_components=3, max_epochs=3, width=8, random_state=0)
+    model = make_pipeline(ViewScaler(), embed, PenalizedCox()).fit(*xy)
+    X = xy[0][:40].dropna()
+    assert gap(explain(model, X, n_baselines=2), model.predict(X)) < 0.05
+
+
 def test_too_few_steps_are_reported(xy):
     X, y = xy
     embed = sk.CLIP(4, encoder="residual", max_epochs=3, width=8, random_state=0)

@@ -177,8 +177,11 @@ BEATS_BOTH = {("$x_$", "p_vs_clinical"): 0.01, ("$x_$", "p_vs_availability"): 0.
         ({("=1+1", "gain_established"): True}, "'=1+1' predicts better"),
         ({("$x_$", "p_vs_clinical"): 0.01}, "may come from which assays were run"),
         (BEATS_BOTH, "the omics cannot be credited"),
-        ({("clinical", "c_index"): 0.9}, "No model predicts better than clinical data alone"),
-        ({("availability", "c_index"): 0.9}, "plus knowing which assays were run"),
+        (
+            {("$x_$", "delta_vs_clinical"): -0.2},
+            "No model predicts better than clinical data alone",
+        ),
+        ({("$x_$", "delta_vs_availability"): -0.2}, "plus knowing which assays were run"),
         ({("clinical", "status"): "incomplete"}, "a baseline has none"),
     ],
 )
