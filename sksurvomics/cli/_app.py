@@ -9,8 +9,11 @@ from typer import Argument, Option
 import sksurvomics
 from sksurvomics.cli import _checks as check
 from sksurvomics.cli._checks import Mistake
+from sksurvomics.cli._cohorts import JoinEndpoints, MoreCohorts, all_sources
 from sksurvomics.cli._console import say
+from sksurvomics.cli._fit_plan import FitPlan
 from sksurvomics.cli._plan import Plan
+from sksurvomics.cli._prior import PriorExclude, PriorName, choose_prior
 from sksurvomics.cli._source import Source, reads_cohort
 from sksurvomics.presets import PRESETS
 
@@ -159,6 +162,7 @@ def compare(
 @reads_cohort
 def fit(
     source: Source,
+    more: MoreCohorts = None,
     *,
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="Where to save the model.")
@@ -170,20 +174,53 @@ def fit(
     model: Annotated[
         str, Option("--model", "-m", metavar="NAME", help=f"One of {_NAMES}.")
     ] = "auto",
+    join_endpoints: JoinEndpoints = None,
+    n_features: Annotated[
+        int | None, Option(min=1, metavar="N", help="The size of a signature; 20 by default.")
+    ] = None,
+    prior: PriorName = None,
+    prior_exclude: PriorExclude = None,
     strata: Strata = None,
     complete: Complete = False,
     cause: Cause = None,
     exclude: Exclude = None,
     seed: Seed = 0,
+    formula: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a linear model's formula: .csv or .tsv.")
+    ] = None,
+    nomogram: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the formula: .pdf, .svg or .png.")
+    ] = None,
+    calculator: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the formula as an offline .html page.")
+    ] = None,
+    times: Annotated[
+        list[str] | None,
+        Option("--times", "-t", metavar="T", help="When those three give survival, as in 2y,10y."),
+    ] = None,
 ) -> None:
-    """Fit one model on all patients, and save it."""
-    model, output = check.preset(model), check.writable(output)
-    if check.is_among(output, source.inputs) or (output.exists() and output.suffix != ".skops"):
-        raise Mistake(f"{output} exists, and only a .skops file is replaced. Name another file.")
-    check.need_extras({"neural": f"the preset {model}" if check.is_neural([model]) else None})
-    from sksurvomics.cli._fit import fit_source
+    """Fit one model on all patients of one or more cohorts, and save it."""
+    sources, model = all_sources(source, more), check.preset(model)
+    files = {"formula": formula, "calculator": calculator, "nomogram": nomogram}
+    plan = FitPlan(
+        preset=model,
+        output=check.writable(output),
+        endpoint=endpoint,
+        joined_endpoints=check.items(join_endpoints),
+        strata=strata,
+        complete=complete,
+        cause=cause,
+        exclude=check.items(exclude),
+        seed=seed,
+        n_features=n_features,
+        prior=choose_prior(prior, prior_exclude, [model]),
+        files={kind: path.expanduser() for kind, path in files.items() if path},
+        times=check.times(times),
+    )
+    plan.check([path for each in sources.values() for path in each.inputs])
+    from sksurvomics.cli._fit import fit_sources
 
-    fit_source(source, endpoint, model, output, strata, complete, seed, cause, check.items(exclude))
+    fit_sources(sources, plan)
 
 
 @app.command()
@@ -206,16 +243,21 @@ def predict(
     adapt: Annotated[
         bool, Option("--adapt", help="First carry the model to these patients' platform and units.")
     ] = False,
+    intervals: Annotated[
+        bool, Option("--intervals", help="Add a 95% interval to each chance of survival.")
+    ] = False,
 ) -> None:
     """Predict risk and survival for new patients, without outcomes."""
     if not (model := model.expanduser()).is_file():
         raise Mistake(f"There is no model file {str(model)!r}. Give the model, then the patients.")
     horizons = check.times(times)
+    if intervals and not horizons:
+        raise Mistake("--intervals are for survival at given times. Add --times, as in 1y,5y.")
     if output is not None:
         output = check.prediction_file(output, source.path, [model, *source.inputs])
     from sksurvomics.cli._predict import predict_source
 
-    predict_source(model, source, horizons, output, allow_absent, adapt)
+    predict_source(model, source, horizons, output, allow_absent, adapt, intervals)
 
 
 @app.command()

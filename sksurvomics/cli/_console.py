@@ -21,6 +21,7 @@ _SPELLINGS = {
     "drop_impossible_times": "--drop-impossible-times",
     "encoding": "--encoding NAME",
     "endpoints": "--define-endpoint NAME=TIME,STATUS",
+    "exclude": "--prior-exclude CANCER",
     "id_column": "--id-column COLUMN",
     "outcome": "--outcome FILE",
     "patients_in": "--patients-in rows|columns",

@@ -11,7 +11,7 @@ from sksurvomics.plotting._attributions import (
     plot_top_features,
 )
 from sksurvomics.plotting._calibration import plot_calibration_curve
-from sksurvomics.plotting._canvas import COLUMN, Display, write_figure
+from sksurvomics.plotting._canvas import COLUMN, PAGE, Display, write_figure
 from sksurvomics.plotting._comparison import (
     level_text,
     plot_calibration,
@@ -43,6 +43,7 @@ __all__ = [
     "CLEAR_DIRECTION",
     "COLUMN",
     "MOST_NOMOGRAM_SCALES",
+    "PAGE",
     "Display",
     "call_views",
     "latent_values",

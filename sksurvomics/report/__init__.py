@@ -4,9 +4,18 @@ A page is a template that extends ``templates/base.html``, and a module that gat
 for ``_html.write_page``. The words and number formats that pages share are in ``_wording``.
 """
 
+from sksurvomics.report._calculator import MOST_CALCULATOR_COLUMNS, write_calculator
 from sksurvomics.report._comparison_page import write_report
 from sksurvomics.report._methods import methods
 from sksurvomics.report._tables import as_html, as_text
 from sksurvomics.report._verdict import verdict
 
-__all__ = ["as_html", "as_text", "methods", "verdict", "write_report"]
+__all__ = [
+    "MOST_CALCULATOR_COLUMNS",
+    "as_html",
+    "as_text",
+    "methods",
+    "verdict",
+    "write_calculator",
+    "write_report",
+]

@@ -7,7 +7,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import sksurvomics as sk
-from sksurvomics.report._calculator import write_calculator
+from sksurvomics.report import write_calculator
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = (
