@@ -126,11 +126,12 @@ def formula(
 
 def as_formula(source: pd.DataFrame | BaseEstimator) -> pd.DataFrame:
     """Return a model's formula, or a table that is one already."""
-    if not isinstance(source, pd.DataFrame):
-        return formula(source)
-    if not set(_COLUMNS) <= set(source) or not (source.kind == "baseline").any():
+    table = source if isinstance(source, pd.DataFrame) else formula(source)
+    if not set(_COLUMNS) <= set(table) or not (table.kind == "baseline").any():
         raise ValueError("Pass a fitted model, or the whole table that formula(model) returns.")
-    return source
+    if table.column.isna().all():
+        raise ValueError("This model uses no column: it predicts the same for every patient.")
+    return table
 
 
 def used_columns(model: BaseEstimator) -> list[str] | None:
@@ -144,7 +145,7 @@ def used_columns(model: BaseEstimator) -> list[str] | None:
 def _check_can_be_written(part: LinearPart) -> None:
     used = part.columns[(part.columns.coef != 0) & (part.columns.kind != "unused")]
     terms = getattr(part.head, "terms_", ())
-    dependent = used[used.before.fillna("").str.contains("depth|rank")]
+    dependent = used[used.before.str.contains("depth|rank")]
     within_cohort = used.centre[used.kind == "number"].isna().any()
     if others := [term.name for term in terms if not isinstance(term, LinearTerm)]:
         reason = (
@@ -157,7 +158,7 @@ def _check_can_be_written(part: LinearPart) -> None:
             f"it reads view {view!r} as {transform}, which takes all of a patient's features in "
             f"that view. {_NEEDS_OTHERS}"
         )
-    elif len(curved := used.after[used.after.fillna("") != ""]):
+    elif len(curved := used.after[used.after != ""]):
         reason = f"it scales by {curved.iloc[0]}. Use ViewScaler's method auto, standard or minmax"
     elif part.scaler is not None and used.blank[used.view != STRATA].isna().any():
         reason = "a step ahead of ViewScaler fills in blanks. Leave that to ViewScaler"

@@ -150,7 +150,7 @@ def _covariance(head: BaseEstimator) -> NDArray[np.float64]:
 
 
 def _number_rows(part: LinearPart, covariance: NDArray[np.float64] | None) -> pd.DataFrame:
-    columns = part.numbers.assign(note=_notes(part), error=np.nan, redundant=False)
+    columns = part.numbers.assign(error=np.nan, redundant=False).join(_notes(part).rename("note"))
     if covariance is not None:
         columns["error"] = np.sqrt(covariance.diagonal()[columns.index])
         columns["redundant"] = columns.error.isna() & (columns.view != STRATA)

@@ -117,7 +117,7 @@ def linear_part(
 
 def in_own_units(columns: pd.DataFrame, z: ArrayLike) -> NDArray[np.float64]:
     """Return the value of each numeric column that is scaled to ``z``."""
-    value = np.asarray(columns.centre + columns.scale * z, dtype=np.float64)
+    value = np.array(columns.centre + columns.scale * z, dtype=np.float64)
     for name, inverse in ("log1p", np.expm1), ("arcsinh", np.sinh):
         logged = columns.before.str.startswith(name).to_numpy(dtype=bool)
         value[logged] = inverse(value[logged])
@@ -158,6 +158,7 @@ def _as_given(names: ArrayLike, views: ArrayLike) -> pd.DataFrame:
 def _scaled(table: pd.DataFrame, scaler: ViewScaler, cohort: str | None) -> pd.DataFrame:
     sources = scaler.source_columns()
     described = scaler.describe_columns(cohort).reset_index(drop=True).assign(**_UNTOUCHED)
+    described[["before", "after"]] = described[["before", "after"]].map(_text)
     described["source"] = table.source.to_numpy()[sources]
     described["view"] = _view_names(scaler, input_names(scaler))[sources]
     described.loc[described.kind == "stratum", list(_AS_GIVEN)] = list(_AS_GIVEN.values())
@@ -170,6 +171,10 @@ def _scaled(table: pd.DataFrame, scaler: ViewScaler, cohort: str | None) -> pd.D
         shared = scales.max(axis=1).where(scales.nunique(axis=1) == 1).to_numpy()
         described["scale"] = np.where(described.view.isin(scaler.scalers_), shared, described.scale)
     return described
+
+
+def _text(cell: object) -> str:
+    return cell if isinstance(cell, str) else ""
 
 
 def _rescaled(table: pd.DataFrame, step: BaseEstimator) -> pd.DataFrame:

@@ -82,9 +82,9 @@ def plot_nomogram(
         notes.append(f"The omics score is the sum of the formula's rows for {n_omics:,} features.")
     elif table["transform"].isin([CENTRED, Z_SCORE]).any():
         notes.append("Omics features are standardised within the patient's cohort.")
-    if not 0 < len(rulers) <= MOST_NOMOGRAM_SCALES:
+    if len(rulers) > MOST_NOMOGRAM_SCALES:
         raise ValueError(
-            f"A nomogram holds 1 to {MOST_NOMOGRAM_SCALES} scales, and this model needs "
+            f"A nomogram holds up to {MOST_NOMOGRAM_SCALES} scales, and this model needs "
             f"{len(rulers):,}. Fit it to fewer columns, or pass omics_score=True."
         )
 

@@ -53,9 +53,9 @@ def write_calculator(
     """
     table = as_formula(formula)
     columns = pd.Index(table.column.dropna().unique())
-    if not 0 < len(columns) <= MOST_CALCULATOR_COLUMNS:
+    if len(columns) > MOST_CALCULATOR_COLUMNS:
         raise ValueError(
-            f"A calculator holds 1 to {MOST_CALCULATOR_COLUMNS} columns, and this model uses "
+            f"A calculator holds up to {MOST_CALCULATOR_COLUMNS} columns, and this model uses "
             f"{len(columns):,}. Use the preset signature."
         )
     fields = [_field(table[table.column == column], at) for at, column in enumerate(columns)]

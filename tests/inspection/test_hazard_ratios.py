@@ -55,6 +55,8 @@ def assert_equal(table, expected):
 
 
 def test_the_unpenalised_clinical_preset_equals_lifelines(trial):
+    X, y = trial[0].drop(columns="clinical__nodes"), trial[1]  # the one column with a long tail
+    assert_equal(hazard_ratios(plain().fit(X, y)), lifelines(X, y))
     table = hazard_ratios(plain().set_params(scale__method="standard").fit(*trial))
     assert_equal(table, lifelines(*trial))
     assert table.unit.tolist() == [
@@ -75,6 +77,12 @@ def test_other_reference_levels_strata_and_coverage(trial):
     for reference, message in ({"stage": "V"}, "no level 'V'"), ({"age": "I"}, "not among"):
         with pytest.raises(ValueError, match=message):
             hazard_ratios(model, reference=reference)
+
+
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_a_model_of_one_category(trial):
+    X, y = trial[0][["clinical__stage"]], trial[1]
+    assert_equal(hazard_ratios(plain().fit(X, y)), lifelines(X, y, ["stage=I"]))
 
 
 def test_a_cap_is_named_and_the_ratio_is_that_of_the_capped_column(trial):

@@ -102,8 +102,19 @@ def test_competing_causes_a_logarithm_and_a_value_that_is_needed(page, patients,
     assert "needs a value" in page.inner_text("form") and np.isnan(chances(page)).all()
 
 
+def test_no_chance_is_given_past_a_groups_follow_up(page, patients, tmp_path):
+    X, y = patients[0][["clinical__age"]], patients[1]
+    X = X.assign(strata__s=np.where(y["time"] < 600, "short", "long"))
+    table = sk.formula(sk.make_model("clinical").fit(X, y), TIMES)
+    page.goto(write_calculator(table, tmp_path / "c.html").as_uri())
+    enter(page, {"clinical__age": 60})
+    assert page.inner_text("#status") == "Choose the patient's group."
+    enter(page, {"strata__s": "short"})
+    assert page.locator(".chance").last.inner_text() == "beyond follow-up" and chances(page)[0] < 1
+
+
 def test_too_many_columns_are_refused(tmp_path):
     X, y = sk.make_cohort(40, {"rna": ("continuous", 201)}, random_state=0).to_xy("os")
-    with pytest.raises(ValueError, match=r"1 to 200 columns.*signature"):
+    with pytest.raises(ValueError, match=r"up to 200 columns.*signature"):
         write_calculator(sk.make_model("multiview-cox").fit(X, y), tmp_path / "c.html")
     assert not list(tmp_path.iterdir())
