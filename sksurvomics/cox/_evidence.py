@@ -8,7 +8,7 @@ from sksurvomics.cox._low_rank import LowRank
 from sksurvomics.cox._posterior import Block, Posterior
 
 # Past these sizes, square matrices cost more than the low-rank solver's passes over the data.
-MAX_SIDE = 2000
+MAX_SIDE = 500
 _MAX_PRODUCT = 2e10  # patients × features², for one information matrix
 
 
@@ -17,7 +17,7 @@ def posterior(blocks: Sequence[Block], cox: PartialLikelihood) -> Posterior:
     n, p = len(cox), sum(block.Z.shape[1] for block in blocks)
     fit: Posterior
     if min(n, p) > MAX_SIDE or (p <= n and n * p**2 > _MAX_PRODUCT):
-        fit = LowRank(cox)
+        fit = LowRank(cox, p)
     else:
         fit = FeatureSpace(cox) if p <= n else PatientSpace(cox)
     for block in blocks:

@@ -13,24 +13,25 @@ from sksurvomics.cox._likelihood import Floats, PartialLikelihood
 from sksurvomics.cox._posterior import Block, Posterior
 from sksurvomics.cox._ridge import descend
 
-_RANK = 64
+_LARGE = 2e7  # cells, past which each pass over the data counts
 
 
 class LowRank(Posterior):
     """The posterior of the coefficients, with a low-rank curvature."""
 
-    tolerance = 2e-3
     _last: tuple[Floats, Floats, Floats]
 
-    def __init__(self, cox: PartialLikelihood):
+    def __init__(self, cox: PartialLikelihood, n_features: int):
         super().__init__(cox)
+        self.tolerance = 2e-3 if len(cox) * n_features > _LARGE else 1e-5
+        self._rank = 64 if min(len(cox), n_features) > 2000 else 24
         self._curvature = Curvature(cox)
         self._coefs: list[Floats] = []
         self._shares: list[Floats] = []
 
     def add(self, block: Block) -> None:
         self.blocks.append(block)
-        self._curvature.add(block, _RANK)
+        self._curvature.add(block, self._rank)
         self._coefs.append(np.zeros(block.Z.shape[1]))
         self._shares.append(np.zeros(len(self.cox)))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -123,12 +124,18 @@ class KeptHessian:
     def start(self, Z: NDArray[Any], cox: PartialLikelihood) -> "KeptHessian":
         """Turn to these columns and patients."""
         self._Z, self._events, self._penalty = Z, cox.outcome.n_events, None
+        vars(self).pop("rough", None)
         # On many patients a new matrix costs as much as this many steps, so it can wait.
         self._patience = min(Z.shape[1] // 25, 20) if len(Z) > 20 * Z.shape[1] else 0
         inherited = self._patience and len(self._per_event) == Z.shape[1]
         self._slow_steps = 0 if inherited else self._patience
         self._risk = np.full(len(Z), np.nan if inherited else np.inf)
         return self
+
+    @cached_property
+    def rough(self) -> tuple[NDArray[np.float32], Floats]:
+        """The columns in float32, which will do for a Hessian, and their sums of squares."""
+        return self._Z.astype(np.float32, copy=False), np.einsum("ij,ij->j", self._Z, self._Z)
 
     def solve(
         self, slope: Floats, likelihood: Likelihood, risk: Floats, penalty: Any, stalled: bool
@@ -171,7 +178,7 @@ def newton(
         likelihood = cox.at(risk)
         slope = dot(Z.T, likelihood.gradient) + penalty * coef
         if iterative:
-            step, solved = _conjugate_gradient(Z, likelihood, penalty, slope)
+            step, solved = _conjugate_gradient(*hessian.rough, likelihood, penalty, slope)
             iterative = solved or Z.shape[1] > 1.1 * MAX_SQUARE
         if not iterative:
             try:
@@ -212,15 +219,15 @@ def _rough_optimum(Z: Floats, cox: PartialLikelihood, penalty: Floats) -> Floats
 
 
 def _conjugate_gradient(
-    Z: Floats, likelihood: Likelihood, penalty: Floats, slope: Floats
+    Z: NDArray[Any], squares: Floats, likelihood: Likelihood, penalty: Floats, slope: Floats
 ) -> tuple[Floats, bool]:
     """Return an approximate Newton step, and whether it was found for less than a Hessian costs."""
 
     def product(vector: Floats) -> Floats:
-        return Z.T @ likelihood.hessian_dot(Z @ vector) + penalty * vector
+        return dot(Z.T, likelihood.hessian_dot(dot(Z, vector))) + penalty * vector
 
     shape = (len(slope), len(slope))
-    diagonal = np.einsum("ij,ij->j", Z, Z) * likelihood.expected.mean() + penalty + 1e-12
+    diagonal = squares * likelihood.expected.mean() + penalty + 1e-12
     scaling = LinearOperator(shape, lambda vector: vector / diagonal, dtype=float)
     hessian = LinearOperator(shape, product, dtype=float)
     step, failed = cg(hessian, -slope, rtol=1e-2, maxiter=max(30, len(slope) // 20), M=scaling)

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import ViewEstimator
@@ -17,7 +18,7 @@ from sksurvomics.core.checks import check_level
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.progress import progress_meter
-from sksurvomics.core.views import Features, Views, as_index, parse_views, side_by_side
+from sksurvomics.core.views import UNNAMED, Features, Views, as_index, parse_views, side_by_side
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation import Sample, WorkerDiedError, check_sample, prepare_model, run_tasks
 from sksurvomics.heads import CauseSpecific
@@ -31,6 +32,7 @@ from sksurvomics.model_selection import (
     make_folds,
     spread,
 )
+from sksurvomics.preprocessing import ViewScaler
 
 Risks = dict[str, NDArray[np.float64]]  # of all rows, by the view that was withheld
 
@@ -196,9 +198,19 @@ def _run_fold(model: BaseEstimator, refit: bool, sample: Sample, task: tuple[Fol
 
 
 def _withhold_each(model: BaseEstimator, refit: bool, train: Sample, test: Views) -> Risks:
-    fitted = train.fit_copy(model)
     if not refit:
-        return _withhold_at_prediction(fitted, test)
+        return _withhold_at_prediction(train.fit_copy(model), test)
+    if (
+        isinstance(model, Pipeline)
+        and isinstance(model[0], ViewScaler)
+        and test.omics != [UNNAMED]
+        and model[0].views is None
+    ):
+        # It scales each view on its own, so all the refits can share its work.
+        scaler, model = clone(model[0]), model[1:]
+        train = replace(train, data=parse_views(scaler.fit_transform(train.data.X)))
+        test = parse_views(scaler.transform(test.X))
+    fitted = train.fit_copy(model)
     # Our steps may name a view or need several, so it stays, missing for everyone. Other
     # libraries' steps may refuse NaN, so there its columns go.
     steps = walk(model.estimator if isinstance(model, CauseSpecific) else model).steps

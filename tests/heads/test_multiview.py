@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ from scipy import optimize
 
 from sksurvomics import AdaptiveCox, MultiViewCox, PenalizedCox, ViewScaler, make_cohort
 from sksurvomics.core.outcome import as_outcome, make_outcome
-from sksurvomics.cox import Block, Columns, PartialLikelihood, _evidence, _low_rank
+from sksurvomics.cox import Block, Columns, PartialLikelihood, _evidence
 from sksurvomics.heads.terms import _training
 
 
@@ -34,11 +36,11 @@ def test_coefficients_are_penalised_cox_at_the_learned_penalties(n):
     np.testing.assert_allclose(model.coef_, ridge.coef_, atol=1e-7)
 
 
-def test_all_solvers_give_the_same_penalties_and_degrees_of_freedom(monkeypatch):
-    monkeypatch.setattr(_low_rank, "_RANK", 8)
+def test_all_solvers_give_the_same_penalties_and_degrees_of_freedom():
     (X, y), _ = planted(dense, 100)
     results = []
-    for solver in _evidence.FeatureSpace, _evidence.PatientSpace, _evidence.LowRank:
+    low_rank = partial(_evidence.LowRank, n_features=80)
+    for solver in _evidence.FeatureSpace, _evidence.PatientSpace, low_rank:
         fit = solver(PartialLikelihood(as_outcome(y)))
         for view in "a__", "b__":
             fit.add(Block(Columns((X - X.mean()).filter(like=view).to_numpy()), 40, 0.1, (2, 8)))

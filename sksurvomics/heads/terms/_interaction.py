@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import linalg
 
 from sksurvomics.core.views import CLINICAL
-from sksurvomics.cox import Block, Columns, Floats
+from sksurvomics.cox import Block, Columns, Floats, Likelihood
 from sksurvomics.heads.terms import _priors
 from sksurvomics.heads.terms._base import Patients, Term
 from sksurvomics.heads.terms._training import N_AXES, Training
@@ -17,7 +18,7 @@ from sksurvomics.heads.terms._training import N_AXES, Training
 _COMPONENTS, _CLINICAL_COMPONENTS = 5, 10
 _PAIRED_COLUMNS = 1500  # whose every pair is screened
 _SCREENED_PATIENTS = 20_000
-_BEST_PAIRS = 20
+_SHORTLIST = 3  # of each kind of candidate, whose evidence is worked out in full
 
 
 @dataclass
@@ -115,6 +116,23 @@ class _Candidate:
         size = np.einsum("i,ij,ij", share, products, products)
         return products, means, size if size > 1e-12 * (means @ means) else 0.0
 
+    def rough_log_odds(self, training: Training, likelihood: Likelihood) -> float:
+        """Return the posterior odds if the products were unrelated to each other and the rest."""
+        left, right = (side.scores.astype(np.float64) for side in self.sides)
+        both = np.logical_and(*(training.views[side.view].Z.present for side in self.sides))
+        weights = np.array([training.cox.weight, likelihood.gradient, likelihood.expected]) * both
+        totals = weights.sum(axis=1)[:, None, None]
+        sums = (left.T * weights[:, None]) @ right
+        squares = (left.T**2 * weights[:, None]) @ right**2
+        means = sums[0] / max(totals[0], 1e-300)
+        squares += means * (means * totals - 2 * sums)
+        if (size := squares[0].sum() / max(totals[0].item(), 1e-300)) <= 0:
+            return -np.inf
+        tau = np.array(_priors.INTERACTION_VARIANCES)[:, None, None] / size
+        spread = 1 + tau * np.maximum(squares[2], 0)
+        fit = tau * (sums[1] - means * totals[1]) ** 2 / spread
+        return self.log_odds + float((fit - np.log(spread)).sum(axis=(1, 2)).max()) / 2
+
 
 def add_interactions(training: Training) -> None:
     """Add products, best first, for as long as one is more likely real than not."""
@@ -123,9 +141,20 @@ def add_interactions(training: Training) -> None:
     axes = [_principal_directions(training, view) for view in training.views]
     pairs = list(combinations_with_replacement(axes, 2))
     prior_odds = _priors.INTERACTION_ODDS * _priors.event_factor(training.cox) ** 2
-    waiting = [_Candidate(*pair, np.log(prior_odds / len(pairs))) for pair in pairs]
+    # Clinical products keep the odds that they have without omics, so noise cannot hide them.
+    waiting = [
+        _Candidate(a, b, np.log(prior_odds / (1 if a.view == b.view == CLINICAL else len(pairs))))
+        for a, b in pairs
+    ]
+    groups = [list(training.views)]
+    if CLINICAL in training.views and training.omics:
+        groups.append([CLINICAL])
     for _ in range(_priors.MAX_INTERACTIONS):
-        candidates = [*waiting, *_feature_pairs(training, prior_odds)]
+        likelihood = training.cox.at(training.posterior.risk)
+        waiting.sort(key=lambda candidate: -candidate.rough_log_odds(training, likelihood))
+        candidates = waiting[:_SHORTLIST]
+        for views in groups:
+            candidates += _feature_pairs(training, views, likelihood, prior_odds)
         odds = [c.log_odds + _log_bayes_factor(c, training) for c in candidates]
         if max(odds) < 0:
             return
@@ -150,9 +179,11 @@ def _principal_directions(training: Training, view: str) -> _Directions:
     return _Directions(view, np.arange(len(axes)), axes[:, real], scores[:, real])
 
 
-def _feature_pairs(training: Training, prior_odds: float) -> Iterator[_Candidate]:
+def _feature_pairs(
+    training: Training, names: list[str], likelihood: Likelihood, prior_odds: float
+) -> Iterator[_Candidate]:
     """Yield the most promising products of two single features, squares included."""
-    cox, views = training.cox, training.views
+    cox, views = training.cox, {name: training.views[name] for name in names}
     rows = slice(None, None, -(-len(cox) // _SCREENED_PATIENTS))
     features: list[tuple[str, int]] = []
     parts = []
@@ -162,19 +193,40 @@ def _feature_pairs(training: Training, prior_odds: float) -> Iterator[_Candidate
         best = np.argsort(-(score**2) / variance, kind="stable")[:room]
         features += [(view, j) for j in best]
         parts.append(views[view].Z.take(best, rows))
-    Z, likelihood = np.hstack(parts, dtype=np.float32), cox.at(training.posterior.risk)
+    Z = np.concatenate([part.T for part in parts], dtype=np.float32)
     spread = np.maximum(likelihood.expected, likelihood.gradient**2 / cox.weight)[rows]
-    pair_score = Z.T @ (Z * likelihood.gradient[rows, None].astype(np.float32))
-    squares = Z * Z * np.sqrt(spread, dtype=np.float32)[:, None]
-    promise = np.triu(pair_score**2 / (squares.T @ squares + 1e-6)).ravel()
     log_odds = np.log(prior_odds / (len(features) * (len(features) + 1) / 2))
-    count = min(_BEST_PAIRS, len(promise))
-    for at in np.argpartition(promise, -count)[-count:]:
+    for pair in _best_pairs(Z, likelihood.gradient[rows], spread):
         left, right = (
             _Directions(view, np.array([j]), np.ones((1, 1)), views[view].Z.take([j]))
-            for view, j in (features[k] for k in divmod(at, len(features)))
+            for view, j in (features[k] for k in pair)
         )
         yield _Candidate(left, right, log_odds)
+
+
+def _best_pairs(Z: NDArray[np.float32], gradient: Floats, spread: Floats) -> NDArray[np.intp]:
+    """Return the pairs of rows of Z whose products have the highest scores against the gradient."""
+    gradient, spread = gradient.astype(np.float32), spread.astype(np.float32)
+    Z /= np.sqrt(np.square(Z) @ spread / spread.sum() + 1e-30)[:, None]
+    # Split by sign, Z diag(g) Zᵀ is two symmetric products, which take half the time.
+    scores = np.zeros((len(Z), len(Z)), np.float32, order="F")
+    for sign in 1, -1:
+        part = Z.compress(sign * gradient > 0, axis=1)
+        part *= np.sqrt(sign * gradient[sign * gradient > 0])
+        if part.size:
+            scores = linalg.blas.ssyrk(sign, part.T, 1, scores, trans=1, overwrite_c=1)
+    # Each feature's square and its best partner then get their own variance.
+    everyone = np.arange(len(Z))
+    np.fill_diagonal(scores, 0)
+    pairs = np.column_stack(
+        [
+            np.append(everyone, np.abs(scores, out=scores).argmax(axis=0)[1:]),
+            np.append(everyone, everyone[1:]),
+        ]
+    )
+    products = Z[pairs[:, 0]] * Z[pairs[:, 1]]
+    promise = (products @ gradient) ** 2 / (np.square(products, out=products) @ spread + 1e-6)
+    return pairs[np.argsort(-promise, kind="stable")[:_SHORTLIST]]
 
 
 def _log_bayes_factor(candidate: _Candidate, training: Training) -> float:
