@@ -23,6 +23,9 @@ NEURAL_PRESETS = (*_REPRESENTATIONS, "deep-cox", "vae")
 #: The presets that take a prior.
 PRIOR_PRESETS = ("auto", "multiview-cox", "signature")
 
+#: The presets that a comparison tries by default.
+DEFAULT_PRESETS = ("auto", "linear-cox")
+
 #: The names that :func:`make_model` accepts.
 PRESETS = ("clinical", "linear-cox", "multiview-cox", *NEURAL_PRESETS, "signature", "auto")
 

@@ -15,7 +15,7 @@ from sksurvomics.cli._fit_plan import FitPlan
 from sksurvomics.cli._plan import Plan
 from sksurvomics.cli._prior import PriorExclude, PriorName, choose_prior
 from sksurvomics.cli._source import Source, reads_cohort
-from sksurvomics.presets import PRESETS
+from sksurvomics.presets import DEFAULT_PRESETS, PRESETS
 
 app = typer.Typer(
     add_completion=False,
@@ -86,6 +86,7 @@ def describe(source: Source) -> None:
 @reads_cohort
 def compare(
     source: Source,
+    more: MoreCohorts = None,
     *,
     output: RunFolder = Path("run"),
     endpoint: Annotated[
@@ -98,6 +99,7 @@ def compare(
             help=f"One or more, as in os,pfi; or all. {_SOLE_ENDPOINT}",
         ),
     ] = None,
+    join_endpoints: JoinEndpoints = None,
     models: Annotated[
         list[str] | None,
         Option(
@@ -109,11 +111,13 @@ def compare(
             "always added.",
         ),
     ] = None,
+    prior: PriorName = None,
+    prior_exclude: PriorExclude = None,
     strata: Strata = None,
     complete: Complete = False,
     folds: Annotated[
         int | None,
-        Option(min=2, metavar="N", help="By default 5, or a dataset's fixed split."),
+        Option(min=2, metavar="N", help="By default 5. Several cohorts are each left out in turn."),
     ] = None,
     repeats: Annotated[
         int | None, Option(min=1, metavar="N", help="Shuffles of the folds; 10 by default.")
@@ -137,9 +141,14 @@ def compare(
     report: Annotated[bool, Option(help="Write report.html.")] = True,
 ) -> None:
     """Cross-validate models, explain the leader, write a report."""
+    sources, presets = all_sources(source, more), check.presets(models) or DEFAULT_PRESETS
+    chosen_prior = choose_prior(prior, prior_exclude, presets)
+    inputs = [path for each in (*sources.values(), chosen_prior) if each for path in each.inputs]
     plan = Plan(
-        output=check.run_folder(output, source.inputs),
-        models=check.presets(models),
+        output=check.run_folder(output, inputs),
+        models=presets,
+        prior=chosen_prior,
+        joined_endpoints=check.items(join_endpoints),
         strata=strata,
         complete=complete,
         folds=folds,
@@ -153,9 +162,9 @@ def compare(
         explain=explain,
         report=report,
     )
-    from sksurvomics.cli._compare import compare_source
+    from sksurvomics.cli._compare import compare_sources
 
-    compare_source(source, check.items(endpoint), plan)
+    compare_sources(sources, check.items(endpoint), plan)
 
 
 @app.command()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sksurvomics.cli._checks import Mistake, is_neural, need_extras
+from sksurvomics.cli._prior import PriorSource
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,7 @@ class Plan:
     """The options of a comparison, checked so that it could run to its end."""
 
     output: Path
-    models: list[str]
+    models: Sequence[str]
     jobs: int | None
     seed: int
     explain: bool = True
@@ -25,6 +26,8 @@ class Plan:
     exclude: Sequence[str] = ()
     cause: str | None = None
     scheduler: str | None = None
+    prior: PriorSource | None = None
+    joined_endpoints: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.scheduler is not None and self.jobs is not None:

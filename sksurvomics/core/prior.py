@@ -154,10 +154,11 @@ class Prior:
         cancers = sorted({(self.tcga_sites or {}).get(site, "") for site in sites} - {""})
         if cancers or (len(sites) and not self.tcga_excluded):
             exclude = sorted({*cancers, *self.tcga_excluded}) or ["brca"]
+            example = "" if cancers else " for breast cancer"
             raise ValueError(
                 "These are TCGA patients, whose outcomes the pan-cancer prior was fitted on, so "
                 "their scores would be too good. Leave their cancer out of it, as in "
-                f"fetch_pancancer_prior(exclude={exclude})."
+                f"fetch_pancancer_prior(exclude={exclude}){example}."
             )
         if len(sites) and self.tcga_sites is None:
             warnings.warn(

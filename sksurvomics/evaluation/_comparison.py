@@ -17,7 +17,6 @@ from sksurvomics.evaluation._tables import (
     BASELINES,
     curve_name,
     history_table,
-    horizon_table,
     prediction_table,
     score_table,
     stored_outcome,
@@ -100,7 +99,7 @@ class Comparison:
         results: dict[str, list[Json]] = {name: [] for name in models}
         for record in sorted(records, key=lambda record: (record["repeat"], record["fold"])):
             results[record["model"]].append(record)
-        summary, pairs, by_cohort, pooled = summarise(run, results)
+        summary, pairs, *tables = summarise(run, results)
         # The tests allow for every model that was tried, also where only some are shown.
         shown = [name for name in models if only is None or name in (*only, *BASELINES)]
         self.models = {name: models[name] for name in shown}
@@ -108,8 +107,9 @@ class Comparison:
         self.summary = summary[summary.index.isin(shown)].copy()
         self.pairwise = pairs[pairs.method_a.isin(shown) & pairs.method_b.isin(shown)]
         self.pairwise = self.pairwise.reset_index(drop=True)
-        self.by_cohort = by_cohort[by_cohort.model.isin(shown)].reset_index(drop=True)
-        self.pooled = pooled[pooled.model.isin(shown)].reset_index(drop=True)
+        self.horizon_scores, self.by_cohort, self.pooled = (
+            table[table.model.isin(shown)].reset_index(drop=True) for table in tables
+        )
 
         records = [record for folds in results.values() for record in folds]
         self.scores = score_table(run, records)
@@ -117,7 +117,6 @@ class Comparison:
         self.failures = failed[["model", "repeat", "fold", "error"]].reset_index(drop=True)
         self.predictions = prediction_table(run, records, list(self.horizons))
         ranked = self.summary.index[self.summary.c_index.notna()]
-        self.horizon_scores = horizon_table(run, {name: results[name] for name in ranked})
         self.leader: str | None = next((name for name in ranked if name not in BASELINES), None)
 
         self.histories: dict[str, pd.DataFrame] = {}

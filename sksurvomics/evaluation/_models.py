@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from sksurvomics.core.messages import listing
+from sksurvomics.core.prior import Prior
 from sksurvomics.core.views import CLINICAL, UNNAMED
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation._comparison import Comparison
@@ -18,9 +19,7 @@ from sksurvomics.heads import CauseSpecific, SurvivalHead
 from sksurvomics.metrics import concordance_scorer, model_cause
 from sksurvomics.model_selection import seeded_splitter
 from sksurvomics.preprocessing import PresenceFlags, SelectViews
-from sksurvomics.presets import PRESETS, make_model
-
-_DEFAULT = ("auto", "linear-cox")
+from sksurvomics.presets import DEFAULT_PRESETS, PRESETS, PRIOR_PRESETS, make_model
 
 
 def resolve_models(named: dict[str, Any], sample: Sample, seed: int) -> dict[str, BaseEstimator]:
@@ -52,18 +51,20 @@ def _make_baseline(name: str) -> Pipeline:
     return Pipeline([first, *make_model("auto").steps])
 
 
-def make_compared(name: str, seed: int) -> Pipeline:
-    """Return the baseline or else the preset that a name stands for in a comparison."""
-    return _make_baseline(name) if name in BASELINES else make_model(name, random_state=seed)
+def make_compared(name: str, seed: int, prior: Prior | None = None) -> Pipeline:
+    """Return the baseline that a name stands for, or else the preset with any prior."""
+    if name in BASELINES:
+        return _make_baseline(name)
+    return make_model(name, random_state=seed, prior=prior if name in PRIOR_PRESETS else None)
 
 
-def is_preset(result: Comparison, name: str) -> bool:
+def is_preset(result: Comparison, name: str, prior: Prior | None = None) -> bool:
     """Whether a compared model is what its name stands for, and not a user's own of that name."""
     if name not in (*PRESETS, *BASELINES):
         return False
     stored = result.models[name].get("estimator") if result.cause else result.models[name]
     seed = result.design["random_state"]
-    return digest(stored) == digest(describe(_seed_parts(make_compared(name, seed), seed)))
+    return digest(stored) == digest(describe(_seed_parts(make_compared(name, seed, prior), seed)))
 
 
 def own_baselines(named: dict[str, Any]) -> list[str]:
@@ -73,7 +74,7 @@ def own_baselines(named: dict[str, Any]) -> list[str]:
 
 def by_name(models: Any) -> dict[str, Any]:
     """Return the ``models`` argument as estimators or presets' names, by name."""
-    models = _DEFAULT if models is None else models
+    models = DEFAULT_PRESETS if models is None else models
     if isinstance(models, Mapping):
         if odd := [name for name in models if not isinstance(name, str) or not name]:
             raise ValueError(f"Model names must be text, and not empty: rename {listing(odd)}.")

@@ -1,7 +1,7 @@
 """From fold records to each model's mean scores, its tests, and whether it has a gain."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, compress, repeat
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,14 @@ from sksurvomics.evaluation._tables import (
     BY_COHORT,
     SCORES,
     SINGLE_SPLIT,
+    horizon_table,
     mean_at_horizons,
     stored_outcome,
 )
 from sksurvomics.model_selection import (
     ALPHA,
     N_COMPARED_FITS,
+    AcrossCohorts,
     HeldOutRisks,
     holm,
     pairwise_table,
@@ -30,7 +32,7 @@ Results = dict[str, list[Json]]  # each model's records, in the order of the fol
 
 
 def summarise(run: Json, results: Results) -> tuple[pd.DataFrame, ...]:
-    """Return the summary, the pairwise tests and the cohorts' tables, of models with every fold."""
+    """Return the summary, and the tables of pairs, horizons and cohorts, for finished models."""
     states = {name: _state(records, len(run["folds"])) for name, records in results.items()}
     finished = {name: results[name] for name in results if states[name]["status"] == "ok"}
     design = run["design"]
@@ -59,7 +61,14 @@ def summarise(run: Json, results: Results) -> tuple[pd.DataFrame, ...]:
         summary = summary.join(numbers(against, [delta, f"{delta}_lower", f"{delta}_upper", p]))
         summary.loc[candidates, p] = holm(summary.loc[candidates, p])
 
-    rows_of_means = {name: _means(run, records) for name, records in finished.items()}
+    # All models' means are over the same folds, though some cohort may lack one model's features.
+    pooled = statistics.is_pooled if isinstance(statistics, AcrossCohorts) else repeat(True)
+    scored = {
+        name: [record for record in compress(records, pooled) if record["risk"]]
+        for name, records in finished.items()
+    }
+    scored = {name: records for name, records in scored.items() if records}
+    rows_of_means = {name: _means(run, records) for name, records in scored.items()}
     means = numbers(rows_of_means, [*SCORES[1:], *_horizon_columns(run), "loss_if_omics_shuffled"])
     summary["gain_established"] = (
         beats_baselines(summary)
@@ -71,7 +80,8 @@ def summarise(run: Json, results: Results) -> tuple[pd.DataFrame, ...]:
     summary["p_added_value"] = np.where(index.isin(list(finished)), pvalue, np.nan)
     summary = summary.join(pd.DataFrame.from_dict(states, orient="index"))
     summary = summary.sort_values("c_index", ascending=False, kind="stable")
-    return summary, pairwise, *cohort_tables(run, statistics)
+    horizons = horizon_table(run, {name: scored[name] for name in summary.index if name in scored})
+    return summary, pairwise, horizons, *cohort_tables(run, statistics)
 
 
 def beats_baselines(summary: pd.DataFrame) -> pd.Series:
@@ -113,7 +123,7 @@ def _horizon_columns(run: Json) -> list[str]:
 
 def _means(run: Json, records: list[Json]) -> list[float]:
     """Average over folds. A score that a fold cannot give, for any model, is skipped."""
-    scores = pd.DataFrame([record["scores"] for record in records if record["risk"]])
+    scores = pd.DataFrame([record["scores"] for record in records])
     scores = scores.reindex(columns=[*SCORES, "loss_if_omics_shuffled"]).astype(float)
     means = [scores[name].mean(skipna=name == "uno_c_index") for name in SCORES[1:]]
     return [

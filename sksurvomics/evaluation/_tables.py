@@ -90,11 +90,10 @@ def horizon_table(run: Json, finished: dict[str, list[Json]]) -> pd.DataFrame:
 def _mean_curves(run: Json, records: list[Json]) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean held-out prediction at each horizon, and what those patients showed."""
     cause, times = run["design"]["cause"], run["horizons"]
-    scored = [pair for pair in zip(records, run["folds"], strict=True) if pair[0]["risk"]]
-    curves = [record[curve_name(run)] for record, _ in scored]
-    if None in curves or not curves:
+    curves, folds = [record[curve_name(run)] for record in records], _folds(run)
+    if None in curves:
         return np.full(len(times), np.nan), np.full(len(times), np.nan)
-    rows = np.concatenate([fold["test"] for _, fold in scored])
+    rows = np.concatenate([folds[record["repeat"], record["fold"]]["test"] for record in records])
     predicted = pd.DataFrame(np.concatenate(curves)).groupby(rows).mean()
     outcome = stored_outcome(run).rows(predicted.index.to_numpy())
     with warnings.catch_warnings():  # the folds have passed on any warning about these patients

@@ -287,7 +287,9 @@ def _measures(scaler: NumericScaler, values: Values, z: Floats, which: NDArray[n
     known = np.maximum(z.shape[1] - blank.sum(axis=1), 1)
     z = np.where(blank, 0, z)
     distance, level = np.sqrt(np.einsum("ij,ij->i", z, z) / known), z.sum(axis=1) / known
-    spread = (mean + z * scale).std(axis=1) / np.sqrt(mean.var() + np.mean(scale**2))
+    # A blank counts as a typical value, so that it makes no patient seem flat.
+    variance = (mean + z * scale).var(axis=1) + blank @ scale**2 / z.shape[1]
+    spread = np.sqrt(variance / (mean.var() + np.mean(scale**2)))
     return np.column_stack([distance, level, spread, blank.mean(1), (values == 0).mean(1)])
 
 

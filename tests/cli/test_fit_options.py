@@ -152,3 +152,15 @@ def test_several_cohorts(run, study, folder):
     expected = sk.SignatureCox(3).fit(X, y).predict(X)
     np.testing.assert_allclose(sk.load_model("model.skops").predict(X), expected, atol=1e-4)
     assert set(pd.read_csv("f.csv").stratum.dropna()) == {"study", "other", "(any other)"}
+
+
+def test_compare_takes_several_cohorts_and_a_prior(run, study, folder):
+    write_cohort(sk.make_cohort(80, {"rna": ("continuous", 12)}, random_state=1), "other")
+    Path("z.csv").write_text("gene,z\n" + "".join(f"RNA{j},{j % 5 - 2}\n" for j in range(12)))
+    options = "-m", "auto", "--prior", "z.csv", "--no-report", "-j", "1"
+    code, out, _ = run("compare", folder, "other", *options)
+    assert code == 0 and "2 cohorts each held out" in out and "Trust in the prior (rna)" in out
+    assert set(pd.read_csv("run/os/by_cohort.csv").cohort) == {"study", "other"}
+    Path("z.csv").write_text("gene,z\n" + "".join(f"RNA{j},{j % 3 - 1}\n" for j in range(12)))
+    code, _, err = run("compare", folder, "other", *options)
+    assert code == 1 and "auto" in err  # another prior is another model

@@ -1,8 +1,10 @@
 """Comparisons that leave out one cohort at a time."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client, LocalCluster
 from sksurv.metrics import concordance_index_censored
 
 import sksurvomics as sk
@@ -82,6 +84,7 @@ def test_a_cohort_without_clinical_data_does_not_inflate_the_gain(tmp_path):
     west = result.by_cohort.query("cohort == 'west'").set_index("model").c_index
     assert west["auto"] > 0.6 and np.isnan(west["clinical"])
     assert set(result.pooled.n_cohorts) == {3} and "no score in 'west'" in result.verdict()
+    assert result.horizon_scores.groupby("horizon").observed_survival.nunique().max() == 1
     assert "no score in" in result.to_html(tmp_path / "page.html").read_text(encoding="utf-8")
 
 
@@ -109,3 +112,17 @@ def test_equally_good_risks_are_rarely_told_apart_when_cohorts_differ():
         found = AcrossCohorts(as_outcome(y), None, rows, np.split(rows, 5), risks, 0.95)
         rejected += found.difference("a", "b")[3] < 0.05
     assert rejected <= 12
+
+
+def test_a_cluster_gives_the_same_numbers_with_a_prior(assert_same):
+    prior = sk.Prior(pd.DataFrame({"z": np.arange(30) < 15}, dtype=float).rename("g{}".format))
+    models, both = {"auto": sk.make_model("auto", prior=prior)}, sk.combine_cohorts(cohorts())
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        LocalCluster(n_workers=1, **options) as cluster,
+        Client(cluster),
+        joblib.parallel_config(backend="dask"),
+    ):
+        result = sk.compare(models, both)
+    assert_same(result, sk.compare(models, both))
+    assert len(result.by_cohort) == 8 and result.failures.empty

@@ -231,3 +231,11 @@ def test_ranks_within_patients_are_scipys():
     expected = stats.norm.ppf((ranks - 0.5) / np.isfinite(ranks).sum(axis=1, keepdims=True))
     np.testing.assert_allclose(found[:, used][:, 1:], expected[:, 1:], atol=1e-3)
     assert np.isnan(found[:, 3]).all() and len(set(found[:, 0])) == 1
+
+
+def test_features_that_may_be_absent_are_not_taken_for_another_scale():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(150, 400))).add_prefix("rna__g")
+    scaler = sk.ViewScaler().fit(X[:100])
+    scaled = scaler.transform(sk.align_features(scaler, X[100:].iloc[:, :14], allow_absent=True))
+    np.testing.assert_allclose(scaled.iloc[:, :14], scaler.transform(X[100:]).iloc[:, :14])
