@@ -3,6 +3,7 @@
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._baseline import BeyondFollowUpWarning
 from sksurvomics.heads._closed_form import ClosedFormHead
+from sksurvomics.heads._cutoffs import risk_tertiles
 from sksurvomics.heads._hazards_test import check_proportional_hazards
 from sksurvomics.heads._interval import predict_interval
 from sksurvomics.heads._path import cox_path
@@ -41,4 +42,5 @@ __all__ = [
     "recalibrate",
     "repeated_patients",
     "restricted_mean_survival_time",
+    "risk_tertiles",
 ]

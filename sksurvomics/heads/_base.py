@@ -14,6 +14,7 @@ from sksurvomics.core.outcome import Outcome, Target, as_outcome
 from sksurvomics.core.views import Features, Views
 from sksurvomics.cox import PartialLikelihood, one_blas_pool, training_data
 from sksurvomics.heads._baseline import BaselineHazard, Curve, check_times, warn_beyond
+from sksurvomics.heads._cutoffs import risk_tertiles
 from sksurvomics.heads._hazards_test import check_proportional_hazards
 from sksurvomics.heads._survival_times import (
     median_survival_time,
@@ -38,6 +39,9 @@ class SurvivalHead(ViewEstimator):
         If ``y`` came from a cohort that knows them.
     recalibration_slope_ : float
         The factor on every risk: 1, until :func:`~sksurvomics.recalibrate` changes it.
+    risk_tertiles_ : ndarray
+        The two cut-offs that split the training patients' risks into thirds, before any
+        recalibration. Empty for under 15 patients, and for a model saved before 0.3.0.
     """
 
     _reads_outcome_in_full = True  # entry times are used, and causes are never taken for one event
@@ -69,6 +73,7 @@ class SurvivalHead(ViewEstimator):
         with one_blas_pool():
             risk = self._fit(data, cox)
         self.recalibration_slope_ = 1.0
+        self.risk_tertiles_ = risk_tertiles(risk, cox.weight)
         cuts, changes = self._changes(data)
         self._set_baseline(data, cox.outcome, risk[:, None] + changes, cuts)
         return self

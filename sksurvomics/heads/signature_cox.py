@@ -96,6 +96,7 @@ class SignatureCox(SurvivalHead):
     time_unit_: Any = _from_head("time_unit_")
     endpoint_: Any = _from_head("endpoint_")
     recalibration_slope_: Any = _from_head("recalibration_slope_")
+    risk_tertiles_: Any = _from_head("risk_tertiles_")
 
     def __init__(
         self,

@@ -33,6 +33,7 @@ RENAMED = {"Bends": "Spline"}
 def _survival_head(state: State) -> None:
     if "baseline_" in state:
         state.update(time_unit_=None, endpoint_=None, recalibration_slope_=1.0)
+        state["risk_tertiles_"] = np.zeros(0)
 
 
 def _closed_form_head(state: State) -> None:
