@@ -71,6 +71,8 @@ _EXPORTS = {
     "evaluation": [
         "compare",
         "Comparison",
+        "validate",
+        "Validation",
         "added_value",
         "signature_sizes",
         "selection_frequency",
@@ -87,10 +89,6 @@ _EXPORTS = {
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = list(_HOME)
-_COMING = {
-    "evaluation": ["validate", "Validation"],
-}
-_HOME |= {name: module for module, names in _COMING.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:

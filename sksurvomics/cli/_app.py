@@ -15,6 +15,7 @@ from sksurvomics.cli._fit_plan import FitPlan
 from sksurvomics.cli._plan import Plan
 from sksurvomics.cli._prior import PriorExclude, PriorName, choose_prior
 from sksurvomics.cli._source import Source, reads_cohort
+from sksurvomics.cli._validation_plan import ValidationPlan
 from sksurvomics.presets import DEFAULT_PRESETS, PRESETS
 
 app = typer.Typer(
@@ -42,6 +43,21 @@ Cause = Annotated[
 Exclude = Annotated[
     list[str] | None,
     Option(metavar="COLUMN", help="Clinical columns to leave out, such as a published score."),
+]
+Horizons = Annotated[
+    list[str] | None,
+    Option(
+        "--times",
+        metavar="T",
+        help="Horizons, as in 1y,5y or 60m; a bare number is in the outcome's unit. "
+        "By default 1, 3 and 5 years.",
+    ),
+]
+GeneSetFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A GMT file of gene sets, to test and to report.")
+]
+SignatureSize = Annotated[
+    int | None, Option(min=1, metavar="N", help="The size of a signature; 20 by default.")
 ]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes every result.")]
 Jobs = Annotated[
@@ -122,14 +138,7 @@ def compare(
     repeats: Annotated[
         int | None, Option(min=1, metavar="N", help="Shuffles of the folds; 10 by default.")
     ] = None,
-    times: Annotated[
-        list[str] | None,
-        Option(
-            metavar="T",
-            help="Horizons, as in 1y,5y or 60m; a bare number is in the outcome's unit. "
-            "By default 1, 3 and 5 years.",
-        ),
-    ] = None,
+    times: Horizons = None,
     cause: Cause = None,
     exclude: Exclude = None,
     jobs: Jobs = None,
@@ -184,9 +193,7 @@ def fit(
         str, Option("--model", "-m", metavar="NAME", help=f"One of {_NAMES}.")
     ] = "auto",
     join_endpoints: JoinEndpoints = None,
-    n_features: Annotated[
-        int | None, Option(min=1, metavar="N", help="The size of a signature; 20 by default.")
-    ] = None,
+    n_features: SignatureSize = None,
     prior: PriorName = None,
     prior_exclude: PriorExclude = None,
     strata: Strata = None,
@@ -267,6 +274,90 @@ def predict(
     from sksurvomics.cli._predict import predict_source
 
     predict_source(model, source, horizons, output, allow_absent, adapt, intervals)
+
+
+@app.command()
+@reads_cohort
+def validate(
+    model: Annotated[
+        str,
+        Argument(
+            metavar="MODEL",
+            help="A .skops file that fit wrote; or a training cohort, to fit a model on the "
+            "features that the cohorts have in common.",
+        ),
+    ],
+    source: Source,
+    more: Annotated[
+        list[str] | None, Argument(metavar="[COHORT]...", help="More cohorts, to score and pool.")
+    ] = None,
+    *,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="For the report, figures and tables.")
+    ] = Path("validation"),
+    endpoint: Annotated[
+        str | None,
+        Option("--endpoint", "-e", metavar="NAME", help="By default the model's, or the only one."),
+    ] = None,
+    join_endpoints: JoinEndpoints = None,
+    times: Horizons = None,
+    cause: Cause = None,
+    subgroups: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Clinical columns to give C by.")
+    ] = None,
+    exclude: Exclude = None,
+    gene_sets: GeneSetFile = None,
+    clinical: Annotated[
+        Path | None, Option(metavar="FILE", help="A saved clinical model to compare with.")
+    ] = None,
+    adapt: Annotated[bool, Option(help="Carry the model to each cohort's platform.")] = True,
+    drop_shared: Annotated[
+        bool, Option("--drop-shared", help="Leave out patients who are in an earlier cohort.")
+    ] = False,
+    model_time_unit: Annotated[
+        str | None, Option(metavar="UNIT", help="The unit of a model that does not know its own.")
+    ] = None,
+    seed: Seed = 0,
+    preset: Annotated[
+        str | None,
+        Option("--model", "-m", metavar="NAME", help="The preset for a training cohort; auto."),
+    ] = None,
+    n_features: SignatureSize = None,
+    prior: PriorName = None,
+    prior_exclude: PriorExclude = None,
+    strata: Strata = None,
+) -> None:
+    """Judge a model on other cohorts, and write a report."""
+    sources, file = all_sources(source, more), Path(model).expanduser()
+    is_saved = file.suffix.lower() in (".skops", ".pkl", ".pickle", ".joblib")
+    if is_saved and not file.is_file():
+        raise Mistake(f"There is no model file {model!r}. Give the model, then the cohorts.")
+    preset = preset and check.preset(preset)
+    plan = ValidationPlan(
+        model_file=file,
+        training=None if is_saved else source.named(model),
+        output=check.writable(output, folder=True),
+        endpoint=endpoint,
+        joined_endpoints=check.items(join_endpoints),
+        times=check.times(times),
+        cause=cause,
+        subgroups=check.items(subgroups),
+        exclude=check.items(exclude),
+        gene_sets=check.gene_sets(gene_sets),
+        clinical=clinical and clinical.expanduser(),
+        adapt=adapt,
+        drop_shared=drop_shared,
+        model_time_unit=model_time_unit,
+        seed=seed,
+        chosen_preset=preset,
+        n_features=n_features,
+        prior=choose_prior(prior, prior_exclude, [preset or "auto"]),
+        strata=strata,
+    )
+    plan.check([file, *(path for each in sources.values() for path in each.inputs)])
+    from sksurvomics.cli._validate import validate_sources
+
+    validate_sources(sources, plan)
 
 
 @app.command()

@@ -60,6 +60,13 @@ def times(values: Iterable[str] | None) -> list[str]:
     return items(values)
 
 
+def gene_sets(path: Path | None) -> Path | None:
+    """Return the file that ``--gene-sets`` names, which must exist."""
+    if path is not None and not (path := path.expanduser()).is_file():
+        raise Mistake(f"There is no file {str(path)!r}. --gene-sets takes a GMT file.")
+    return path
+
+
 def is_neural(models: Iterable[str]) -> bool:
     """Whether any of these presets needs torch."""
     return any(name in NEURAL_PRESETS for name in models)

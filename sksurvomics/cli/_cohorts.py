@@ -1,7 +1,6 @@
 """Several cohorts on one command line, read as one."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -9,7 +8,7 @@ from typer import Argument, Option
 import sksurvomics as sk
 from sksurvomics.cli._checks import Mistake, is_among
 from sksurvomics.cli._console import tell
-from sksurvomics.cli._source import Source, _source, choose_endpoints
+from sksurvomics.cli._source import Source, choose_endpoints
 from sksurvomics.core.messages import listing
 
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ def all_sources(first: Source, more: Sequence[str] | None) -> dict[str, Source]:
     """Return every cohort that a command names, by name. They share the reading options."""
     sources = [first]
     for name in more or ():
-        source = replace(first, name=_source(name).name)  # which checks that it exists
+        source = first.named(name)
         if any(name == other.name or is_among(source.path, [other.path]) for other in sources):
             raise Mistake(f"The cohort {name!r} is given twice.")
         sources.append(source)

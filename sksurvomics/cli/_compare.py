@@ -17,7 +17,7 @@ from sksurvomics.cli._console import describe_error, say, tell, with_options, wo
 from sksurvomics.cli._exclude import exclude_columns
 from sksurvomics.cli._plan import Plan
 from sksurvomics.cli._prior import say_trust
-from sksurvomics.cli._source import Source
+from sksurvomics.cli._source import Source, reading_notes
 from sksurvomics.cli._workers import workers
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
@@ -129,7 +129,7 @@ def _compare_endpoint(
             result = Comparison.load(plan.output, endpoint)
         for line in ["", *str(result).splitlines(), ""]:
             say(line)
-        extras: dict[str, Any] = {"notes": _reading_notes(cohort)}
+        extras: dict[str, Any] = {"notes": reading_notes(cohort)}
         if plan.explain and (best := _best_preset(result, prior)) is not None:
             options = {"cv": _splits(cohort, X, plan, _IMPORTANCE_REPEATS), "n_jobs": jobs}
             _explain(result, best, prior, X, y, options, folder.path / safe_name(best), extras)
@@ -149,13 +149,6 @@ def _best_preset(result: Comparison, prior: Prior | None) -> str | None:
     finished = result.summary.index[result.summary.status == "ok"]
     ranked = sorted(finished, key=lambda name: name in result.baselines)
     return next((name for name in ranked if is_preset(result, name, prior)), None)
-
-
-def _reading_notes(cohort: Cohort) -> list[str]:
-    """Count the reader's warnings. They may quote IDs, and the report names no patient."""
-    count = sum(note.kind == "dropped" for note in cohort.notes)
-    text = f"Reading the files gave {count} warning(s) about data left out."
-    return [f"{text} The command “sksurvomics describe” lists them."] if count else []
 
 
 def _splits(cohort: Cohort, X: pd.DataFrame, plan: Plan, most_repeats: float = math.inf) -> Any:

@@ -4,6 +4,7 @@ import string
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator
@@ -39,14 +40,8 @@ def predict_source(
     intervals: bool,
 ) -> None:
     """Write or print a saved model's predictions for a cohort."""
-    model = sk.load_model(path)
-    features = fitted_columns(model)
-    if (
-        features is None
-        or UNNAMED in view_positions(features.tolist())
-        or not hasattr(model, "predict")
-    ):
-        raise ValueError(f"{path} is not a survival model fitted on 'view__feature' columns.")
+    model = load_survival_model(path)
+    features: Any = fitted_columns(model)
     head = walk(model).head
     if times and not hasattr(head, "time_unit_"):
         raise ValueError("--times needs one of sksurvomics' own heads. Use this one in Python.")
@@ -76,6 +71,19 @@ def predict_source(
         table["stratum"] = parse_views(given.loc[present.index]).strata()
     table["missing_views"] = [" ".join(present.columns[~row]) for row in present.to_numpy()]
     _write(table, output)
+
+
+def load_survival_model(path: Path) -> BaseEstimator:
+    """Open a saved model that can take a cohort's tables."""
+    model = sk.load_model(path)
+    features = fitted_columns(model)
+    if (
+        features is None
+        or UNNAMED in view_positions(features.tolist())
+        or not hasattr(model, "predict")
+    ):
+        raise ValueError(f"{path} is not a survival model fitted on 'view__feature' columns.")
+    return model
 
 
 def horizons(times: list[str], time_unit: str | None, last: float) -> dict[str, float]:

@@ -55,6 +55,10 @@ class Source:
         """The cohort's name, without the folders above it."""
         return self.path.resolve().name
 
+    def named(self, name: str) -> "Source":
+        """Return another cohort, which must exist, to be read with the same options."""
+        return Source(_source(name).name, self.options)
+
     def open(self, **options: Any) -> "Cohort":
         """Read the cohort. The user's own options take precedence over ``options``."""
         from sksurvomics.io import open_cohort
@@ -80,6 +84,13 @@ def choose_endpoints(cohort: "Cohort", names: list[str]) -> list[str]:
     if unknown := [name for name in names if name not in known]:
         raise Mistake(f"Unknown endpoint {listing(unknown)}. Choose from {listing(known, 20)}.")
     return names or ["os"]
+
+
+def reading_notes(*cohorts: "Cohort") -> list[str]:
+    """Count the reader's warnings. They may quote IDs, and a report names no patient."""
+    count = sum(note.kind == "dropped" for cohort in cohorts for note in cohort.notes)
+    text = f"Reading the files gave {count} warning(s) about data left out."
+    return [f"{text} The command “sksurvomics describe” lists them."] if count else []
 
 
 def _source(

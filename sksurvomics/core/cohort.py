@@ -232,7 +232,7 @@ class Cohort:
             message = f"Dropped {(~keep).sum()} of {len(keep)} patients: {why}."
             warnings.warn(message, DroppedPatientsWarning, stacklevel=2)
         X = self._table(patients, names, strata)
-        X.attrs["dropped"] = dropped
+        X.attrs |= {"dropped": dropped, "n_kept": len(X)}
         return X, y
 
     def to_x(self, views: Sequence[str] | None = None, strata: str | None = None) -> pd.DataFrame:

@@ -14,6 +14,7 @@ import sksurvomics
 from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.output import jsonable
 from sksurvomics.core.units import describe_time, parse_time, round_horizons
+from sksurvomics.evaluation._characteristics import dropped_patients
 from sksurvomics.evaluation._fingerprint import Json, digest, table_digest
 from sksurvomics.evaluation._fit import Job
 from sksurvomics.evaluation._sample import Sample
@@ -32,11 +33,11 @@ def choose_times(
     time, unit = outcome.time, outcome.time_unit
     span = f"follow-up, which ends at {describe_time(time.max(), unit)}"
     if tau is None:
-        last = _rounded(default_horizon(outcome.event, time), 3) or float(time.max())
+        last = default_tau(outcome)
     elif not 0 < (last := parse_time(tau, unit)) <= time.max():
         raise ValueError(f"tau={tau!r} must lie within {span}.")
     if horizons is None:
-        chosen = _default_horizons(outcome, last)
+        chosen = default_horizons(outcome, last)
     else:
         chosen = [parse_time(horizon, unit) for horizon in np.ravel(np.array(horizons, object))]
         if (check_times(chosen) > time.max()).any():
@@ -44,7 +45,12 @@ def choose_times(
     return default_times(time, last), np.unique(chosen)
 
 
-def _default_horizons(outcome: Outcome, tau: float) -> list[float]:
+def default_tau(outcome: Outcome) -> float:
+    """Return the last time that counts in Uno's C: one that about a fifth of patients outlast."""
+    return _rounded(default_horizon(outcome.event, outcome.time), 3) or float(outcome.time.max())
+
+
+def default_horizons(outcome: Outcome, tau: float) -> list[float]:
     """Return round times that a tenth of the patients outlast, or else quartiles of the events."""
     events = outcome.time[outcome.event]
     times = round_horizons(outcome.time_unit, np.quantile(outcome.time, 0.9))
@@ -78,7 +84,7 @@ def describe_run(job: Job, folds: list[Fold], endpoint: str, settings: Json) -> 
     return jsonable(
         {
             "endpoint": endpoint,
-            "versions": _versions(),
+            "versions": versions(),
             "design": design,
             "cohort": _cohort_facts(sample),
             "horizons": job.horizons,
@@ -132,11 +138,12 @@ def _cohort_facts(sample: Sample) -> Json:
             {"views": [v for v, has in zip(present, pattern, strict=True) if has], "n_patients": n}
             for pattern, n in patterns.most_common()
         ],
-        "dropped": data.X.attrs.get("dropped", {}) if data.is_frame else {},
+        "dropped": dropped_patients(data.X),
     }
 
 
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
+    """Return the version of each package that results depend on."""
     found = {"sksurvomics": sksurvomics.__version__, "Python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(PackageNotFoundError):

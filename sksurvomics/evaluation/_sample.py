@@ -111,7 +111,7 @@ class Sample:
 
 def check_sample(
     data: Views,
-    y: Target,
+    y: Target | Outcome,
     groups: ArrayLike | None,
     sample_weight: ArrayLike | None,
     cause: int | str | None,

@@ -10,9 +10,7 @@ from sksurvomics.evaluation import GAIN, Comparison
 from sksurvomics.metrics import PooledEstimate
 from sksurvomics.model_selection import ALPHA
 from sksurvomics.report._html import render
-from sksurvomics.report._wording import interval_text, sentences
-
-_FEW_COHORTS = 4  # with fewer, how much cohorts differ is mostly unknown
+from sksurvomics.report._wording import FEW_COHORTS, interval_text, sentences
 
 
 def across_cohorts(result: Comparison, model: str | None) -> str | None:
@@ -32,11 +30,11 @@ def across_cohorts(result: Comparison, model: str | None) -> str | None:
         pd.notna(pooled.i_squared)
         and f"The cohorts {differ} (I² = {pooled.i_squared:.0%}; "
         f"{plotting.p_equals(pooled.heterogeneity_pvalue)}).",
-        pooled.n_cohorts >= _FEW_COHORTS
+        pooled.n_cohorts >= FEW_COHORTS
         and pd.notna(pooled.prediction_lower)
         and f"In a new cohort, expect a {what} of {pooled.prediction_lower:{style}} to "
         f"{pooled.prediction_upper:{style}}.",
-        pooled.n_cohorts < _FEW_COHORTS
+        pooled.n_cohorts < FEW_COHORTS
         and "So few cohorts say little about how cohorts differ, and the pooled interval is wide: "
         "read each cohort's own.",
         *(

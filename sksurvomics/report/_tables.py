@@ -1,8 +1,6 @@
 """A comparison as tables of text, for a terminal or a notebook."""
 
 import html
-import shutil
-import textwrap
 
 import pandas as pd
 
@@ -13,7 +11,7 @@ from sksurvomics.evaluation import SINGLE_SPLIT, Comparison
 from sksurvomics.plotting import level_text, p_equals, p_text
 from sksurvomics.report._cohorts import cohort_table
 from sksurvomics.report._verdict import information, prediction
-from sksurvomics.report._wording import cause_text, interval_text, sentences
+from sksurvomics.report._wording import cause_text, interval_text, sentences, wrapped
 
 _OTHER_SCORES = {
     "train_c_index": ("training C", "{:.3f}"),
@@ -26,8 +24,7 @@ _OTHER_SCORES = {
 def as_text(result: Comparison) -> str:
     """Return the tables and the verdict, for a terminal."""
     tables = [t.rename(index=printable).to_string() for t in _readable_tables(result)]
-    width = min(shutil.get_terminal_size().columns, 100)
-    text = [textwrap.fill(printable(p), width, break_on_hyphens=False) for p in _paragraphs(result)]
+    text = map(wrapped, _paragraphs(result))
     return "\n\n".join([printable(f"{result.endpoint}: {facts(result)}"), *tables, *text])
 
 

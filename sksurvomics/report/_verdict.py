@@ -1,7 +1,6 @@
 """A comparison's two findings in words: information in the omics, and the gain in prediction."""
 
 import textwrap
-from typing import NamedTuple
 
 import pandas as pd
 
@@ -11,20 +10,13 @@ from sksurvomics.evaluation import AVAILABILITY, Comparison, beats_baselines
 from sksurvomics.model_selection import ALPHA
 from sksurvomics.plotting import level_text, p_equals
 from sksurvomics.report._cohorts import across_cohorts
-from sksurvomics.report._wording import cause_text, interval_text, sentences
+from sksurvomics.report._wording import Finding, cause_text, interval_text, joined, sentences
 
 _BASELINE_NAMES = {
     CLINICAL: "the clinical baseline",
     AVAILABILITY: "the availability baseline, which knows which assays were run but no omics value",
 }
 _ERROR_WIDTH = 100  # the whole error is in the summary
-
-
-class Finding(NamedTuple):
-    """An answer in one sentence, and the evidence for it."""
-
-    answer: str
-    evidence: str = ""
 
 
 def verdict(result: Comparison) -> str:
@@ -229,5 +221,4 @@ def _c_index(result: Comparison, model: str) -> str:
 
 
 def _names(names: pd.Index, word: str = "and") -> str:
-    *others, last = (f"'{name}'" for name in names)
-    return f"{', '.join(others)} {word} {last}" if others else last
+    return joined((f"'{name}'" for name in names), word)

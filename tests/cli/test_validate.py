@@ -1,0 +1,96 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sksurvomics as sk
+from sksurvomics.evaluation import _intervals
+from tests.io.layouts import write_geo
+from tests.report.test_report import pictures, words
+
+WHOLE = sk.make_cohort(450, {"rna": ("continuous", 40)}, missing=0, random_state=0)
+
+
+def part(k):
+    views = {name: table[k::3] for name, table in WHOLE.views.items()}
+    return sk.Cohort(views, WHOLE.outcomes[k::3], time_unit="days")
+
+
+@pytest.fixture(autouse=True)
+def few_resamples(monkeypatch):
+    monkeypatch.setattr(_intervals, "N_RESAMPLES", 10)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("validate")
+    for k, name in enumerate(["training", "first", "second"]):
+        sk.write_cohort(part(k), folder / name)
+    X, y = part(0).to_xy("pfs", views=["rna"])
+    sk.save_model(sk.make_model("linear-cox").fit(X, y), folder / "model.skops")
+    return folder
+
+
+def test_a_geo_series_in_months_by_one_command(run, files, tmp_path):
+    (tmp_path / "geo").mkdir()
+    series = write_geo(part(1), tmp_path / "geo")
+    genes = WHOLE.views["rna"].columns
+    Path("sets.gmt").write_text("=first\tna\t" + "\t".join(genes[:9]) + "\nlast\tna\t" + genes[-1])
+    done = run("validate", files / "model.skops", series, "--gene-sets", "sets.gmt")
+    assert (done.code, done.err) == (0, "")
+    expected = sk.validate(sk.load_model(files / "model.skops"), part(1)).summary
+    found = pd.read_csv("validation/by_cohort.csv").iloc[0]
+    names = ["c_index", "brier_3_years", "adjusted_hazard_ratio"]
+    np.testing.assert_allclose(found[names].astype(float), expected[names], rtol=1e-3)
+    assert done.out.startswith("\npfs: 150 new patients") and f"{expected.c_index:.3f}" in done.out
+    assert set(pd.read_csv("validation/gene_sets.csv")["set"]) == {"'=first", "last"}
+    assert sum("=first" in text for text in pictures(Path("validation/report.html"))) == 2
+
+
+def test_a_training_cohort_and_several_new_ones(run, files):
+    cohorts = [files / name for name in ("training", "first", "second")]
+    options = ["--model", "signature", "--n-features", 3, "--times", "2y", "--exclude", "sex"]
+    done = run("validate", *cohorts, *options)
+    assert done.code == 0 and "Pooled over 2 cohorts" in " ".join(done.out.split())
+    text = words(Path("validation/report.html"))
+    assert "at most 3 omics features" in text and "Gain over the clinical model" in text
+    assert "sex" not in text and "Pooled" in pictures(Path("validation/report.html"))[0]
+    assert pd.read_csv("validation/pooled.csv").horizon.dropna().unique().tolist() == [730.5]
+    again = run("validate", files / "training", files / "training")
+    assert again.code == 1 and "Every patient of 'training' is in the training cohort" in again.err
+
+
+def test_competing_causes(run):
+    for k, name in enumerate(["old", "new"]):
+        outcomes = part(k).outcomes[["os_time", "os_event"]].copy()
+        outcomes["os_event"] *= 1 + np.arange(150) % 2
+        sk.write_cohort(sk.Cohort(part(k).views, outcomes, causes=["os"], time_unit="days"), name)
+    assert run("fit", "old", "--model", "clinical", "--cause", 1).code == 0
+    done = run("validate", "model.skops", "new", "--cause", 2, "--times", "3y")
+    assert done.code == 0 and f"{(outcomes.os_event == 2).sum()} events of cause 2" in done.out
+    assert "Aalen–Johansen curves" in words(Path("validation/report.html"))
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "message"),
+    [
+        (["--model", "auto"], 2, "A saved model is not refitted"),
+        (["--gene-sets", "absent.gmt"], 2, "There is no file"),
+        (["--output", "mine"], 2, "not from a validation"),
+        (["--endpoint", "dss"], 1, "lacks the endpoint 'dss'"),
+        (["--times", "12,36"], 1, "could mean another unit"),
+    ],
+)
+def test_mistakes(run, files, options, code, message):
+    Path("mine").mkdir()
+    Path("mine/report.html").write_text("mine")
+    done = run("validate", files / "model.skops", files / "first", *options)
+    assert done.code == code and message in done.err
+    assert Path("mine/report.html").read_text() == "mine" and not Path("validation").exists()
+
+
+def test_metabric_to_tcga(run, real_data):
+    cohorts = [real_data / "cohorts" / name for name in ("metabric", "tcga_brca")]
+    assert run("validate", *cohorts, "--time-unit", "days").code == 0
+    assert pd.read_csv("validation/by_cohort.csv").ci_lower[0] > 0.65

@@ -1,0 +1,353 @@
+import re
+import warnings
+from copy import deepcopy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from lifelines import CoxPHFitter, KaplanMeierFitter
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sksurv import metrics as peer
+from sksurv.svm import FastSurvivalSVM
+from sksurv.util import Surv
+
+import sksurvomics as sk
+from sksurvomics.evaluation import _intervals
+from tests.fixtures.make_fixtures import VIEWS
+
+pytestmark = pytest.mark.filterwarnings("ignore::sksurvomics.core.cohort.DroppedPatientsWarning")
+
+
+@pytest.fixture(autouse=True)
+def few_resamples(monkeypatch):
+    monkeypatch.setattr(_intervals, "N_RESAMPLES", 10)
+
+
+def simulate(n, seed, genes=0.7, curve=0.0):
+    rng = np.random.default_rng(seed)
+    rna, age, late = rng.normal(size=(n, 8)), rng.normal(size=n), rng.random(n) < 0.4
+    X = pd.DataFrame(8 + rna, [f"S{seed}-{k}" for k in range(n)]).add_prefix("rna__g")
+    X = X.assign(clinical__age=60 + 10 * age, clinical__stage=np.where(late, "III", "I"))
+    time = rng.exponential(2000 * np.exp(-genes * rna[:, 0] - 0.5 * late - curve * np.abs(age)))
+    end = rng.uniform(500, 5000, n)
+    time, event = np.ceil(np.minimum(time, end)), time <= end
+    return X, sk.make_outcome(event, time, time_unit="days", endpoint="os")
+
+
+TRAINING, NEW = simulate(400, 0), simulate(300, 1)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return sk.make_model("multiview-cox").fit(*TRAINING)
+
+
+def test_scores_equal_those_of_scikit_survival_and_lifelines(model):
+    X, y = NEW
+    result, risk = sk.validate(model, X, y), model.predict(X)
+    summary, plain, times = result.summary, Surv.from_arrays(y["event"], y["time"]), result.times
+    assert times == [365.25, 3 * 365.25, 5 * 365.25]
+    survival = model.predict_survival_function(X, times=times)
+    np.testing.assert_allclose(result.predictions.filter(like="survival_"), survival)
+    table = pd.DataFrame({"risk": risk, "age": X.clinical__age / 10, **pd.DataFrame(y, X.index)})
+    table["late"] = (X.clinical__stage == "III") * 1
+    slope = CoxPHFitter().fit(table, "time", "event", formula="risk").summary.loc["risk"]
+    together = (
+        CoxPHFitter().fit(table.assign(risk=risk / risk.std(ddof=1)), "time", "event").summary
+    )
+    observed = 1 - KaplanMeierFitter().fit(y["time"], y["event"]).predict(times[2])
+    expected = {
+        "c_index": peer.concordance_index_censored(y["event"], y["time"], risk)[0],
+        "uno_c_index": peer.concordance_index_ipcw(plain, plain, risk, times[2])[0],
+        "auc_3_years": peer.cumulative_dynamic_auc(plain, plain, risk, times)[0][1],
+        "brier_1_year": peer.brier_score(plain, plain, survival, times)[1][0],
+        "observed_over_expected_5_years": observed / (1 - survival[:, 2].mean()),
+        "calibration_slope": slope["coef"],
+        "calibration_slope_lower": slope["coef lower 95%"],
+        "adjusted_hazard_ratio_upper": together.loc["risk", "exp(coef) upper 95%"],
+    }
+    assert summary[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4)
+    ratios = result.hazard_ratios.loc[[("age", ""), ("stage", "III")]]
+    assert ratios.unit.tolist() == ["per 10", "vs I"]
+    np.testing.assert_allclose(ratios.p_value, together.p[["age", "late"]], rtol=1e-3)
+    late = (X.clinical__stage == "III").to_numpy()
+    in_late = peer.concordance_index_censored(y["event"][late], y["time"][late], risk[late])[0]
+    assert result.subgroups.c_index["stage", "III"] == pytest.approx(in_late)
+
+
+@pytest.mark.parametrize("smaller_resamples", [False, True])
+def test_standard_errors_match_the_spread_over_samples(model, monkeypatch, smaller_resamples):
+    monkeypatch.setattr(_intervals, "N_RESAMPLES", 100)
+    if smaller_resamples:
+        monkeypatch.setattr(_intervals, "_SMALL_COHORT", 100)
+        monkeypatch.setattr(_intervals, "_AMPLE", 30)
+    X, y = simulate(60_000, 2)
+    risk, survival = model.predict(X), model.predict_survival_function(X, times=[1000])
+    samples = [
+        [
+            sk.concordance_index(y[at], risk[at]),
+            sk.uno_concordance(y[at], risk[at], 1000),
+            sk.cumulative_auc(y[at], risk[at], 1000)[0],
+            sk.brier_score(y[at], survival[at], 1000)[0],
+        ]
+        for at in np.split(np.arange(len(y)), 150)
+    ]
+    errors = sk.validate(model, X[:400], y[:400], [1000]).scores.set_index("measure").standard_error
+    found = errors[["c_index", "uno_c_index", "auc", "brier"]]
+    np.testing.assert_allclose(found, np.std(samples, axis=0), rtol=0.25)
+
+
+def test_it_adapts_says_so_and_learns_nothing_from_the_outcomes(model):
+    X, y = NEW
+    other = (2 ** X.filter(like="rna__").iloc[:, :6]).join(X.clinical__age * 365.25)
+    before = model.predict(X)
+    real, shuffled = (
+        sk.validate(model, other, o) for o in (y, np.random.default_rng(0).permutation(y))
+    )
+    own = real.predictions.drop(columns=["event", "time"])
+    pd.testing.assert_frame_equal(own, shuffled.predictions[own.columns])
+    np.testing.assert_array_equal(model.predict(X), before)
+    notes = " ".join(real.notes)
+    assert "'rna' is not on the training scale" in notes and "another unit" in notes
+    assert "better than chance" in real.verdict() and "centred within" in real.verdict()
+    assert "not shown to rank" in shuffled.verdict()
+    with pytest.raises(ValueError, match="lacks 2 of the model's 8"):
+        sk.validate(model, other, y, adapt=False)
+
+
+def test_the_order_of_the_patients_does_not_matter(model):
+    X, y = NEW
+    frame = pd.DataFrame(y, X.index)
+    forward, backward = (sk.validate(model, rows, frame).summary for rows in (X, X[::-1]))
+    pd.testing.assert_series_equal(forward, backward, rtol=1e-6)
+
+
+def test_risk_groups_use_the_training_cutoffs_which_are_nobody_s_risk(model, tmp_path):
+    X, y = NEW
+    trained, cutoffs = model.predict(TRAINING[0]), model[-1].risk_tertiles_
+    np.testing.assert_allclose(cutoffs, np.quantile(trained, [1 / 3, 2 / 3]), atol=0.02)
+    assert np.abs(trained[:, None] - cutoffs).min() > 1e-6
+    sk.save_model(model, tmp_path / "model.skops")
+    late = (X.clinical__stage == "III").to_numpy()
+    groups = sk.validate(sk.load_model(tmp_path / "model.skops"), X[late], y[late]).risk_groups
+    assert (
+        groups.n_patients.tolist()
+        == np.bincount(np.digitize(model.predict(X[late]), cutoffs)).tolist()
+    )
+    assert groups.n_patients["High"] > 1.5 * groups.n_patients["Low"]
+    flatter = sk.recalibrate(model, *simulate(200, 5, genes=0.3))
+    again = sk.validate(flatter, X[late], y[late]).risk_groups
+    assert again.n_patients.equals(groups.n_patients)
+
+
+def test_units(model):
+    X, y = NEW
+    days = sk.validate(model, X, y).summary.drop("median_follow_up")
+    months = sk.validate(model, X, sk.make_outcome(y["event"], y["time"] / 30.4375, time_unit="m"))
+    assert months.times == [12, 36, 60]
+    pd.testing.assert_series_equal(months.summary[days.index], days)
+
+    unknown = sk.validate(model, X, sk.make_outcome(y["event"], y["time"] / 30.4375))
+    assert unknown.summary.c_index == days.c_index
+    assert unknown.summary.filter(regex="brier|observed").isna().all()
+    assert "units of time seem to differ" in unknown.verdict()
+    mislabelled = sk.make_outcome(y["event"], y["time"] / 7, time_unit="days")
+    assert "suggests another unit" in sk.validate(model, X, mislabelled).verdict()
+
+    old = deepcopy(model)
+    old[-1].time_unit_ = None
+    in_years = sk.make_outcome(y["event"], y["time"] / 365.25, time_unit="years")
+    told = sk.validate(old, X, in_years, model_time_unit="days")
+    pd.testing.assert_series_equal(told.summary[days.index], days)
+
+
+def test_the_verdict_is_not_fooled(model):
+    X, y = NEW
+    exact = sk.make_model("linear-cox").fit(*simulate(5000, 6))
+    assert "agree with what happened" in sk.validate(exact, *simulate(500, 3)).verdict()
+    assert "wrong order" in sk.validate(model, *simulate(300, 3, genes=-1.5)).verdict()
+    assert "too extreme" in sk.validate(model, *simulate(600, 3, genes=0.25)).verdict()
+    faster = sk.make_outcome(y["event"], y["time"] / 2, time_unit="days")
+    assert "too hopeful" in sk.validate(model, X, faster).verdict()
+    assert "too few events" in sk.validate(model, X[:4], y[:4]).verdict()
+    assert "only its clinical part" in sk.validate(model, X.filter(like="clinical"), y).verdict()
+
+
+@pytest.mark.parametrize("n_new", [0, 200])
+def test_training_patients_are_recognised_without_their_ids(model, n_new):
+    X = pd.concat([TRAINING[0][n_new:], NEW[0][:n_new]], ignore_index=True)
+    y = np.concatenate([TRAINING[1][n_new:], NEW[1][:n_new]])
+    with pytest.warns(UserWarning, match="trained on these patients"):
+        assert sk.validate(model, X, y).verdict().startswith("This is no validation")
+
+
+def test_whole_months_and_discrete_risks_are_no_sign_of_training_patients():
+    def coarse(X, y):
+        return X[["clinical__stage"]], sk.make_outcome(y["event"], np.round(y["time"] / 30) * 30)
+
+    model = sk.make_model("clinical").fit(*coarse(*simulate(3000, 4)))
+    assert "no validation" not in sk.validate(model, *coarse(*NEW)).verdict()
+
+
+def test_a_curved_effect_of_age_is_not_credited_to_the_omics():
+    model = sk.make_model("auto").fit(*simulate(500, 0, genes=0, curve=1.2))
+    result = sk.validate(model, *simulate(500, 1, genes=0, curve=1.2)).summary
+    assert result.adjusted_hazard_ratio_lower > 1.3
+    assert not result.get("omics_hazard_ratio_lower", 0) > 1
+
+
+def test_a_training_cohort_is_refitted_on_common_features_beside_the_clinical_model():
+    X, y = NEW[0].drop(columns=["rna__g7", "clinical__age"]), NEW[1]
+    result = sk.validate("linear-cox", X, y, training=TRAINING)
+    assert set(result.model.feature_names_in_) == set(X.columns)
+    assert list(result.clinical_model.feature_names_in_) == ["clinical__stage"]
+    risks = {"model": result.predictions.risk, "clinical": result.predictions.clinical_risk}
+    paired = sk.bootstrap_concordance(y, risks, 400, random_state=0).difference("model", "clinical")
+    gain = result.summary.filter(like="delta_vs_clinical")
+    np.testing.assert_allclose(gain, paired[:3], atol=0.008)
+    assert "better than the clinical model, by" in result.verdict()
+
+    mixed = pd.concat([X, TRAINING[0][X.columns][:5]]), np.concatenate([y, TRAINING[1][:5]])
+    with pytest.raises(ValueError, match=r"5 patient.*also in the training cohort.*'S0-0'"):
+        sk.validate("clinical", *mixed, training=TRAINING)
+    flow = sk.validate("clinical", *mixed, training=TRAINING, drop_shared=True).patients
+    assert flow.n_patients.tolist() == [305, 5, 300]
+
+
+def as_cohort(X, y, unit="days", factor=1):
+    views = {
+        v: X.filter(like=v).rename(columns=lambda c: c.split("__")[1]) for v in ("rna", "clinical")
+    }
+    outcomes = pd.DataFrame({"os_time": y["time"] * factor, "os_event": y["event"]}, X.index)
+    return sk.Cohort(views, outcomes, time_unit=unit)
+
+
+def test_several_cohorts_are_scored_apart_and_pooled(model):
+    cohorts = {"a": as_cohort(*NEW), "b": as_cohort(*simulate(150, 2), "weeks", 1 / 7)}
+    cohorts["b"].views["rna"] = cohorts["b"].views["rna"].iloc[:, :5] * 3
+    result = sk.validate(model, cohorts)
+    alone = sk.validate(model, cohorts["b"]).summary.drop("median_follow_up")
+    np.testing.assert_allclose(result.by_cohort.loc["b", alone.index], alone)
+    rows = result.scores[result.scores.measure == "c_index"]
+    pooled = sk.metrics.pool_estimates(rows.estimate, rows.standard_error, scale="logit")
+    assert tuple(result.summary[["c_index", "ci_lower", "ci_upper"]]) == pooled[:3]
+    assert result.predictions.cohort.value_counts().to_dict() == {"a": 300, "b": 150}
+    assert "in 2 of 2 cohorts" in result.verdict()
+    combined = sk.validate(model, sk.combine_cohorts(cohorts))
+    pd.testing.assert_frame_equal(combined.by_cohort, result.by_cohort)
+    with pytest.raises(ValueError, match="Every patient of 'copy' is in 'a'"):
+        sk.validate(model, {"a": NEW, "copy": NEW})
+
+
+def test_causes_entry_and_strata():
+    def harder(X, y):
+        causes = y["event"] * (1 + np.arange(len(y)) % 2)
+        entry = np.minimum(np.arange(len(y)) % 3 * 50, y["time"] / 2)
+        return X, sk.make_outcome(causes, y["time"], entry, time_unit="days")
+
+    (X, y), (new, outcome) = harder(*TRAINING), harder(*NEW)
+    stratified = {"clinical__stage": "strata__stage"}
+    model = sk.CauseSpecific(sk.make_model("linear-cox")).fit(X.rename(columns=stratified), y)
+    result = sk.validate(model, new, outcome, [1000], cause=2)
+    assert model.cause == 1 and result.cause == 2
+    given, options = new.rename(columns=stratified), {"cause": 2, "strata": new.clinical__stage}
+    incidence = model.predict_cumulative_incidence(given, [1000], cause=2)
+    risk = model.estimators_[2].predict(given)
+    np.testing.assert_allclose(result.predictions.incidence_1000, incidence[:, 0])
+    assert result.summary.c_index == pytest.approx(sk.concordance_index(outcome, risk, **options))
+    brier = sk.brier_score(outcome, incidence, 1000, **options)[0]
+    assert result.summary.brier_1000_days == pytest.approx(brier)
+    assert "does not tell them from censoring" in sk.validate(model, *NEW).verdict()
+
+
+def test_scoring_within_a_model_s_own_feature_keeps_its_predictions(model):
+    result = sk.validate(model, as_cohort(*NEW), strata="stage")
+    np.testing.assert_allclose(result.predictions.risk, model.predict(NEW[0]), atol=1e-5)
+    within = sk.concordance_index(NEW[1], result.predictions.risk, strata=NEW[0].clinical__stage)
+    assert result.summary.c_index == pytest.approx(within)
+
+
+def test_a_signature_needs_only_its_own_features():
+    model = sk.make_model("signature").set_params(cox__n_features=2).fit(*TRAINING)
+    X = NEW[0][[*model[-1].features_, "clinical__age", "clinical__stage"]].copy()
+    X.iloc[:7] = np.nan
+    result = sk.validate(model, X, NEW[1])
+    assert result.summary.signal_left == 1 and result.patients.n_patients.tolist() == [300, 7, 293]
+    np.testing.assert_allclose(result.predictions.risk, model.predict(X[7:]))
+
+
+def test_another_library_s_estimator_without_curves():
+    (X, y), genes = NEW, TRAINING[0].filter(like="rna")
+    model = make_pipeline(StandardScaler(), FastSurvivalSVM()).fit(genes, TRAINING[1])
+    result = sk.validate(model, X.iloc[:, ::-1], y)
+    assert result.summary.c_index == pytest.approx(model.score(X[genes.columns], y))
+    assert result.summary.auc_5_years > 0.65 and result.summary.adjusted_hazard_ratio > 1.5
+    assert result.summary.filter(regex="brier|slope").isna().all()
+    assert "no survival curves" in result.verdict()
+
+
+@pytest.mark.parametrize("name", ["auto", "dlvpm", "vae"])
+def test_a_model_of_0_2_0_says_which_cutoffs_it_lacks(name):
+    model = sk.load_model(Path(__file__).parents[1] / f"fixtures/releases/0.2.0/{name}.skops")
+    result = sk.validate(model, sk.make_cohort(120, VIEWS, random_state=1))
+    assert "thirds of the new patients" in " ".join(result.notes)
+    assert result.risk_groups.n_patients.tolist() == [40, 40, 40]
+
+
+def test_the_pancancer_prior_refuses_its_own_patients():
+    prior = sk.Prior({"g0": 1.0, "g1": -1.0})
+    prior.tcga_excluded, prior.tcga_sites = ["luad"], {"A1": "brca"}
+    model = sk.make_model("signature", prior=prior).fit(*TRAINING)
+    X = NEW[0].set_axis([f"TCGA-A1-{k:04d}" for k in range(300)])
+    with pytest.raises(ValueError, match=r"TCGA patients.*'brca'"):
+        sk.validate(model, X, NEW[1])
+
+
+def test_characteristics_and_covariates_of_untidy_columns(model):
+    X, y = NEW
+    n = len(X)
+    X = X.assign(
+        clinical__stage=X.clinical__stage.mask(np.arange(n) < 30, "unknown"),
+        clinical__name=[f"Person {k}" for k in range(n)],
+        clinical__size=[str(k % 40) for k in range(n)],
+        clinical__cured=np.where(~y["event"] & (np.arange(n) % 2 == 0), "yes", "no"),
+    )
+    with warnings.catch_warnings(action="ignore"):
+        result = sk.validate(model, X, y)
+    table = result.characteristics
+    assert table.loc["stage"].n_missing.tolist() == [30, 30]
+    assert (
+        table.loc["stage"].n_patients.to_dict() == X.clinical__stage[30:].value_counts().to_dict()
+    )
+    assert table.loc["name"].index.tolist() == ["all others"]
+    assert table["median"]["size", ""] == np.median(np.arange(n) % 40)
+    assert np.isnan(result.hazard_ratios.hazard_ratio["cured", "yes"])
+    assert 1.5 < result.summary.adjusted_hazard_ratio < 3
+    few = sk.validate(model, X[:30], y[:30]).hazard_ratios
+    assert len(few.drop("risk score", level=0)) <= y[:30]["event"].sum() / 5 - 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"times": ["40y"]}, "within the new patients' follow-up"),
+        ({"subgroups": "grade"}, "'grade', which is not among"),
+        ({"cause": 2}, "one kind of event"),
+        ({"X": NEW[0].iloc[[0, 0, 1]], "y": NEW[1][:3]}, "several rows"),
+        ({"X": NEW[0].assign(clinical__os_time=NEW[1]["time"])}, "outcome's time"),
+        ({"X": NEW[0].add_suffix("_at")}, "none of the model's columns"),
+        ({"model": "auto"}, "training="),
+        ({"y": None}, "validate(model, X, y)"),
+    ],
+)
+def test_refusals(model, options, message):
+    with pytest.raises(ValueError, match=re.escape(message)):
+        sk.validate(**{"model": model, "X": NEW[0], "y": NEW[1]} | options)
+
+
+def test_an_unfitted_model_is_refused():
+    with pytest.raises(NotFittedError, match="give training="):
+        sk.validate(sk.make_model("auto"), *NEW)
