@@ -3,7 +3,8 @@
 python benchmarks/validation_intervals.py
 
 One model is fitted on simulated patients and validated on many samples of new ones. The truth is
-each measure in 100,000 patients.
+each measure in 400,000 patients. The last table is of the intervals that compare's report takes
+from cross-validated predictions.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from _cohorts import print_table
 
 import sksurvomics as sk
 from sksurvomics.evaluation import _intervals
+from sksurvomics.report._reviewed import at_horizon
 
 MEASURES = {
     "Harrell's C": "c_index",
@@ -28,12 +30,12 @@ MEASURES = {
 }
 
 
-def simulate(n, rng, kind="plain", omics=0.6):
+def simulate(n, rng, kind="plain", omics=0.6, curve=0.0):
     """Simulate age and five genes, with any delayed entry or a competing cause."""
     m = 3 * n if kind == "entry" else n
     genes, age = rng.normal(size=(m, 5)), rng.normal(size=m)
     X = pd.DataFrame(genes).add_prefix("rna__g").assign(clinical__age=60 + 10 * age)
-    time = rng.exponential(8 * np.exp(-omics * genes[:, 0] - 0.4 * age))
+    time = rng.exponential(8 * np.exp(-omics * genes[:, 0] - 0.4 * age - curve * (abs(age) - 0.8)))
     other = rng.exponential(10, m) if kind == "causes" else np.inf
     entry = rng.uniform(0, 2, m) * (rng.random(m) < 0.6) if kind == "entry" else np.zeros(m)
     end = np.minimum(np.minimum(time, other), entry + rng.uniform(1, 8, m))
@@ -80,6 +82,24 @@ def false_claims(repeats, rng):
     return pd.DataFrame(noise, columns=names).mean().to_frame("Share")
 
 
+def cross_validated(repeats, rng):
+    """Return where compare's intervals lie, with and without information in the omics."""
+    rows = {}
+    for name, omics, curve in ("noise", 0, 0), ("noise, curved age", 0, 0.8), ("signal", 0.6, 0):
+        found = []
+        for _ in range(repeats):
+            X, y = simulate(200, rng, omics=omics, curve=curve)
+            cv = sk.RepeatedSurvivalKFold(5, 2, random_state=0)
+            result = sk.compare(["auto"], X, y, cv, horizons=["3y"], progress=False)
+            at = at_horizon(result, "auto").calibration.loc["auto", "calibration_slope"]
+            ratio = result.hazard_ratios.T.get(("risk score", "beyond clinical"), {})
+            lower, upper = ratio.get("ci_lower", 1), ratio.get("ci_upper", 1)
+            found.append([lower > 1, upper < 1, at.ci_lower <= 1 <= at.ci_upper])
+        columns = ["Ratio beyond clinical is above 1", "Is below 1", "Slope's interval holds 1"]
+        rows[name] = pd.DataFrame(found, columns=columns).mean()
+    return pd.DataFrame(rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=400)
@@ -87,11 +107,13 @@ def main():
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     rng = np.random.default_rng(0)
-    repeats, truth_size = (2, 1000) if args.quick else (args.repeats, 100_000)
+    repeats, truth_size = (2, 1000) if args.quick else (args.repeats, 400_000)
     settings = [("plain", 50), ("plain", 250), ("entry", 250), ("causes", 250), ("plain", 6000)]
     rows = {f"{kind}, {n}": coverage(kind, n, repeats, rng, truth_size) for kind, n in settings}
     print_table(f"Coverage of 95% intervals in {repeats} samples", pd.DataFrame(rows), 3)
     print_table(f"False claims in {repeats} samples", false_claims(repeats, rng), 3)
+    repeats = -(-repeats // 2)
+    print_table(f"Cross-validation in {repeats} samples", cross_validated(repeats, rng), 3)
 
 
 if __name__ == "__main__":

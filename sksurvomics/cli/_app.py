@@ -141,6 +141,7 @@ def compare(
     times: Horizons = None,
     cause: Cause = None,
     exclude: Exclude = None,
+    gene_sets: GeneSetFile = None,
     jobs: Jobs = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler.")
@@ -165,6 +166,7 @@ def compare(
         times=check.times(times),
         cause=cause,
         exclude=check.items(exclude),
+        gene_sets=check.gene_sets(gene_sets),
         jobs=jobs,
         scheduler=scheduler,
         seed=seed,

@@ -30,6 +30,7 @@ from sksurvomics.evaluation import REPORT, Comparison, RunFolder, is_preset, mak
 from sksurvomics.presets import PRIOR_PRESETS
 
 _FOLDS, _REPEATS = 5, 10
+_EXPORT = "for-manuscript"
 _IMPORTANCE_REPEATS = 3
 _TOP_FEATURES = 100
 _DEMO_PATIENTS = 300
@@ -122,6 +123,7 @@ def _compare_endpoint(
             random_state=plan.seed,
             cause=cause,
             cause_name=cohort.causes.get(endpoint, {}).get(cause or 0),
+            gene_sets=plan.gene_sets,
             horizons=plan.times or None,
         )
         failed = result.summary.index[result.summary.status != "ok"].tolist()
@@ -137,9 +139,11 @@ def _compare_endpoint(
         if plan.report:
             page = folder.path / REPORT
             with working("Drawing the report"):
+                extras |= {"gene_sets": plan.gene_sets, "export": folder.path / _EXPORT}
                 result.to_html(page, cohort=cohort, title=title, **extras)
             if first:
                 write_text(plan.output / REPORT, page.read_text(encoding="utf-8"))
+            say(f"Figures: {folder.path / _EXPORT}")
             say(f"Report:  {plan.output / REPORT if first else page}")
     return failed
 

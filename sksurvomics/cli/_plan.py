@@ -27,6 +27,7 @@ class Plan:
     cause: str | None = None
     scheduler: str | None = None
     prior: PriorSource | None = None
+    gene_sets: Path | None = None
     joined_endpoints: Sequence[str] = ()
 
     def __post_init__(self) -> None:

@@ -97,6 +97,10 @@ class Outcome:
         """Return the outcome with all patients in one stratum."""
         return replace(self, strata=np.zeros_like(self.strata))
 
+    def with_effective_weights(self) -> Outcome:
+        """Scale the weights to sum to Kish's effective sample size, so that no unit matters."""
+        return replace(self, weight=self.weight * self.weight.sum() / (self.weight @ self.weight))
+
     def of_cause(self, cause: int) -> Outcome:
         """Return the outcome in which one cause is the event, and the others are censored."""
         event = self.event & (cause == 1) if self.cause is None else self.cause == cause

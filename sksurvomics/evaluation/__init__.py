@@ -1,10 +1,11 @@
 """Comparisons and validations of models, the test of added value, and run folders."""
 
 from sksurvomics.evaluation._added_value import added_value
-from sksurvomics.evaluation._adjusted import ADJUSTED, SCORE
+from sksurvomics.evaluation._adjusted import SCORE
 from sksurvomics.evaluation._assessment import FEWEST_EVENTS, Assessment
 from sksurvomics.evaluation._by_cohort import GAIN
 from sksurvomics.evaluation._characteristics import patient_flow
+from sksurvomics.evaluation._clinical_tables import BEYOND_CLINICAL
 from sksurvomics.evaluation._compare import compare
 from sksurvomics.evaluation._comparison import Comparison
 from sksurvomics.evaluation._dispatch import WorkerDiedError, run_tasks
@@ -19,8 +20,8 @@ from sksurvomics.evaluation._validate import validate
 from sksurvomics.evaluation._validation import Validation
 
 __all__ = [
-    "ADJUSTED",
     "AVAILABILITY",
+    "BEYOND_CLINICAL",
     "BY_COHORT",
     "FEWEST_EVENTS",
     "GAIN",

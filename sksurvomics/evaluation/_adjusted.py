@@ -1,7 +1,6 @@
 """A score's hazard ratio, alone and adjusted for the clinical columns."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -60,7 +59,7 @@ class Covariates:
             self.used.append(name)
             self.terms += terms
             columns += terms.values()
-        self.matrix = np.array(columns, dtype=np.float64).reshape(-1, len(outcome)).T
+        self.matrix = np.array(columns, dtype=np.float64).reshape(len(columns), len(outcome)).T
 
     def hazard_ratios(
         self,
@@ -76,9 +75,7 @@ class Covariates:
         The score's ratio is per standard deviation, and comes first. It is also adjusted for a
         second score ``beside`` it, and ``widen`` multiplies its standard error.
         """
-        # Each row counts as one patient, so weights are scaled to their effective number.
-        weight = outcome.weight * outcome.weight.sum() / (outcome.weight @ outcome.weight)
-        cox = PartialLikelihood(replace(outcome, weight=weight))
+        cox = PartialLikelihood(outcome.with_effective_weights())
         Z, terms = self.matrix, list(self.terms)
         if beside is not None:
             Z, terms = np.column_stack([Z, beside]), [*terms, (SCORE, "beside", None)]

@@ -65,7 +65,7 @@ def characteristics(clinical: pd.DataFrame) -> pd.DataFrame:
 
 def _cleaned(name: str, column: pd.Series, is_label: bool) -> pd.Series:
     if column.dtype.kind in "iuf" and not is_label:
-        return column.astype(np.float64)
+        return column.astype(np.float64).replace([np.inf, -np.inf], np.nan)
     codes, values = pd.factorize(column.astype(object))
     spellings: dict[str, str] = {}  # "Male" and "male" are one label
     labels = [spellings.setdefault(label(value).casefold(), label(value)) for value in values]

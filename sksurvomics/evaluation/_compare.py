@@ -16,11 +16,13 @@ from sklearn.exceptions import FitFailedWarning
 
 from sksurvomics.core.checks import check_count, check_level
 from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.gene_sets import GeneSets
 from sksurvomics.core.messages import gist, listing
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.output import jsonable
 from sksurvomics.core.progress import progress_meter
 from sksurvomics.core.views import Features, parse_views
+from sksurvomics.evaluation._clinical_tables import UNDESCRIBED, describe_patients
 from sksurvomics.evaluation._comparison import Comparison
 from sksurvomics.evaluation._design import choose_times, describe_run, fingerprints
 from sksurvomics.evaluation._dispatch import WorkerDiedError, run_tasks
@@ -33,7 +35,9 @@ from sksurvomics.evaluation._sample import check_sample
 from sksurvomics.model_selection import N_COMPARED_FITS, Fold, make_folds
 
 _TABLES = ("summary", "added_value", "horizon_scores", "pairwise", "scores", "predictions")
-_COHORT_TABLES = ("by_cohort", "pooled")
+_FURTHER_TABLES = ("by_cohort", "pooled", "gene_sets")
+# What a folder keeps from an earlier call on the same data, and what a new one starts with.
+_KEPT: Json = {"described": UNDESCRIBED, "gene_sets": {}}
 _WARNINGS_PER_MODEL = 3
 
 
@@ -51,6 +55,7 @@ def compare(
     sample_weight: ArrayLike | None = None,
     cause: int | str | None = None,
     cause_name: str | None = None,
+    gene_sets: GeneSets | None = None,
     tau: float | str | None = None,
     horizons: ArrayLike | Sequence[str] | None = None,
     confidence_level: float = 0.95,
@@ -108,6 +113,8 @@ def compare(
         model is then fitted for every cause, through :class:`CauseSpecific`.
     cause_name : str, optional
         What the results call that cause, such as ``"relapse"``.
+    gene_sets : path or mapping, optional
+        A GMT file, or gene sets by name. Each is tested by :func:`added_value`, like the views.
     tau : float or str, optional
         The last time that counts in Uno's C and the integrated Brier score. By default, the time
         that a fifth of the patients outlast.
@@ -181,9 +188,20 @@ def compare(
             run["fingerprints"] = fingerprints(job, folds)
             records, stored = folder.check(run, params), folder.stored_design()
         run["added_value"] = stored["added_value"] if stored and records else _test_omics(job)
+        same = stored and stored["fingerprints"] == run["fingerprints"]
+        run |= {key: stored[key] if stored and same else blank for key, blank in _KEPT.items()}
+        if gene_sets is not None:
+            run["gene_sets"] = _test_omics(job, gene_sets)["rows"]
         if folder:
             folder.start(run, params)
         records += _fit_missing(job, estimators, folds, records, folder, n_jobs, progress)
+        with limit_threads(n_threads):
+            described = describe_patients(
+                sample, folds, records, confidence_level, run["described"]
+            )
+        run["described"] = described
+        if folder:
+            folder.start(run, params)
         if folder and folder.models().keys() != params.keys():
             # Models from earlier calls keep their place in the tables, and count as tried.
             everything = folder.load()
@@ -191,7 +209,7 @@ def compare(
         else:
             whole = result = Comparison(run, params, records)
         if folder:
-            names = _TABLES if whole.by_cohort.empty else _TABLES + _COHORT_TABLES
+            names = [*_TABLES, *(name for name in _FURTHER_TABLES if len(getattr(whole, name)))]
             folder.write_tables({name: getattr(whole, name) for name in names})
     for name in params:
         _pass_on_warnings(name, [record for record in records if record["model"] == name])
@@ -209,9 +227,9 @@ def _choose_endpoint(cohort: Cohort, name: object) -> str:
     raise ValueError(f"Choose an endpoint= from {listing(known, 20) or 'an outcome table'}.")
 
 
-def _test_omics(job: Job) -> Json:
+def _test_omics(job: Job, sets: GeneSets | None = None) -> Json:
     with limit_threads(job.n_threads):
-        return jsonable(run_test(job.sample))
+        return jsonable(run_test(job.sample, sets))
 
 
 def _fit_missing(

@@ -9,9 +9,10 @@ import pandas as pd
 
 import sksurvomics
 from sksurvomics.core.messages import listing
+from sksurvomics.evaluation._clinical_tables import characteristics_of, ratios_of
 from sksurvomics.evaluation._fingerprint import Json
 from sksurvomics.evaluation._folder import RunFolder
-from sksurvomics.evaluation._information import information_found, information_table
+from sksurvomics.evaluation._information import information_found, information_table, tested_rows
 from sksurvomics.evaluation._summary import summarise
 from sksurvomics.evaluation._tables import (
     BASELINES,
@@ -40,6 +41,13 @@ class Comparison:
         fold has no scores.
     added_value : DataFrame
         The result of :func:`added_value` on all patients. It is empty if the test was not run.
+    gene_sets : DataFrame
+        The same test of each gene set, if any were given.
+    characteristics : DataFrame
+        The patients' clinical columns: counts or quartiles, and missing values.
+    hazard_ratios : DataFrame
+        Of the leader's held-out risk and, in one Cox model, of the clinical columns and the part
+        of that risk that they do not explain.
     omics_information : str
         What that test found: ``"shown"``, ``"not shown"``, ``"too few events"``, ``"no omics"``
         or ``"not tested"``.
@@ -118,6 +126,9 @@ class Comparison:
         self.predictions = prediction_table(run, records, list(self.horizons))
         ranked = self.summary.index[self.summary.c_index.notna()]
         self.leader: str | None = next((name for name in ranked if name not in BASELINES), None)
+        self.characteristics = characteristics_of(run)
+        self.gene_sets = tested_rows(run["gene_sets"], "set")
+        self.hazard_ratios = ratios_of(run, self.leader or next(iter(ranked), None))
 
         self.histories: dict[str, pd.DataFrame] = {}
         self.best_params: dict[str, pd.DataFrame] = {}
@@ -185,7 +196,7 @@ class Comparison:
         return sksurvomics.report.verdict(self)
 
     def methods(self) -> str:
-        """Return a paragraph on the design and the statistics, with versions and the seed."""
+        """Return paragraphs on the design, the models and the statistics, with the versions."""
         return sksurvomics.report.methods(self)
 
     def to_html(self, path: str | os.PathLike[str], **options: Any) -> Path:

@@ -23,6 +23,8 @@ def _design_to_2(run: Json) -> None:
         "default baselines were also plain Cox models, which a flexible model can beat without any "
         "omics. Run the comparison again, into a new folder",
     }
+    run["described"] = {"characteristics": [], "ratios": {}, "left_out": []}
+    run["gene_sets"] = {}
     run["design"] |= {
         "time_unit": None,
         "cause": None,

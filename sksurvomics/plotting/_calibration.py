@@ -10,7 +10,6 @@ from sksurvomics.core.outcome import Outcome, Target
 from sksurvomics.core.units import describe_time
 from sksurvomics.metrics import calibration_curve, scored_outcome
 from sksurvomics.plotting._canvas import Canvas, Display, Place
-from sksurvomics.plotting._inputs import with_effective_weights
 from sksurvomics.plotting._labels import fit_name
 from sksurvomics.plotting._style import GREY, Legend, group_colors, key, limit_ticks, set_labels
 from sksurvomics.plotting._time import parse_times
@@ -55,7 +54,7 @@ def plot_calibration_curve(
     Display
         ``data_`` has :func:`~sksurvomics.calibration_curve`'s rows for each ``time``.
     """
-    outcome = with_effective_weights(scored_outcome(y, survival, cause, None, sample_weight))
+    outcome = scored_outcome(y, survival, cause, None, sample_weight).with_effective_weights()
     unit = time_unit or outcome.time_unit
     times, columns = parse_times(times, unit), np.atleast_2d(np.asarray(survival).T)
     if len(columns) != len(times):

@@ -1,12 +1,10 @@
 """Checks of the tables and weights that figures are given."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import pandas as pd
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import Outcome
 
 
 def check_frame(table: object, columns: Sequence[str], source: str) -> pd.DataFrame:
@@ -15,9 +13,3 @@ def check_frame(table: object, columns: Sequence[str], source: str) -> pd.DataFr
         needed = f", and the columns {listing(columns, 10)}" if columns else ""
         raise ValueError(f"Pass {source}: a DataFrame with at least one row{needed}.")
     return table
-
-
-def with_effective_weights(outcome: Outcome) -> Outcome:
-    """Scale weights to sum to Kish's effective sample size, so that their unit does not matter."""
-    weight = outcome.weight
-    return replace(outcome, weight=weight * weight.sum() / (weight @ weight))

@@ -13,7 +13,6 @@ from sksurvomics.core.outcome import Outcome, Target, as_outcome
 from sksurvomics.metrics import logrank_test, observed_curve, scored_outcome
 from sksurvomics.plotting import _groups
 from sksurvomics.plotting._canvas import Canvas, Display, Place
-from sksurvomics.plotting._inputs import with_effective_weights
 from sksurvomics.plotting._labels import feature_names, fit_name, fit_names
 from sksurvomics.plotting._style import TEXT, Legend, group_colors, key, p_equals, text_width
 from sksurvomics.plotting._time import axis_end, probability_axis, time_axis
@@ -117,7 +116,7 @@ def plot_kaplan_meier(
     if n_unknown := (groups.codes < 0).sum():
         title += f"{'; ' if title else ''}{n_unknown:,} unknown, left out"
     kept = (groups.codes >= 0) & (outcome.weight > 0)
-    outcome, codes = with_effective_weights(outcome.rows(kept)), groups.codes[kept]
+    outcome, codes = outcome.rows(kept).with_effective_weights(), groups.codes[kept]
     colors = group_colors(len(labels), groups.ordered)
     curves = [
         _Curve(name, labels[i], colors[i], outcome.rows(codes == i), code)
@@ -166,7 +165,7 @@ def plot_cumulative_incidence(
         endpoint = _endpoint(y, endpoint)
         y, causes = y.to_y(endpoint), causes or y.causes.get(endpoint)
     outcome = as_outcome(y, entry=True, causes=True)
-    outcome = with_effective_weights(outcome.rows(outcome.weight > 0))
+    outcome = outcome.rows(outcome.weight > 0).with_effective_weights()
     names = [_cause_name(cause, causes or {}) for cause in outcome.causes]
     curves = [
         _Curve(name, name, color, outcome, cause)

@@ -8,14 +8,15 @@ from sklearn.decomposition import PCA
 
 from sksurvomics import plotting
 from sksurvomics.core.cohort import Cohort
-from sksurvomics.core.views import CLINICAL
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation import Comparison
 from sksurvomics.inspection import Attributions
 from sksurvomics.plotting import call_views, latent_values
 from sksurvomics.report._html import render
+from sksurvomics.report._reviewed import AtHorizon
 
-_MAX_PAIRWISE = 17  # more names do not fit across a column; the table has every pair
+_PAIRWISE = range(6, 18)  # the table is enough for fewer models, and more names do not fit
+_TOP_FEATURES = 40  # over all views, in their one figure
 _MAX_PATH_VIEWS = 6  # the paths between more are a tangle at this size
 
 
@@ -27,31 +28,24 @@ class Figures:
         self.finished = comparison.summary.index[comparison.summary.status == "ok"]
 
     def of_comparison(self) -> dict[str, Any]:
-        """Return the scores, the gains over each baseline, and the pairwise tests."""
+        """Return the scores and, for many models, the pairwise tests."""
         result, found = self.comparison, dict[str, Any]()
         if len(self.finished):
             found["comparison"] = render(plotting.plot_comparison, result)
-        if result.leader is not None:
-            found["gains"] = {
-                name: render(plotting.plot_gain, result, name)
-                for name in result.baselines
-                if name in self.finished
-            }
-        if 2 < len(self.finished) <= _MAX_PAIRWISE:
+        if len(self.finished) in _PAIRWISE:
             found["pairwise"] = render(plotting.plot_pairwise, result)
         return found
 
-    def of_predictions(self, model: str | None) -> dict[str, Any]:
-        """Return a model's risk groups and calibration, and the clinical model's groups."""
+    def of_predictions(self, model: str | None, at: AtHorizon | None) -> dict[str, Any]:
+        """Return a model's risk groups, calibration and decision curves."""
         if model is None:
             return {}
         result, draw = self.comparison, partial(render, time_unit=self.time_unit)
         held_out = result.held_out(model)
         end = held_out.time.quantile(0.98) or None  # the last few patients would take half the axis
-        groups = partial(draw, plotting.plot_risk_groups, result, max_time=end)
-        found = {"risk_groups": groups(model)}
-        if model != CLINICAL and CLINICAL in self.finished:
-            found["clinical_groups"] = groups(CLINICAL)
+        found = {"risk_groups": draw(plotting.plot_risk_groups, result, model, max_time=end)}
+        if at is not None:
+            found["decision_curves"] = render(plotting.plot_decision_curves, at.decision_curves)
         if held_out[list(result.horizons)].notna().all(axis=None):
             found["calibration"] = draw(plotting.plot_calibration, result, model)
         return found
@@ -77,13 +71,9 @@ class Figures:
             found["paths"] = render(plotting.plot_path_diagram, model)
         if attributions is None:
             return found
-        found["features"] = {
-            view: [
-                render(plot, attributions, views=view)
-                for plot in (plotting.plot_top_features, plotting.plot_shap_summary)
-            ]
-            for view in attributions.top(1)["view"]
-        }
+        if n_views := len(attributions.top(1)):
+            count = min(max(_TOP_FEATURES // n_views, 3), 10)
+            found["features"] = render(plotting.plot_top_features, attributions, count)
         latent = latent_values(model, attributions.data) if hasattr(model, "predict") else None
         if latent is not None and latent.shape[1] > 1 and len(latent) > 20:
             # UMAP would take longer to start than the whole report takes to write.

@@ -7,6 +7,7 @@ import pandas as pd
 from sksurvomics import plotting
 from sksurvomics.model_selection import ALPHA
 from sksurvomics.report._html import render
+from sksurvomics.report._wording import count_text
 
 GENE_SET_METHOD = (
     "Each gene set was tested for information beyond the clinical variables by a "
@@ -33,8 +34,9 @@ def gene_set_text(tests: pd.DataFrame) -> str:
     if not (n_tested := tests.pvalue.notna().sum()):
         return "There are too few events to test the gene sets."
     return (
-        f"{(tests.pvalue_adjusted < ALPHA).sum():,} of {n_tested:,} gene sets hold information "
-        f"beyond any clinical variables, at a false discovery rate of {ALPHA:.0%}."
+        f"Information beyond any clinical variables is found in "
+        f"{(tests.pvalue_adjusted < ALPHA).sum() or 'none'} of {count_text(n_tested, 'gene set')}, "
+        f"at a false discovery rate of {ALPHA:.0%}."
     )
 
 

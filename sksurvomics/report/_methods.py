@@ -1,17 +1,26 @@
 """How a comparison was made, as a paper would describe it."""
 
 from collections.abc import Container, Sequence
-from typing import Any
 
 import pandas as pd
 
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL
-from sksurvomics.evaluation import AVAILABILITY, BY_COHORT, SINGLE_SPLIT, Comparison
+from sksurvomics.evaluation import (
+    AVAILABILITY,
+    BEYOND_CLINICAL,
+    BY_COHORT,
+    SCORE,
+    SINGLE_SPLIT,
+    Comparison,
+)
 from sksurvomics.inspection import Attributions
 from sksurvomics.model_selection import ALPHA, RepeatedSurvivalKFold
 from sksurvomics.plotting import level_text
-from sksurvomics.report._wording import cause_text, sentences
+from sksurvomics.report._gene_sets import GENE_SET_METHOD
+from sksurvomics.report._models import models_text
+from sksurvomics.report._patients import ADJUSTMENT_METHOD, DECISION_METHOD, FOLLOW_UP_METHOD
+from sksurvomics.report._wording import cause_text, joined, sentences, software_text
 
 _BASELINES = {
     CLINICAL: "a model of the clinical variables",
@@ -26,15 +35,16 @@ _ATTRIBUTIONS = {
 
 def methods(result: Comparison, further: Sequence[str] = ()) -> str:
     """Describe the design and the statistics, then any ``further`` sentences and the software."""
-    software = ", ".join(f"{package} {version}" for package, version in result.versions.items())
-    return sentences(
-        _design(result),
-        _outcome(result),
-        _scores(result),
-        _tests(result),
-        *further,
-        f"The seed was {result.design['random_state']}. Software: {software}.",
+    names = [name for name in result.models if name not in result.baselines]
+    names += result.design["own_baselines"]
+    design = sentences(
+        _design(result), models_text({f"'{n}'": result.models[n] for n in names}), _outcome(result)
     )
+    statistics = sentences(
+        _scores(result), _tests(result), len(result.gene_sets) and GENE_SET_METHOD
+    )
+    software = software_text(result.design["random_state"], result.versions)
+    return "\n\n".join(filter(None, [design, statistics, sentences(*further), software]))
 
 
 def methods_of_page(
@@ -43,9 +53,8 @@ def methods_of_page(
     attributions: Attributions | None,
     importance: pd.DataFrame | None,
 ) -> str:
-    """Extend the comparison's methods with the models, and with what the figures add."""
-    models = (f"'{name}' ({_chain(described)})" for name, described in result.models.items())
-    further = [f"The models were {', '.join(models)}."]
+    """Extend the comparison's methods with what the page adds."""
+    further = [FOLLOW_UP_METHOD]
     if "risk_groups" in figures:
         further.append(
             "Risk groups are thirds of the held-out risk, ranked within each fold"
@@ -58,6 +67,23 @@ def methods_of_page(
         further.append(
             "Calibration compares held-out probabilities, in fifths, with "
             f"{'Aalen–Johansen' if result.cause else 'Kaplan–Meier'} estimates."
+        )
+    if "decision_curves" in figures:
+        further.append(
+            "The calibration slope (van Houwelingen, 2000) is that of a complementary log-log "
+            f"regression at one horizon, with censoring weights. {DECISION_METHOD}"
+        )
+    if len(result.hazard_ratios.drop(SCORE, level=0, errors="ignore")):
+        further.append(ADJUSTMENT_METHOD)
+    if (SCORE, BEYOND_CLINICAL) in (terms := result.hazard_ratios.index.tolist()):
+        further.append(
+            "The risk score was each patient's held-out risk (Tibshirani and Efron, 2002), less "
+            "what the clinical variables explained of it in each fold. It was also adjusted for "
+            "any curved effects of the clinical baseline."
+        )
+    if any(name == SCORE for name, _ in terms) and result.design["kind"] != SINGLE_SPLIT:
+        further.append(
+            "As the folds share training patients, the variance of the score's ratios was doubled."
         )
     if attributions is not None:
         how = _ATTRIBUTIONS[attributions.method]
@@ -130,13 +156,16 @@ def _outcome(result: Comparison) -> str:
 
 def _scores(result: Comparison) -> str:
     n_strata, unit = result.cohort["n_strata"], result.time_unit
-    horizons = ", ".join(describe_time(time, unit) for time in result.horizons.values())
+    horizons = joined(describe_time(time, unit) for time in result.horizons.values())
     return sentences(
-        f"The primary measure was Harrell's C{f', within {n_strata} strata' * bool(n_strata)}; "
-        f"Uno's C and the integrated Brier score run to {describe_time(result.design['tau'], unit)}"
-        ", with censoring weights from the held-out patients.",
+        "The primary measure was Harrell's C (Harrell et al., 1996)"
+        f"{f', within {n_strata} strata' * bool(n_strata)}. Uno's C (Uno et al., 2011) and the "
+        "integrated Brier score (Graf et al., 1999) run to "
+        f"{describe_time(result.design['tau'], unit)}, with censoring weights from the held-out "
+        "patients.",
         result.horizon_scores.auc.notna().any()
-        and f"The AUC and the Brier score at {horizons} come from the predicted curves.",
+        and f"The AUC (Uno et al., 2007) and the Brier score at {horizons} come from the predicted "
+        "curves.",
     )
 
 
@@ -146,7 +175,9 @@ def _tests(result: Comparison) -> str:
     flexible = design["flexible_baselines"] and not design["own_baselines"]
     against_baselines = sentences(
         f"Each model was tested against {references}.",
-        flexible and "A baseline was the adaptive Cox model 'auto', given no omics values.",
+        flexible
+        and "A baseline was a ridge Cox model with curved effects, interactions and changes "
+        "over time where the data supported them.",
         result.n_tried > 1
         and f"These tests were Holm-adjusted for the {result.n_tried} models tried.",
         tested
@@ -160,7 +191,7 @@ def _tests(result: Comparison) -> str:
         "assays were run was tested on all patients, by a variance-component score test (Goeman "
         "et al., 2005). The views were combined by Simes' rule.",
         references and against_baselines,
-        "Pairwise tests were adjusted by Benjamini and Hochberg's method.",
+        "Pairwise tests were adjusted by the method of Benjamini and Hochberg (1995).",
     )
 
 
@@ -190,14 +221,3 @@ def _intervals(result: Comparison) -> str:
         f"Scores were computed in each fold and averaged. {intervals} and two-sided paired t-tests "
         f"{variance}"
     )
-
-
-def _chain(described: Any) -> str:
-    """Name the estimators in a model's stored description, in order."""
-    if not isinstance(described, dict):
-        return str(described)
-    if "steps" in described:
-        return " → ".join(_chain(step) for _, step in described["steps"])
-    name = str(described.get("class", "")).partition(" #")[0].rpartition(".")[2]
-    inner = described.get("estimator")
-    return f"{name} of {_chain(inner)}" if isinstance(inner, dict) else name

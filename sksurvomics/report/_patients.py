@@ -101,15 +101,18 @@ def ratios_table(ratios: pd.DataFrame) -> pd.DataFrame:
 def ratios_caption(ratios: pd.DataFrame, left_out: list[str], within_strata: bool) -> str:
     """Say what the ratios are adjusted for, and why any is absent."""
     variables, levels = (ratios.index.get_level_values(k) for k in (0, 1))
-    has_columns = (variables != SCORE).any()
+    has_columns, rows = (variables != SCORE).any(), levels[variables == SCORE]
     return sentences(
         has_columns
-        and f"The variables{' and the adjusted score' * (SCORE in variables)} are in one Cox "
-        f"model{', within strata' * within_strata}.",
+        and f"The variables are adjusted for one another{', within strata' * within_strata}"
+        + ", and for the score" * ("adjusted" in rows)
+        + ".",
         not has_columns and not left_out and "There are no clinical variables to adjust for.",
-        "omics part" in levels[variables == SCORE]
-        and "The omics part is what the assays add to a patient's score. It is adjusted for the "
-        "variables, and for the rest of the score.",
+        "beyond clinical" in rows
+        and "Beyond clinical is the part of the score that they do not explain, in the same model.",
+        "omics part" in rows
+        and "As the score has clinical terms of its own, their ratios show only what it misses. "
+        "Its omics part is what the assays add to it, adjusted for the rest of it as well.",
         SCORE in variables and "SD is the standard deviation in these patients.",
         left_out and f"There are too few events to adjust for {listing(left_out, 8)}.",
         ratios.hazard_ratio.isna().any()

@@ -68,7 +68,7 @@ def joined(items: Iterable[str], word: str = "and") -> str:
 
 def count_text(count: int, noun: str) -> str:
     """Return ``1 event`` or ``1,200 events``."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def software_text(seed: int, versions: Mapping[str, str]) -> str:

@@ -117,6 +117,7 @@ def test_a_cause_by_its_label_on_the_command_line(tmp_path, capsys):
     assert main([*command, "--cause", "relapse"]) == 0
     printed, page = capsys.readouterr(), (tmp_path / "run/report.html").read_text("utf-8")
     assert "(relapse)" in printed.out and "observed incidence" in printed.out
+    page = page.replace("reverse Kaplan", "")  # the method for median follow-up
     assert "Aalen–Johansen" in page and "Kaplan" not in page and "warning" not in printed.err
 
 

@@ -90,12 +90,12 @@ def test_every_change_is_refused_and_nothing_is_touched(run, omics, tmp_path, mo
     ]:
         with pytest.raises(StaleResultsError, match=message):
             run(**change)
-    versions = _design._versions() | {"scikit-survival": "9"}
+    versions = _design.versions() | {"scikit-survival": "9"}
     with (
         monkeypatch.context() as patch,
         pytest.raises(StaleResultsError, match=r"survival \S+ to 9"),
     ):
-        patch.setattr(_design, "_versions", lambda: versions)
+        patch.setattr(_design, "versions", lambda: versions)
         run()
     monkeypatch.setattr(_compare, "Job", partial(_fit.Job, source="another release"))
     with pytest.raises(StaleResultsError, match="version of sksurvomics"):

@@ -5,15 +5,30 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
+from lifelines import CoxPHFitter, KaplanMeierFitter
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import ShuffleSplit
 
-from sksurvomics import PenalizedCox, compare, explain, read_cohort, view_importance
+from sksurvomics import (
+    Comparison,
+    PenalizedCox,
+    added_value,
+    compare,
+    explain,
+    make_model,
+    net_benefit,
+    read_cohort,
+    validate,
+    view_importance,
+)
 from sksurvomics.report import _figures, _html
 from sksurvomics.report._verdict import information, prediction
 from tests.plotting import awkward
@@ -21,6 +36,7 @@ from tests.plotting.layout import check_layout
 
 pytestmark = pytest.mark.filterwarnings("ignore::sksurvomics.core.cohort.DroppedPatientsWarning")
 
+N_FIGURES = 11
 SCRIPT = "</title><script>document.title='ran'</script>{{ 7 * 7 }}"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = (
@@ -63,14 +79,14 @@ def full(tmp_path_factory):
     )
 
 
-def test_starts_with_the_answer_and_ends_with_the_methods(full):
+def test_starts_with_the_answer_and_describes_the_methods(full):
     result, text = awkward.comparison(), words(full)
     start = text.partition("How well do the models predict?")[0]
     assert all(part in start for part in (*information(result), *prediction(result)))
     assert f"{result.summary.c_index[result.leader]:.1%} of the time" in start
     methods = text.rpartition("We compared")[2]
-    assert "ViewScaler → PenalizedCox" in methods and "integrated gradients" in methods
-    assert text.endswith("The seed was 0." + result.methods().partition("The seed was 0.")[2])
+    assert "a fixed ridge penalty" in methods and "integrated gradients" in methods
+    assert "ViewScaler" not in methods.partition("Every model's settings")[0]
     for row in result.summary.dropna(subset="c_index").itertuples():
         assert f"{row.c_index:.3f} {row.ci_lower:.3f} to {row.ci_upper:.3f}" in text
 
@@ -81,7 +97,7 @@ def test_names_stay_text_and_patients_stay_out(full):
     assert all(name in text for name in [SCRIPT, *awkward.NAMES])
     assert set(awkward.NAMES[:4]) <= figures[0]
     assert "SIM-" in awkward.xy()[0].index[10] and "SIM-" not in f"{text}{figures}"
-    assert len(figures) == 20 and len(source) < 1_500_000
+    assert len(figures) == N_FIGURES and len(source) < 1_500_000
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH")
@@ -100,7 +116,9 @@ def test_in_a_browser(full):
             scales = page.eval_on_selector_all(
                 "img", "all => all.map(i => i.naturalWidth && i.clientWidth / i.naturalWidth)"
             )
-            assert len(scales) == 20 and min(scales) * 8 * 96 / 72 >= 10  # 8-point text, in pixels
+            assert (
+                len(scales) == N_FIGURES and min(scales) * 8 * 96 / 72 >= 10
+            )  # 8-point text, in pixels
             heading = page.locator("h1").bounding_box()
             assert heading["y"] + heading["height"] < 800
         assert page.title().startswith(SCRIPT)
@@ -144,7 +162,7 @@ def test_one_view_one_model_and_one_split(cohort, tmp_path):
     )
     page = checked_report(result, tmp_path / "report.html")
     assert "no baseline to test it against" in words(page) and "one test set" in words(page)
-    assert "Chance" in pictures(page)[0] and len(pictures(page)) == 3
+    assert "Chance" in pictures(page)[0] and len(pictures(page)) == 4
 
 
 def test_a_representation_without_a_head_has_paths_but_no_map_of_risk():
@@ -206,3 +224,87 @@ def test_real_cohorts_are_legible(real_data, tmp_path, name, strata):
     options = {"cohort": cohort, "attributions": explain(model.fit(X, y), X[:300])}
     page = checked_report(result, tmp_path / "report.html", time_unit="days", **options)
     assert f"{len(y):,} patients" in words(page) and page.stat().st_size < 2_000_000
+
+
+def test_what_reviewers_ask_for(cohort, tmp_path):
+    cohort.outcomes.iloc[:4, 0] = float("nan")
+    X, y = cohort.to_xy("os")
+    sets = {"=SUM(1)": [name[5:] for name in X.filter(like="rna__")][:10], "few": ["RNA20"]}
+    options = {"output": tmp_path / "run", "gene_sets": sets, "progress": False}
+    first = compare(["linear-cox"], X, y, cv=3, **options)
+    result, files = Comparison.load(tmp_path / "run"), tmp_path / "files"
+    pd.testing.assert_frame_equal(result.hazard_ratios, first.hazard_ratios)
+    pd.testing.assert_frame_equal(result.gene_sets, added_value(X, y, sets))
+    attributions = explain(awkward.ridge().fit(X, y), X)
+    page = checked_report(
+        result, tmp_path / "report.html", attributions=attributions, gene_sets=sets, export=files
+    )
+    text = words(page)
+    assert "Of 150 patients read, 146 were analysed" in text and "too few for precise" in text
+    follow_up = KaplanMeierFitter().fit(y["time"], ~y["event"]).median_survival_time_
+    assert f"Median follow-up was {follow_up / 365.25:.1f} years" in text
+    assert f"age {X.clinical__age.median():.3g} (" in text
+    assert sum("=SUM(1)" in figure for figure in pictures(page)) == 2
+    assert len(list(files.glob("*.svg"))) == len(pictures(page))
+    assert set(pd.read_csv(files / "gene_sets.csv")["set"]) == {"'=SUM(1)", "few"}
+
+    held = result.held_out("clinical")
+    curves = pd.read_csv(files / "decision_curves.csv").set_index(["model", "threshold"])
+    time = pd.read_csv(files / "calibration.csv").horizon[0]
+    expected = net_benefit(held, held[f"survival_{time:.12g}"], time)
+    np.testing.assert_allclose(curves.loc["clinical"], expected)
+    check_citations(text)
+
+    # Another export takes the place of this one, and of nothing else.
+    (files / "mine.csv").write_text("mine")
+    result.to_html(page, export=files)
+    assert not (files / "gene_set_effects.svg").exists() and (files / "mine.csv").exists()
+    (tmp_path / "summary.csv").write_text("mine")
+    with pytest.raises(FileExistsError, match="no report wrote"):
+        result.to_html(page, export=tmp_path)
+    assert (tmp_path / "summary.csv").read_text() == "mine"
+
+
+def check_citations(text):
+    cited = re.findall(r"([A-Z]\w+|et al\.)(?:, | \()((?:19|20)\d\d)\)", text)
+    assert len(cited) > 10
+    for name, year in cited:
+        assert f"{name} ({year}). " in text
+
+
+def test_held_out_ratios_equal_lifelines_on_one_split(cohort):
+    X, y = cohort.to_xy("os", views=["rna", "clinical"], complete=True)
+    X = X.filter(regex="rna__|age$").drop(columns="clinical__stage").fillna(60)
+    plain = make_model("clinical").set_params(scale__method="standard")
+    train, test = np.arange(50), np.arange(50, len(X))
+    result = compare({"ridge": awkward.ridge(), "clinical": plain}, X, y, [(train, test)])
+    rows = result.predictions.query("model == 'ridge'")
+    table = rows[["time", "event"]].assign(risk=rows.risk / rows.risk.std())
+    expected = CoxPHFitter().fit(table, "time", "event").summary.loc["risk"]
+    found = result.hazard_ratios.loc["risk score", "unadjusted"]
+    assert found.ci_upper == pytest.approx(expected["exp(coef) upper 95%"], rel=1e-4)
+    table["age"] = X.clinical__age.to_numpy()[test]
+    expected = CoxPHFitter().fit(table, "time", "event").summary.p["risk"]
+    found = result.hazard_ratios.p_value["risk score", "beyond clinical"]
+    assert found == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_run_folder_of_0_2_0_gives_a_page(tmp_path):
+    result = Comparison.load(Path(__file__).parents[1] / "fixtures/releases/0.2.0/run")
+    text = words(result.to_html(tmp_path / "report.html", export=tmp_path / "files"))
+    assert "calibration slope of" in text and "Median follow-up was" in text
+    assert "a neural network trained" in text and "Their characteristics" not in text
+
+
+def test_the_page_of_a_validation(tmp_path):
+    X, y = awkward.xy()
+    X = X.assign(**{f"clinical__{SCRIPT}": np.where(np.arange(len(X)) % 2, "=1+1", "$a_$ <b>")})
+    result = validate(awkward.ridge(), X[50:], y[50:], training=(X[:50], y[:50]))
+    page = checked_report(result, tmp_path / "page.html", title=SCRIPT, export=tmp_path / "files")
+    source, text = page.read_text(encoding="utf-8"), words(page)
+    assert "<script" not in source and "SIM-" not in f"{text}{pictures(page)}"
+    assert f"{SCRIPT}, vs " in text and "$a_$ <b>" in text
+    assert text.index(result.verdict()[:40]) < text.index("How well does the model predict?")
+    assert "{:.3f} ({:.3f} to {:.3f})".format(*result.summary[:3]) in text
+    assert "'=1+1" in pd.read_csv(tmp_path / "files/characteristics.csv").level.tolist()
+    check_citations(text)
