@@ -103,6 +103,19 @@ def test_adaptive_model_adds_no_interaction_to_an_additive_truth():
     assert not any(found)
 
 
+def test_noise_does_not_hide_a_clinical_interaction():
+    def found(X, y):
+        return any(term.views == ["clinical"] * 2 for term in AdaptiveCox().fit(X, y).interactions_)
+
+    alone = among_noise = 0
+    for seed in range(10):
+        (X, y), _ = planted(lambda X: 0.4 * X["a__0"] * X["clinical__age"], 200, (1, 300), seed)
+        X = X.rename(columns={"a__0": "clinical__size"})
+        alone += found(X.filter(like="clinical"), y)
+        among_noise += found(X, y)
+    assert among_noise >= alone - 1 >= 5
+
+
 def test_gradient_matches_finite_differences():
     (X, y), _ = planted(lambda X: X["a__0"] * X["b__1"] + X["clinical__age"].abs(), widths=(3, 3))
     model, new = AdaptiveCox().fit(X, y), X[:20] + 0.01
@@ -120,6 +133,7 @@ def test_the_solver_for_large_cohorts_finds_the_same_model(monkeypatch):
     X = (X + 3).assign(strata__site=np.arange(600) % 2)
     X.iloc[:60, :400] = np.nan
     new = (new + 3).assign(strata__site=0)
+    monkeypatch.setattr(_evidence, "MAX_SIDE", 1000)
     exact = AdaptiveCox().fit(X, y)
     monkeypatch.setattr(_evidence, "MAX_SIDE", 20)
     monkeypatch.setattr(_training, "_MAX_COPY", 20)
