@@ -1,6 +1,11 @@
 """Timing that the speed benchmarks share."""
 
+import subprocess
+import tempfile
 import time
+from pathlib import Path
+
+import numpy as np
 
 
 def fastest(function, repeats=5):
@@ -11,3 +16,12 @@ def fastest(function, repeats=5):
         result = function()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def run_elsewhere(command, X, y, **more):
+    """Give a peer in another interpreter the data as files; return its seconds and coefficients."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, values in {"X": X, "time": y["time"], "event": y["event"], **more}.items():
+            np.ascontiguousarray(values, dtype=float).tofile(Path(folder, name))
+        seconds = float(subprocess.check_output(command, cwd=folder))
+        return seconds, np.fromfile(Path(folder, "coefs")).reshape(-1, X.shape[1]).T

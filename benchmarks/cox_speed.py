@@ -9,12 +9,11 @@ time themselves in their own process, after loading the data.
 import argparse
 import shutil
 import subprocess
-import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
-from _timing import fastest
+from _timing import fastest, run_elsewhere
 from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 from sksurv.util import Surv
@@ -80,22 +79,6 @@ def ridge(n, p):
     )
 
 
-def run_elsewhere(command, X, y, alphas):
-    with tempfile.TemporaryDirectory() as folder:
-        for name, values in {
-            "X": X,
-            "time": y["time"],
-            "event": y["event"],
-            "alphas": alphas,
-        }.items():
-            values.astype(float).tofile(Path(folder, name))
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        if done.returncode:
-            print(f"{command[0]} did not run: {done.stderr.strip()[-300:]}")
-            return None
-        return float(done.stdout), np.fromfile(Path(folder, "coefs")).reshape(-1, X.shape[1]).T
-
-
 def path(n, p, adelie):
     X, y = simulate(n, p)
     sets = PartialLikelihood(as_outcome(y), ties="breslow")
@@ -111,10 +94,13 @@ def path(n, p, adelie):
     ours, (_, coefs) = fastest(lambda: cox_path(X, y, alphas, 0.5, "breslow", False))
     coxnet = CoxnetSurvivalAnalysis(l1_ratio=0.5, alphas=alphas)
     peers = {"scikit-survival Coxnet": fastest(lambda: coxnet.fit(X, y).coef_, 3)}
-    if shutil.which("Rscript"):
-        peers["glmnet"] = run_elsewhere(["Rscript", "-e", GLMNET], X, y, alphas)
+    probe = ["Rscript", "-e", "library(glmnet)"]
+    if shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode:
+        peers["glmnet"] = run_elsewhere(["Rscript", "-e", GLMNET], X, y, alphas=alphas)
     if adelie:
-        peers["adelie"] = run_elsewhere([str(Path(adelie).absolute()), "-c", ADELIE], X, y, alphas)
+        peers["adelie"] = run_elsewhere(
+            [str(Path(adelie).absolute()), "-c", ADELIE], X, y, alphas=alphas
+        )
     for name, result in peers.items():
         if result:
             excess = objectives(coefs[:, : result[1].shape[1]]) - objectives(result[1])

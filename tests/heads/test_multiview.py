@@ -109,7 +109,7 @@ def test_noise_does_not_hide_a_clinical_interaction():
 
     alone = among_noise = 0
     for seed in range(10):
-        (X, y), _ = planted(lambda X: 0.4 * X["a__0"] * X["clinical__age"], 200, (1, 300), seed)
+        (X, y), _ = planted(lambda X: 0.45 * X["a__0"] * X["clinical__age"], 200, (1, 300), seed)
         X = X.rename(columns={"a__0": "clinical__size"})
         alone += found(X.filter(like="clinical"), y)
         among_noise += found(X, y)

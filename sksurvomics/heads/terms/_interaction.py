@@ -18,6 +18,7 @@ from sksurvomics.heads.terms._training import N_AXES, Training
 _COMPONENTS, _CLINICAL_COMPONENTS = 5, 10
 _PAIRED_COLUMNS = 1500  # whose every pair is screened
 _SCREENED_PATIENTS = 20_000
+_AT_ONCE = 100  # columns
 _SHORTLIST = 3  # of each kind of candidate, whose evidence is worked out in full
 
 
@@ -186,17 +187,18 @@ def _feature_pairs(
     cox, views = training.cox, {name: training.views[name] for name in names}
     rows = slice(None, None, -(-len(cox) // _SCREENED_PATIENTS))
     features: list[tuple[str, int]] = []
-    parts = []
+    width = min(sum(len(view.positions) for view in views.values()), _PAIRED_COLUMNS + len(views))
+    Z = np.empty((width, len(cox.weight[rows])), np.float32)
     for done, view in enumerate(sorted(views, key=lambda view: len(views[view].positions))):
         score, variance = training.scores(view)
         room = max(1, (_PAIRED_COLUMNS - len(features)) // (len(views) - done))
         best = np.argsort(-(score**2) / variance, kind="stable")[:room]
-        features += [(view, j) for j in best]
-        parts.append(views[view].Z.take(best, rows))
-    Z = np.concatenate([part.T for part in parts], dtype=np.float32)
+        for part in np.array_split(best, len(best) // _AT_ONCE + 1):
+            Z[len(features) : len(features) + len(part)] = views[view].Z.take(part, rows).T
+            features += [(view, j) for j in part]
     spread = np.maximum(likelihood.expected, likelihood.gradient**2 / cox.weight)[rows]
     log_odds = np.log(prior_odds / (len(features) * (len(features) + 1) / 2))
-    for pair in _best_pairs(Z, likelihood.gradient[rows], spread):
+    for pair in _best_pairs(Z[: len(features)], likelihood.gradient[rows], spread):
         left, right = (
             _Directions(view, np.array([j]), np.ones((1, 1)), views[view].Z.take([j]))
             for view, j in (features[k] for k in pair)
@@ -207,26 +209,24 @@ def _feature_pairs(
 def _best_pairs(Z: NDArray[np.float32], gradient: Floats, spread: Floats) -> NDArray[np.intp]:
     """Return the pairs of rows of Z whose products have the highest scores against the gradient."""
     gradient, spread = gradient.astype(np.float32), spread.astype(np.float32)
-    Z /= np.sqrt(np.square(Z) @ spread / spread.sum() + 1e-30)[:, None]
-    # Split by sign, Z diag(g) Zᵀ is two symmetric products, which take half the time.
+    Z /= np.sqrt(np.einsum("ij,ij,j->i", Z, Z, spread / spread.sum()) + 1e-30)[:, None]
+    # Split by sign, Z diag(g) Zᵀ is a sum of symmetric products, which take half the time.
     scores = np.zeros((len(Z), len(Z)), np.float32, order="F")
     for sign in 1, -1:
-        part = Z.compress(sign * gradient > 0, axis=1)
-        part *= np.sqrt(sign * gradient[sign * gradient > 0])
-        if part.size:
+        patients = np.flatnonzero(sign * gradient > 0)
+        for start in range(0, len(patients), 2000):
+            at = patients[start : start + 2000]
+            part = Z.take(at, axis=1) * np.sqrt(sign * gradient[at])
             scores = linalg.blas.ssyrk(sign, part.T, 1, scores, trans=1, overwrite_c=1)
     # Each feature's square and its best partner then get their own variance.
-    everyone = np.arange(len(Z))
     np.fill_diagonal(scores, 0)
-    pairs = np.column_stack(
-        [
-            np.append(everyone, np.abs(scores, out=scores).argmax(axis=0)[1:]),
-            np.append(everyone, everyone[1:]),
-        ]
-    )
-    products = Z[pairs[:, 0]] * Z[pairs[:, 1]]
-    promise = (products @ gradient) ** 2 / (np.square(products, out=products) @ spread + 1e-6)
-    return pairs[np.argsort(-promise, kind="stable")[:_SHORTLIST]]
+    features, partners = np.arange(len(Z)), np.abs(scores, out=scores).argmax(axis=0)
+    pairs = np.vstack([np.c_[features, features], np.c_[partners, features][1:]])
+    promise = []
+    for some in np.array_split(pairs, len(pairs) // _AT_ONCE + 1):
+        products = Z[some[:, 0]] * Z[some[:, 1]]
+        promise.append((products @ gradient) ** 2 / (products**2 @ spread + 1e-6))
+    return pairs[np.argsort(-np.concatenate(promise), kind="stable")[:_SHORTLIST]]
 
 
 def _log_bayes_factor(candidate: _Candidate, training: Training) -> float:

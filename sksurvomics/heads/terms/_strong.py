@@ -14,6 +14,7 @@ from sksurvomics.heads.terms._training import Training
 STRONG = "strong features"
 _CANDIDATES = 300
 _MAX_CELLS = 20_000_000  # of the candidates' columns; very many patients need few candidates
+_CELLS_AT_ONCE = 2_000_000
 
 
 def add_strong_features(training: Training) -> None:
@@ -34,7 +35,8 @@ def add_strong_features(training: Training) -> None:
         chosen[np.argsort(-promise, kind="stable")[:count]] = True
         parts = zip(views.values(), np.split(chosen, edges), strict=True)
         columns = np.hstack([view.Z.take(part) for view, part in parts], dtype=np.float64)
-        precision = columns.T @ training.posterior.precision_dot(columns)
+        batches = np.array_split(columns, min(columns.size // _CELLS_AT_ONCE + 1, 30), axis=1)
+        precision = np.hstack([columns.T @ training.posterior.precision_dot(b) for b in batches])
         before = coef[chosen]
         score = score[chosen] + precision @ before
         means, squares = _single_effects(score, precision, log_odds[chosen])
