@@ -37,7 +37,7 @@ class Columns:
         self.shape: tuple[int, ...] = values.shape
         self._axes: tuple[Floats, NDArray[Any]] | None = None
 
-    def take(self, columns: Any = slice(None), rows: slice = slice(None)) -> NDArray[Any]:
+    def take(self, columns: Any = slice(None), rows: Any = slice(None)) -> NDArray[Any]:
         """Return some columns, for some patients, in the data's precision; do not write to them."""
         part = self._values[rows].T[columns].T
         if self._mean is not None:
