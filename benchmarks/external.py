@@ -102,7 +102,7 @@ def z_scores_and_coxnet(pair):
 
 
 def adapted(make, all_genes=False, one_at_a_time=False):
-    """Return the method that fits `make(pair)` and adapts it to the test cohort."""
+    """Return the method that fits `make(pair)` and validates it on the test cohort."""
 
     def risks(pair):
         X_train, X_test = pair.X_train, pair.X_test
@@ -111,9 +111,15 @@ def adapted(make, all_genes=False, one_at_a_time=False):
         model = make(pair).fit(X_train, pair.y_train)
         if one_at_a_time:  # adapting to one patient learns nothing from that patient's values
             return sk.adapt(model, X_test[:1], rescale=["rna"]).predict(X_test)
-        return sk.adapt(model, X_test).predict(X_test)
+        return sk.validate(model, X_test, pair.y_test).predictions.risk
 
     return risks
+
+
+def from_training_cohort(pair):
+    """Leave everything to validate: it finds the common genes, and fits a default `auto`."""
+    training = pair.X_train, pair.y_train
+    return sk.validate("auto", pair.X_test, pair.y_test, training=training).predictions.risk
 
 
 def preset(name):
@@ -123,10 +129,10 @@ def preset(name):
 #: Each takes a Pair, and returns the test patients' risks.
 METHODS = {
     "z-scores and Coxnet": z_scores_and_coxnet,
-    "auto, adapted": adapted(preset("auto")),
-    "auto, adapted, each cohort's own genes": adapted(preset("auto"), all_genes=True),
+    "validate, given the training cohort": from_training_cohort,
+    "validate, auto fitted on all its own genes": adapted(preset("auto"), all_genes=True),
     "auto, adapted, one patient at a time": adapted(preset("auto"), one_at_a_time=True),
-    "multiview-cox, adapted": adapted(preset("multiview-cox")),
+    "validate, multiview-cox": adapted(preset("multiview-cox")),
 }
 
 

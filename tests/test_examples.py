@@ -19,6 +19,7 @@ WRITES = {
     "own_files": ["own-files-run/report.html"],
     "pancancer_study": ["pancancer-run/bootstrap.pdf", "pancancer-run/factor_1_top10.tsv"],
     "readme_figure": ["comparison.png"],
+    "validated_signature": ["signature/report.html", "signature/formula.csv"],
     "saved_model": ["simulated-model.skops"],
 }
 

@@ -65,7 +65,8 @@ def shared_patients(first: Cohort | pd.DataFrame, second: Cohort | pd.DataFrame)
     agreements: list[bool | None] = [*_record_agreements(ours, theirs, namesakes)]
     for view, a, b in _common_views(ours, theirs):
         profiles = _Profiles(a, b)
-        pairs |= dict.fromkeys(profiles.matches(assay_of(view) == "cnv"), "profile")
+        alike = profiles.matches(assay_of(view) == "cnv")
+        pairs |= {pair: "profile" for pair in alike if not _registered_apart(*pair)}
         agreements.append(profiles.agreement(namesakes))
     # A few namesakes agree by chance, so the verdict is on all of them together.
     verdicts = [agreement for agreement in agreements if agreement is not None]
@@ -96,6 +97,13 @@ def _id_key(name: object) -> str:
     text = label(name).upper()
     match = _ACCESSION.fullmatch(text.replace(".", "-"))  # R writes TCGA.A1.A0SB
     return (match[1] or match[3]) if match else text
+
+
+def _registered_apart(a: object, b: object) -> bool:
+    """Whether TCGA or TARGET knows them as two patients, however alike their tumours are."""
+    first, second = _id_key(a), _id_key(b)
+    patients = (_ACCESSION.fullmatch(key) for key in (first, second))
+    return first != second and all(match and match[1] for match in patients)
 
 
 def _record_agreements(

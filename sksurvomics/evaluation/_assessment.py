@@ -14,7 +14,7 @@ from sksurvomics.core.gene_sets import GeneSets
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.units import describe_time
-from sksurvomics.core.views import CLINICAL, split_name
+from sksurvomics.core.views import CLINICAL, SEPARATOR, STRATA, parse_views, split_name
 from sksurvomics.cox import Floats
 from sksurvomics.evaluation._added_value import added_value
 from sksurvomics.evaluation._adjusted import ADJUSTED, ALONE, OMICS_PART, Covariates
@@ -291,15 +291,22 @@ class Assessment:
         }
         if self.rival is not None:
             incidences["Clinical model"] = self.rival.at(time)[0]
-        elif self.covariates.used and (local := fit_clinical(self.sample, self.settings.seed)):
-            X = self.sample.data.X[local.feature_names_in_]
-            incidences["Clinical, fitted here"] = predict_incidence(local, X, time, self.cause)
+        elif self.covariates.used:
+            incidences["Clinical, fitted here"] = self._own_clinical_model(time)
         options = {"cause": self.cause, "confidence_level": self.settings.level}
         return {
             name: net_benefit(self.outcome, self._as_curves(values), self.horizon, **options)  # type: ignore[arg-type]
             for name, values in incidences.items()
             if values is not None
         }
+
+    def _own_clinical_model(self, time: Floats) -> Floats:
+        """Fit the clinical baseline to these very patients, as a rival for the decision curves."""
+        X = self.clinical[self.covariates.used].add_prefix(CLINICAL + SEPARATOR)
+        if (strata := self.sample.data.strata()) is not None:
+            X[f"{STRATA}{SEPARATOR}stratum"] = strata
+        model = fit_clinical(replace(self.sample, data=parse_views(X)), self.settings.seed)
+        return predict_incidence(model, X, time, self.cause)
 
     def _subgroup_rows(self) -> Iterator[tuple]:
         names, wanted = list(self.clinical), self.settings.subgroups

@@ -19,7 +19,6 @@ from sksurvomics.core.views import (
     RESERVED,
     SEPARATOR,
     STRATA,
-    Features,
     Views,
     parse_views,
     split_name,
@@ -150,7 +149,9 @@ class Carried:
         with warnings.catch_warnings():
             if self.adaptation is not None:  # its notes say the same
                 warnings.filterwarnings("ignore", category=UnfamiliarDataWarning)
-            self.risk = predict_risk(self.model, self.X)
+            parts = walk(self.model)  # scaling is the slow part, and is done once
+            self._predictor, self._scaled = parts.head, parts.head_input(self.X)
+            self.risk = predict_risk(self._predictor, self._scaled)
         self.time_unit = unit_name(time_unit) or getattr(self.head, "time_unit_", None)
         factor = conversion(cohort.outcome.time_unit, self.time_unit)
         self._to_model_unit = factor or 1.0
@@ -181,11 +182,9 @@ class Carried:
         """Return any probabilities of the event by each time, and the risks that rank like them."""
         if self.why_no_probabilities or not len(times):
             return None, np.tile(self.risk[:, None], len(times))
-        parts, times = walk(self.model), times * self._to_model_unit
-        with warnings.catch_warnings(action="ignore"):  # the risks have given them once
-            X: Features = parts.head_input(self.X)
-            incidence = predict_incidence(parts.head, X, times, self.cause)
-            return incidence, predict_risk_at(parts.head, X, times, self.cause)
+        arguments = self._predictor, self._scaled, times * self._to_model_unit, self.cause
+        with warnings.catch_warnings(action="ignore"):  # the notes have said it once
+            return predict_incidence(*arguments), predict_risk_at(*arguments)
 
     def risk_without_omics(self) -> Floats | None:
         """Return the risks of the same patients with no assay; None unless the model has both."""
@@ -195,15 +194,13 @@ class Carried:
         )
         if not (ours and isinstance(self.X, pd.DataFrame)):
             return None
-        X = self.X[fitted_columns(self.model)]
-        reserved = np.array([split_name(name)[0] in RESERVED for name in X.columns])
-        if reserved.all() or not any(split_name(name)[0] == CLINICAL for name in X.columns):
+        wanted = fitted_columns(self.model)
+        views = np.array([split_name(name)[0] for name in (() if wanted is None else wanted)])
+        if CLINICAL not in views or (reserved := np.isin(views, RESERVED)).all():
             return None
+        at = np.where(reserved, self.X.columns.get_indexer(wanted), -1)
         with made_up_patients():
-            risk = predict_risk(
-                self.model,
-                with_columns(X, np.where(reserved, np.arange(X.shape[1]), -1), X.columns),
-            )
+            risk = predict_risk(self.model, with_columns(self.X, at, wanted))  # type: ignore[arg-type]
         return risk if min(np.ptp(risk), np.ptp(self.risk - risk)) > 1e-6 else None
 
     def _obstacle(self, outcome: Outcome, units_known: bool) -> str | None:

@@ -114,7 +114,12 @@ def as_cohort(name: str, patients: Patients, choice: Choice) -> NewCohort:
         X, y = check_table(patients[0]), patients[1]
     else:
         raise ValueError(f"Give {name!r} as a Cohort or as (X, y), not {type(patients).__name__}.")
-    outcome = as_outcome(y, X, entry=True, causes=cause is not None)
+    outcome = as_outcome(y, X, need_events=False, entry=True, causes=cause is not None)
+    if not outcome.event.any():
+        raise ValueError(
+            f"{name!r} has no events: all {len(outcome):,} patients are censored. Check the status "
+            "coding (1 = event), or choose an endpoint with events."
+        )
     if outcome.cause is None:
         if label(cause or 1) != "1":
             raise ValueError(f"{name!r} has one kind of event, and no cause {cause!r}.")

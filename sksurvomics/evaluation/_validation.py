@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 import sksurvomics
 from sksurvomics.core.units import describe_time
@@ -102,8 +102,8 @@ class Validation:
         endpoints = dict.fromkeys(part.outcome.endpoint for part in parts)
         trained_for = getattr(final_head(model), "endpoint_", None)
         self.endpoint = ", ".join(filter(None, endpoints)) or trained_for or "survival"
-        self.description, self.versions = describe(model), versions()
-        self.clinical_description = None if clinical_model is None else describe(clinical_model)
+        self.description, self.versions = _parameters(model), versions()
+        self.clinical_description = None if clinical_model is None else _parameters(clinical_model)
         self.notes = [*_training_notes(training), *_cohort_notes(parts)]
 
         found = {key for part in parts for key in part.scores}
@@ -198,6 +198,14 @@ class Validation:
             stem = "ci" if name == "c_index" else name
             flat |= {name: estimate, f"{stem}_lower": lower, f"{stem}_upper": upper}
         return flat
+
+
+def _parameters(model: BaseEstimator) -> Any:
+    """Describe how a model was set up; what it has learned would take far longer."""
+    try:
+        return describe(clone(model))
+    except (TypeError, RuntimeError):  # not every model with predict can be cloned
+        return None
 
 
 def _facts(part: Assessment) -> dict[str, float]:

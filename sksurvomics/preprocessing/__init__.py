@@ -3,12 +3,11 @@
 from sksurvomics.preprocessing._findings import UnfamiliarDataWarning, made_up_patients
 from sksurvomics.preprocessing.adaptation import (
     Adaptation,
-    NoSharedFeaturesError,
     adapt,
     views_to_adapt,
 )
 from sksurvomics.preprocessing.cox_screen import CoxScreen
-from sksurvomics.preprocessing.match_features import MatchFeatures
+from sksurvomics.preprocessing.match_features import MatchFeatures, NoSharedFeaturesError
 from sksurvomics.preprocessing.presence_flags import PresenceFlags
 from sksurvomics.preprocessing.select_views import SelectViews
 from sksurvomics.preprocessing.view_scaler import ViewScaler

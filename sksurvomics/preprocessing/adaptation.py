@@ -37,14 +37,14 @@ from sksurvomics.preprocessing._carry import (
 from sksurvomics.preprocessing._cohorts import STRETCHED_METHODS
 from sksurvomics.preprocessing._moments import Floats, Values
 from sksurvomics.preprocessing._signal import Signal, view_signal
-from sksurvomics.preprocessing.match_features import NEW_COHORT, MatchFeatures
+from sksurvomics.preprocessing.match_features import (
+    NEW_COHORT,
+    MatchFeatures,
+    NoSharedFeaturesError,
+)
 from sksurvomics.preprocessing.view_scaler import ViewScaler, naming_infinite
 
 _TYPICAL_SQUARED_CORRELATION = 0.02  # between two genes, for a scaler that did not measure it
-
-
-class NoSharedFeaturesError(ValueError):
-    """The new cohort has none of the features that the model uses."""
 
 
 @dataclass

@@ -18,6 +18,10 @@ from sksurvomics.core.views import STRATA, check_table, split_name
 NEW_COHORT = "new cohort"
 
 
+class NoSharedFeaturesError(ValueError):
+    """The new cohort has none of the features that the model uses."""
+
+
 class MatchFeatures(ViewTransformer):
     """Give a cohort's columns the names and order that a model expects.
 
@@ -56,7 +60,7 @@ class MatchFeatures(ViewTransformer):
         positions = match_columns(self.columns, _frame(X).columns)
         is_feature = [split_name(column)[0] != STRATA for column in self.columns]
         if not (positions[is_feature] >= 0).any():
-            raise ValueError(
+            raise NoSharedFeaturesError(
                 f"X has none of the model's columns: it has {listing(X.columns, 3)}, and the model "
                 f"needs {listing(self.columns, 3)}. Name genes by symbol, Entrez or Ensembl ID."
             )

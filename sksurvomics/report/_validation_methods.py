@@ -1,6 +1,8 @@
 """How a validation was made, as a paper would describe it."""
 
 from sksurvomics.core.units import describe_time
+from sksurvomics.core.views import split_name
+from sksurvomics.core.walker import walk
 from sksurvomics.evaluation import N_RESAMPLES, Validation
 from sksurvomics.report._gene_sets import GENE_SET_METHOD
 from sksurvomics.report._models import models_text
@@ -41,6 +43,7 @@ def _model(result: Validation) -> str:
         models["The clinical model"] = result.clinical_description
     return sentences(
         models_text(models),
+        *_signatures(result),
         training
         and f"Fitting used {training.n_patients:,} patients ({training.n_events:,} events), "
         "with the features that were also measured in the validation patients. The cohorts were "
@@ -49,6 +52,17 @@ def _model(result: Validation) -> str:
         f"({summary.n_events:,.0f} events) from {count_text(len(result.parts), 'cohort')}. Their "
         "outcomes were used for scoring alone.",
     )
+
+
+def _signatures(result: Validation) -> list[str]:
+    """Name the features of a signature, which a reader needs in order to use it."""
+    parts = walk(result.model)
+    parts = parts.members.get(f"cause {result.cause or 1}", parts)
+    by_view: dict[str, list[str]] = {}
+    for step in parts.wrappers:
+        for view, feature in map(split_name, getattr(step, "features_", ())):
+            by_view.setdefault(view, []).append(feature)
+    return [f"The signature's {view} features were {joined(f)}." for view, f in by_view.items()]
 
 
 def _adaptation(result: Validation) -> str:

@@ -16,7 +16,7 @@ from sksurvomics.report import _patients as patients
 from sksurvomics.report import _validation_tables as tables
 from sksurvomics.report._export import export_files
 from sksurvomics.report._gene_sets import gene_set_figures, gene_set_text, mean_effects
-from sksurvomics.report._html import render, write_page
+from sksurvomics.report._html import Image, render, write_page
 from sksurvomics.report._references import references
 from sksurvomics.report._validation_methods import validation_methods
 from sksurvomics.report._validation_verdict import cautions, findings, level_text
@@ -63,7 +63,7 @@ def write_validation(
     sums = {name: _sums_by_set(p, result.settings.gene_sets) for name, p in result.parts.items()}
     sections = {name: _section(result, part, sums[name]) for name, part in result.parts.items()}
     figures: dict[str, Any] = {name: section["figures"] for name, section in sections.items()}
-    figures = {"cohort": figures, "cohorts": _forests(result)} if several else figures.popitem()[1]
+    figures = {"cohort": figures, "cohorts": _forest(result)} if several else figures.popitem()[1]
     if export is not None:
         effects = pd.concat({name: mean_effects(s) for name, s in sums.items()}, names=["cohort"])
         exported = {name: getattr(result, name) for name in _TABLES}
@@ -82,7 +82,7 @@ def write_validation(
         cautions=cautions(result),
         enough=enough,
         sections=sections,
-        forests=figures["cohorts"] if several else None,
+        forest=figures.get("cohorts"),
         cohorts=tables.cohort_table(result),
         overall=tables.overall_table(result, result.estimates),
         horizons=tables.horizon_table(result, result.estimates),
@@ -92,20 +92,12 @@ def write_validation(
     )
 
 
-def _forests(result: Validation) -> dict[str, Any]:
-    """Draw each cohort's C, and any gain over the clinical model."""
-    found = {}
-    for measure, options in {
-        "c_index": {},
-        "delta_vs_clinical": {"reference": 0, "label": "Gain in C over clinical"},
-    }.items():
-        rows = result.scores[result.scores.measure == measure].set_index("cohort")
-        if rows.estimate.notna().any():
-            rows = rows.rename(columns={"estimate": measure}).join(result.by_cohort.n_patients)
-            pooled = result.estimates[measure, None]
-            pooled = pooled if pd.notna(pooled.estimate) else None  # type: ignore[assignment]
-            found[measure] = render(plotting.plot_forest, rows, measure, pooled=pooled, **options)
-    return found
+def _forest(result: Validation) -> Image | None:
+    """Draw each cohort's C, and the pooled one."""
+    pooled = result.estimates["c_index", None]
+    if pd.isna(pooled.estimate):
+        return None
+    return render(plotting.plot_forest, result.by_cohort, "c_index", pooled=pooled)
 
 
 def _section(result: Validation, part: Assessment, sums: pd.DataFrame | None) -> dict[str, Any]:
@@ -116,6 +108,8 @@ def _section(result: Validation, part: Assessment, sums: pd.DataFrame | None) ->
         | gene_set_figures(part.gene_sets, sums),
         "horizon": part.horizon and describe_time(part.horizon, outcome.time_unit),
         "training_cutoffs": part.training_cutoffs,
+        "cutoffs": " and ".join(f"{cutoff:z.3f}" for cutoff in part.cutoffs),
+        "endpoint": outcome.endpoint and endpoint_name(outcome.endpoint),
         "rival": part.rival is not None,
         "n_decision_curves": len(part.decision_curves),
         "overall": tables.overall_table(result, part.scores),

@@ -78,7 +78,11 @@ def overall_table(result: Validation, estimates: Estimates) -> pd.DataFrame:
     }
     pooled = estimates is result.estimates and len(result.parts) > 1
     heading = f"{'Pooled' if pooled else 'Estimate'} ({level_text(result)} CI)"
-    return pd.Series(rows).rename_axis("Measure").to_frame(heading)
+    table = pd.Series(rows).rename_axis("Measure").to_frame(heading)
+    if pooled:
+        counts = result.pooled.set_index("measure").n_cohorts
+        table["Cohorts"] = [str(counts[measure]) for measure in _OVERALL if measure in counts]
+    return table
 
 
 def horizon_table(result: Validation, estimates: Estimates) -> pd.DataFrame:

@@ -88,7 +88,7 @@ def _ranking(result: Validation, score: str) -> Finding:
     evidence = [score, _ratio(result)]
     if n_cohorts > 1:
         evidence = [f"Pooled over {result.pooled.n_cohorts[0]} cohorts, {score}"]
-        evidence += [_across_cohorts(result), _ratio(result) if n_cohorts >= FEW_COHORTS else None]
+        evidence += [_across_cohorts(result), _ratio(result)]
     c = f" ({'pooled ' * (n_cohorts > 1)}C = {value:.2f})" * pd.notna(value)
     if lower > 0.5:
         answer = f"The model ranks new patients better than chance{c}."
@@ -120,10 +120,15 @@ def _across_cohorts(result: Validation) -> str:
 
 
 def _ratio(result: Validation) -> str | None:
-    alone, adjusted, omics = (
-        estimate_text(result.estimates.get((f"{kind}hazard_ratio", None), [np.nan] * 3), ".2f", "")
-        for kind in ("", "adjusted_", "omics_")
-    )
+    """State the hazard ratios; pooled ones only if enough cohorts give them a useful interval."""
+
+    def text(name: str) -> str:
+        ratio = result.estimates.get((name, None))
+        if ratio is None or getattr(ratio, "n_cohorts", FEW_COHORTS) < FEW_COHORTS:
+            return ""
+        return estimate_text(ratio, ".2f", "")
+
+    alone, adjusted, omics = (text(f"{kind}hazard_ratio") for kind in ("", "adjusted_", "omics_"))
     if not alone:
         return None
     return sentences(
@@ -179,19 +184,20 @@ def _calibration(result: Validation) -> Finding:
         f"By {describe_time(time, result.time_unit)}, there are {estimate_text(ratio, '.2f')} "
         "times as many events as predicted.",
         any(not 1 / _ABSURD < off[0] < _ABSURD for off in clear.values())
-        and "So large a gap suggests another unit of time, or another endpoint.",
+        and "The gap is over fourfold at some horizon, which suggests another unit of time, another "
+        "endpoint, or very different patients.",
     )
     faults = []
     if clear:
         when = f" at {describe_time(time, result.time_unit)}" * (time < max(ratios))
-        how = "slightly too" if 1 / _SLIGHT < ratio[0] < _SLIGHT else "too"
-        faults.append(f"{how} {'hopeful' if ratio[0] > 1 else 'pessimistic'}{when}")
+        faults.append(f"{_too(ratio[0])} {'hopeful' if ratio[0] > 1 else 'pessimistic'}{when}")
     if slope[2] < 1 or slope[1] > 1:
-        faults.append("too extreme" if slope[2] < 1 else "too alike")
+        faults.append(f"{_too(slope[0])} {'extreme' if slope[2] < 1 else 'alike'}")
     bounds = [ratio[1], ratio[2], slope[1], slope[2]]
+    in_doubt = any(not (e[1] <= 1 <= e[2] or _is_slight(e[0])) for e in ratios.values())
     if faults:
         answer = f"Its predicted probabilities are {', and '.join(faults)}."
-    elif all(1 / _CLOSE < bound < _CLOSE for bound in bounds):
+    elif not in_doubt and all(1 / _CLOSE < bound < _CLOSE for bound in bounds):
         answer = "Its predicted probabilities agree with what happened."
     else:
         answer = "The data are too few to tell whether its probabilities hold."
@@ -199,6 +205,14 @@ def _calibration(result: Validation) -> Finding:
         answer = f"Its probabilities are off in {len(off)} of {len(result.parts)} cohorts."
         events += f" That is the mean: the numbers of events are clearly off in {listing(off, 8)}."
     return Finding(answer, sentences(events, about_slope))
+
+
+def _is_slight(factor: float) -> bool:
+    return 1 / _SLIGHT < factor < _SLIGHT
+
+
+def _too(factor: float) -> str:
+    return "slightly too" if _is_slight(factor) else "too"
 
 
 def _is_clearly_off(result: Validation, ratio: tuple, n_tests: int) -> bool:

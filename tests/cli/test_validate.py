@@ -54,7 +54,8 @@ def test_a_training_cohort_and_several_new_ones(run, files):
     done = run("validate", *cohorts, *options)
     assert done.code == 0 and "Pooled over 2 cohorts" in " ".join(done.out.split())
     text = words(Path("validation/report.html"))
-    assert "at most 3 omics features" in text and "Gain over the clinical model" in text
+    assert "at most 3 omics features" in text and "Gain over clinical" in text
+    assert "The signature's rna features were RNA" in text
     assert "sex" not in text and "Pooled" in pictures(Path("validation/report.html"))[0]
     assert pd.read_csv("validation/pooled.csv").horizon.dropna().unique().tolist() == [730.5]
     again = run("validate", files / "training", files / "training")

@@ -169,3 +169,9 @@ def test_real_cohorts_share_just_their_true_patients(real_data):
 def test_models_are_compared_on_combined_cohorts(combined):
     result = sk.compare(["multiview-cox"], *combined.to_xy("os"), cv=2)
     assert result.summary.c_index["multiview-cox"] > 0.65
+
+
+def test_two_tcga_barcodes_are_two_patients_however_alike():
+    X = sk.make_cohort(60, {"rna": ("count", 200)}, missing=0, random_state=0).to_x()
+    first, second = (X.set_axis([f"TCGA-{s}-{k:04d}" for k in range(60)]) for s in ("A1", "B2"))
+    assert shared_patients(first, second).empty and len(shared_patients(first, X)) == 60

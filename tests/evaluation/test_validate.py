@@ -217,6 +217,15 @@ def test_a_training_cohort_is_refitted_on_common_features_beside_the_clinical_mo
     assert flow.n_patients.tolist() == [305, 5, 300]
 
 
+def test_a_cohort_that_lacks_genes_or_clinical_data_takes_none_from_the_others():
+    X, y = simulate(150, 2)
+    bare = X.filter(regex="g[0-3]"), y
+    result = sk.validate("linear-cox", {"whole": NEW, "bare": bare}, training=TRAINING)
+    assert result.model.n_features_in_ == 10
+    assert result.by_cohort.delta_vs_clinical.notna().tolist() == [True, False]
+    assert result.summary.p_vs_clinical < 0.01 and "In the 1 cohort with" in result.verdict()
+
+
 def as_cohort(X, y, unit="days", factor=1):
     views = {
         v: X.filter(like=v).rename(columns=lambda c: c.split("__")[1]) for v in ("rna", "clinical")
