@@ -317,7 +317,8 @@ def validate(
         bool, Option("--drop-shared", help="Leave out patients who are in an earlier cohort.")
     ] = False,
     model_time_unit: Annotated[
-        str | None, Option(metavar="UNIT", help="The unit of a model that does not know its own.")
+        str | None,
+        Option(metavar="UNIT", help="The unit of the training times, if it is not known."),
     ] = None,
     seed: Seed = 0,
     preset: Annotated[

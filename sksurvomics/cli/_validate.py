@@ -1,6 +1,7 @@
 """``sksurvomics validate``."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -32,7 +33,9 @@ def validate_sources(sources: dict[str, Source], plan: ValidationPlan) -> None:
         causes = plan.cause is not None or model_cause(model) is not None
     else:
         model, causes = _preset(plan), plan.cause is not None
-        training = options["training"] = plan.training.open(causes=causes)
+        unit = {"time_unit": plan.model_time_unit} if plan.model_time_unit else {}
+        source = replace(plan.training, options=plan.training.options | unit)
+        training = options["training"] = source.open(causes=causes)
         features = [
             f"{v}{SEPARATOR}{name}" for v, table in training.views.items() for name in table
         ]
@@ -58,7 +61,7 @@ def validate_sources(sources: dict[str, Source], plan: ValidationPlan) -> None:
             subgroups=plan.subgroups or None,
             adapt=plan.adapt,
             drop_shared=plan.drop_shared,
-            model_time_unit=plan.model_time_unit,
+            model_time_unit=None if plan.training else plan.model_time_unit,
             random_state=plan.seed,
             **options,
         )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sksurvomics.core.clinical import grade, has_order, means_unknown
+from sksurvomics.core.clinical import grade, has_order, means_unknown, same_label
 from sksurvomics.core.views import BLANK_AMONG_NUMBERS, CLINICAL, STRATA, Views, label, split_name
 
 CHARACTERISTICS = ["variable", "level", "n_patients", "share", "median", "q1", "q3", "n_missing"]
@@ -81,7 +81,7 @@ def _cleaned(name: str, column: pd.Series, is_label: bool) -> pd.Series:
 
 
 def _category(name: str, text: pd.Series, order: list[str] | None) -> pd.Series:
-    """List stages and grades in order, and other labels commonest first. Rare ones are pooled."""
+    """List stages in order, no before yes, and other labels commonest first; pool rare ones."""
     labels = text.dropna().unique()
     if order is None and has_order(name, map(str.casefold, labels)):
         places = {level: place for level in labels if (place := grade(level.casefold()))}
@@ -90,6 +90,7 @@ def _category(name: str, text: pd.Series, order: list[str] | None) -> pd.Series:
             text = text.map(lambda level: whole.get(level, level))
             places = {whole[level]: (stage, "") for level, (stage, _) in places.items()}
         order = sorted(places, key=places.__getitem__)
+    order = order or [level for level in labels if same_label(level.casefold(), ["no"])]
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     common = counts.index[counts >= _FEWEST_PATIENTS][:_MOST_LEVELS]
     ladder = [level for level in order or () if level in common]

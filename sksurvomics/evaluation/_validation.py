@@ -18,6 +18,7 @@ from sksurvomics.evaluation._design import versions
 from sksurvomics.evaluation._fingerprint import describe
 from sksurvomics.evaluation._refit import Training
 from sksurvomics.metrics import MetricEstimate, PooledEstimate, pool_estimates
+from sksurvomics.model_selection import steadied_errors
 
 # Each measure, in the order of the tables, and the scale on which cohorts are pooled.
 _SCALES = {
@@ -33,6 +34,7 @@ _SCALES = {
     "brier": "logit",
     "observed_over_expected": "log",
 }
+_STEADIED = ("c_index", "clinical_c_index", "delta_vs_clinical")  # as compare pools them
 Key = tuple[str, float | None]
 
 
@@ -168,12 +170,13 @@ class Validation:
         self.estimates, level = {}, self.confidence_level
         for key in keys:
             scale = _SCALES[key[0]]
-            found = [part.scores[key] for part in self.parts.values() if key in part.scores]
+            found = [(p.scores[key], p.n_events) for p in self.parts.values() if key in p.scores]
             # A score at the end of its scale, as from one or two events, has no usable error.
-            usable = [e for e in found if e.ci_lower < e.estimate < e.ci_upper < np.inf]
+            usable = [(*e, n) for e, n in found if e.ci_lower < e.estimate < e.ci_upper < np.inf]
             self.estimates[key] = PooledEstimate._make([*[np.nan] * 8, 0])
             if usable:
-                values, _, _, errors = np.transpose(usable)
+                values, _, _, errors, n_events = np.transpose(usable)
+                errors = steadied_errors(errors, n_events) if key[0] in _STEADIED else errors
                 self.estimates[key] = pool_estimates(
                     values, errors, scale=scale, confidence_level=level
                 )

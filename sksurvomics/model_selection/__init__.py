@@ -1,6 +1,6 @@
 """Folds, and the statistics of held-out scores."""
 
-from sksurvomics.model_selection._cohorts import AcrossCohorts
+from sksurvomics.model_selection._cohorts import AcrossCohorts, steadied_errors
 from sksurvomics.model_selection._folds import Fold, OnEvents, make_folds, seeded_splitter, spread
 from sksurvomics.model_selection._inference import (
     ALPHA,
@@ -56,4 +56,5 @@ __all__ = [
     "permutation_test",
     "seeded_splitter",
     "spread",
+    "steadied_errors",
 ]

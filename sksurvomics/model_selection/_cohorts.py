@@ -13,6 +13,14 @@ from sksurvomics.model_selection._inference import Estimate, TEstimate
 from sksurvomics.model_selection._split import Indices
 
 
+def steadied_errors(errors: NDArray[np.float64], n_events: NDArray) -> NDArray[np.float64]:
+    """Raise a cohort's standard error to half of what its number of events leads one to expect.
+
+    Where two models happen to agree, the error is near 0, and would take all the weight.
+    """
+    return np.maximum(errors, np.sqrt(np.mean(errors**2 * n_events) / n_events) / 2)
+
+
 class AcrossCohorts:
     """Each cohort's C, or difference in C, and their random-effects mean.
 
@@ -77,8 +85,7 @@ class AcrossCohorts:
         if not errors.any():  # no cohort, or models that never disagree
             mean = float(values.mean()) if len(values) else np.nan
             return PooledEstimate._make([mean, mean, mean, *[np.nan] * 5, len(values)])
-        # Where two models happen to agree, the error is near 0, and would take all the weight.
-        errors = np.maximum(errors, np.sqrt(np.mean(errors**2 * events) / events) / 2)
+        errors = steadied_errors(errors, events)
         if b is not None:
             return pool_estimates(values, errors, confidence_level=self.level)
         inside = values.clip(errors, 1 - errors)  # a C of 1 has no logit

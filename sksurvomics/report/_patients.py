@@ -110,6 +110,9 @@ def ratios_caption(ratios: pd.DataFrame, left_out: list[str], within_strata: boo
         not has_columns and not left_out and "There are no clinical variables to adjust for.",
         "beyond clinical" in rows
         and "Beyond clinical is the part of the score that they do not explain, in the same model.",
+        "beyond clinical" in rows
+        and ratios.hazard_ratio.iloc[1] < 1
+        and "A ratio below 1 is what cross-validation often gives a score with no information.",
         "omics part" in rows
         and "As the score has clinical terms of its own, their ratios show only what it misses. "
         "Its omics part is what the assays add to it, adjusted for the rest of it as well.",

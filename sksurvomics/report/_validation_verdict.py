@@ -184,8 +184,8 @@ def _calibration(result: Validation) -> Finding:
         f"By {describe_time(time, result.time_unit)}, there are {estimate_text(ratio, '.2f')} "
         "times as many events as predicted.",
         any(not 1 / _ABSURD < off[0] < _ABSURD for off in clear.values())
-        and "The gap is over fourfold at some horizon, which suggests another unit of time, another "
-        "endpoint, or very different patients.",
+        and "The gap is over fourfold at some horizon, which suggests another unit of time, "
+        "another endpoint, or very different patients.",
     )
     faults = []
     if clear:

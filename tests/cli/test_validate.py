@@ -62,6 +62,16 @@ def test_a_training_cohort_and_several_new_ones(run, files):
     assert again.code == 1 and "Every patient of 'training' is in the training cohort" in again.err
 
 
+def test_a_cohort_in_months_validates_one_in_days_though_neither_says_so(run):
+    for k, (name, factor) in enumerate({"days": 1, "months": 1 / 30.4375}.items()):
+        outcomes = part(k).outcomes[["os_time", "os_event"]] * [factor, 1]
+        sk.write_cohort(sk.Cohort(part(k).views, outcomes), name)
+    units = ["--time-unit", "months", "--model-time-unit", "days"]
+    assert run("validate", "days", "months", "--model", "clinical", *units).code == 0
+    expected = sk.validate("clinical", part(1), training=part(0)).summary.brier_5_years
+    assert pd.read_csv("validation/by_cohort.csv").brier_5_years[0] == pytest.approx(expected)
+
+
 def test_competing_causes(run):
     for k, name in enumerate(["old", "new"]):
         outcomes = part(k).outcomes[["os_time", "os_event"]].copy()
@@ -89,6 +99,15 @@ def test_mistakes(run, files, options, code, message):
     done = run("validate", files / "model.skops", files / "first", *options)
     assert done.code == code and message in done.err
     assert Path("mine/report.html").read_text() == "mine" and not Path("validation").exists()
+
+
+def test_compare_takes_gene_sets_and_exports_its_figures(run, files):
+    Path("sets.gmt").write_text("first\tna\t" + "\t".join(WHOLE.views["rna"].columns[:20]))
+    options = ["--views", "rna", "-m", "linear-cox", "--folds", 2, "--repeats", 1, "-j", 1]
+    assert run("compare", files / "first", "--gene-sets", "sets.gmt", *options).code == 0
+    assert sum("first" in text for text in pictures(Path("run/report.html"))) == 2
+    assert pd.read_csv("run/os/gene_sets.csv").n_features.tolist() == [20]
+    assert Path("run/os/for-manuscript/gene_set_effects.svg").is_file()
 
 
 def test_metabric_to_tcga(run, real_data):
