@@ -24,37 +24,16 @@ test: $(READY)
 docs: $(READY)
 	$(BIN)/sphinx-build -q -W --keep-going docs build/docs
 
-# make bench COHORTS=folder adds the benchmarks on real cohorts; see docs/benchmarks.md.
-PROTOCOL ?= --endpoint tcga_brca=pfi --skip tcga_pancan
-RUN := $(BIN)/python benchmarks
-BESIDE_PEERS := PYTHONPATH=build/peers $(RUN)
+# make bench DATA=folder adds the benchmarks on real cohorts; see docs/benchmarks.md.
 bench: $(READY) build/peers
-	$(RUN)/cox_speed.py --adelie build/adelie/bin/python
-	$(RUN)/statistics_speed.py
-	$(BESIDE_PEERS)/neural_speed.py
-	$(BESIDE_PEERS)/deep_cox_speed.py
-	$(RUN)/reading.py
-	$(RUN)/scale.py
-	$(RUN)/statistics_validity.py --jobs -1
-	$(RUN)/simulated_gap.py
-ifdef COHORTS
-	rm -rf build/accuracy build/accuracy-omics
-	$(RUN)/accuracy.py "$$COHORTS" $(PROTOCOL) --jobs -1
-	$(RUN)/accuracy.py "$$COHORTS" $(PROTOCOL) --jobs -1 --without clinical --output build/accuracy-omics
-	$(RUN)/auto_stress.py "$$COHORTS" $(PROTOCOL)
-	$(RUN)/precision.py "$$COHORTS" $(PROTOCOL)
-	$(RUN)/explanation.py "$$COHORTS/tcga_gbmlgg" --without clinical
-	$(RUN)/scale.py --cohort "$$COHORTS/tcga_pancan" --models ridge multiview-cox auto
-	$(RUN)/within_strata.py "$$COHORTS/tcga_pancan" --jobs -1
-	$(BESIDE_PEERS)/dlvpm_quality.py "$$COHORTS" $(PROTOCOL)
-endif
+	$(BIN)/python benchmarks/run.py $(if $(DATA),"$$DATA")
 
 # The peers stay out of the pinned environment; adelie needs NumPy 1.
 build/peers: | $(READY)
 	$(PYTHON) -m venv build/adelie
 	build/adelie/bin/pip install --quiet adelie==1.1.52
 	$(BIN)/pip install --quiet --no-deps --target $@ deep-lvpm==0.2.0 pycox==0.3.0 \
-		torchtuples==0.2.2 feather-format py7zr pydot
+		hazardous==0.2.0 torchtuples==0.2.2 feather-format py7zr pydot
 
 # torch goes first, so that nothing else pulls in another build of it.
 $(READY): pyproject.toml constraints.txt

@@ -40,4 +40,5 @@ def folds(y, seed=0):
 def print_table(title, table, digits=3):
     print(f"\n{title}\n\n| | {' | '.join(table.columns)} |\n|{'---|' * (table.shape[1] + 1)}")
     for name, row in table.iterrows():
-        print(f"| {name} | {' | '.join(f'{value:.{digits}f}' for value in row)} |", flush=True)
+        cells = ("" if value != value else f"{value:z.{digits}f}" for value in row)
+        print(f"| {name} | {' | '.join(cells).replace('-', '−')} |", flush=True)

@@ -29,6 +29,8 @@ def main():
     if args.without == "clinical":
         names = [name for name in names if "clinical" not in name.lower()]
     models, summaries = {name: PEERS.get(name, name) for name in names}, {}
+    if "clinical" in models:  # in a comparison, that name is the flexible baseline's
+        models["Plain clinical Cox"] = models.pop("clinical")
     for name, X, y in cohorts(args):
         if args.without:
             X = X.loc[:, ~X.columns.str.startswith(f"{args.without}__")]
@@ -43,14 +45,18 @@ def main():
         return table.assign(Mean=table.mean(axis=1, skipna=False))
 
     c_index = by_cohort("c_index").sort_values("Mean", ascending=False)
-    print_table("Harrell's C", c_index, 4)
-    for title, column, digits in [
-        ("Difference from clinical", "delta_vs_clinical", 3),
-        ("Integrated Brier score", "integrated_brier", 4),
-        ("Seconds per fit, one thread", "fit_time", 2),
-    ]:
-        if (table := by_cohort(column).loc[c_index.index]).notna().any(axis=None):
-            print_table(title, table, digits)
+    gains = by_cohort("delta_vs_clinical")
+    means = {
+        "C": c_index.Mean,
+        "Over the clinical baseline": gains.Mean,
+        "The same, worst cohort": gains.min(axis=1),
+        "Integrated Brier": by_cohort("integrated_brier").Mean,
+        "Fit, s": by_cohort("fit_time").Mean,
+    }
+    table = pd.DataFrame(means).loc[c_index.index].dropna(how="all", axis=1)
+    print_table("Means over the cohorts", table, 4)
+    print_table("Harrell's C", c_index)
+    print_table("Integrated Brier score", by_cohort("integrated_brier").loc[c_index.index], 4)
 
 
 if __name__ == "__main__":

@@ -55,8 +55,8 @@ def report(patients, features, epochs, repeats, methods=METHODS, device="cpu"):
     X, y = make_cohort(patients + 300, views, missing=0, random_state=0).to_xy("os")
     split = scaled_split(X, y, test_size=300, random_state=0)
     print(f"\nSimulated: {patients} × {features} in 5 views, {epochs} epochs, {device}.")
-    for method in methods:
-        print_table(method, measure(method, split, epochs, repeats, device))
+    table = pd.concat({m: measure(m, split, epochs, repeats, device) for m in methods})
+    print_table("Medians", table.set_axis(table.index.map(", ".join)))
 
 
 def main():

@@ -1,0 +1,103 @@
+"""Run every benchmark, and write its tables into the manual. A rerun resumes.
+
+python benchmarks/run.py [DATA] [--only accuracy priors] [--again]
+
+DATA holds `cohorts/`, `families/`, `events/ipssm_mds` and `priors/gene_sets/reactome.gmt`; without
+it, only the benchmarks on simulated data run. Each one's output is kept in build/bench. In the
+manual, the table below a line `<!-- benchmark NAME N -->` is the Nth that benchmark NAME prints.
+"""
+
+import argparse
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+KEPT = ROOT / "build" / "bench"
+SEVEN = "{data}/cohorts --endpoint tcga_brca=pfi --skip tcga_pancan"
+ADELIE = "--adelie {build}/adelie/bin/python"
+BENCHMARKS = {
+    "cox_speed": f"cox_speed.py {ADELIE}",
+    "statistics_speed": "statistics_speed.py",
+    "biobank": f"biobank.py {ADELIE}",
+    "deep_cox_speed": "deep_cox_speed.py",
+    "neural_speed": "neural_speed.py",
+    "reading": "reading.py",
+    "scale": "scale.py",
+    "statistics_validity": "statistics_validity.py --jobs -1",
+    "simulated_gap": "simulated_gap.py",
+    "intervals": "intervals.py",
+    "whole_jobs": "whole_jobs.py {data}/cohorts/tcga_brca --endpoint pfi",
+    "accuracy": f"accuracy.py {SEVEN} --jobs -1 --output {{work}}",
+    "omics_alone": f"accuracy.py {SEVEN} --jobs -1 --output {{work}} --without clinical",
+    "auto_stress": f"auto_stress.py {SEVEN}",
+    "added_value": f"added_value.py {SEVEN} --gene-sets {{data}}/priors/gene_sets/reactome.gmt",
+    "follow_up": f"follow_up.py {SEVEN} --causes {{data}}/events/ipssm_mds",
+    "external": "external.py {data}/families",
+    "priors": f"priors.py {SEVEN} metabric --families {{data}}/families",
+    "true_patients": "true_patients.py {data}/cohorts --endpoint tcga_brca=pfi",
+    "within_strata": "within_strata.py {data}/cohorts/tcga_pancan --jobs -1",
+    "pretraining": "pretraining.py {data}/cohorts/tcga_pancan --jobs -1",
+    "explanation": "explanation.py {data}/cohorts/tcga_gbmlgg --without clinical",
+    "precision": f"precision.py {SEVEN}",
+    "dlvpm_quality": f"dlvpm_quality.py {SEVEN}",
+}
+TABLE = r"(?:^\|.*\n)+"
+
+
+def run(name, data):
+    """Run a benchmark, and keep its output if it finishes."""
+    places = {"data": data, "build": ROOT / "build", "work": KEPT / name}
+    script, *arguments = (word.format(**places) for word in shlex.split(BENCHMARKS[name]))
+    path = os.pathsep.join([str(ROOT), str(ROOT / "build" / "peers")])
+    print(f"{name} ...", end=" ", flush=True)
+    start, partial = time.perf_counter(), KEPT / f"{name}.partial"
+    with partial.open("w") as output, (KEPT / f"{name}.log").open("w") as log:
+        command = [sys.executable, ROOT / "benchmarks" / script, *arguments]
+        environment = os.environ | {"PYTHONPATH": path, "PYTHONUTF8": "1"}
+        failed = subprocess.run(command, stdout=output, stderr=log, env=environment).returncode
+    print(
+        f"failed: see {log.name}" if failed else f"{time.perf_counter() - start:.0f} s", flush=True
+    )
+    if not failed:
+        partial.replace(KEPT / f"{name}.md")
+    return not failed
+
+
+def with_tables(page, kept):
+    """Return a page with each marked table replaced by the one that is kept, if any."""
+
+    def table(found):
+        if not (output := kept / f"{found[2]}.md").exists():
+            return found[0]
+        tables = re.findall(TABLE, output.read_text(encoding="utf-8"), re.MULTILINE)
+        return f"{found[1]}\n\n{tables[int(found[3]) - 1]}"
+
+    return re.sub(rf"(<!-- benchmark (\w+) (\d+) -->)\n\n{TABLE}", table, page, flags=re.MULTILINE)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="?", type=Path)
+    parser.add_argument("--only", nargs="*", choices=BENCHMARKS, default=list(BENCHMARKS))
+    parser.add_argument("--again", action="store_true", help="forget what is kept of these")
+    args = parser.parse_args()
+    names = [name for name in args.only if args.data or "{data}" not in BENCHMARKS[name]]
+    KEPT.mkdir(parents=True, exist_ok=True)
+    for name in names if args.again else ():
+        (KEPT / f"{name}.md").unlink(missing_ok=True)
+        shutil.rmtree(KEPT / name, ignore_errors=True)
+    failed = [n for n in names if not ((KEPT / f"{n}.md").exists() or run(n, args.data))]
+    for page in (ROOT / "docs").rglob("*.md"):
+        page.write_text(with_tables(page.read_text(encoding="utf-8"), KEPT), encoding="utf-8")
+    if failed:
+        raise SystemExit(f"These failed, and keep their tables: {', '.join(failed)}.")
+
+
+if __name__ == "__main__":
+    main()
