@@ -3,9 +3,45 @@
 Ours are found by their class name, so they may move. A new name needs a migration.
 """
 
-from sksurvomics.io.saved._migrations import heads, networks, preprocessing
+from pkgutil import resolve_name
+from typing import Any
 
-_OWN = heads.TYPES | networks.TYPES | preprocessing.TYPES
+_OWN = {
+    "core.prior": "Prior",
+    "heads._baseline": "BaselineHazard",
+    "heads._fixed": "FixedCox",
+    "heads._uncertainty": "Uncertainty",
+    "heads.adaptive_cox": "AdaptiveCox",
+    "heads.cause_specific": "CauseSpecific",
+    "heads.deep_cox": "DeepCox",
+    "heads.multiview_cox": "MultiViewCox",
+    "heads.penalized_cox": "PenalizedCox",
+    "heads.penalized_cox_cv": "PenalizedCoxCV",
+    "heads.signature_cox": "SignatureCox",
+    "heads.stack": "SurvivalStack",
+    "heads.terms._base": "LinearTerm",
+    "heads.terms._interaction": "Interaction",
+    "heads.terms._spline": "Spline",
+    "heads.terms._time": "TimeEffect",
+    "heads.vae_cox": "VAECox",
+    "metrics._scorers": "SurvivalScorer",
+    "model_selection._split": "RepeatedSurvivalKFold",
+    "nn._encoders": "LinearEncoder MLPEncoder ResidualEncoder",
+    "preprocessing._clinical": "CategoryEncoder NumberEncoder",
+    "preprocessing._numeric": "NumericScaler",
+    "preprocessing.adaptation": "Adaptation",
+    "preprocessing.cox_screen": "CoxScreen",
+    "preprocessing.match_features": "MatchFeatures",
+    "preprocessing.presence_flags": "PresenceFlags",
+    "preprocessing.select_views": "SelectViews",
+    "preprocessing.view_scaler": "ViewScaler",
+    "representation.clip": "CLIP",
+    "representation.dgcca": "DGCCA",
+    "representation.dlvpm": "DLVPM",
+    "representation.lejepa": "LeJEPA",
+    "representation.pretrained": "Pretrained PretrainedNetwork",
+    "representation.vicreg": "VICReg",
+}
 _OTHERS = {
     "sksurv.ensemble.boosting": (
         "ComponentwiseGradientBoostingSurvivalAnalysis GradientBoostingSurvivalAnalysis "
@@ -33,3 +69,8 @@ TRUSTED = (
     *OWN_TYPES.values(),
     *(f"{module}.{name}" for module, names in _OTHERS.items() for name in names.split()),
 )
+
+
+def own_class(name: str) -> Any:
+    """Return one of our classes by its name in a file."""
+    return resolve_name(OWN_TYPES[name])

@@ -22,7 +22,7 @@ class Migration(NamedTuple):
 #: By the format that each leads to.
 MIGRATIONS = {
     2: Migration(
-        heads.RENAMED | networks.RENAMED | preprocessing.RENAMED,
+        {"Bends": "Spline"},
         heads.STEPS | networks.STEPS | preprocessing.STEPS,
     ),
 }

@@ -1,33 +1,13 @@
 """From format 1 to format 2: the survival heads."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-State = dict[str, Any]
+from sksurvomics.io.saved._trusted import own_class
 
-TYPES = {
-    "heads.terms._base": "LinearTerm",
-    "heads.terms._interaction": "Interaction",
-    "heads._uncertainty": "Uncertainty",
-    "core.prior": "Prior",
-    "heads._fixed": "FixedCox",
-    "heads.signature_cox": "SignatureCox",
-    "heads.cause_specific": "CauseSpecific",
-    "heads.terms._time": "TimeEffect",
-    "heads.terms._spline": "Spline",
-    "heads.adaptive_cox": "AdaptiveCox",
-    "heads._baseline": "BaselineHazard",
-    "heads.multiview_cox": "MultiViewCox",
-    "heads.penalized_cox": "PenalizedCox",
-    "heads.penalized_cox_cv": "PenalizedCoxCV",
-    "heads.stack": "SurvivalStack",
-    "metrics._scorers": "SurvivalScorer",
-    "model_selection._split": "RepeatedSurvivalKFold",
-}
-RENAMED = {"Bends": "Spline"}
+State = dict[str, Any]
 
 
 def _survival_head(state: State) -> None:
@@ -40,7 +20,7 @@ def _closed_form_head(state: State) -> None:
     """Turn the coefficients, the spline and the interactions into a list of terms."""
     if "coef_" not in state:
         return
-    linear = stored_class("LinearTerm")
+    linear = own_class("LinearTerm")
     coef = state.pop("coef_")
     strong = state.pop("sparse_coef_", 0 * coef)
     views = {view: at for view, at in state["views_"].items() if view != "strata"}
@@ -52,12 +32,6 @@ def _closed_form_head(state: State) -> None:
     terms += [state.pop("bends_", None), *state.pop("interactions_", [])]
     state["uncertainty_"] = None
     state["terms_"] = [term for term in terms if term is not None]
-
-
-def stored_class(name: str) -> Any:
-    """Return one of the classes above, which lie in a higher layer."""
-    module = next(module for module, names in TYPES.items() if name in names.split())
-    return getattr(import_module(f"sksurvomics.{module}"), name)
 
 
 STEPS: dict[str, Callable[[State], None]] = {

@@ -5,19 +5,6 @@ from typing import Any
 
 State = dict[str, Any]
 
-TYPES = {
-    "heads.deep_cox": "DeepCox",
-    "heads.vae_cox": "VAECox",
-    "nn._encoders": "LinearEncoder MLPEncoder ResidualEncoder",
-    "representation.clip": "CLIP",
-    "representation.dgcca": "DGCCA",
-    "representation.dlvpm": "DLVPM",
-    "representation.lejepa": "LeJEPA",
-    "representation.pretrained": "Pretrained PretrainedNetwork",
-    "representation.vicreg": "VICReg",
-}
-RENAMED: dict[str, str] = {}
-
 
 def _drop_version(state: State) -> None:
     if "_network" in state:

@@ -7,18 +7,6 @@ import numpy as np
 
 State = dict[str, Any]
 
-TYPES = {
-    "preprocessing._clinical": "CategoryEncoder NumberEncoder",
-    "preprocessing._numeric": "NumericScaler",
-    "preprocessing.cox_screen": "CoxScreen",
-    "preprocessing.adaptation": "Adaptation",
-    "preprocessing.match_features": "MatchFeatures",
-    "preprocessing.presence_flags": "PresenceFlags",
-    "preprocessing.select_views": "SelectViews",
-    "preprocessing.view_scaler": "ViewScaler",
-}
-RENAMED: dict[str, str] = {}
-
 
 def _category_encoder(state: State) -> None:
     # 0.1.0 stored no order, and gave every unseen label the training mean.
