@@ -80,7 +80,7 @@ class Curvature:
         damped = self._weighted * np.sqrt(self._damping, dtype=self._weighted.dtype)[:, None]
         self.covariance = np.linalg.inv(hessian - damped.T @ damped)
         self._axis_dof = self._by_block(1 - self.covariance.diagonal() * penalty)
-        self.dof = self._rest_dof + [part.sum() for part in self._axis_dof]
+        self.dof = self._unequal_rest_dof() + [part.sum() for part in self._axis_dof]
 
     def log_evidence(self, b: int, factors: Floats) -> Floats:
         """Return the log evidence, up to a constant, for multiples of block b's prior variance.
@@ -140,6 +140,19 @@ class Curvature:
         typical = prior * (present @ expected) * (1 / dimension + 1 / len(expected))
         self._rest_gain = variance / (1 + typical)
         return dimension * signal / (1 + signal)
+
+    def _unequal_rest_dof(self) -> Floats:
+        """Return the rests' dof if their directions' variances follow a gamma distribution.
+
+        A falling spectrum has more than equal directions do. Two-point quadrature sums them.
+        """
+        dimension = np.array(self._rest_dimension)
+        signal = self._rest_dof / (dimension - self._rest_dof)
+        directions = np.array([max(len(axes) - axes.shape[1], 1) for axes in self.axes])
+        spread = np.maximum(1 - dimension / directions, 1e-9)
+        low, high = 1 + spread + np.outer([-1, 1], np.sqrt(spread + spread**2))
+        share = (high - 1) / (high - low)
+        return dimension * signal * (share / (1 + signal * low) + (1 - share) / (1 + signal * high))
 
     def _noisy_hessian_dot(self, matrix: Any) -> Floats:
         weighted = self._likelihood.hessian_dot(matrix)

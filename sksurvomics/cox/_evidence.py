@@ -17,7 +17,7 @@ def posterior(blocks: Sequence[Block], cox: PartialLikelihood) -> Posterior:
     n, p = len(cox), sum(block.Z.shape[1] for block in blocks)
     fit: Posterior
     if min(n, p) > MAX_SIDE or (p <= n and n * p**2 > _MAX_PRODUCT):
-        fit = LowRank(cox, p)
+        fit = LowRank(cox, p, len(blocks))
     else:
         fit = FeatureSpace(cox) if p <= n else PatientSpace(cox)
     for block in blocks:

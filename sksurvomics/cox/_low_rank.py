@@ -21,10 +21,11 @@ class LowRank(Posterior):
 
     _last: tuple[Floats, Floats, Floats]
 
-    def __init__(self, cox: PartialLikelihood, n_features: int):
+    def __init__(self, cox: PartialLikelihood, n_features: int, n_blocks: int):
         super().__init__(cox)
         self.tolerance = 2e-3 if len(cox) * n_features > _LARGE else 1e-5
-        self._rank = 64 if min(len(cox), n_features) > 2000 else 24
+        # The axes of many blocks would cost a small cohort more than its passes over the data.
+        self._rank = 24 if n_blocks > 3 and min(len(cox), n_features) <= 2000 else 64
         self._curvature = Curvature(cox)
         self._coefs: list[Floats] = []
         self._shares: list[Floats] = []

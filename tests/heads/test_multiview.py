@@ -8,6 +8,7 @@ from scipy import optimize
 from sksurvomics import AdaptiveCox, MultiViewCox, PenalizedCox, ViewScaler, make_cohort
 from sksurvomics.core.outcome import as_outcome, make_outcome
 from sksurvomics.cox import Block, Columns, PartialLikelihood, _evidence
+from sksurvomics.cox._low_rank import LowRank
 from sksurvomics.heads.terms import _training
 
 
@@ -39,7 +40,7 @@ def test_coefficients_are_penalised_cox_at_the_learned_penalties(n):
 def test_all_solvers_give_the_same_penalties_and_degrees_of_freedom():
     (X, y), _ = planted(dense, 100)
     results = []
-    low_rank = partial(_evidence.LowRank, n_features=80)
+    low_rank = partial(LowRank, n_features=80, n_blocks=7)
     for solver in _evidence.FeatureSpace, _evidence.PatientSpace, low_rank:
         fit = solver(PartialLikelihood(as_outcome(y)))
         for view in "a__", "b__":
@@ -114,6 +115,17 @@ def test_noise_does_not_hide_a_clinical_interaction():
         alone += found(X.filter(like="clinical"), y)
         among_noise += found(X, y)
     assert among_noise >= alone - 1 >= 5
+
+
+def test_a_falling_spectrum_gets_the_exact_solvers_penalty(monkeypatch):
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(600, 900)) * np.arange(1, 901) ** -0.4
+    risk = Z @ rng.normal(size=900)
+    y = make_outcome(np.ones(600, bool), rng.exponential(np.exp(-1.5 * risk / risk.std())))
+    monkeypatch.setattr(_evidence, "LowRank", lambda cox, p, _: LowRank(cox, p, n_blocks=7))
+    rough = MultiViewCox().fit(Z, y).theta_["x"]
+    monkeypatch.setattr(_evidence, "MAX_SIDE", 1000)
+    assert 0 < abs(rough / MultiViewCox().fit(Z, y).theta_["x"] - 1) < 0.1
 
 
 def test_gradient_matches_finite_differences():
