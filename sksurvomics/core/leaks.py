@@ -97,6 +97,7 @@ def _later_of_pairs(table: pd.DataFrame, time: np.ndarray) -> list[str]:
     """Return the columns that give the time away with another, as a later age does with a first."""
     rows = np.flatnonzero(~np.isnan(time))[:_PAIR_PATIENTS]
     numbers = table.iloc[rows].select_dtypes("number").astype(np.float64)
+    numbers = numbers.where(np.isfinite(numbers))
     if numbers.shape[1] < 2 or len(rows) < _MIN_PATIENTS:
         return []
     known = numbers.notna().to_numpy(np.float64)
@@ -141,7 +142,7 @@ def _is_time(column: pd.Series, time: np.ndarray, odds: int) -> bool:
     if not pd.api.types.is_numeric_dtype(column):
         return False
     values = column.to_numpy(np.float64, na_value=np.nan)
-    known = ~np.isnan(values + time)
+    known = np.isfinite(values + time)
     values, time = values[known], time[known]
     counts = np.unique(values, return_counts=True)[1]
     if len(np.unique(time)) < _MIN_PATIENTS:

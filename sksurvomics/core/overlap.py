@@ -1,7 +1,7 @@
 """Patients who are in two cohorts, under the same ID or another."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 import numpy as np
 import pandas as pd
@@ -63,9 +63,13 @@ def shared_patients(first: Cohort | pd.DataFrame, second: Cohort | pd.DataFrame)
     namesakes = {a: their_keys[key] for a in our_ids if (key := _id_key(a)) in their_keys}
     pairs: dict[tuple[object, object], str] = {}
     agreements: list[bool | None] = [*_record_agreements(ours, theirs, namesakes)]
-    for view, a, b in _common_views(ours, theirs):
-        profiles = _Profiles(a, b)
+    views = {view: _Profiles(a, b) for view, a, b in _common_views(ours, theirs)}
+    for view, profiles in views.items():
         alike = profiles.matches(assay_of(view) == "cnv")
+        # A quiet genome resembles none in particular, so copy numbers cannot speak against a match.
+        others = [views[other] for other in views if other != view and assay_of(other) != "cnv"]
+        if not profiles.are_many(alike):
+            alike = [pair for pair in alike if not _ruled_out(pair, others)]
         pairs |= {pair: "profile" for pair in alike if not _registered_apart(*pair)}
         agreements.append(profiles.agreement(namesakes))
     # A few namesakes agree by chance, so the verdict is on all of them together.
@@ -104,6 +108,11 @@ def _registered_apart(a: object, b: object) -> bool:
     first, second = _id_key(a), _id_key(b)
     patients = (_ACCESSION.fullmatch(key) for key in (first, second))
     return first != second and all(match and match[1] for match in patients)
+
+
+def _ruled_out(pair: tuple[object, object], others: list["_Profiles"]) -> bool:
+    """Whether two look-alikes both have other assays, and are unalike in all of them."""
+    return {profiles.agreement(dict([pair])) for profiles in others} - {None} == {False}
 
 
 def _record_agreements(
@@ -168,9 +177,12 @@ class _Profiles:
                 found[self.ids[0][i], self.ids[1][j]] = best
         # About one patient in a hundred has a look-alike, through a rare subtype or contamination.
         # A match as weak as theirs, which another platform makes it, counts only if there are many.
-        many = len(found) >= max(5, 0.015 * min(len(self.a), len(self.b)))
-        least = _SAME_COPY_NUMBERS if copy_numbers else 0 if many else _BEYOND_DOUBT
+        least = _SAME_COPY_NUMBERS if copy_numbers else 0 if self.are_many(found) else _BEYOND_DOUBT
         return [pair for pair, correlation in found.items() if correlation > least]
+
+    def are_many(self, matches: Sized) -> bool:
+        """Whether there are more matches than look-alikes explain."""
+        return len(matches) >= max(5, 0.015 * min(len(self.a), len(self.b)))
 
     def agreement(self, namesakes: dict[object, object]) -> bool | None:
         """Whether most namesakes are among each other's closest matches; None if none is here."""

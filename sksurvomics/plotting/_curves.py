@@ -103,7 +103,7 @@ def _predicted_curves(
     curves = head.predict_survival_function(rows[np.unique(strata, return_index=True)[1]])
     ends = np.array([getattr(curve, "last", curve.x[-1]) for curve in curves])[strata]
     end = axis_end(max_time, unit, ends.max())
-    times = np.union1d(curves[0].x[curves[0].x <= end], [0, end])
+    times = np.union1d(curves[0].x[curves[0].x <= end], [0, *np.minimum(ends, end)])
     if len(times) > _MAX_STEPS:
         times = np.linspace(0, end, _MAX_STEPS)
     if cause is None:

@@ -97,7 +97,8 @@ def draw_rows(
         box = {"fc": "white", "lw": 0, "pad": 1}
         axes.text(0.02, row, notes.iloc[row], bbox=box, **place, **TEXT)
     axes.set(xscale="log" if log else "linear", xlim=(left, far))
-    (ratio_ticks if log else limit_ticks)(axes.xaxis, int(room / (0.36 if log else 0.42)))
+    tick_width = 0.36 if log else 0.52 if left < 0 else 0.42  # a minus sign takes room
+    (ratio_ticks if log else limit_ticks)(axes.xaxis, int(room / tick_width))
     set_rows(axes, labels)
     set_row_notes(axes, right, str(notes.name))
     set_labels(axes, label)

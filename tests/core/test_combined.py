@@ -175,3 +175,15 @@ def test_two_tcga_barcodes_are_two_patients_however_alike():
     X = sk.make_cohort(60, {"rna": ("count", 200)}, missing=0, random_state=0).to_x()
     first, second = (X.set_axis([f"TCGA-{s}-{k:04d}" for k in range(60)]) for s in ("A1", "B2"))
     assert shared_patients(first, second).empty and len(shared_patients(first, X)) == 60
+
+
+def test_a_look_alike_in_one_assay_is_not_a_copy_if_the_others_differ():
+    rng = np.random.default_rng(0)
+    names = [f"{view}__f{j}" for view in ("rna", "protein") for j in range(100)]
+    first, second = (
+        pd.DataFrame(rng.normal(size=(80, 200)), [f"{site}-{i}" for i in range(80)], names)
+        for site in ("north", "south")
+    )
+    second.iloc[0], second.iloc[1:3, :100] = first.iloc[0], first.iloc[1:3, :100]
+    second.iloc[2, 100:] = np.nan
+    assert set(shared_patients(first, second)["second"]) == {"south-0", "south-2"}
