@@ -1,12 +1,13 @@
 """Check on simulated cohorts that the tests and intervals keep their promises.
 
-python benchmarks/statistics_validity.py [--quick] [--jobs N] [--only NAME ...]
+python benchmarks/statistics_validity.py [--quick] [--jobs N]
 """
 
 import argparse
 
 import numpy as np
 import pandas as pd
+from _cohorts import print_table
 from joblib import Parallel, delayed
 from sklearn.pipeline import make_pipeline
 from sksurv.ensemble import RandomSurvivalForest
@@ -79,13 +80,13 @@ def cross_validated(X, y, rng, **models):
     return found
 
 
-def rejections(what, found):
+def rejections(found):
     """Whether 'a' and 'b' differ at 0.05, by our test and by Nadeau and Bengio's."""
     rows = {}
     for label, statistics in found.items():
-        rows[f"{what}, {label}"] = statistics.difference("a", "b")[-1] < 0.05
+        rows[label.capitalize()] = statistics.difference("a", "b")[-1] < 0.05
         peer = corrected_t_test(statistics.scores["a"], statistics.scores["b"], 1 / 4)
-        rows[f"{what}, {label}, corrected t-test"] = peer.pvalue < 0.05
+        rows[f"{label.capitalize()}, by the corrected t-test"] = peer.pvalue < 0.05
     return rows
 
 
@@ -105,10 +106,10 @@ def equal_ridges(rng):
     truth = np.mean([score(*draw(160), *draw(2000)) for _ in range(20)])
     halves = {"a": (PenalizedCox(), slice(10)), "b": (PenalizedCox(), slice(10, 20))}
     found = cross_validated(*draw(200), rng, **halves)
-    rows = rejections("Equally good ridge models, false positives", found)
+    rows = rejections(found)
     for label, statistics in found.items():
         _, lower, upper = statistics.interval("a")
-        rows[f"95% interval, coverage, {label}"] = lower <= truth <= upper
+        rows[f"95% interval across folds, coverage, {label}"] = lower <= truth <= upper
     return rows
 
 
@@ -116,7 +117,7 @@ def equal_noise(rng):
     """Two ridge models of 10 useless features each."""
     X, y = rng.normal(size=(200, 20)), outcome(np.zeros(200), rng)
     halves = {"a": (PenalizedCox(), slice(10)), "b": (PenalizedCox(), slice(10, 20))}
-    return rejections("Two models of noise, false positives", cross_validated(X, y, rng, **halves))
+    return rejections(cross_validated(X, y, rng, **halves))
 
 
 def equal_screens(rng):
@@ -125,7 +126,7 @@ def equal_screens(rng):
     y = outcome(0.3 * X[:, [0, 1, 2, 50, 51, 52]].sum(axis=1), rng)
     model = make_pipeline(CoxScreen(3), PenalizedCox())
     found = cross_validated(X, y, rng, a=(model, slice(50)), b=(model, slice(50, 100)))
-    return rejections("Equally good models that select features, false positives", found)
+    return rejections(found)
 
 
 def power(rng):
@@ -133,7 +134,7 @@ def power(rng):
     X = rng.normal(size=(300, 6))
     y = outcome(0.7 * X[:, 0] + 0.22 * X[:, 1:].sum(axis=1), rng)
     found = cross_validated(X, y, rng, a=(PenalizedCox(), slice(6)), b=(PenalizedCox(), slice(1)))
-    return rejections("A real gain, power", found)
+    return rejections(found)
 
 
 def shuffled(rng):
@@ -156,7 +157,7 @@ def all_useless(rng):
     return {"Useless omics and clinical data, runs that declare a gain": found}
 
 
-def noise_beside(rng, label, risk_of):
+def noise_beside(rng, risk_of):
     """Whether any preset or a forest is given a gain, if omics is noise and the risk not linear.
 
     Each is compared alone, so that no adjustment for multiple tests helps. A gain needs the omics
@@ -168,7 +169,7 @@ def noise_beside(rng, label, risk_of):
     models = {"auto": "auto", "forest": forest} | {name: name for name in PRESETS}
     rows, informative = {}, True
     for name, model in models.items():
-        gain = f"{label}, noise for omics: gain established for {name}"
+        gain = f"Gain established for {name}"
         rows[gain] = False
         if name in ("auto", "forest") or informative:
             result = compare({"model": model}, X, y, cv=5, progress=False)
@@ -176,52 +177,52 @@ def noise_beside(rng, label, risk_of):
             assert row.status == "ok", row.error
             rows[gain] = row.gain_established
         if name in ("auto", "forest"):
-            rows[f"{label}, noise for omics: mean gain in C of {name}"] = row.delta_vs_clinical
-    return {f"{label}, noise for omics: information found": informative, **rows}
+            rows[f"Mean gain in C, {name}"] = row.delta_vs_clinical
+    return {"Information found": informative, **rows}
 
 
 def curved(rng):
-    return noise_beside(
-        rng, "Curved clinical risk", lambda a, b, c: 0.5 * a**2 + np.abs(b) + 0.3 * c
-    )
+    return noise_beside(rng, lambda a, b, c: 0.5 * a**2 + np.abs(b) + 0.3 * c)
 
 
 def interacting(rng):
-    return noise_beside(
-        rng, "Clinical interactions", lambda a, b, c: 0.4 * a + 0.7 * a * b + (a > 0) * (c > 0)
-    )
+    return noise_beside(rng, lambda a, b, c: 0.4 * a + 0.7 * a * b + (a > 0) * (c > 0))
 
 
-RUNS = {
-    permutation: 4000,
-    bootstrap: 500,
-    equal_ridges: 1000,
-    equal_noise: 1000,
-    equal_screens: 1000,
-    power: 400,
-    curved: 200,
-    interacting: 200,
-    shuffled: 200,
-    all_useless: 100,
+TWO_METHODS = {
+    equal_ridges: ("Equally good ridge models", 1000),
+    equal_screens: ("Equally good models that select features", 1000),
+    equal_noise: ("Two models of noise", 1000),
+    power: ("One is really better (power)", 400),
 }
+OTHERS = {permutation: 4000, bootstrap: 500, shuffled: 200, all_useless: 100}
+NOISE = {curved: ("Curved", 200), interacting: ("With interactions", 200)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="two runs each, to check that it runs")
     parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--only", nargs="+", choices=[study.__name__ for study in RUNS])
     args = parser.parse_args()
-    print("| Simulation | Result | Standard error | Runs |\n|---|---|---|---|")
-    for study, n_runs in RUNS.items():
-        if args.only and study.__name__ not in args.only:
-            continue
+
+    def run(study, n_runs):
         seeds = range(2 if args.quick else n_runs)
         rows = Parallel(args.jobs)(delayed(study)(np.random.default_rng(seed)) for seed in seeds)
-        for name, values in pd.DataFrame(rows, dtype=float).items():
-            print(
-                f"| {name} | {values.mean():.3f} | {values.sem():.3f} | {len(seeds)} |", flush=True
-            )
+        return pd.DataFrame(rows, dtype=float)
+
+    def means(studies):
+        return pd.DataFrame({name: run(study, n).mean() for study, (name, n) in studies.items()}).T
+
+    found = means(TWO_METHODS)
+    coverage = found.filter(like="coverage")
+    print_table("Share of runs with p < 0.05", found.drop(columns=coverage.columns))
+    others = pd.concat([coverage.mean(), *(run(*study).mean() for study in OTHERS.items())])
+    print_table("Other checks", others.to_frame("Result"))
+    found = means(NOISE)
+    by_model = found.filter(like="established")
+    found = found.drop(columns=by_model.columns)
+    found.insert(1, "Gain established, for the worst model", by_model.max(axis=1))
+    print_table("Noise for omics, by the kind of clinical risk", found)
 
 
 if __name__ == "__main__":

@@ -77,14 +77,14 @@ def jobs(args, folder):
     patient = whole.to_xy(endpoint, complete=True)[0].index[:1]
     sk.write_cohort(sk.Cohort({v: t.loc[patient] for v, t in whole.views.items()}), folder / "one")
     fit = "fit", cohort, "--endpoint", endpoint
-    yield "fit", "`fit`, the first time", 3, lambda r: r.command(*fit, cache="empty")
-    yield "fit", "`fit`, later", 3, lambda r: r.command(*fit)
+    yield "fit", "`fit`, the first time", 5, lambda r: r.command(*fit, cache="empty")
+    yield "fit", "`fit`, later", 5, lambda r: r.command(*fit)
     predict = "predict", "model.skops", folder / "one"
     yield "predict", "`predict`, one patient", 7, lambda r: r.command(*predict)
     compare = "compare", cohort, "--endpoint", endpoint
     yield "compare", "`compare`, with its report", 2, lambda r: r.command(*compare)
     for name in PRESETS:
-        yield "presets", f"One fit of `{name}`", 2, lambda r, n=name: r.fit(n, cohort, endpoint, 3)
+        yield "presets", f"One fit of `{name}`", 5, lambda r, n=name: r.fit(n, cohort, endpoint, 3)
     tall = "linear-cox", 125_000, "os", 1
     yield "tall", "`linear-cox`, 100,000 × 500, simulated", 1, lambda r: r.fit(*tall)
 

@@ -6,7 +6,7 @@ Public names load on first use, so the linear path never imports torch.
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _PACKAGES = ("io", "nn", "plotting", "report")
 _EXPORTS = {

@@ -111,6 +111,13 @@ def as_index(positions: NDArray[np.intp]) -> slice | NDArray[np.intp]:
     return positions
 
 
+def any_known(block: NDArray[Any]) -> NDArray[np.bool_]:
+    """Return which rows have any value."""
+    known = pd.notna(block[:, 0])
+    known[~known] = pd.notna(block[~known]).any(axis=1)
+    return known
+
+
 def take_columns(X: Features, positions: NDArray[np.intp]) -> Features:
     """Return some columns of a frame or array; a long run of them is not copied."""
     where = as_index(positions)
@@ -259,10 +266,7 @@ class Views:
 
     def present(self, view: str) -> NDArray[np.bool_]:
         """Return who has any value in a view, which may still hold text or scattered NaN."""
-        block = np.asarray(take_columns(self.X, self.positions[view]))
-        present = pd.notna(block[:, 0])
-        present[~present] = pd.notna(block[~present]).any(axis=1)
-        return present
+        return any_known(np.asarray(take_columns(self.X, self.positions[view])))
 
     def strata(self) -> NDArray[np.str_] | None:
         """Return each patient's stratum as text, or None if there are no strata."""

@@ -277,7 +277,10 @@ def _rows(block: Values, rows: NDArray[np.intp]) -> Values:
 
 def _z_scores(scaler: NumericScaler, block: Values, which: NDArray[np.intp]) -> Floats:
     mean, scale = scaler.mean_and_scale(which)
-    return np.clip((scaler.logged(block, which) - mean) / scale, -CLIP, CLIP)
+    z = scaler.logged(block, which)
+    z -= mean
+    z /= scale
+    return z.clip(-CLIP, CLIP, out=z)
 
 
 def _measures(scaler: NumericScaler, values: Values, z: Floats, which: NDArray[np.intp]) -> Floats:
@@ -288,7 +291,9 @@ def _measures(scaler: NumericScaler, values: Values, z: Floats, which: NDArray[n
     z = np.where(blank, 0, z)
     distance, level = np.sqrt(np.einsum("ij,ij->i", z, z) / known), z.sum(axis=1) / known
     # A blank counts as a typical value, so that it makes no patient seem flat.
-    variance = (mean + z * scale).var(axis=1) + blank @ scale**2 / z.shape[1]
+    z *= scale
+    z += mean
+    variance = z.var(axis=1) + (blank @ scale**2 / z.shape[1] if blank.any() else 0)
     spread = np.sqrt(variance / (mean.var() + np.mean(scale**2)))
     return np.column_stack([distance, level, spread, blank.mean(1), (values == 0).mean(1)])
 

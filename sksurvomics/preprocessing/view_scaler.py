@@ -21,6 +21,7 @@ from sksurvomics.core.views import (
     STRATA,
     Features,
     Views,
+    any_known,
     as_index,
     check_view_names,
     take_columns,
@@ -168,7 +169,8 @@ class ViewScaler(ViewTransformer):
 
     def _fit_view(self, data: Views, view: str, fewest: int) -> dict[str, NumericScaler]:
         method, log1p, limit = self._settings(view)
-        block, present, scalers = data.raw(view), data.present(view), {}
+        block, scalers = data.raw(view), {}
+        present = any_known(block)
         for cohort, rows in data.cohorts().items():
             if cohort == EVERYONE:
                 log = "log1p" if log1p else "detect" if method == "auto" else None
@@ -240,7 +242,8 @@ class ViewScaler(ViewTransformer):
 
     def _scale_view(self, data: Views, view: str, out: Values, check: bool) -> list[Finding]:
         """Write one view to ``out``, each cohort by its own scaler."""
-        scalers, block, present = self.scalers_[view], data.raw(view), data.present(view)
+        scalers, block = self.scalers_[view], data.raw(view)
+        present = any_known(block)
         cohorts = {EVERYONE: np.arange(len(data))} if EVERYONE in scalers else data.cohorts()
         if unseen := [cohort for cohort in cohorts if cohort not in scalers]:
             raise ValueError(
