@@ -84,11 +84,13 @@ class PatientSpace(Posterior):
             self._likelihood = self.cox.at(self.risk)
             system = add_diagonal(self._likelihood.hessian_dot(self._K), 1)
             self._inverse = np.linalg.inv(system)
+        fitted = self._K @ self.dual
+        if refresh:
             pull = self._likelihood.hessian_dot(self.risk - self.offset) - self._likelihood.gradient
             step = self._inverse @ pull - self.dual
         else:
-            step = -self._inverse @ (self.cox.at(self.risk).gradient + self.dual)
-        fitted, change = self._K @ self.dual, self._K @ step
+            step = -self._inverse @ (self.cox.at(fitted + self.offset).gradient + self.dual)
+        change = self._K @ step
 
         def objective(size: float) -> Any:
             trial = fitted + size * change

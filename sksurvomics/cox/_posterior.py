@@ -76,13 +76,17 @@ class Posterior:
         """Add a block, whose coefficients start at 0."""
         raise NotImplementedError
 
+    def approach_mode(self) -> None:
+        """Get near enough to the mode, at the current θ and offset, to judge further terms."""
+        self.step(refresh=True)
+        for _ in range(5):
+            if self.step(refresh=False) < 0.01:
+                break
+
     def learn(self, max_iter: int, tol: float = 0.04) -> int:
         """Update θ until no block's effect on the fit would change; return the rounds taken."""
         for n_iter in range(1, max_iter + 1):
-            self.step(refresh=True)
-            for _ in range(5):
-                if self.step(refresh=False) < 0.01:
-                    break
+            self.approach_mode()
             length, dof, shares = self.evidence_terms()
             for block, value in zip(self.blocks, dof, strict=True):
                 block.dof = float(value)

@@ -7,9 +7,10 @@ from scipy import optimize
 
 from sksurvomics import AdaptiveCox, MultiViewCox, PenalizedCox, ViewScaler, make_cohort
 from sksurvomics.core.outcome import as_outcome, make_outcome
+from sksurvomics.core.views import parse_views
 from sksurvomics.cox import Block, Columns, PartialLikelihood, _evidence
 from sksurvomics.cox._low_rank import LowRank
-from sksurvomics.heads.terms import _training
+from sksurvomics.heads.terms import _training, add_ridges
 
 
 def planted(risk, n=400, widths=(40, 40), seed=0):
@@ -50,6 +51,18 @@ def test_all_solvers_give_the_same_penalties_and_degrees_of_freedom():
         results.append([(block.theta, block.dof) for block in fit.blocks])
     np.testing.assert_allclose(results[0], results[1], rtol=0.02)
     np.testing.assert_allclose(results[0], results[2], rtol=0.15)  # an approximation
+
+
+@pytest.mark.parametrize(("n", "width"), [(60, 80), (300, 40), (520, 520)])
+def test_every_solver_makes_room_for_a_score_that_it_is_given(n, width):
+    (X, y), _ = planted(dense, n, (width, 1))
+    training = _training.Training(parse_views(X), PartialLikelihood(as_outcome(y)), 30)
+    add_ridges(training)
+    fit, score = training.posterior, dense(X).to_numpy()
+    training.shift(0.4 * (score - score.mean()) / score.std(), relearn=False)
+    risk = fit.risk
+    assert fit.find_mode()
+    assert np.std(risk - fit.risk) < 0.01
 
 
 def test_plain_evidence_is_near_the_maximum_of_a_direct_laplace_approximation():

@@ -104,10 +104,12 @@ class Training:
         """Add to the part of the risk that the solver takes as known."""
         assert self._posterior is not None
         self._posterior.offset = self._posterior.offset + change
-        if relearn and np.std(change) > 0.02:  # less leaves the penalties as they are
+        if np.std(change) <= 0.02:  # so little leaves the penalties and the Hessian as they are
+            self._posterior.step(refresh=False)
+        elif relearn:
             self._changed = True
         else:
-            self._posterior.step(refresh=False)
+            self._posterior.approach_mode()
 
     @property
     def posterior(self) -> Posterior:
