@@ -109,8 +109,12 @@ def main():
     rng = np.random.default_rng(0)
     repeats, truth_size = (2, 1000) if args.quick else (args.repeats, 400_000)
     settings = [("plain", 50), ("plain", 250), ("entry", 250), ("causes", 250), ("plain", 6000)]
-    rows = {f"{kind}, {n}": coverage(kind, n, repeats, rng, truth_size) for kind, n in settings}
-    print_table(f"Coverage of 95% intervals in {repeats} samples", pd.DataFrame(rows), 3)
+    kinds = {"plain": "", "entry": ", delayed entry", "causes": ", competing causes"}
+    rows = {}
+    for kind, n in settings:
+        row = coverage(kind, n, repeats, rng, truth_size)
+        rows[f"{n:,} patients, {row.pop('Events'):,.0f} events{kinds[kind]}"] = row
+    print_table(f"Coverage of 95% intervals in {repeats} samples", pd.DataFrame(rows).T, 3)
     print_table(f"False claims in {repeats} samples", false_claims(repeats, rng), 3)
     repeats = -(-repeats // 2)
     print_table(f"Cross-validation in {repeats} samples", cross_validated(repeats, rng), 3)
