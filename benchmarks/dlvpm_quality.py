@@ -38,7 +38,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     seeds, epochs = (1, 2) if args.quick else (args.seeds, 100)
-    means, details = {}, {}
+    means, details = [], {}
     for k in [4] if args.quick else args.components:
         runs = pd.DataFrame(
             {"fit": name, "cohort": cohort, "seed": seed, **scores}
@@ -50,11 +50,11 @@ def main():
         gain = C.sub(C["deep-lvpm"], axis=0)
         table = runs.drop(columns=["cohort", "seed"]).groupby("fit", sort=False).mean()
         table = table.assign(**{"C minus the peer's": gain.mean(), "SE": gain.sem()})
-        means[k] = table.add_prefix(f"{k} factors: ", axis=0)
+        means.append(table.add_prefix(f"{k} factors: ", axis=0))
         for score in "Correlation", "C":
             by_cohort = runs.pivot_table(score, "fit", "cohort", sort=False)
             details[f"{score} by cohort, {k} factors"] = by_cohort
-    print_table(f"Means over cohorts and {seeds} seeds", pd.concat(means.values()))
+    print_table(f"Means over cohorts and {seeds} seeds", pd.concat(means))
     for title, table in details.items():
         print_table(title, table)
 
