@@ -18,6 +18,7 @@ from sksurvomics.core.views import Features, strata_codes
 Target: TypeAlias = NDArray[np.void] | pd.DataFrame
 
 _FIELDS = ("event", "time", "entry")
+_LABELS = ("time_unit", "endpoint", "cause_names")
 
 
 class RiskSets(NamedTuple):
@@ -63,6 +64,8 @@ class Outcome:
         The cause of each event, and 0 for the censored. None unless causes compete.
     time_unit, endpoint : str or None
         If ``y`` came from a cohort that knows them.
+    cause_names : dict of int to str, or None
+        The name of each cause, likewise.
     """
 
     event: NDArray[np.bool_]
@@ -73,6 +76,7 @@ class Outcome:
     cause: NDArray[np.int64] | None = None
     time_unit: str | None = None
     endpoint: str | None = None
+    cause_names: dict[int, str] | None = None
 
     def __len__(self) -> int:
         return len(self.time)
@@ -104,7 +108,7 @@ class Outcome:
     def of_cause(self, cause: int) -> Outcome:
         """Return the outcome in which one cause is the event, and the others are censored."""
         event = self.event & (cause == 1) if self.cause is None else self.cause == cause
-        return replace(self, event=event, cause=None)
+        return replace(self, event=event, cause=None, cause_names=None)
 
     def to_array(self) -> NDArray[np.void]:
         """Return the structured array that estimators take. It has no weights or strata."""
@@ -112,7 +116,7 @@ class Outcome:
         if self.entry is not None:
             fields["entry"] = self.entry
         # NumPy keeps a type's metadata when it indexes, so the labels reach every fold.
-        labels = {"time_unit": self.time_unit, "endpoint": self.endpoint}
+        labels = {name: getattr(self, name) for name in _LABELS}
         labels = {name: value for name, value in labels.items() if value is not None}
         layout = [(name, values.dtype) for name, values in fields.items()]
         y = np.empty(len(self), np.dtype(layout, metadata=labels) if labels else layout)
@@ -391,4 +395,4 @@ def _checked(fields: dict[str, NDArray[Any]], ids: pd.Index | None, causes: bool
 
 
 def _labelled(outcome: Outcome, labels: Any) -> Outcome:
-    return replace(outcome, time_unit=labels.get("time_unit"), endpoint=labels.get("endpoint"))
+    return replace(outcome, **{name: labels.get(name) for name in _LABELS})

@@ -23,8 +23,9 @@ class Migration(NamedTuple):
 MIGRATIONS = {
     2: Migration(
         {"Bends": "Spline"},
-        heads.STEPS | networks.STEPS | preprocessing.STEPS,
+        heads.TO_FORMAT_2 | networks.TO_FORMAT_2 | preprocessing.TO_FORMAT_2,
     ),
+    3: Migration({}, heads.TO_FORMAT_3 | networks.TO_FORMAT_3 | preprocessing.TO_FORMAT_3),
 }
 FORMAT_VERSION = max(MIGRATIONS)
 

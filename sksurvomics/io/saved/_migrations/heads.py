@@ -1,4 +1,4 @@
-"""From format 1 to format 2: the survival heads."""
+"""The steps to each format, for the survival heads."""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,7 +34,7 @@ def _closed_form_head(state: State) -> None:
     state["terms_"] = [term for term in terms if term is not None]
 
 
-STEPS: dict[str, Callable[[State], None]] = {
+TO_FORMAT_2: dict[str, Callable[[State], None]] = {
     "SurvivalHead": _survival_head,
     "EvidenceHead": lambda state: state.update(prior=None, prior_trust_={}),
     "AdaptiveCox": lambda state: state.update(time_varying=False),
@@ -42,3 +42,5 @@ STEPS: dict[str, Callable[[State], None]] = {
     "SurvivalScorer": lambda state: state.update(cause=None),
     "ClosedFormHead": _closed_form_head,
 }
+
+TO_FORMAT_3: dict[str, Callable[[State], None]] = {}

@@ -1,4 +1,4 @@
-"""From format 1 to format 2: the neural estimators."""
+"""The steps to each format, for the neural estimators."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,9 +24,11 @@ def _drop_training_flags(state: State) -> None:
             del state["_network"]["weights"][f"norms.{view}.started"]
 
 
-STEPS: dict[str, Callable[[State], None]] = {
+TO_FORMAT_2: dict[str, Callable[[State], None]] = {
     "NeuralEstimator": _drop_version,
     "NeuralHead": _list_ignored_views,
     "Representation": _list_ignored_views,
     "DLVPM": _drop_training_flags,
 }
+
+TO_FORMAT_3: dict[str, Callable[[State], None]] = {}

@@ -1,4 +1,4 @@
-"""From format 1 to format 2: the scalers and selectors."""
+"""The steps to each format, for the scalers and selectors."""
 
 from collections.abc import Callable
 from typing import Any
@@ -42,9 +42,11 @@ def _view_scaler(state: State) -> None:
         state.update(trained_=None, imputed_=[])
 
 
-STEPS: dict[str, Callable[[State], None]] = {
+TO_FORMAT_2: dict[str, Callable[[State], None]] = {
     "CategoryEncoder": _category_encoder,
     "NumberEncoder": _number_encoder,
     "NumericScaler": _numeric_scaler,
     "ViewScaler": _view_scaler,
 }
+
+TO_FORMAT_3: dict[str, Callable[[State], None]] = {}
