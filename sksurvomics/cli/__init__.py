@@ -51,7 +51,8 @@ def _run(arguments: list[str]) -> int:
     except Exception as error:
         if os.environ.get("SKSURVOMICS_TRACEBACK"):
             raise
-        tell(f"error: {describe_error(error)}")
+        for line in f"error: {describe_error(error)}".splitlines():
+            tell(line)
         return getattr(error, "exit_code", 1) if isinstance(error, typer.TyperException) else 1
     if code == _INTERRUPTED:
         tell("Interrupted.")

@@ -83,7 +83,7 @@ def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def describe_error(error: Exception) -> str:
-    """Return an exception as one line."""
+    """Return an exception as one line, followed by any lines to copy into a cohort.toml."""
     if isinstance(error, typer.TyperException):
         text = getattr(error, "format_message", error.__str__)()
     elif isinstance(error, OSError) and error.strerror:
@@ -91,10 +91,12 @@ def describe_error(error: Exception) -> str:
     elif isinstance(error, MemoryError):
         text = "Out of memory. Use fewer --jobs or fewer --views."
     elif isinstance(error, ValueError | OSError | ImportError):
-        text = with_options(str(error))
+        text = str(error)
     else:
         text = f"{type(error).__name__}: {error} (Set SKSURVOMICS_TRACEBACK=1 to see where.)"
-    return " ".join(line.strip() for line in text.splitlines())
+    to_copy = [line for line in text.splitlines() if line.startswith("    ")]
+    prose = " ".join(line.strip() for line in text.splitlines() if line not in to_copy)
+    return "\n".join([with_options(prose), *to_copy])
 
 
 def _write(line: str, stream: Any) -> None:

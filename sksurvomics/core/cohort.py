@@ -2,22 +2,25 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from copy import copy
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 import sksurvomics
-from sksurvomics.core.leaks import name_key, outcome_columns
+from sksurvomics.core.leaks import outcome_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import as_outcome
+from sksurvomics.core.recoding import Declarations, find_column, recode
 from sksurvomics.core.tables import check_outcomes, check_view, feature_table, has_values
 from sksurvomics.core.units import unit_name
 from sksurvomics.core.views import (
     CLINICAL,
     ORIGIN,
     RESERVED,
+    SEPARATOR,
     STRATA,
     check_view_names,
     label,
@@ -86,6 +89,8 @@ class Cohort:
         The outcome columns, with lower-case names.
     causes : dict of str to {code: label}
         The causes of each endpoint that has them.
+    columns : dict of str to dict
+        What has been declared of each clinical column, such as its ``unit``; see :meth:`recode`.
     refused : dict of str to str
         The endpoints that cannot be used, and why. Asking for one raises that message.
     notes : list of Note
@@ -117,6 +122,7 @@ class Cohort:
             causes = {name: {} for name in ([causes] if isinstance(causes, str) else causes or ())}
         labels = {name.lower(): known for name, known in causes.items()}
         self.outcomes = pd.DataFrame()
+        self.columns: dict[str, dict[str, Any]] = {}
         self.refused: dict[str, str] = {}
         if outcomes is not None:
             self.outcomes, self.refused = check_outcomes(outcomes, labels)
@@ -217,7 +223,9 @@ class Cohort:
         if complete:
             reasons["a missing view (complete=True)"] = ~coverage.all(axis=1)
         if strata is not None:
-            reasons[f"no {strata}"] = self._stratum(strata).reindex(coverage.index).isna()
+            reasons[f"no {strata}"] = (
+                self._clinical[self._column(strata)].reindex(coverage.index).isna()
+            )
         keep, dropped = np.ones(len(coverage), dtype=bool), {}
         for reason, applies in reasons.items():
             if count := int((keep & applies).sum()):
@@ -263,16 +271,67 @@ class Cohort:
         -------
         DataFrame
             The columns ``event``, ``time`` and, with delayed entry, ``entry``, by patient ID.
+            ``attrs["cause_names"]`` names the cause that each code of ``event`` stands for.
         """
         endpoint = self._endpoint(endpoint)
         fields = {f"{endpoint}_{field}": field for field in ("event", "time", "entry")}
         y = self.outcomes.filter(list(fields)).rename(columns=fields).dropna()
+        names = self.causes.get(endpoint)
         if cause is not None:
-            y["event"] = y["event"] == self.cause_code(endpoint, cause)
+            code = self.cause_code(endpoint, cause)
+            y["event"] = y["event"] == code
+            names = names and {1: names[code]}
         else:
             y["event"] = y["event"].astype(np.int64 if endpoint in self.causes else bool)
-        y.attrs = {"time_unit": self.time_unit, "endpoint": endpoint}
+        y.attrs = {"time_unit": self.time_unit, "endpoint": endpoint, "cause_names": names}
         return y
+
+    def recode(self, columns: Declarations) -> Self:
+        """Return a cohort whose clinical columns are renamed, relabelled, ordered or rescaled.
+
+        Parameters
+        ----------
+        columns : mapping of str to mapping
+            What to do with each column, as under ``[columns]`` in a ``cohort.toml``. ``rename`` is
+            its new name. ``labels`` maps old labels to new ones, where ``""`` is a blank. ``order``
+            lists the new labels, lowest first. ``factor`` multiplies numbers, and 1 states that
+            they are right as they are. ``unit`` and ``title`` describe the result.
+
+        Returns
+        -------
+        Cohort
+            Its ``columns`` hold what was declared, as does ``X.attrs["columns"]``.
+
+        Examples
+        --------
+        >>> clinical = pd.DataFrame({"gender": [1, 2], "size": [1.5, 3]}, ["a", "b"])
+        >>> sex = {"rename": "sex", "labels": {1: "male", 2: "female"}}
+        >>> cohort = Cohort({"clinical": clinical}).recode({"gender": sex, "size": {"factor": 10}})
+        >>> cohort.views["clinical"].to_dict("list")
+        {'sex': ['male', 'female'], 'size': [15.0, 30.0]}
+        """
+        clinical = self._clinical.add_prefix(CLINICAL + SEPARATOR)
+        clinical.attrs = {"columns": self._facts(clinical)}
+        clinical = recode(clinical, columns)
+        facts = clinical.attrs.pop("columns")
+        new = self._with_clinical(clinical.rename(columns=lambda name: split_name(name)[1]))
+        new.columns = {split_name(name)[1]: fact for name, fact in facts.items()}
+        return new
+
+    def exclude(self, columns: str | Sequence[str]) -> Self:
+        """Return a cohort without some clinical columns, such as a score fitted on its patients.
+
+        Parameters
+        ----------
+        columns : str or list of str
+            Their names, in any letter case.
+
+        Returns
+        -------
+        Cohort
+        """
+        names = [columns] if isinstance(columns, str) else columns
+        return self._with_clinical(self._clinical.drop(columns=[*map(self._column, names)]))
 
     def cause_code(self, endpoint: str, cause: int | str) -> int:
         """Return the code of a cause.
@@ -355,24 +414,34 @@ class Cohort:
         check_view_names(names, self.views, "views")
         return list(dict.fromkeys(names))
 
-    def _stratum(self, column: str) -> pd.Series:
-        clinical = self.views.get(CLINICAL, pd.DataFrame())
-        if column not in clinical:  # the readers put clinical names in lower case
-            column = next((c for c in clinical if name_key(c) == name_key(column)), column)
-        if column not in clinical:
-            raise ValueError(
-                f"strata={column!r} is not a clinical column. "
-                f"Choose from: {listing(clinical.columns, 20) or 'none; add a clinical view'}."
-            )
-        return clinical[column]
+    @property
+    def _clinical(self) -> pd.DataFrame:
+        return self.views.get(CLINICAL, pd.DataFrame())
+
+    def _column(self, name: str) -> str:
+        return find_column(name, {column: column for column in self._clinical})
+
+    def _with_clinical(self, table: pd.DataFrame) -> Self:
+        new = copy(self)
+        new.notes = list(self.notes)
+        new.views = {n: v for n, v in (self.views | {CLINICAL: table}).items() if not v.empty}
+        new.columns = {name: fact for name, fact in self.columns.items() if name in table}
+        return new
+
+    def _facts(self, X: pd.DataFrame) -> dict[str, dict[str, Any]]:
+        """Return what is declared of the columns of ``X``, under their names there."""
+        names = ((f"{view}{SEPARATOR}{name}", name) for view in RESERVED for name in self.columns)
+        return {column: dict(self.columns[name]) for column, name in names if column in X}
 
     def _table(self, patients: pd.Index, names: list[str], strata: str | None) -> pd.DataFrame:
         tables = {name: self.views[name] for name in names}
         if strata is not None:
-            tables[STRATA] = self._stratum(strata).to_frame()
+            tables[STRATA] = self._clinical[[self._column(strata)]]
             if CLINICAL in tables:
                 tables[CLINICAL] = tables[CLINICAL].drop(columns=tables[STRATA].columns)
         if self.origin is not None:
-            labels = tables.get(STRATA, pd.DataFrame()).reindex(patients)
+            labels = tables.get(STRATA, pd.DataFrame()).reindex(self.patients)
             tables[STRATA] = labels.assign(**{split_name(ORIGIN)[1]: self.origin})
-        return feature_table(tables, patients)
+        X = feature_table(tables, patients)
+        X.attrs = {"columns": self._facts(X)} if self.columns else {}
+        return X

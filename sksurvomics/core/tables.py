@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import check_causes, check_entry, check_status, check_time
-from sksurvomics.core.views import RESERVED, SEPARATOR, label
+from sksurvomics.core.views import RESERVED, SEPARATOR, STRATA, label
 
 # Names of a column of IDs, in order of preference.
 PATIENT_COLUMNS = (
@@ -27,6 +27,7 @@ SAMPLE_KIND_COLUMNS = (
     *("tumor_descriptor", "tumor_descriptor_samples", "sample_class", "tumor_type"),
 )
 ID_COLUMNS = (*PATIENT_COLUMNS, *SAMPLE_COLUMNS, "submitter_id", "id")
+MAX_CODES = 10  # a column with more distinct numbers is a measurement
 _CHUNK_CELLS = 2**18  # copied at a time
 
 
@@ -165,10 +166,23 @@ def feature_table(views: Mapping[str, pd.DataFrame], patients: pd.Index) -> pd.D
     with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
         for view, table in views.items():
             if view in RESERVED:
-                for j, (_, column) in enumerate(table.reindex(patients).items()):
+                for j, (_, column) in enumerate(table.items()):
+                    column = _with_all_labels(column, view).reindex(patients)
                     X.insert(start + j, names[view][j], column, allow_duplicates=True)
             start += len(names[view])
     return X
+
+
+def _with_all_labels(column: pd.Series, view: str) -> pd.Series:
+    """Return text and strata as categories, so that any fold of X knows the others' labels."""
+    if view != STRATA:
+        labels = pd.Series(
+            [cell for cell in column.unique() if isinstance(cell, str)], dtype=object
+        )
+        # A measurement that was read as text is no category.
+        if labels.empty or pd.to_numeric(labels, errors="coerce").count() > MAX_CODES:
+            return column
+    return column.astype("category")
 
 
 def _copy_rows(view: pd.DataFrame, patients: pd.Index, out: NDArray[np.float32]) -> None:

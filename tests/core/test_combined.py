@@ -47,7 +47,7 @@ def test_cohorts_become_one_and_each_is_scaled_on_its_own(combined):
     np.testing.assert_allclose(y["time"], DAYS[:300])
     assert combined.time_unit == "days"
     scaled, lacking = sk.ViewScaler().fit_transform(X), X[150:].isna().all()
-    by_cohort = scaled.groupby(ORIGIN)
+    by_cohort = scaled.groupby(ORIGIN, observed=True)
     assert by_cohort.mean().abs().max(axis=None) < 0.1
     assert lacking.sum() == 70 and not scaled[150:].loc[:, lacking].any(axis=None)
     # The cohort with fewer genes makes up for them.

@@ -71,7 +71,7 @@ def test_the_clean_folder(folder):
     assert y.tolist() == [(True, 1624), (False, 724.5), (True, 30), (False, 2532)]
     np.testing.assert_array_equal(X["rna__EGFR"], [15, np.nan, 1200, np.nan])
     np.testing.assert_array_equal(X["clinical__age"], [58, 61.5, np.nan, 70])
-    assert X["clinical__stage"].fillna("?").tolist() == ["I", "?", "III", "II"]
+    assert X["clinical__stage"].astype(object).fillna("?").tolist() == ["I", "?", "III", "II"]
     assert X["rna__TP53"].dtype == np.float32
 
 

@@ -1,0 +1,187 @@
+"""What a user declares about clinical columns, as in ``[columns]`` of a ``cohort.toml``."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from sksurvomics.core.leaks import name_key
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import RESERVED, SEPARATOR, UNNAMED, label, split_name
+
+#: What is declared of each column, as in ``{"size": {"factor": 10, "unit": "mm"}}``.
+Declarations: TypeAlias = Mapping[str, Mapping[str, Any]]
+
+_KEYS: dict[str, tuple[Any, str]] = {
+    "rename": (str, "a name"),
+    "labels": (Mapping, 'old labels with their new ones, such as { M = "male" }'),
+    "order": (list | tuple, "a list of labels, lowest first"),
+    "factor": (int | float, "a number other than 0"),
+    "unit": (str, "text"),
+    "title": (str, "text"),
+}
+
+
+def recode(X: pd.DataFrame, columns: Declarations) -> pd.DataFrame:
+    """Return ``X`` with its clinical columns and strata as declared; see ``Cohort.recode``.
+
+    A column may be named with or without its view. ``attrs["columns"]`` of the result holds what
+    was declared of each column, under its new name.
+    """
+    check_declarations(columns)
+    features = {c: split_name(c)[1] for c in X.columns if split_name(c)[0] in (*RESERVED, UNNAMED)}
+    X, facts, renamed = X.copy(deep=False), dict(X.attrs.get("columns", {})), {}
+    for name, declared in columns.items():
+        column = name if name in features else find_column(name, features)
+        if column in renamed:
+            raise ValueError(f"The column {features[column]!r} is declared twice. Join the two.")
+        X[column] = _recoded(X[column].rename(name), declared)
+        new = declared.get("rename", features[column])
+        renamed[column] = str(column).removesuffix(features[column]) + new
+        earlier = facts.get(column, {})
+        facts[column] = earlier | {key: declared[key] for key in declared if key != "rename"}
+        if "factor" in earlier:
+            facts[column]["factor"] = earlier["factor"] * declared.get("factor", 1)
+    X.columns = pd.Index([renamed.get(column, column) for column in X.columns])
+    if not X.columns.is_unique:
+        raise ValueError(
+            f"Two columns would be named {listing(X.columns[X.columns.duplicated()])}."
+        )
+    X.attrs["columns"] = {renamed.get(name, name): fact for name, fact in facts.items() if fact}
+    return X
+
+
+def find_column(name: str, features: Mapping[Any, str]) -> Any:
+    """Return the column whose feature has this name, whatever its case and punctuation."""
+    for key in str, name_key:
+        for column, feature in features.items():
+            if key(feature) == key(name):
+                return column
+    raise ValueError(f"There is no clinical column {name!r}. {choices(name, features.values())}")
+
+
+def check_declarations(columns: Declarations) -> None:
+    """Refuse a misspelt key, and a value of the wrong kind."""
+    if not isinstance(columns, Mapping):
+        raise ValueError(
+            f"Declare columns by name, as in {{'size': {{'factor': 10}}}}: {columns!r}"
+        )
+    for name, declared in columns.items():
+        if not isinstance(declared, Mapping):
+            raise ValueError(f"Column {name!r} takes {listing(_KEYS, 6)}, not just {declared!r}.")
+        for key, value in declared.items():
+            if key not in _KEYS:
+                raise ValueError(
+                    f"Column {name!r} has the unknown key {key!r}. {choices(key, _KEYS)} In a "
+                    "cohort.toml, the reading options go above the first [columns] table."
+                )
+            kind, wanted = _KEYS[key]
+            is_valid = isinstance(value, kind) and not isinstance(value, bool)
+            if is_valid and key == "factor":
+                is_valid = 0 < abs(value) < math.inf
+            if is_valid and key == "rename":
+                is_valid = bool(value.strip()) and SEPARATOR not in value
+            if not is_valid:
+                raise ValueError(f"Column {name!r}: {key} must be {wanted}, not {value!r}.")
+
+
+def choices(name: object, known: Iterable[str]) -> str:
+    """Say which known name a mistyped one is nearest to, and list them all."""
+    known = list(known)
+    near = get_close_matches(str(name), known, 1)
+    hint = f"Did you mean {near[0]!r}? " if near else ""
+    return f"{hint}Choose from: {listing(known, 30) or 'none'}."
+
+
+def relabelled(column: pd.Series, labels: Mapping[Any, Any]) -> pd.Series:
+    """Return a column with some labels replaced, in any letter case. A new label "" is a blank."""
+    new = {_key(old): None if value == "" else value for old, value in labels.items()}
+    values = column.astype(object)
+    held = {_key(value): value for value in values.dropna().unique()}
+    # A few new patients may lack a label. But one that resembles an undeclared label is mistyped.
+    undeclared = set(held) - set(new) - set(map(_key, labels.values()))
+    for old in labels:
+        if _key(old) not in held and (near := get_close_matches(_key(old), undeclared, 1, 0.65)):
+            raise ValueError(
+                f"Column {column.name!r} has no label {old!r}. Did you mean "
+                f"{label(held[near[0]])!r}? If not, declare that label too, as itself."
+            )
+    return values.map(lambda value: new.get(_key(value), value), na_action="ignore").astype(object)
+
+
+def _recoded(column: pd.Series, declared: Mapping[str, Any]) -> pd.Series:
+    if labels := declared.get("labels"):
+        had_words = _numbers(column) is None or column.dtype.kind in "iuf"
+        column = relabelled(column, labels)
+        gives_text = any(isinstance(new, str) and new for new in labels.values())
+        if had_words and not gives_text and (numbers := _numbers(column)) is not None:
+            column = numbers
+        else:
+            column = column.map(label, na_action="ignore").astype("category")
+    if "factor" in declared:
+        if (numbers := _numbers(column)) is None:
+            held = listing(column.dropna().unique())
+            raise ValueError(f"Column {column.name!r} takes no factor, as it holds text: {held}.")
+        column = numbers * declared["factor"]
+    return _ordered(column, declared["order"]) if "order" in declared else column
+
+
+def _ordered(column: pd.Series, order: Collection[Any]) -> pd.Series:
+    levels = {_key(level): label(level) for level in order}
+    if len(levels) < len(order):
+        raise ValueError(f"The order of column {column.name!r} repeats a label.")
+    if unlisted := [value for value in column.dropna().unique() if _key(value) not in levels]:
+        raise ValueError(
+            f"The order of column {column.name!r} lacks {listing(map(label, unlisted), 20)}. Add "
+            'each, or give it another label; the label "" is a blank.'
+        )
+    labels = column.astype(object).map(lambda value: levels[_key(value)], na_action="ignore")
+    return labels.astype(pd.CategoricalDtype(list(levels.values()), ordered=True))
+
+
+def _numbers(column: pd.Series) -> pd.Series | None:
+    numbers = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
+    return numbers if numbers.count() == column.count() else None
+
+
+def _key(value: object) -> str:
+    return label(value).casefold()
+
+
+def toml_lines(options: Mapping[str, Any], indent: str = "    ") -> str:
+    """Return options as lines of a ``cohort.toml``, to end an error message with.
+
+    The command line keeps indented lines as they are, so that they can be copied.
+
+    Examples
+    --------
+    >>> print(toml_lines({"time_unit": "days", "columns": {"sex": {"labels": {"M": "male"}}}}, ""))
+    time_unit = "days"
+    [columns.sex]
+    labels = {M = "male"}
+    """
+    import tomlkit  # slow to import, and needed only here
+
+    def line(keys: list[object], value: Any) -> str:
+        if isinstance(value, Mapping):
+            entries = (line([key], entry) for key, entry in value.items())
+            text = f"{{{', '.join(entries)}}}"
+        else:
+            text = tomlkit.item("" if value is None else value).as_string()
+        return f"{dotted(keys)} = {text}"
+
+    def dotted(keys: list[object]) -> str:
+        return tomlkit.key([*map(label, keys)]).as_string()
+
+    lines = []
+    for option, value in options.items():
+        if option in ("endpoints", "causes") and isinstance(value, Mapping):
+            lines += [line([option, name], entry) for name, entry in value.items()]
+        elif option != "columns":
+            lines.append(line([option], value))
+    for name, declared in options.get("columns", {}).items():
+        lines.append(f"[{dotted(['columns', name])}]")
+        lines += [line([key], value) for key, value in declared.items()]
+    return "\n".join(indent + text for text in lines)
