@@ -136,21 +136,8 @@ class VAECox(NeuralHead, LatentTransformer):
         return table.followed_by(added), np.append(train, len(table) + added.canonical_order())
 
     def _build_module(self) -> VAEModule:
-        views = self.omics_views_
-        shared = self.activation if isinstance(self.activation, str) else type(self).activation
-        return VAEModule(
-            self._build_encoders(views),
-            self._n_clinical,
-            self._build_risk_network(self.n_components),
-            self.ties,
-            n_features={view: len(self.views_[view]) for view in views},
-            depths={view: self._by_view("depth", view) for view in views},
-            n_components=self.n_components,
-            activation=str(shared),
-            decoder_activation=self.decoder_activation,
-            kl_weight=self.kl_weight,
-            cox_weight=self.cox_weight,
-        )
+        encoders = self._build_encoders(self.omics_views_)
+        return VAEModule(encoders, self._build_risk_network(self.n_components), self)
 
     def _initialize_module(self, module: Any, table: Batch, rows: Rows) -> None:
         super()._initialize_module(module, table, rows)

@@ -6,23 +6,21 @@ from sksurvomics.core.extras import require
 require("torch", "neural")
 require("skorch", "neural")
 
-from sksurvomics.nn._batch import Batch, Rows
-from sksurvomics.nn._cox_loss import cox_loss
-from sksurvomics.nn._cox_module import CoxModule, RiskNetwork, outcome_fields, outcome_from
-from sksurvomics.nn._docstrings import inherit_docs
+from sksurvomics.nn._batch import Batch, Rows, repeated_ids
+from sksurvomics.nn._cox_loss import cox_loss, outcome_fields, outcome_from
+from sksurvomics.nn._cox_module import CoxModule, RiskNetwork, VAEModule
 from sksurvomics.nn._encoders import (
+    ACTIVATION,
+    Encoder,
     LinearEncoder,
     MLPEncoder,
     PrincipalComponents,
     ResidualEncoder,
     ViewEncoders,
 )
-from sksurvomics.nn._estimator import NeuralEstimator
+from sksurvomics.nn._estimator import NeuralEstimator, inherit_docs
 from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
 from sksurvomics.nn._net import Terms, ViewModule, ViewNet
-from sksurvomics.nn._settings import ACTIVATION, Encoder
-from sksurvomics.nn._split import repeated_ids
-from sksurvomics.nn._vae_module import VAEModule
 
 __all__ = [
     "ACTIVATION",

@@ -1,10 +1,12 @@
-"""Patients as tensors, and their division into batches."""
+"""Patients as tensors, and their division into batches and into the inner split."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -148,7 +150,7 @@ class Batches:
     shuffle: bool = False
 
     def __len__(self) -> int:
-        return max(1, min(-(-len(self.rows) // self.size), len(self.rows) // 2))
+        return max(1, min(math.ceil(len(self.rows) / self.size), len(self.rows) // 2))
 
     def __iter__(self) -> Iterator[Batch]:
         rows = self.rows[torch.randperm(len(self.rows)).numpy()] if self.shuffle else self.rows
@@ -158,3 +160,33 @@ class Batches:
     def kept(self) -> "Batches | list[Batch]":
         """Return these batches, but a lone one gathered once and not in every epoch."""
         return list(self) if len(self) == 1 else self
+
+
+Split = tuple[Rows, Rows]
+
+
+def repeated_ids(data: Views) -> Rows | None:
+    """Give the rows of each patient ID one code; None unless an ID is repeated."""
+    if not data.is_frame or data.X.index.is_unique:
+        return None
+    return pd.factorize(data.X.index, use_na_sentinel=False)[0]
+
+
+def hold_out(table: Batch, labels: NDArray, patient: Rows | None, share: float, seed: int) -> Split:
+    """Return training and validation positions, each with its share of every label.
+
+    Rows with the same ``patient`` code stay together, under the highest of their labels. Every
+    label keeps a patient in training. If fewer than two rows would be left on either side,
+    nothing is held out.
+    """
+    rows = np.random.default_rng(seed).permutation(table.canonical_order())
+    patient = rows if patient is None else patient[rows]
+    patient_labels = pd.Series(labels[rows]).groupby(patient, sort=False).max()
+    held = np.zeros(len(rows), dtype=bool)
+    for label in patient_labels.unique():
+        members = patient_labels.index[patient_labels == label]
+        count = int(np.ceil(share * len(members) - 1e-9))
+        held |= np.isin(patient, members[: min(count, len(members) - 1)])
+    if min(held.sum(), (~held).sum()) < 2:
+        held[:] = False
+    return rows[~held], rows[held]

@@ -1,5 +1,6 @@
 """The Cox partial likelihood as a torch loss."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,34 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from sksurvomics.core.outcome import check_entry, check_status, check_time, check_weight
+from sksurvomics.core.outcome import Outcome, check_entry, check_status, check_time, check_weight
 from sksurvomics.core.views import strata_codes
-from sksurvomics.nn._risk_sets import NEGLIGIBLE, RiskSets
+from sksurvomics.cox import PartialLikelihood
 
 _TINY = torch.finfo(torch.float64).tiny
+_MOST_FOR_PAIRS = 4096  # more patients make a table of all pairs slower than a trip to the host
+
+
+def outcome_fields(outcome: Outcome) -> dict[str, NDArray]:
+    """Return what :func:`cox_loss` needs of an outcome, under the names of its arguments."""
+    fields: dict[str, NDArray] = {"event": outcome.event, "time": outcome.time}
+    if np.ptp(outcome.weight):
+        fields["weight"] = outcome.weight
+    if outcome.strata.any():
+        fields["strata"] = outcome.strata
+    if outcome.entry is not None:
+        fields["entry"] = outcome.entry
+    return fields
+
+
+def outcome_from(fields: Mapping[str, NDArray | Tensor]) -> Outcome:
+    """Undo :func:`outcome_fields`."""
+    n = len(fields["time"])
+    arrays: dict = {"weight": np.ones(n), "strata": np.zeros(n, np.intp)}
+    arrays |= {name: _column(values) for name, values in fields.items()}
+    arrays["event"] = arrays["event"].astype(bool, copy=False)
+    arrays["weight"] = arrays["weight"].astype(float, copy=False)
+    return Outcome(**arrays)
 
 
 def cox_loss(
@@ -29,7 +53,7 @@ def cox_loss(
 
     Patients who share a time share a risk set, and sums are taken in log space, so neither
     row order nor large risks matter. Without events the loss is a differentiable 0. It has a
-    gradient, but no second derivative.
+    gradient; do not rely on a second derivative.
 
     Parameters
     ----------
@@ -70,17 +94,26 @@ def cox_loss(
     given: dict = {name: values for name, values in outcomes.items() if values is not None}
     given = _checked(risk, given) if check_input else given
     risk = risk.flatten().to(torch.promote_types(risk.dtype, torch.float32))
-    return _CoxLoss.apply(risk, ties, given) if len(risk) else risk.sum()
+    if risk.is_cpu or len(risk) > _MOST_FOR_PAIRS:
+        return _OnHost.apply(risk, ties, given)
+    return _over_pairs(risk, ties, **given)
 
 
-class _CoxLoss(torch.autograd.Function):
-    """The loss with its gradient in closed form. Autograd would add 10% to a narrow fit."""
+class _OnHost(torch.autograd.Function):
+    """The loss and its gradient from the linear models' compiled loops, in linear time."""
 
     @staticmethod
-    def forward(ctx: Any, risk: Tensor, ties: str, outcomes: dict[str, Tensor]) -> Tensor:
-        with torch.inference_mode():
-            loss, ctx.gradient = _loss_and_gradient(risk, ties, **outcomes)
-        return loss.to(risk.dtype, copy=True)
+    def forward(ctx: Any, risk: Tensor, ties: str, fields: dict[str, Tensor]) -> Tensor:
+        outcome, values = outcome_from(fields), risk.numpy(force=True)
+        counted = outcome.weight > 0
+        if not counted.all():
+            outcome, values = outcome.rows(counted), values[counted]
+        loss, gradient = 0.0, np.zeros(len(risk))
+        if n_events := outcome.n_events:
+            found = PartialLikelihood(outcome, ties).at(values)
+            loss, gradient[counted] = found.loss / n_events, found.gradient / n_events
+        ctx.gradient = torch.from_numpy(gradient).to(risk)
+        return risk.new_full((), loss)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
@@ -89,7 +122,7 @@ class _CoxLoss(torch.autograd.Function):
         return upstream * ctx.gradient, None, None
 
 
-def _loss_and_gradient(
+def _over_pairs(
     risk: Tensor,
     ties: str,
     time: Tensor,
@@ -97,33 +130,28 @@ def _loss_and_gradient(
     entry: Tensor | None = None,
     strata: Tensor | None = None,
     weight: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    sets, dtype = RiskSets(time, entry, strata), risk.dtype
-    risk, event = sets.sorted(risk), sets.sorted(event)
-    score, event_weight = risk, event
-    if weight is not None:
-        weight = sets.sorted(weight)
-        event, event_weight = event * (weight > 0), event * weight
-        score = risk + weight.where(weight > 0, 1).log()
-        score = score.where(weight > 0, score.min() - NEGLIGIBLE)
-    total_weight = event_weight.sum().clamp_(_TINY)
+) -> Tensor:
+    """Return the loss from a table whose row i holds each patient's weight in i's risk set.
 
-    log_total = sets.log_sum_at_risk(score)
-    loss, gradient, counted = (log_total - risk).dot(event_weight), -event_weight, event_weight
+    No shape depends on a value, so a GPU never has to report back in the middle of a step.
+    """
+    weight = torch.ones_like(risk, dtype=torch.float64) if weight is None else weight.double()
+    at_risk = time[:, None] <= time
+    if strata is not None:
+        at_risk &= strata[:, None] == strata
+    event_weight, is_event = event * weight, event * weight > 0
+    tied = at_risk & at_risk.T & is_event
+    if entry is not None:
+        at_risk &= entry < time[:, None]
+    members, counted = at_risk * weight, event_weight
     if ties == "efron":
         # Of d tied events, the l-th meets a risk set from which l/d of their share is removed.
-        one_of_tied, count = event / sets.sum_over_tied(event).clamp_(min=1), event.cumsum(0)
-        removed = count.index_select(0, sets.last_tied).sub_(count).mul_(one_of_tied)
-        share = (score - log_total).exp_().mul_(event)
-        remaining = torch.ones_like(share).addcmul_(removed, sets.sum_over_tied(share), value=-1)
-        if weight is not None:  # tied events share their mean weight
-            event_weight = sets.sum_over_tied(event_weight).mul_(one_of_tied)
-        loss += remaining.log().dot(event_weight)
-        counted = event_weight / remaining
-        gradient.addcmul_(share, sets.sum_over_tied(counted * removed), value=-1)
-    # Add the expected events: each patient's relative risk times the hazard while at risk.
-    gradient += sets.log_sum_while_at_risk(counted, log_total).add_(score).exp_()
-    return loss / total_weight, sets.unsorted(gradient.div_(total_weight).to(dtype))
+        share = tied.double() / tied.sum(1, keepdim=True).clamp(min=1)
+        members = members * (1 - tied * share.tril(-1).sum(1, keepdim=True))
+        counted = share @ weight * is_event  # tied events share their mean weight
+    log_total = (members.where(is_event[:, None], 1).log() + risk).logsumexp(1)
+    loss = log_total @ counted - risk.double() @ event_weight
+    return (loss / event_weight.sum().clamp(min=_TINY)).to(risk.dtype)
 
 
 def _checked(risk: Tensor, given: dict[str, Tensor | ArrayLike]) -> dict[str, Tensor]:

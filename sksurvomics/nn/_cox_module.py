@@ -1,40 +1,20 @@
-"""The network behind every neural head: a clinical risk plus a learned correction."""
+"""The networks behind the neural heads: a clinical risk plus a learned correction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.metrics import Pairs
 from sksurvomics.nn._batch import Batch
-from sksurvomics.nn._cox_loss import cox_loss
-from sksurvomics.nn._encoders import ViewEncoders
-from sksurvomics.nn._layers import ACTIVATIONS, Dropout
+from sksurvomics.nn._cox_loss import cox_loss, outcome_from
+from sksurvomics.nn._encoders import MLPEncoder, ViewEncoders
+from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
 from sksurvomics.nn._net import Terms, ViewModule
-
-
-def outcome_fields(outcome: Outcome) -> dict[str, NDArray]:
-    """Return what :func:`cox_loss` needs of an outcome, under the names of its arguments."""
-    fields: dict[str, NDArray] = {"event": outcome.event, "time": outcome.time}
-    if np.ptp(outcome.weight):
-        fields["weight"] = outcome.weight
-    if outcome.strata.any():
-        fields["strata"] = outcome.strata
-    if outcome.entry is not None:
-        fields["entry"] = outcome.entry
-    return fields
-
-
-def outcome_from(fields: Mapping[str, NDArray | Tensor]) -> Outcome:
-    """Undo :func:`outcome_fields`."""
-    n = len(fields["time"])
-    arrays: dict = {"weight": np.ones(n), "strata": np.zeros(n, np.intp)}
-    arrays |= {name: np.asarray(values) for name, values in fields.items()}
-    return Outcome(**arrays)
 
 
 class RiskNetwork(nn.Sequential):
@@ -168,3 +148,87 @@ class CoxModule(ViewModule):
             kept.update(outcomes=outcomes, pairs=Pairs(outcome_from(values)))
         concordant, total = kept["pairs"].count(kept["pairs"].ranks(risk))
         return {"c_index": concordant / total if total else np.nan}
+
+
+def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """Return each patient's divergence from the standard normal prior."""
+    return (mean.square() + log_variance.expm1() - log_variance).sum(1) / 2
+
+
+class VAEModule(CoxModule):
+    """An encoder per view, a bottleneck, mirrored decoders and a risk network.
+
+    ``model`` is the :class:`~sksurvomics.VAECox` whose parameters and views give the shapes.
+    """
+
+    def __init__(self, encoders: ViewEncoders, risk_network: nn.Module, model: Any):
+        super().__init__(encoders, model._n_clinical, risk_network, model.ties)
+        self.kl_weight, self.cox_weight = model.kl_weight, model.cox_weight
+        n_components, decoder_activation = model.n_components, model.decoder_activation
+        n_features = {view: len(model.views_[view]) for view in encoders.widths}
+        depths = {view: model._by_view("depth", view) for view in encoders.widths}
+        # The bottleneck belongs to no view, so a mapping by view leaves it the default.
+        activation = (model if isinstance(model.activation, str) else type(model)).activation
+        # Without omics views, one constant input stands in for them.
+        self.n_features = max(sum(n_features.values()), 1)
+        joint = max(sum(encoders.widths.values()), 1)
+        self.mean, self.log_variance = (
+            nn.Sequential(
+                nn.Linear(joint, 2 * n_components),
+                ACTIVATIONS[activation](),
+                nn.Linear(2 * n_components, n_components),
+            )
+            for _ in range(2)
+        )
+        # Starting with little noise and orthogonal maps lets the signal through from the start.
+        nn.init.constant_(self.log_variance.get_parameter("2.bias"), -4)
+        self.expand = MLPEncoder(n_components, joint, activation=decoder_activation)
+        self.decoders = nn.ModuleList(
+            MixedPrecision(
+                nn.Sequential(
+                    MLPEncoder(width, width, max(depths[view] - 1, 0), 0, decoder_activation),
+                    nn.Linear(width, n_features[view]),
+                )
+            )
+            for view, width in encoders.widths.items()
+        )
+        for layer in *self.mean, *self.expand:
+            if isinstance(layer, nn.Linear):
+                nn.init.orthogonal_(layer.weight)
+
+    def joint(self, batch: Batch) -> Tensor:
+        """Return the input of the bottleneck."""
+        return self.encode(batch)[0] if self.decoders else self.shift.new_zeros(len(batch), 1)
+
+    def latent(self, batch: Batch) -> Tensor:
+        """Return the latent means."""
+        return self.mean(self.joint(batch))
+
+    def decode(self, z: Tensor, batch: Batch | None = None) -> dict[str, Tensor]:
+        """Return every view, for all patients or only those who have it in ``batch``."""
+        widths = self.encoders.widths
+        parts = self.expand(z).split(list(widths.values()), 1) if widths else ()
+        return {
+            view: decoder(part if batch is None else part.index_select(0, batch.positions(view)))
+            for view, decoder, part in zip(widths, self.decoders, parts, strict=True)
+        }
+
+    def correction(self, batch: Batch, mean: Tensor | None = None) -> Tensor:
+        """Return what the network adds to each patient's clinical risk."""
+        mean = self.latent(batch) if mean is None else mean
+        return self.risk_network(torch.cat([mean, self.clinical(batch)], 1))
+
+    def loss(self, batch: Batch) -> Terms:
+        """Return the loss and its terms."""
+        joint = self.joint(batch)
+        mean, log_variance = self.mean(joint), self.log_variance(joint)
+        z = mean + (log_variance / 2).exp() * torch.randn_like(mean) if self.training else mean
+        terms = {"kl": kl_divergence(mean, log_variance).mean()}
+        squares = mean.new_zeros(())
+        for view, decoded in self.decode(z, batch).items():
+            error = nn.functional.mse_loss(decoded, batch.views[view], reduction="sum")
+            terms[f"reconstruction_{view}"] = error.detach() / decoded.numel()
+            squares = squares + error
+        terms |= self.survival_terms(batch, self.correction(batch, mean))
+        autoencoder_loss = (squares / len(batch) + self.kl_weight * terms["kl"]) / self.n_features
+        return {"loss": autoencoder_loss + self.cox_weight * terms["cox"], **terms}

@@ -1,10 +1,12 @@
-"""What every neural estimator inherits: parameters, training, prediction and saving."""
+"""What every neural estimator inherits: parameters and their help, training, prediction, saving."""
 
 import copy
+import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from skorch.callbacks import Callback
+from skorch.history import History
 from torch import Tensor, nn
 
 from sksurvomics.core.base import (
@@ -27,15 +30,11 @@ from sksurvomics.core.base import (
     validate_parameter_constraints,
 )
 from sksurvomics.core.views import check_view_names, split_name
-from sksurvomics.nn._batch import Batch, Batches, Rows
-from sksurvomics.nn._callbacks import Cooldown, KeepBestEpoch, ProgressBar
+from sksurvomics.nn._batch import Batch, Batches, Rows, Split, hold_out
 from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded
-from sksurvomics.nn._encoders import ViewEncoders
+from sksurvomics.nn._encoders import BY_VIEW, Encoder, ViewEncoders, build_encoder
 from sksurvomics.nn._layers import MixedPrecision
-from sksurvomics.nn._net import ViewModule, ViewNet
-from sksurvomics.nn._settings import BY_VIEW, Encoder, build_encoder
-from sksurvomics.nn._split import Split, hold_out
-from sksurvomics.nn._state import pack, plain, unpack
+from sksurvomics.nn._net import Cooldown, KeepBestEpoch, ProgressBar, ViewModule, ViewNet
 
 _CHUNK_VALUES = 2**22  # inputs evaluated at a time, which bounds memory
 
@@ -342,3 +341,83 @@ class NeuralEstimator(ViewEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(unpack(type(self), state))
+
+
+_CPU = torch.device("cpu")
+
+
+def plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Copy a mapping, with each labelled matrix as a mapping of its rows."""
+    return {k: v.to_dict("index") if isinstance(v, pd.DataFrame) else v for k, v in values.items()}
+
+
+def pack(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Replace ``net_`` and ``history_`` by their numbers."""
+    state = dict(attributes)
+    if (net := state.pop("net_", None)) is not None:
+        weights, history = net.module_.state_dict(), state.pop("history_")
+        state["_network"] = {
+            "weights": {name: values.cpu().numpy() for name, values in weights.items()},
+            "history": {name: values.to_numpy() for name, values in history.items()},
+        }
+    return plain(state)
+
+
+def unpack(cls: type, state: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the attributes of an estimator of class ``cls``, with its network on the CPU."""
+    attributes = dict(state)
+    if (network := attributes.pop("_network", None)) is None:
+        return attributes
+    # set_params may have changed the architecture since the fit.
+    builder: Any = object.__new__(cls)
+    vars(builder).update(attributes, **attributes["_built_with"])
+    with seeded(0, _CPU):
+        module = builder._build_module().float()
+    module.load_state_dict({k: torch.tensor(v) for k, v in network["weights"].items()})
+    net, history = (
+        builder._make_net(module.eval(), _CPU).initialize(),
+        pd.DataFrame(network["history"]),
+    )
+    net.history = History(history.to_dict("records"))
+    return attributes | {"net_": net, "history_": history}
+
+
+Class = TypeVar("Class", bound=type)
+
+_HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
+
+
+def inherit_docs(cls: Class) -> Class:
+    """Add the bases' parameters and attributes to a docstring, and the class's own defaults."""
+    if cls.__doc__ is None:  # python -OO
+        return cls
+    summary, sections = _sections(cls)
+    parameters, signature = _entries(cls, "Parameters"), inspect.signature(cls).parameters
+    positional = [name for name, p in signature.items() if p.kind is not p.KEYWORD_ONLY]
+    merged = {
+        "Parameters": "\n".join(
+            parameters[name].replace("\n", f", default={signature[name].default!r}\n", 1)
+            for name in dict.fromkeys([*positional, *parameters])
+        ),
+        "Attributes": "\n".join(_entries(cls, "Attributes").values()),
+    }
+    merged |= {title: text for title, text in sections.items() if title not in merged}
+    parts = [f"{title}\n{'-' * len(title)}\n{text}" for title, text in merged.items()]
+    cls.__doc__ = "\n\n".join([summary, *parts]) + "\n"
+    return cls
+
+
+def _sections(cls: type) -> tuple[str, dict[str, str]]:
+    summary, *rest = (part.strip() for part in _HEADING.split(inspect.cleandoc(cls.__doc__ or "")))
+    return summary, dict(zip(rest[::2], rest[1::2], strict=True))
+
+
+def _entries(cls: type, title: str) -> dict[str, str]:
+    """Return a section's entries by name, each from the nearest class that describes it."""
+    entries: dict[str, str] = {}
+    for base in cls.__mro__:
+        for entry in re.findall(
+            r"^\w+ : .*(?:\n .*)*", _sections(base)[1].get(title, ""), re.MULTILINE
+        ):
+            entries.setdefault(entry.partition(" ")[0], entry)
+    return entries

@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Self
+from itertools import combinations
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,6 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.views import Features, Views
 from sksurvomics.nn import Batch, Encoder, NeuralEstimator, Terms, repeated_ids
-from sksurvomics.representation._metrics import pair_correlations, redundancy
 from sksurvomics.representation._module import RepresentationModule
 
 _MIN_SHARED = 3  # two patients correlate perfectly in any pair of views
@@ -74,6 +74,7 @@ class Representation(NeuralEstimator, LatentTransformer):
         "l2": [NON_NEGATIVE],
     }
     _validate_in_batches = True
+    _module_class: ClassVar[type[RepresentationModule]] = RepresentationModule
 
     def _loss(self, z: Tensor, mask: Tensor) -> Terms:
         """Return ``{"loss": ...}`` and any named terms to log."""
@@ -81,9 +82,9 @@ class Representation(NeuralEstimator, LatentTransformer):
 
     def _build_module(self) -> RepresentationModule:
         # A copy of the parameters, so that the module does not point back at this estimator.
-        loss = type(self)(**self.get_params(deep=False) | {"callbacks": None})._loss
-        encoders = self._build_encoders(self.omics_views_)
-        return RepresentationModule(encoders, self.n_components, loss, l1=self.l1, l2=self.l2)
+        settings = type(self)(**self.get_params(deep=False) | {"callbacks": None})
+        settings._paths = self._paths
+        return self._module_class(self._build_encoders(self.omics_views_), settings)
 
     def _links(self) -> NDArray[np.float64]:
         """Return views × views: how strongly each view is pulled towards each other."""
@@ -272,3 +273,27 @@ class Representation(NeuralEstimator, LatentTransformer):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "correlations_")
+
+
+def _unit_columns(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Centre columns and scale them to length 1; a constant column becomes 0."""
+    values = values - values.mean(axis=0)
+    length = np.linalg.norm(values, axis=0)
+    return values / np.where(length > 1e-6 * max(length.max(), 1.0), length, np.inf)
+
+
+def pair_correlations(z: NDArray[np.float64], present: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Return views × views × factors: same-factor correlations, NaN for too few patients."""
+    correlations = np.full((len(z), len(z), z.shape[2]), np.nan)
+    for v, u in combinations(range(len(z)), 2):
+        if (both := present[v] & present[u]).sum() > 2:
+            products = _unit_columns(z[v, both]) * _unit_columns(z[u, both])
+            correlations[v, u] = correlations[u, v] = products.sum(axis=0)
+    return correlations
+
+
+def redundancy(z: NDArray[np.float64]) -> float:
+    """Return the mean absolute correlation between different columns of one view."""
+    unit = _unit_columns(z)
+    between = np.abs(unit.T @ unit)[~np.eye(z.shape[1], dtype=bool)]
+    return float(between.mean()) if len(between) else 0.0

@@ -1,13 +1,16 @@
-"""The network behind every representation: encode, project, align and average."""
+"""The network behind every representation, and the matrix functions that its losses share.
 
-from collections.abc import Callable, Sequence
+``torch.linalg.eigh`` makes a GPU report back to the host. Off the CPU, each function is therefore
+found by a fixed number of matrix products.
+"""
+
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from sksurvomics.nn import Batch, Terms, ViewEncoders, ViewModule
-
-Objective = Callable[[Tensor, Tensor], Terms]
 
 
 def centered(z: Tensor, mask: Tensor) -> Tensor:
@@ -26,12 +29,9 @@ class RepresentationModule(ViewModule):
     ----------
     encoders : ViewEncoders
         One encoder per omics view.
-    n_components : int
-        Size of the projections.
-    objective : callable, optional
-        The loss terms of ``(z, mask)``. A subclass may override ``terms`` instead.
-    l1, l2 : float, default=0
-        Penalties on the projection weights.
+    settings : Representation
+        An unfitted copy of the estimator, for its parameters and its ``_loss``. A subclass may
+        override ``terms`` instead.
     bias : bool, default=True
         Whether the projections have a bias.
     """
@@ -40,18 +40,9 @@ class RepresentationModule(ViewModule):
     basis: Tensor
     fallback: Tensor
 
-    def __init__(
-        self,
-        encoders: ViewEncoders,
-        n_components: int,
-        objective: Objective | None = None,
-        *,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        bias: bool = True,
-    ):
+    def __init__(self, encoders: ViewEncoders, settings: Any, bias: bool = True):
         super().__init__()
-        self.encoders, self.objective, self.l1, self.l2 = encoders, objective, l1, l2
+        self.encoders, self.settings, n_components = encoders, settings, settings.n_components
         self.projections: Sequence[nn.Linear] = nn.ModuleList(  # type: ignore[assignment]
             nn.Linear(width, n_components, bias) for width in encoders.widths.values()
         )
@@ -77,15 +68,14 @@ class RepresentationModule(ViewModule):
 
     def terms(self, batch: Batch) -> Terms:
         """Return the loss, without penalties, and its named terms."""
-        assert self.objective is not None
-        return self.objective(self.project(batch), self.mask(batch))
+        return self.settings._loss(self.project(batch), self.mask(batch))
 
     def loss(self, batch: Batch) -> Terms:
         """Return the terms, with the penalties added to the loss."""
-        terms = self.terms(batch)
-        if self.l1 or self.l2:
+        terms, l1, l2 = self.terms(batch), self.settings.l1, self.settings.l2
+        if l1 or l2:
             weights = torch.cat([projection.weight.flatten() for projection in self.projections])
-            terms["penalty"] = self.l1 * weights.abs().sum() + self.l2 * weights.square().sum()
+            terms["penalty"] = l1 * weights.abs().sum() + l2 * weights.square().sum()
             terms["loss"] = terms["loss"] + terms["penalty"]
         return terms
 
@@ -98,3 +88,45 @@ class RepresentationModule(ViewModule):
         """Return each patient's mean over their views, or the training mean without any."""
         total, count = self.view_outputs(batch).sum(1), self.mask(batch).sum(0)[:, None]
         return torch.where(count > 0, total / count.clamp(min=1), self.fallback)
+
+
+def inverse_root(matrix: Tensor, offset: float) -> Tensor:
+    """Return ``(matrix + offset·I)^(-1/2)`` for a batch of positive semi-definite matrices."""
+    if not matrix.is_cpu:
+        return _newton_schulz(matrix.double(), offset).to(matrix.dtype)
+    values, vectors = torch.linalg.eigh(matrix)
+    return vectors * (values.clamp(min=0) + offset).rsqrt()[:, None] @ vectors.mT
+
+
+def leading_projector(matrix: Tensor, count: int | Tensor) -> Tensor:
+    """Return the projection on each positive semi-definite matrix's ``count`` top eigenvectors."""
+    if not matrix.is_cpu:
+        return _purify(matrix.double(), count).to(matrix.dtype)
+    top = torch.linalg.eigh(matrix)[1][..., -int(count) :]
+    return top @ top.mT
+
+
+def _identity(matrix: Tensor) -> Tensor:
+    return torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device).expand_as(matrix)
+
+
+def _newton_schulz(matrix: Tensor, offset: float) -> Tensor:
+    """Run the coupled Newton–Schulz iteration for a square root and its inverse."""
+    identity, size = _identity(matrix), torch.linalg.matrix_norm(matrix, keepdim=True)
+    # The offset must outweigh float32's rounding, which can make an eigenvalue negative.
+    shift = (1e-6 * size).clamp(min=offset)
+    root, inverse = (matrix + shift * identity) / (size + shift), identity
+    for _ in range(24):  # each multiplies the smallest eigenvalue, 1e-6 at least, by 2.25
+        step = torch.baddbmm(identity, inverse, root, beta=1.5, alpha=-0.5)
+        root, inverse = root @ step, step @ inverse
+    return inverse * (size + shift).rsqrt()
+
+
+def _purify(matrix: Tensor, count: int | Tensor) -> Tensor:
+    """Drive ``count`` eigenvalues to 1 and the rest to 0 (Niklasson's trace correction, 2002)."""
+    size = torch.linalg.matrix_norm(matrix, keepdim=True).clamp(min=1e-30)
+    x = 0.98 * matrix / size + 0.01 * _identity(matrix)  # eigenvalues well inside (0, 1)
+    for _ in range(48):
+        excess = x.diagonal(dim1=-2, dim2=-1).sum(-1) - count
+        x = x.lerp(x @ x, excess.sign()[..., None, None])  # x² lowers the trace, 2x - x² raises it
+    return x

@@ -28,11 +28,9 @@ def clip_loss(z: Tensor, batch: Batch, scale: Tensor | float) -> Tensor:
 
 
 class _CLIPModule(RepresentationModule):
-    def __init__(
-        self, encoders: ViewEncoders, n_components: int, temperature: float, l1: float, l2: float
-    ):
-        super().__init__(encoders, n_components, l1=l1, l2=l2)
-        self.log_scale = nn.Parameter(torch.tensor(-math.log(temperature)))
+    def __init__(self, encoders: ViewEncoders, settings: "CLIP"):
+        super().__init__(encoders, settings)
+        self.log_scale = nn.Parameter(torch.tensor(-math.log(settings.temperature)))
 
     def project(self, batch: Batch, hidden: list[Tensor] | None = None) -> Tensor:
         z = super().project(batch, hidden)
@@ -72,7 +70,4 @@ class CLIP(Representation):
     temperature: float = 0.07
 
     _parameter_constraints = {**Representation._parameter_constraints, "temperature": [POSITIVE]}
-
-    def _build_module(self) -> RepresentationModule:
-        encoders = self._build_encoders(self.omics_views_)
-        return _CLIPModule(encoders, self.n_components, self.temperature, self.l1, self.l2)
+    _module_class = _CLIPModule

@@ -9,8 +9,7 @@ from torch import Tensor
 from sksurvomics.core.base import POSITIVE
 from sksurvomics.nn import Batch, Rows, Terms, inherit_docs
 from sksurvomics.representation._base import Representation
-from sksurvomics.representation._module import RepresentationModule, centered
-from sksurvomics.representation._spectral import leading_projector
+from sksurvomics.representation._module import RepresentationModule, centered, leading_projector
 
 
 def _whitened(z: Tensor, mask: Tensor, ridge: float) -> tuple[Tensor, Tensor, Tensor]:

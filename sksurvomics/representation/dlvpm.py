@@ -1,21 +1,225 @@
 """Deep latent variable path modelling."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor, nn
 
 from sksurvomics.core.base import BELOW_ONE, COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
-from sksurvomics.nn import Batch, Rows, inherit_docs
+from sksurvomics.core.messages import listing
+from sksurvomics.core.views import check_view_names
+from sksurvomics.nn import Batch, Rows, Terms, ViewEncoders, inherit_docs
 from sksurvomics.representation._base import Representation
-from sksurvomics.representation._dlvpm_module import DLVPMModule
-from sksurvomics.representation._module import centered
-from sksurvomics.representation._paths import Paths, path_array
+from sksurvomics.representation._module import (
+    RepresentationModule,
+    centered,
+    inverse_root,
+    leading_projector,
+)
+
+Targets: TypeAlias = str | Sequence[str] | Mapping[str, float]
+Paths: TypeAlias = Mapping[str, Targets] | pd.DataFrame | ArrayLike | None
+
+
+def path_array(paths: Paths, views: list[str]) -> NDArray[np.float64]:
+    """Return a checked views × views matrix."""
+    if paths is None:
+        return 1 - np.eye(len(views))
+    if isinstance(paths, pd.DataFrame):
+        paths = paths.to_dict("index")
+    if isinstance(paths, Mapping):
+        matrix = _from_edges(
+            {(v, u): w for v in paths for u, w in _targets(paths[v]).items()}, views
+        )
+    elif np.asarray(paths).dtype.kind == "U" and np.shape(paths)[1:] == (2,):
+        matrix = _from_edges({(v, u): 1.0 for v, u in np.asarray(paths).tolist()}, views)
+    else:
+        matrix = np.array(paths, dtype=np.float64)
+
+    if matrix.shape != (len(views), len(views)):
+        raise ValueError(
+            f"path_matrix has shape {matrix.shape}, but X has {len(views)} omics views: "
+            f"{listing(views, 20)}. Give a row and a column for each, or pairs of names."
+        )
+    if not (np.isfinite(matrix) & (matrix >= 0)).all() or matrix.diagonal().any():
+        raise ValueError("path_matrix must be finite and not negative, with a zero diagonal.")
+    group = connected_components(matrix, directed=False)[1]
+    if (apart := group != np.bincount(group).argmax()).any():
+        raise ValueError(
+            f"path_matrix leaves {listing(np.array(views)[apart])} isolated from the other views, "
+            "so their embeddings cannot be averaged. Add a path, or drop them with SelectViews."
+        )
+    return matrix
+
+
+def _targets(targets: Targets) -> Mapping[str, float]:
+    if isinstance(targets, Mapping):
+        return targets
+    return dict.fromkeys([targets] if isinstance(targets, str) else targets, 1.0)
+
+
+def _from_edges(edges: dict[tuple[str, str], float], views: list[str]) -> NDArray[np.float64]:
+    check_view_names(dict.fromkeys(view for edge in edges for view in edge), views, "path_matrix")
+    # A path runs both ways unless its reverse is stated.
+    rows = [[edges.get((v, u), edges.get((u, v), 0.0)) for u in views] for v in views]
+    return np.array(rows, dtype=np.float64)
+
+
+_NOTHING_NEW = 1e-4  # a factor that keeps less than this share of its variance is dropped
+
+
+def path_loss(y: Tensor, source: Tensor, targets: Tensor, known: Tensor, paths: Tensor) -> Tensor:
+    """Return ``½ Σ_vu P_vu mean_i ‖y_v[i] − T_u[i]‖²``, over the rows that have both."""
+    pull = paths / (source @ known.T).clamp(min=1)
+    own = (y.square().sum(2) * (pull @ known)).sum()
+    other = (targets.square().sum(2) * (pull.T @ source)).sum()
+    return (own + other) / 2 - (y.flatten(1) * (pull @ targets.flatten(1))).sum()
+
+
+def impute_factors(y: Tensor, mask: Tensor, rank: int, n_iterations: int) -> tuple[Tensor, Tensor]:
+    """Fill each factor's patients × views matrix at low rank; return it and who is now known."""
+    seen = mask.any(1)
+    known = (seen[:, None] & mask.any(0)).to(y.dtype)
+    gaps = known > mask
+    mean = y.sum(1, keepdim=True) / mask.sum(1).clamp(min=1)[:, None, None]
+    filled = torch.where(gaps[..., None], mean, y).permute(2, 0, 1)
+    # At full rank the reconstruction would return the mean filling.
+    count = (seen.sum() - 1).clamp(1, rank)
+    for _ in range(n_iterations):
+        filled = torch.where(gaps, leading_projector(filled @ filled.mT, count) @ filled, filled)
+    return filled.permute(1, 2, 0), known
+
+
+def _gram_schmidt(moment: Tensor) -> Tensor:
+    """Return the triangular map from columns with this moment to orthonormal ones."""
+    moment = moment.double()
+    squares = moment.diagonal(dim1=1, dim2=2)
+    # The floor is relative, because the factors' own scale is only 1/√N.
+    cholesky = torch.linalg.cholesky_ex(moment + torch.diag_embed(1e-8 * squares + 1e-30)).L
+    identity = torch.eye(moment.shape[1], dtype=moment.dtype, device=moment.device)
+    fresh = cholesky.diagonal(dim1=1, dim2=2).square() > _NOTHING_NEW * squares + 1e-20
+    return torch.linalg.solve_triangular(cholesky, identity, upper=False).mT * fresh[:, None]
+
+
+class _Standardize(nn.Module):
+    """Batch normalisation with no learned shift, on which views could otherwise agree."""
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, width: int, momentum: float, epsilon: float):
+        super().__init__()
+        self.momentum, self.epsilon = momentum, epsilon
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("variance", torch.ones(width))
+        self.started = False
+
+    def forward(self, h: Tensor) -> Tensor:
+        if not self.training or len(h) < 2:
+            return (h - self.mean) * (self.variance + self.epsilon).rsqrt()
+        rate = 1 - self.momentum if self.started else 1.0
+        self.started = True
+        return nn.functional.batch_norm(
+            h, self.mean, self.variance, training=True, momentum=rate, eps=self.epsilon
+        )
+
+
+class DLVPMModule(RepresentationModule):
+    """The network of :class:`~sksurvomics.DLVPM`.
+
+    Targets and gradients come from one pass through the encoders. A view's targets are made
+    by the other views, so their dropout is independent of its own all the same.
+    """
+
+    cohort_specific = ("n_train",)
+    paths: Tensor
+    n_train: Tensor
+    moment: Tensor
+    started: Tensor
+
+    def __init__(self, encoders: ViewEncoders, settings: "DLVPM"):
+        super().__init__(encoders, settings, bias=False)
+        self.zca, paths = settings.orthogonalization == "zca", settings._paths
+        self.momentum, self.epsilon = settings.momentum, settings.epsilon
+        self.norms = nn.ModuleList(
+            _Standardize(width, self.momentum, self.epsilon) for width in encoders.widths.values()
+        )
+        for projection in self.projections:
+            nn.init.normal_(projection.weight)
+        self.register_buffer("paths", torch.tensor(paths, dtype=torch.float32))
+        self.register_buffer("n_train", torch.tensor(1.0))
+        self.register_buffer("moment", self.basis.clone())
+        self.register_buffer("started", torch.zeros(len(paths), dtype=torch.bool))
+
+    def hidden(self, batch: Batch) -> list[Tensor]:
+        """Return each view's standardised hidden units."""
+        return [norm(h) for norm, h in zip(self.norms, super().hidden(batch), strict=True)]
+
+    def terms(self, batch: Batch) -> Terms:
+        """Return the path loss; only training changes weights or running statistics."""
+        # Running statistics need a first batch to start from.
+        views = zip(self.norms, batch.views.values(), strict=True)
+        first_batch = any(len(x) > 1 and not norm.started for norm, x in views)
+        from_batch = self.training and (self.settings.target_statistics == "batch" or first_batch)
+        hidden, mask = self.hidden(batch), self.mask(batch)
+        mask = mask * (mask.sum(1, keepdim=True) > 1)
+        with torch.no_grad():
+            targets, known = self._targets(batch, hidden, mask, from_batch)
+        y = self._factors(self.project(batch, hidden) * mask[..., None], mask, self.training)
+        y = y * (self._scale(mask) * (y.square().sum(1, keepdim=True) + self.epsilon)).rsqrt()
+        return {"loss": path_loss(y, mask, targets, known, self.paths)}
+
+    def _scale(self, mask: Tensor) -> Tensor:
+        """Return N/n_v, which turns a sum over the batch into one over the cohort."""
+        return (self.n_train / mask.sum(1).clamp(min=1))[:, None, None]
+
+    def _factors(self, y: Tensor, mask: Tensor, from_batch: bool) -> Tensor:
+        """Under Moore-Penrose, remove from each factor what the earlier ones explain."""
+        if self.zca:
+            return y
+        fixed = y.detach().double()
+        moment = fixed.mT @ fixed if from_batch else self.moment.double()
+        orthonormal = _gram_schmidt(moment)
+        earlier = (fixed @ orthonormal).to(y.dtype)
+        overlap = earlier.mT @ y if from_batch else (orthonormal.mT @ moment).to(y.dtype)
+        return (y - earlier @ overlap.triu(1)) * orthonormal.any(1, keepdim=True)
+
+    def _targets(
+        self, batch: Batch, hidden: list[Tensor], mask: Tensor, from_batch: bool
+    ) -> tuple[Tensor, Tensor]:
+        """Return the orthogonal factors that views are pulled towards, and who has them."""
+        if self.training and not from_batch:
+            hidden = self.eval().hidden(batch)
+            self.train()
+        raw = self.project(batch, hidden) * mask[..., None]
+        y, known = self._factors(raw, mask, from_batch), mask
+        if self.settings.missing_strategy == "impute":
+            rank, n_iterations = self.settings.imputation_rank, self.settings.imputation_iterations
+            y, known = impute_factors(y, mask, rank, n_iterations)
+        if self.training:
+            squares = self._scale(known) * y.square().sum(1, keepdim=True)
+            # Dividing an empty factor by √ε at every step would overflow its weights.
+            length = torch.where(squares > self.epsilon, (squares + self.epsilon).sqrt(), 1)
+            y, raw = y / length, raw / length
+            for projection, divisor in zip(self.projections, length, strict=True):
+                projection.weight /= divisor.T
+            tracked, rows = (y, known) if self.zca else (raw, mask)
+            moment = self._scale(rows) * (tracked.mT @ tracked)
+            rate = torch.where(self.started, 1 - self.momentum, 1) * mask.any(1)
+            self.moment.lerp_(moment, rate[:, None, None])
+            self.started |= mask.any(1)
+        if self.zca:
+            offset = self.settings.diagonal_offset + self.epsilon
+            y = y @ inverse_root(moment if from_batch else self.moment, offset)
+        return y, known
+
 
 # Directions with less variance are dropped: whitening them would magnify new patients' noise.
 _EMPTY = 1e-6
@@ -144,6 +348,7 @@ class DLVPM(Representation):
         "epsilon": [POSITIVE],
         "diagonal_offset": [NON_NEGATIVE],
     }
+    _module_class = DLVPMModule
 
     @property
     def path_matrix_(self) -> pd.DataFrame:
@@ -153,24 +358,10 @@ class DLVPM(Representation):
     def _links(self) -> NDArray[np.float64]:
         return path_array(self.path_matrix, self.omics_views_)
 
-    def _build_module(self) -> DLVPMModule:
+    def _validate_params(self) -> None:
+        super()._validate_params()
         if self.order_cutoff is not None and not (self.order and self.orthogonalization == "zca"):
             raise ValueError("order_cutoff needs order=True and orthogonalization='zca'.")
-        return DLVPMModule(
-            self._build_encoders(self.omics_views_),
-            self.n_components,
-            self._paths,
-            orthogonalization=self.orthogonalization,
-            missing_strategy=self.missing_strategy,
-            imputation_rank=self.imputation_rank,
-            imputation_iterations=self.imputation_iterations,
-            target_statistics=self.target_statistics,
-            momentum=self.momentum,
-            epsilon=self.epsilon,
-            diagonal_offset=self.diagonal_offset,
-            l1=self.l1,
-            l2=self.l2,
-        )
 
     def _initialize_module(self, module: DLVPMModule, table: Batch, rows: Rows) -> None:
         module.n_train.fill_(len(rows))

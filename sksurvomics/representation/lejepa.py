@@ -60,18 +60,11 @@ def sigreg(z: Tensor, mask: Tensor, directions: Tensor) -> Tensor:
 class _LeJEPAModule(RepresentationModule):
     fixed_directions: Tensor
 
-    def __init__(
-        self,
-        encoders: ViewEncoders,
-        n_components: int,
-        weight: float,
-        n_slices: int,
-        l1: float,
-        l2: float,
-    ):
-        super().__init__(encoders, n_components, l1=l1, l2=l2)
-        self.weight = weight
-        self.register_buffer("fixed_directions", torch.randn(n_components, n_slices))
+    def __init__(self, encoders: ViewEncoders, settings: "LeJEPA"):
+        super().__init__(encoders, settings)
+        self.weight = settings.sigreg_weight
+        directions = torch.randn(settings.n_components, settings.n_slices)
+        self.register_buffer("fixed_directions", directions)
 
     def terms(self, batch: Batch) -> Terms:
         z, mask, fixed = self.project(batch), self.mask(batch), self.fixed_directions
@@ -120,9 +113,4 @@ class LeJEPA(Representation):
         "sigreg_weight": [SHARE],
         "n_slices": [COUNT],
     }
-
-    def _build_module(self) -> RepresentationModule:
-        encoders = self._build_encoders(self.omics_views_)
-        return _LeJEPAModule(
-            encoders, self.n_components, self.sigreg_weight, self.n_slices, self.l1, self.l2
-        )
+    _module_class = _LeJEPAModule

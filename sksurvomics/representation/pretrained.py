@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from copy import copy, deepcopy
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from sksurvomics.nn import NeuralEstimator
 from sksurvomics.preprocessing import MatchFeatures, SelectViews, ViewScaler
 
 
+@dataclass(eq=False, repr=False)
 class Pretrained(ViewTransformer):
     """Embed patients with a network that was trained on other patients, frozen or fine-tuned.
 
@@ -72,6 +74,14 @@ class Pretrained(ViewTransformer):
     ['latent__0', 'latent__1', 'clinical__age']
     """
 
+    model: BaseEstimator
+    _: KW_ONLY
+    max_epochs: int = 0
+    lr: float = 1e-3
+    new_patients: bool = False
+    device: str | torch.device = "auto"
+    random_state: int | np.random.RandomState | None = None
+
     _parameter_constraints = {
         "model": [BaseEstimator],
         "max_epochs": [WHOLE],
@@ -80,23 +90,6 @@ class Pretrained(ViewTransformer):
         "device": [str, torch.device],
         "random_state": ["random_state"],
     }
-
-    def __init__(
-        self,
-        model: BaseEstimator,
-        *,
-        max_epochs: int = 0,
-        lr: float = 1e-3,
-        new_patients: bool = False,
-        device: str | torch.device = "auto",
-        random_state: int | np.random.RandomState | None = None,
-    ):
-        self.model = model
-        self.max_epochs = max_epochs
-        self.lr = lr
-        self.new_patients = new_patients
-        self.device = device
-        self.random_state = random_state
 
     def fit(
         self, X: pd.DataFrame, y: Target | None = None, sample_weight: ArrayLike | None = None

@@ -18,7 +18,7 @@ from sksurvomics import (
     make_model,
 )
 from sksurvomics.core.outcome import make_outcome
-from sksurvomics.nn import Batch, _vae_module, cox_loss
+from sksurvomics.nn import Batch, _cox_module, cox_loss
 
 QUICK = {"max_epochs": 3, "n_components": 3, "width": 5, "random_state": 0}
 
@@ -39,10 +39,10 @@ def batch_of(model, X, y):
 
 
 def test_kl_is_zero_at_the_prior_and_matches_torch_elsewhere():
-    assert not _vae_module.kl_divergence(torch.zeros(2, 3), torch.zeros(2, 3)).any()
+    assert not _cox_module.kl_divergence(torch.zeros(2, 3), torch.zeros(2, 3)).any()
     mean, log_variance = torch.randn(2, 5, 3, generator=torch.Generator().manual_seed(0))
     expected = kl_divergence(Normal(mean, (log_variance / 2).exp()), Normal(0, 1)).sum(1)
-    torch.testing.assert_close(_vae_module.kl_divergence(mean, log_variance), expected)
+    torch.testing.assert_close(_cox_module.kl_divergence(mean, log_variance), expected)
 
 
 def test_the_loss_is_the_stated_sum_over_observed_entries(scaled):

@@ -7,9 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sksurvomics.core.outcome import Outcome
-from sksurvomics.cox import PartialLikelihood
-from sksurvomics.nn import cox_loss
+from sksurvomics.nn import _cox_loss, cox_loss
 
 TIME = np.array([2, 3, 3, 3, 5, 7, 7, 9, 11, 12])
 EVENT = np.array([1, 1, 1, 0, 1, 1, 1, 0, 1, 0])
@@ -89,7 +87,7 @@ def test_strata_weights_and_entry_match_lifelines(entry):
     seed=st.integers(0, 999),
     options=st.sets(st.sampled_from(["entry", "strata", "weight"])),
 )
-def test_value_and_gradient_are_the_solvers(ties, spread, n, seed, options):
+def test_value_and_gradient_on_a_gpu_are_those_on_the_host(ties, spread, n, seed, options):
     rng = np.random.default_rng(seed)
     time, event = rng.integers(1, 12, n), np.append(True, rng.random(n - 1) < 0.7)
     drawn = {
@@ -98,13 +96,16 @@ def test_value_and_gradient_are_the_solvers(ties, spread, n, seed, options):
         "weight": rng.uniform(0.2, 3, n),
     }
     chosen = {name: drawn[name] for name in options}
-    plain = {"weight": np.ones(n), "strata": np.zeros(n, int)}
-    outcome, values = Outcome(event, time * 1.0, **plain | chosen), rng.normal(0, spread, n)
-    expected, risk = PartialLikelihood(outcome, ties).at(values), torch.tensor(values)
-    loss = outcome.n_events * cox_loss(risk.requires_grad_(), time, event, ties, **chosen)
-    loss.backward()
-    assert loss.item() == pytest.approx(expected.loss, rel=1e-9, abs=1e-8)
-    np.testing.assert_allclose(risk.grad, expected.gradient, atol=1e-7)
+    if "weight" in chosen:
+        chosen["weight"][rng.random(n) < 0.2] = 0
+    risk = torch.tensor(rng.normal(0, spread, n), requires_grad=True)
+    tensors = {k: torch.tensor(v) for k, v in {"time": time, "event": event, **chosen}.items()}
+    losses = (
+        cox_loss(risk, time, event, ties, **chosen),
+        _cox_loss._over_pairs(risk, ties, **tensors),
+    )
+    torch.testing.assert_close(*losses, rtol=1e-9, atol=1e-9)
+    torch.testing.assert_close(*(torch.autograd.grad(x, risk) for x in losses), rtol=0, atol=1e-8)
 
 
 def test_a_second_derivative_is_refused_and_not_returned_as_zero():

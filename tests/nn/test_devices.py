@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import sksurvomics as sk
 from sksurvomics.nn import _estimator
-from sksurvomics.representation import _spectral
+from sksurvomics.representation import _module
 
 # On a GPU, these check their result on the host, or have a shape that depends on values.
 WAITS = ("eig", "svd", "_linalg_check_errors", "nonzero", "masked_select", "unique", "bincount")
@@ -131,20 +131,20 @@ def moments(rank):
 
 @pytest.mark.parametrize("rank", [1, 6, 100])
 def test_the_inverse_root_by_products_is_that_by_eigenvectors(rank):
-    found = _spectral._newton_schulz(moments(rank).double(), 2e-3)
+    found = _module._newton_schulz(moments(rank).double(), 2e-3)
     torch.testing.assert_close(
-        found.float(), _spectral.inverse_root(moments(rank), 2e-3), rtol=0, atol=0.01
+        found.float(), _module.inverse_root(moments(rank), 2e-3), rtol=0, atol=0.01
     )
-    assert _spectral._newton_schulz(moments(rank).double(), 1e-30).isfinite().all()
+    assert _module._newton_schulz(moments(rank).double(), 1e-30).isfinite().all()
 
 
 @pytest.mark.parametrize("rank, count", [(1, 1), (6, 3), (6, 6), (100, 1), (100, 11), (100, 12)])
 def test_the_projector_by_products_is_that_by_eigenvectors(rank, count):
     matrix = moments(rank).double()
-    expected = _spectral.leading_projector(matrix, count)
-    torch.testing.assert_close(_spectral._purify(matrix, count), expected, rtol=0, atol=1e-6)
+    expected = _module.leading_projector(matrix, count)
+    torch.testing.assert_close(_module._purify(matrix, count), expected, rtol=0, atol=1e-6)
 
 
 def test_a_projector_on_more_directions_than_there_are_keeps_them_all():
     for matrix in moments(2).double(), torch.zeros(1, 4, 4, dtype=torch.float64):
-        torch.testing.assert_close(_spectral._purify(matrix, 3) @ matrix, matrix, rtol=0, atol=1e-5)
+        torch.testing.assert_close(_module._purify(matrix, 3) @ matrix, matrix, rtol=0, atol=1e-5)

@@ -9,9 +9,9 @@ import torch
 from scipy.linalg import subspace_angles
 
 from sksurvomics.nn import Batch
-from sksurvomics.representation._dlvpm_module import impute_factors, path_loss
 from sksurvomics.representation.clip import clip_loss
 from sksurvomics.representation.dgcca import dgcca_alignment, dgcca_loss
+from sksurvomics.representation.dlvpm import impute_factors, path_loss
 from sksurvomics.representation.lejepa import prediction_loss, sigreg
 from sksurvomics.representation.vicreg import vicreg_terms
 
