@@ -16,8 +16,11 @@ def simulate(rng, n, kind, width, strength):
     """Return 200 more patients than asked for, their outcomes and their true survival."""
     n += 200
     factors, age, stage = rng.normal(size=(n, 5)), rng.normal(size=n), rng.integers(0, 3, n)
-    omics = rng.normal(size=(n, width)) + factors @ rng.normal(0, 0.3, (5, width))
-    coef = rng.normal(size=width) if kind == "dense" else rng.permutation(width) < 4
+    omics = rng.normal(size=(n, width))
+    if kind != "independent":
+        omics += factors @ rng.normal(0, 0.3, (5, width))
+    n_effects = 20 if kind == "independent" else 4
+    coef = rng.normal(size=width) if kind == "dense" else rng.permutation(width) < n_effects
     signal = omics @ coef
     risk = 0.5 * age + 0.4 * (stage - 1) + strength * (kind != "clinical") * signal / signal.std()
     death, end = rng.exponential(np.exp(-risk)), rng.exponential(1.0, n)
@@ -43,6 +46,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     runs, events = (1, [50]) if args.quick else (args.runs, [50, 150, 500])
     cases = [(p, kind, w) for p in args.models for kind in ("dense", "sparse") for w in (50, 1000)]
+    cases.append(("auto", "independent", 2000))
     table = pd.DataFrame()
     for preset, kind, width in [*cases, ("auto", "clinical", 1000), ("clinical", "clinical", 5)]:
         for n_events in events:

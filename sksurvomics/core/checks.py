@@ -10,7 +10,7 @@ def check_count(value: Any, name: str, least: int = 1) -> None:
         raise ValueError(f"{name} must be a whole number of {least} or more, not {value!r}.")
 
 
-def check_level(confidence_level: float) -> None:
+def check_level(level: float, name: str = "confidence_level") -> None:
     """Refuse a confidence level outside (0, 1)."""
-    if not 0 < confidence_level < 1:
-        raise ValueError(f"confidence_level must lie between 0 and 1, not {confidence_level!r}.")
+    if not 0 < level < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, such as 0.95, not {level!r}.")

@@ -12,13 +12,21 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from sksurvomics.core.messages import listing
+from sksurvomics.core.units import Times, describe_time, parse_times
 from sksurvomics.core.views import Features, strata_codes
 
 #: What users pass as ``y``: a structured array, or a frame indexed by patient ID.
 Target: TypeAlias = NDArray[np.void] | pd.DataFrame
 
 _FIELDS = ("event", "time", "entry")
+#: With fewer events, or patients at risk, an estimate is too rough to rest anything on.
+FEWEST = 10
+_NEGLIGIBLE_HAZARD = 0.05
 _LABELS = ("time_unit", "endpoint", "cause_names")
+
+
+class UnknownCurveError(ValueError):
+    """The data say nothing reliable about a probability that was asked for."""
 
 
 class RiskSets(NamedTuple):
@@ -62,6 +70,8 @@ class Outcome:
         A patient is at risk after this time. None means from the start, time 0 included.
     cause : ndarray of int or None
         The cause of each event, and 0 for the censored. None unless causes compete.
+    patient : ndarray of int or None
+        A code that the rows of one patient share. None if each row is a patient.
     time_unit, endpoint : str or None
         If ``y`` came from a cohort that knows them.
     cause_names : dict of int to str, or None
@@ -74,6 +84,7 @@ class Outcome:
     strata: NDArray[np.intp]
     entry: NDArray[np.float64] | None = None
     cause: NDArray[np.int64] | None = None
+    patient: NDArray[np.intp] | None = None
     time_unit: str | None = None
     endpoint: str | None = None
     cause_names: dict[int, str] | None = None
@@ -91,9 +102,23 @@ class Outcome:
         """The causes that occur; ``[1]`` for a single kind of event."""
         return [1] if self.cause is None else np.unique(self.cause[self.event]).tolist()
 
+    @property
+    def patients(self) -> NDArray[np.intp]:
+        """The patient of each row, as 0, 1, ... in the order of their first rows."""
+        return np.arange(len(self)) if self.patient is None else pd.factorize(self.patient)[0]
+
+    def n_patients(self, rows: NDArray[np.bool_] | slice = slice(None)) -> int:
+        """Count the patients who have any of these rows."""
+        return len(np.unique(self.patients[rows]))
+
+    def first_rows(self) -> NDArray[np.intp]:
+        """Return the position of each patient's earliest row."""
+        order = np.arange(len(self)) if self.entry is None else np.argsort(self.entry, stable=True)
+        return order[np.unique(self.patients[order], return_index=True)[1]]
+
     def rows(self, which: NDArray[Any] | slice) -> Outcome:
         """Return the outcome of some patients, by mask or position."""
-        names = ("event", "time", "weight", "strata", "entry", "cause")
+        names = ("event", "time", "weight", "strata", "entry", "cause", "patient")
         arrays = {name: getattr(self, name) for name in names}
         return replace(self, **{k: v[which] for k, v in arrays.items() if v is not None})
 
@@ -101,9 +126,108 @@ class Outcome:
         """Return the outcome with all patients in one stratum."""
         return replace(self, strata=np.zeros_like(self.strata))
 
+    @cached_property
+    def patient_weight(self) -> NDArray[np.float64]:
+        """Each patient's weight: rows that end together add up, and successive rows do not."""
+        if self.patient is None:
+            return self.weight
+        patients = self.patients
+        stretches = np.unique(patients + 1j * self.time).real.astype(np.intp)
+        return np.bincount(patients, self.weight) / np.bincount(stretches)
+
     def with_effective_weights(self) -> Outcome:
-        """Scale the weights to sum to Kish's effective sample size, so that no unit matters."""
-        return replace(self, weight=self.weight * self.weight.sum() / (self.weight @ self.weight))
+        """Scale the weights so that they hold as much information as so many patients would."""
+        factor = self.information_per_weight
+        return self if factor == 1 else replace(self, weight=self.weight * factor)
+
+    @cached_property
+    def information_per_weight(self) -> float:
+        """How many independent patients a weight of 1 is worth.
+
+        Weights are sampling weights, and a patient's several samples are no further patients. The
+        factor is Kish's, in which each patient counts by their squared martingale residual: a
+        heavy weight on someone who is hardly expected to have an event costs little.
+        """
+        weight = self.patient_weight
+        if np.ptp(weight) <= 1e-9 * weight.max():
+            return float(1 / weight.max())
+        times = np.unique(self.time[self.event])
+        events = np.bincount(np.searchsorted(times, self.time[self.event]), self.weight[self.event])
+        hazard = np.append(0, np.cumsum(events / np.maximum(self.at_risk(times), 1e-300)))
+        expected = hazard[np.searchsorted(times, self.time, side="right")]
+        if self.entry is not None:
+            expected -= hazard[np.searchsorted(times, self.entry, side="right")]
+        residuals = np.bincount(self.patients, self.weight * (self.event - expected))
+        squares = residuals**2 + 1e-12 * weight**2  # which leaves plain Kish if there are no events
+        used = weight > 0
+        return float(np.sum(squares[used] / weight[used]) / squares.sum())
+
+    def at_risk(self, times: NDArray[np.float64], just_after: bool = False) -> NDArray[np.float64]:
+        """Return the weight at risk at any times, or just after them, over all strata."""
+        side: Any = "right" if just_after else "left"
+
+        def from_then_on(when: NDArray[np.float64]) -> tuple[NDArray[Any], NDArray[np.float64]]:
+            order = np.argsort(when)
+            n_earlier = np.searchsorted(when[order], times, side)
+            return n_earlier, np.append(np.cumsum(self.weight[order][::-1])[::-1], 0)[n_earlier]
+
+        n_left, not_left = from_then_on(self.time)
+        if self.entry is None:
+            return not_left
+        n_entered, not_entered = from_then_on(self.entry)
+        return np.where(n_entered > n_left, not_left - not_entered, 0)
+
+    def n_followed(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Count the patients who are under observation just after each time."""
+        rows = self.weight > 0
+        if self.patient is not None:
+            rows &= ~pd.Index(self.patient + 1j * self.time).duplicated()
+        return replace(self, weight=rows.astype(np.float64)).at_risk(times, just_after=True)
+
+    def thin_stretches(self) -> NDArray[np.float64]:
+        """Return the start and end of each stretch of time over which the hazard is unknown.
+
+        Through delayed entry, hardly anyone was at risk there, though many more were later. A
+        stretch does not count if it is so short that it neither holds nor can hide much hazard.
+        """
+        if self.entry is None:
+            return np.zeros((0, 2))
+        knots = np.unique([0, *self.entry, *self.time])
+        count = self.n_followed(knots)
+        most_later = np.maximum.accumulate(count[::-1])[::-1]
+        thin = count < np.minimum(FEWEST, np.sqrt(most_later))
+        thin &= most_later >= min(FEWEST, count.max())  # the end of any follow-up is sparse
+        stretches = knots[np.flatnonzero(np.diff(thin, prepend=False))].reshape(-1, 2)
+        rate = self.n_events / (self.weight @ (self.time - self.entry))
+        times = self.time[self.event]
+        steps = self.weight[self.event] / np.maximum(self.at_risk(times), 1e-300)
+        hazards = [
+            max(rate * (end - start), steps[(start < times) & (times <= end)].sum())
+            for start, end in stretches
+        ]
+        stretches = stretches[np.array(hazards) > _NEGLIGIBLE_HAZARD]
+        stretches[:, 1] = [rounded_up(end) for end in stretches[:, 1]]
+        return stretches
+
+    def given(self, start: Times) -> tuple[Outcome, NDArray[np.bool_]]:
+        """Return the follow-up after a time, or one for each row, and the rows that have any."""
+        start = np.broadcast_to(parse_starts(start, len(self), self.time_unit), len(self))
+        kept = self.time > start
+        if not kept.any():
+            raise ValueError("given= lies after the end of everyone's follow-up.")
+        entry = start if self.entry is None else np.maximum(self.entry, start)
+        return replace(self, entry=entry).rows(kept), kept
+
+    def with_causes_of(self, names: dict[int, str] | None) -> Outcome:
+        """Give the causes a model's codes, if both name them. Further causes get new codes."""
+        if not names or not self.cause_names or self.cause is None:
+            return self
+        codes = {name.casefold(): code for code, name in names.items()}
+        renamed, new_code = {}, np.zeros(max(self.cause_names) + 1, dtype=np.int64)
+        for code, name in self.cause_names.items():
+            new_code[code] = codes.setdefault(name.casefold(), max(codes.values()) + 1)
+            renamed[int(new_code[code])] = name
+        return replace(self, cause=new_code[self.cause], cause_names=renamed)
 
     def of_cause(self, cause: int) -> Outcome:
         """Return the outcome in which one cause is the event, and the others are censored."""
@@ -233,6 +357,8 @@ def as_outcome(
             f"y has no events: all {len(outcome)} patients are censored. Check the status coding "
             "(1 = event), or choose an endpoint with events."
         )
+    if ids is not None and ids.has_duplicates:
+        outcome = replace(outcome, patient=pd.factorize(ids, use_na_sentinel=False)[0])
     if strata is not None:
         labels = by_patient(strata, ids, "strata")
         outcome = replace(outcome, strata=strata_codes(labels, len(outcome)))
@@ -240,6 +366,36 @@ def as_outcome(
         weight = by_patient(sample_weight, ids, "sample_weight")
         outcome = replace(outcome, weight=check_weight(weight, len(outcome)))
     return outcome
+
+
+def parse_starts(given: Times, n_rows: int, unit: str | None) -> NDArray[np.float64]:
+    """Return ``given=`` as a vector of one time, or of one for each row."""
+    starts = parse_times(given, unit)
+    if len(starts) not in (1, n_rows):
+        raise ValueError(f"given= must be one time, or one for each of the {n_rows} patients.")
+    return starts
+
+
+def refuse_thin_stretches(
+    stretches: NDArray[np.float64], start: ArrayLike, end: float, unit: str | None, whose: str
+) -> None:
+    """Refuse a curve from ``start`` to ``end`` that would rest on one of these stretches."""
+    first = np.min(start)
+    crossed = stretches[(stretches[:, 0] < end) & (first < stretches[:, 1]) & (first < end)]
+    if len(crossed):
+        since, until = crossed[-1]
+        when = f"from {describe_time(rounded_up(since), unit)} to" if since else "before"
+        raise UnknownCurveError(
+            f"Hardly any of {whose} were under observation {when} {describe_time(until, unit)}, so "
+            "survival through that time is unknown. Ask for the survival of patients who are "
+            f"event-free at a later time: given={until:g} or more."
+        )
+
+
+def rounded_up(time: float) -> float:
+    """Return the next number above with two significant digits, which is no patient's own time."""
+    step = 10 ** (np.floor(np.log10(time)) - 1) if time > 0 else 1
+    return float(f"{(np.floor(time / step) + 1) * step:.2g}")
 
 
 def by_patient(values: Any, ids: pd.Index | None, name: str) -> Any:

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 
 from sksurvomics.core.genes import match_genes
 from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import Outcome
+from sksurvomics.core.training_patients import outcome_digest, shares_event_times
+from sksurvomics.core.units import conversion
 from sksurvomics.core.views import (
     LATENT,
     RESERVED,
@@ -62,6 +65,8 @@ class Prior:
     # For scores fitted on TCGA: the cancers left out, and the sites of the patients who were not.
     tcga_excluded: list[str] | None = None
     tcga_sites: dict[str, str] | None = None
+    # For scores from a model: its event times, their unit and its hash of the outcomes.
+    trained_on: Sequence[tuple[NDArray[np.float64], str | None, str]] = ()
 
     def __init__(
         self,
@@ -120,7 +125,10 @@ class Prior:
                 "fitted on a DataFrame, such as auto, multiview-cox, linear-cox or signature."
             )
         prior = cls(pd.Series(coef, names)[omics].to_frame("model"))
+        if hasattr(head, "outcome_digest_"):
+            prior.trained_on = [(head.unique_times_, head.time_unit_, head.outcome_digest_)]
         if inherited := getattr(head, "prior", None):
+            prior.trained_on = [*prior.trained_on, *inherited.trained_on]
             prior.tcga_excluded, prior.tcga_sites = inherited.tcga_excluded, inherited.tcga_sites
         return prior
 
@@ -146,6 +154,17 @@ class Prior:
             )
         return found
 
+    def check_outcomes(self, outcome: Outcome) -> None:
+        """Refuse patients whom the model that gave the scores was fitted on."""
+        for times, unit, digest in self.trained_on:
+            times = times * (conversion(unit, outcome.time_unit) or 1)
+            if digest == outcome_digest(outcome) or shares_event_times(outcome, times):
+                raise ValueError(
+                    "The prior comes from a model of these very patients, or of many of them: it "
+                    "holds their event times. Their scores would be too good. Take the prior from "
+                    "other patients."
+                )
+
     def check_patients(self, X: Features) -> None:
         """Refuse TCGA patients whose own outcomes went into the scores."""
         if self.tcga_excluded is None or not isinstance(X, pd.DataFrame):
@@ -170,6 +189,14 @@ class Prior:
     def __repr__(self) -> str:
         sources = f", {len(self.sources)} sources" * (len(self.sources) > 1)
         return f"Prior({len(self.features):,} features{sources})"
+
+
+def refuse_own_prior(model: Any, outcome: Outcome) -> None:
+    """Refuse to judge a model on patients whose outcomes went into a prior of its."""
+    for _, step in walk(model).everything():
+        if isinstance(prior := getattr(step, "prior", None), Prior):
+            for cause in outcome.causes:
+                prior.check_outcomes(outcome.of_cause(cause))
 
 
 @lru_cache(maxsize=32)  # every fold asks the same, and matching genes takes longer than a fit

@@ -1,7 +1,17 @@
 """Units of time: their names, conversion between them, and times typed with a unit."""
 
+from __future__ import annotations
+
 import math
 import re
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+#: A time, or several: numbers in the outcome's unit, or text with a unit, such as ``"5y"``.
+Times: TypeAlias = Any
 
 #: The length of each unit, in days.
 DAYS = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
@@ -47,6 +57,18 @@ def parse_time(time: str | float, unit: str | None) -> float:
             "number in the outcome's own unit, or name that unit with time_unit=."
         )
     return value * factor
+
+
+def parse_times(times: Times, unit: str | None) -> NDArray[np.float64]:
+    """Return one time or several as a vector, each read as by :func:`parse_time`."""
+    import numpy as np  # not before: the command line checks its arguments without it
+
+    values = np.atleast_1d(np.asarray(times))
+    if values.ndim != 1 or not values.size:
+        raise ValueError(f"Give one or more times, in a flat list; got {times!r:.60}.")
+    if values.dtype.kind in "iuf" and (np.isfinite(values) & (values >= 0)).all():
+        return values.astype(np.float64)
+    return np.array([parse_time(time, unit) for time in values.tolist()])
 
 
 def round_horizons(unit: str | None, last: float) -> list[float] | None:

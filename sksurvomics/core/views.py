@@ -21,7 +21,9 @@ RESERVED = (CLINICAL, STRATA)
 #: The strata column that says which of several combined cohorts a patient is from.
 ORIGIN = f"{STRATA}{SEPARATOR}cohort_of_origin"
 EVERYONE = ""  # the name of the cohort, where there is only one
+ANY_OTHER = "(any other)"  # stands for a cohort, or a stratum, that a model has not seen
 LATENT = "latent"
+_FEWEST_PATIENTS = 5
 UNNAMED = "x"  # the single view of a plain array
 # Among text these are labels: a negative result, no treatment, not detected.
 BLANK_AMONG_NUMBERS = frozenset({"-", "none", "nd", "n.d."})
@@ -268,11 +270,20 @@ class Views:
         """Return who has any value in a view, which may still hold text or scattered NaN."""
         return any_known(np.asarray(take_columns(self.X, self.positions[view])))
 
-    def strata(self) -> NDArray[np.str_] | None:
-        """Return each patient's stratum as text, or None if there are no strata."""
+    def enough_patients(self, present: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Count a view that very few patients have as missing: its means would be their values."""
+        return present & (self.ids[present].nunique() >= min(_FEWEST_PATIENTS, self.ids.nunique()))
+
+    def strata(self, any_cohort: bool = False) -> NDArray[np.str_] | None:
+        """Return each patient's stratum as text, or None if there are no strata.
+
+        With ``any_cohort``, combined cohorts are not told apart.
+        """
         if STRATA not in self.positions:
             return None
         frame = self.frame(STRATA)
+        if any_cohort and ORIGIN in frame:
+            frame = frame.assign(**{ORIGIN: ANY_OTHER})
         if (blank := frame.isna().any(axis=1)).any():
             raise ValueError(
                 f"{blank.sum()} patient(s) have no stratum in {listing(frame.columns)}. "

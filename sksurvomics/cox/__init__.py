@@ -4,6 +4,12 @@ from sksurvomics.cox._columns import Columns
 from sksurvomics.cox._curvature import Curvature
 from sksurvomics.cox._elastic_net import elastic_net_path
 from sksurvomics.cox._evidence import posterior
+from sksurvomics.cox._inference import (
+    coefficient_covariance,
+    redundant_columns,
+    score_statistics,
+    unidentified,
+)
 from sksurvomics.cox._likelihood import Floats, Likelihood, PartialLikelihood
 from sksurvomics.cox._outcomes import training_data
 from sksurvomics.cox._periods import split_periods
@@ -15,10 +21,8 @@ from sksurvomics.cox._ridge import (
     gram,
     information,
     newton,
-    redundant_columns,
     ridge_path,
 )
-from sksurvomics.cox._score import score_statistics
 from sksurvomics.cox._score_test import ScoreTest
 from sksurvomics.cox._threads import one_blas_pool
 
@@ -33,6 +37,7 @@ __all__ = [
     "Posterior",
     "ScoreTest",
     "Solution",
+    "coefficient_covariance",
     "dot",
     "elastic_net_path",
     "gram",
@@ -45,4 +50,5 @@ __all__ = [
     "score_statistics",
     "split_periods",
     "training_data",
+    "unidentified",
 ]

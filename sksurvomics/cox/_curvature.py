@@ -90,7 +90,12 @@ class Curvature:
         block, dimension = self._blocks[b], self._rest_dimension[b]
         score = block.Z.transposed_dot(self._likelihood.gradient)
         along = (self.axes[b].T @ score) ** 2
-        lengths = block.variance * np.append(along, max(score @ score - along.sum(), 0))
+        # Each patient's product with themself says nothing of the prior variance. In a wide block
+        # it is most of the score, so its expectation takes its place.
+        expected = self._likelihood.expected
+        excess = self._likelihood.gradient**2 - expected * (1 - expected * self._damping)
+        rest = score @ score - along.sum() - self._rest_size[b] * (excess @ block.Z.present)
+        lengths = block.variance * np.append(along, max(rest, 0))
         counts = np.append(np.ones(len(along)), dimension)
         dof = np.append(self._axis_dof[b], self._rest_dof[b] / dimension).clip(1e-9, 1 - 1e-9)
         signal = dof / (1 - dof)

@@ -95,6 +95,13 @@ class Likelihood:
         _hessian_dot(self._sets, self._relative, self._table, self._moves, columns, work, out)
         return out.reshape(matrix.shape)
 
+    def score_residuals(self, matrix: NDArray[Any]) -> Floats:
+        """Return each row's share of the score of an n × m matrix's coefficients."""
+        cox, columns = self._cox, np.ascontiguousarray(matrix, dtype=np.float64)
+        means, work = np.zeros_like(columns), np.zeros((2, columns.shape[1]))
+        _event_means(self._sets, self._relative, self._table, self._moves, columns, work, means)
+        return (cox.weight * cox.event)[:, None] * (columns - means) - self.hessian_dot(columns)
+
     def hessian_diagonal(self) -> Floats:
         """Return the Hessian's diagonal."""
         table = self._table
@@ -108,7 +115,8 @@ class Likelihood:
 
     def _over_time_at_risk(self, step: Floats, tied: Floats, power: int = 1) -> Floats:
         who, amount, bounds = self._moves
-        moves = who, amount * np.abs(amount) ** (power - 1), bounds
+        used = amount[: bounds[0]]  # the rest of the buffer was never written
+        moves = who, used * np.abs(used) ** (power - 1), bounds
         link, out = self._table[:, _LINK] ** power, np.zeros(len(self._relative))
         _accumulate(self._sets, self._relative**power, moves, link, step.copy(), tied.copy(), out)
         return out
@@ -321,6 +329,36 @@ def _hessian_dot(
         link = table[k, _LINK]
         for j in range(width if link != 1 else 0):
             work[_RUNNING, j] *= link
+
+
+@kernel
+def _event_means(
+    sets: tuple,
+    relative: Floats,
+    table: Floats,
+    moves: tuple,
+    matrix: Floats,
+    work: Floats,
+    out: Floats,
+) -> None:
+    """Write to each event's row the mean row of its risk set, with Efron's allowance for ties."""
+    order, starts, event, weight = sets[0], sets[1], sets[6], sets[7]
+    who, amount, bounds = moves
+    for k in range(len(table) - 1, -1, -1):
+        for j in range(matrix.shape[1]):
+            work[_AT_RISK, j] *= table[k, _LINK]
+            work[_EVENTS, j] = 0.0
+        for move in range(bounds[k + 1], bounds[k]):
+            _add(work, _AT_RISK, amount[move], matrix, who[move])
+        tied = 0.0
+        for i in order[starts[k] : starts[k + 1]]:
+            _add(work, _AT_RISK, relative[i], matrix, i)
+            _add(work, _EVENTS, relative[i] * event[i], matrix, i)
+            tied += weight[i] * event[i]
+        for i in order[starts[k] : starts[k + 1]]:
+            if event[i]:
+                _add(out, i, table[k, _HAZARD] / tied, work, _AT_RISK)
+                _add(out, i, -table[k, _TIED] / tied, work, _EVENTS)
 
 
 @kernel

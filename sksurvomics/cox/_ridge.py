@@ -281,17 +281,3 @@ def reach(strengths: Floats, k: int) -> float:
     """Return the k-th step along a path of penalties, as a share of the step before, up to 1."""
     ratios = np.log(strengths[k - 2 : k] / strengths[k - 1 : k + 1])
     return float(min(1.0, ratios[1] / ratios[0]))
-
-
-def redundant_columns(Z: NDArray[Any], cox: PartialLikelihood) -> NDArray[np.bool_]:
-    """Mark columns that the likelihood cannot tell from a mix of earlier ones."""
-    Z = np.ascontiguousarray(Z, dtype=np.float64)
-    likelihood = cox.at(np.zeros(len(Z)))
-    rest = information(Z, likelihood)
-    floor = 1e-10 * (likelihood.expected @ Z**2)
-    redundant = np.zeros(len(rest), dtype=bool)
-    for j in range(len(rest)):
-        redundant[j] = rest[j, j] <= floor[j]
-        if not redundant[j]:
-            rest[j + 1 :, j + 1 :] -= np.outer(rest[j + 1 :, j], rest[j, j + 1 :] / rest[j, j])
-    return redundant

@@ -1,6 +1,7 @@
 """Whether omics holds information about the outcome beyond the clinical data."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from sksurvomics.cox import PartialLikelihood, ScoreTest, one_blas_pool
 from sksurvomics.heads import clinical_null_model, repeated_patients
 from sksurvomics.preprocessing import ViewScaler
 
+_EVENTS_APART = 20  # from which a stratum has clinical effects of its own
 MIN_EVENTS = 10  # among the patients who have a view, for it to be tested
 
 
@@ -29,9 +31,10 @@ def added_value(
 ) -> pd.DataFrame:
     """Test whether each omics view holds information beyond the clinical data.
 
-    The null model is ``auto`` on the clinical columns and on which assays each patient had, within
-    strata. Each view then gets one score test. This is far more sensitive than a difference in
-    C-index, but does not say how much better a model would predict: :func:`compare` does.
+    The null model is ``auto`` on the clinical columns and on which assays each patient had, fitted
+    apart in each cohort and in each stratum of 20 events or more. Each view then gets one score
+    test. This is far more sensitive than a difference in C-index, but does not say how much better
+    a model would predict: :func:`compare` does.
 
     Parameters
     ----------
@@ -90,8 +93,10 @@ def added_value(
     cox = PartialLikelihood(replace(outcome, weight=outcome.weight / outcome.weight.mean()))
     scaled = parse_views(ViewScaler().fit_transform(data.X))
     with one_blas_pool():
-        null = clinical_null_model(_clinical_and_assays(scaled), cox)
-        test = ScoreTest(cox, *null, strata_codes(units, len(units)))
+        risk, covariates = _null_model(
+            _clinical_and_assays(scaled), cox, _fitted_apart(data, outcome)
+        )
+        test = ScoreTest(cox, risk, covariates, strata_codes(units, len(units)))
         blocks = {}
         for view in scaled.omics:
             present = scaled.present(view)
@@ -108,13 +113,36 @@ def added_value(
 
 def _units(data: Views, outcome: Outcome, groups: ArrayLike | None) -> NDArray[np.intp]:
     """Return a code that rows share if they are not independent."""
-    if groups is None and data.is_frame and not data.X.index.is_unique:
-        groups = data.X.index
     if groups is None:
         return repeated_patients(data, PartialLikelihood(outcome))
     if np.shape(groups) != (len(data),) or pd.isna(np.asarray(groups)).any():
         raise ValueError(f"groups must hold one label for each of {len(data)} rows, none blank.")
     return strata_codes(groups, len(data))
+
+
+def _fitted_apart(data: Views, outcome: Outcome) -> NDArray[np.intp]:
+    """Return the parts that get their own clinical effects: cohorts, and strata of some size."""
+    parts = np.zeros(len(data), dtype=np.intp)
+    for cohort, rows in enumerate(data.cohorts().values()):
+        parts[rows] = -1 - cohort
+    large = np.bincount(outcome.strata, outcome.event) >= _EVENTS_APART
+    return pd.factorize(np.where(large[outcome.strata], outcome.strata, parts))[0]
+
+
+def _null_model(
+    clinical: Views, cox: PartialLikelihood, parts: NDArray[np.intp]
+) -> tuple[Any, Any]:
+    """Return the null model's risks and columns.
+
+    Were one effect of age fitted to all parts, omics that follows age would explain the rest.
+    """
+    risk, blocks = np.zeros(len(cox)), [np.zeros((len(cox), 0))]
+    for part in np.unique(parts[cox.event]):
+        rows = parts == part
+        risk[rows], columns = clinical_null_model(clinical.rows(rows), cox.rows(rows))
+        blocks.append(np.zeros((len(cox), columns.shape[1])))
+        blocks[-1][rows] = columns
+    return risk, np.hstack(blocks)
 
 
 def _clinical_and_assays(scaled: Views) -> Views:

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.outcome import Outcome
-from sksurvomics.cox import Floats, PartialLikelihood, information, newton, redundant_columns
+from sksurvomics.cox import Floats, PartialLikelihood, coefficient_covariance, newton, unidentified
 from sksurvomics.evaluation._characteristics import OTHER
 
 #: The score's name in a table of ratios, and its three rows.
@@ -23,8 +23,7 @@ _USUAL_COLUMNS = re.compile(r"(^|_)(age|stage|grade)($|_)")  # kept first, if no
 _RARE = 0.03  # levels with smaller shares of the patients are pooled
 # With less of its variance its own, no two like patients differ by one deviation of a score.
 _LEAST_OWN = 0.03
-_RIDGE = 1e-6  # keeps the ratio of a level without events finite, and moves no other
-_UNKNOWABLE = 20  # a standard error, per standard deviation, that only the ridge keeps finite
+_RIDGE = 1e-9  # keeps the ratio of a level without events finite, and moves no other
 
 
 class Covariates:
@@ -138,10 +137,10 @@ def _fit(Z: Floats, cox: PartialLikelihood) -> Floats:
     result = np.full((2, Z.shape[1]), np.nan)
     spread = np.where(np.ptp(Z, axis=0) > 0, Z.std(axis=0), np.inf)
     Z = (Z - Z.mean(axis=0)) / spread
-    if not Z.size or not (used := ~redundant_columns(Z, cox)).any():
+    if not Z.size:
         return result
-    Z, penalty = np.ascontiguousarray(Z[:, used]), np.full(used.sum(), _RIDGE)
-    coef = newton(Z, cox, penalty, tol=1e-6).coef
-    error = np.sqrt(np.linalg.inv(information(Z, cox.at(Z @ coef)) + np.diag(penalty)).diagonal())
-    result[:, used] = np.where(error < _UNKNOWABLE, [coef, error], np.nan) / spread[used]
+    coef = newton(Z, cox, np.full(Z.shape[1], _RIDGE), tol=1e-6).coef
+    error = np.sqrt(coefficient_covariance(Z, cox, Z @ coef).diagonal())
+    known = ~unidentified(Z, cox.at(Z @ coef)).any(axis=0)
+    result[:, known] = np.array([coef, error])[:, known] / spread[known]
     return result

@@ -13,6 +13,8 @@ from sklearn.base import BaseEstimator
 from sksurvomics.core.gene_sets import GeneSets
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.outcome import Outcome
+from sksurvomics.core.prior import refuse_own_prior
+from sksurvomics.core.training_patients import has_same_thirds, outcome_digest, shares_event_times
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL, SEPARATOR, STRATA, parse_views, split_name
 from sksurvomics.cox import Floats
@@ -31,7 +33,6 @@ from sksurvomics.evaluation._intervals import UNKNOWN, c_index, gain_in_c, weigh
 from sksurvomics.evaluation._new_cohorts import NewCohort
 from sksurvomics.evaluation._refit import fit_clinical
 from sksurvomics.evaluation._sample import check_sample
-from sksurvomics.evaluation._seen import was_trained_on
 from sksurvomics.metrics import (
     MetricEstimate,
     brier_score,
@@ -102,8 +103,13 @@ class Assessment:
                 f"The model was trained on the endpoint {trained_for!r}, and is scored on "
                 f"{endpoint!r}. Its probabilities are not meant for that one."
             )
-        stored = self.carried.training_times, self.carried.cutoffs
-        self.seen = was_trained_on(self.sample.of_interest, self.risk, *stored)
+        refuse_own_prior(model, self.outcome)
+        own = self.sample.of_interest
+        self.seen = (
+            outcome_digest(own) == getattr(self.carried.head, "outcome_digest_", None)
+            or has_same_thirds(own, self.risk, self.carried.cutoffs)
+            or shares_event_times(own, self.carried.training_times)
+        )
         if self.seen:
             self.notes.append(
                 "The model seems to have been trained on these patients, or on many of them: it "

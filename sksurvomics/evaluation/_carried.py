@@ -169,6 +169,8 @@ class Carried:
     @property
     def cutoffs(self) -> Floats:
         """The risks that split the training patients into thirds, if the model holds them."""
+        if model_cause(self.model) is not None:
+            return walk(self.model).head.risk_tertiles_
         if not isinstance(self.head, SurvivalHead):
             return np.zeros(0)
         return self.head.recalibration_slope_ * self.head.risk_tertiles_

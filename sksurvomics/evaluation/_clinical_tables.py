@@ -33,8 +33,8 @@ def describe_patients(
     sample: Sample, folds: list[Fold], records: list[Json], level: float, stored: Json
 ) -> Json:
     """Return the tables as they are stored, keeping the ``stored`` ratios of other models."""
-    first = np.unique(sample.patients, return_index=True)[1]
-    table = characteristics(clinical_columns(sample.data).iloc[first])
+    first = sample.outcome.first_rows()
+    table = characteristics(clinical_columns(sample.data.rows(first)))
     # Start–stop rows do not overlap, but a patient's further samples would count twice.
     rows = np.unique(np.concatenate([fold.test for fold in folds]))
     rows = rows if sample.has_intervals else np.intersect1d(rows, first)

@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 import sksurvomics
 from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.output import jsonable
-from sksurvomics.core.units import describe_time, parse_time, round_horizons
+from sksurvomics.core.units import describe_time, parse_time, parse_times, round_horizons
 from sksurvomics.evaluation._characteristics import dropped_patients
 from sksurvomics.evaluation._fingerprint import Json, digest, table_digest
 from sksurvomics.evaluation._fit import Job
 from sksurvomics.evaluation._sample import Sample
 from sksurvomics.evaluation._tables import BY_COHORT, SINGLE_SPLIT
-from sksurvomics.metrics import check_times, default_horizon, default_times
+from sksurvomics.metrics import default_horizon, default_times
 from sksurvomics.model_selection import Fold, can_resample
 
 _PACKAGES = ("scikit-learn", "scikit-survival", "numpy", "scipy", "pandas", "torch", "skorch")
@@ -39,8 +39,8 @@ def choose_times(
     if horizons is None:
         chosen = default_horizons(outcome, last)
     else:
-        chosen = [parse_time(horizon, unit) for horizon in np.ravel(np.array(horizons, object))]
-        if (check_times(chosen) > time.max()).any():
+        chosen = parse_times(horizons, unit).tolist()
+        if (np.array(chosen) > time.max()).any():
             raise ValueError(f"horizons must lie within {span}.")
     return default_times(time, last), np.unique(chosen)
 

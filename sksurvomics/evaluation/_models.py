@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.prior import Prior
+from sksurvomics.core.prior import Prior, refuse_own_prior
 from sksurvomics.core.views import CLINICAL, UNNAMED
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation._comparison import Comparison
@@ -123,6 +123,7 @@ def _for_outcome(model: BaseEstimator, sample: Sample) -> BaseEstimator:
         model = CauseSpecific(model, sample.cause)
     for candidate in (model, *_candidate_heads(model)):
         walk(candidate).check_handles(sample.outcome if candidate is model else sample.of_interest)
+    refuse_own_prior(model, sample.outcome)
     if sample.weighted:
         walk(model).weight_parameters()
     return model

@@ -14,7 +14,7 @@ from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.gene_sets import GeneSets, read_gene_sets
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target, as_outcome, make_outcome
-from sksurvomics.core.units import DAYS, describe_time, parse_time, unit_name
+from sksurvomics.core.units import DAYS, describe_time, parse_times, unit_name
 from sksurvomics.core.views import Features
 from sksurvomics.cox import Floats
 from sksurvomics.evaluation._assessment import Assessment, Settings, subgroup_key
@@ -31,7 +31,7 @@ from sksurvomics.evaluation._new_cohorts import (
 )
 from sksurvomics.evaluation._refit import refit
 from sksurvomics.evaluation._validation import Validation
-from sksurvomics.metrics import check_times, model_cause
+from sksurvomics.metrics import model_cause
 
 
 def validate(
@@ -219,7 +219,7 @@ def _horizons(times: ArrayLike | Sequence[str] | None, parts: list[Assessment]) 
             return np.zeros(0)
         within = as_outcome(make_outcome(event, time, time_unit=unit))
         return np.unique(np.minimum(default_horizons(within, default_tau(within)), trained))
-    chosen = check_times([parse_time(t, unit) for t in np.ravel(np.array(times, dtype=object))])
+    chosen = parse_times(times, unit)
     for last, whose in (time.max(), "the new patients'"), (trained, "the training patients'"):
         if chosen.max() > last:
             raise ValueError(

@@ -1,18 +1,17 @@
 """Survival models. The neural ones stay in their own modules, as they import torch."""
 
 from sksurvomics.heads._base import SurvivalHead
-from sksurvomics.heads._baseline import BeyondFollowUpWarning
+from sksurvomics.heads._baseline import UnseenStratumWarning
 from sksurvomics.heads._closed_form import ClosedFormHead
-from sksurvomics.heads._cutoffs import risk_tertiles
-from sksurvomics.heads._hazards_test import check_proportional_hazards
-from sksurvomics.heads._interval import predict_interval
-from sksurvomics.heads._path import cox_path
-from sksurvomics.heads._recalibrate import recalibrate
-from sksurvomics.heads._survival_times import (
+from sksurvomics.heads._curves import (
     median_survival_time,
     restricted_mean_survival_time,
 )
-from sksurvomics.heads._weights import repeated_patients
+from sksurvomics.heads._intervals import predict_interval
+from sksurvomics.heads._path import cox_path
+from sksurvomics.heads._patients import repeated_patients
+from sksurvomics.heads._proportional_hazards import check_proportional_hazards
+from sksurvomics.heads._recalibrate import recalibrate
 from sksurvomics.heads.adaptive_cox import AdaptiveCox, clinical_null_model
 from sksurvomics.heads.cause_specific import CauseSpecific
 from sksurvomics.heads.multiview_cox import MultiViewCox
@@ -21,6 +20,7 @@ from sksurvomics.heads.penalized_cox_cv import PenalizedCoxCV
 from sksurvomics.heads.signature_cox import SignatureCox
 from sksurvomics.heads.stack import SurvivalStack
 from sksurvomics.heads.terms import quadratic_attribution
+from sksurvomics.metrics import BeyondFollowUpWarning
 
 __all__ = [
     "AdaptiveCox",
@@ -33,6 +33,7 @@ __all__ = [
     "SignatureCox",
     "SurvivalHead",
     "SurvivalStack",
+    "UnseenStratumWarning",
     "check_proportional_hazards",
     "clinical_null_model",
     "cox_path",
@@ -42,5 +43,4 @@ __all__ = [
     "recalibrate",
     "repeated_patients",
     "restricted_mean_survival_time",
-    "risk_tertiles",
 ]

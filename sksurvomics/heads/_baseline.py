@@ -1,53 +1,38 @@
-"""Baseline hazards, and the curves that follow from them."""
+"""Breslow's baseline hazard, for each stratum."""
 
 import warnings
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sksurv.functions import StepFunction
+import pandas as pd
+from numpy.typing import NDArray
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import Outcome
+from sksurvomics.core.outcome import Outcome, refuse_thin_stretches, rounded_up
+from sksurvomics.core.views import Views, strata_codes
 from sksurvomics.cox import Floats, PartialLikelihood, split_periods
 
-Strata = NDArray[np.str_] | None
+Segments = NDArray[np.intp]
 
 
-class BeyondFollowUpWarning(UserWarning):
-    """A curve was read after the last time seen in training."""
+class UnseenStratumWarning(UserWarning):
+    """A curve was asked for in a stratum that had no training patient."""
 
 
-def check_times(times: ArrayLike) -> Floats:
-    """Return the times at which a curve is read."""
-    times = np.atleast_1d(np.asarray(times, dtype=np.float64))
-    if times.ndim != 1 or not (times >= 0).all():
-        raise ValueError("times must be a flat list of numbers of 0 or more, in the unit of y.")
-    return times
+def groupings(data: Views, outcome: Outcome) -> list[tuple[list[str], Outcome]]:
+    """Return the ways of grouping patients that get baselines, each with its labels.
 
-
-def warn_beyond(times: ArrayLike, last: float) -> None:
-    """Warn if a time lies after the end of follow-up."""
-    if (check_times(times) > last).any():
-        warnings.warn(
-            f"Training follow-up ends at time {last:g}; curves hold their last value after it.",
-            BeyondFollowUpWarning,
-            stacklevel=2,
-        )
-
-
-class Curve(StepFunction):
-    """A scikit-survival step function that can be read at any time from 0 on."""
-
-    def __init__(self, x: Floats, y: Floats, start: float, last: float):
-        super().__init__(x, y, domain=(0, np.inf))
-        self.start, self.last = start, last
-
-    def __call__(self, x: ArrayLike) -> Any:
-        """Return the value at each time."""
-        warn_beyond(times := check_times(x), self.last)
-        values = np.append(self.start, self.y)[np.searchsorted(self.x, times, side="right")]
-        return values[0] if len(values) == 1 else values
+    They are the strata; with combined cohorts, the user's own strata over all cohorts; and last,
+    with no label, all patients together.
+    """
+    found = []
+    if (strata := data.strata()) is not None:
+        found.append((np.unique(strata).tolist(), outcome))
+        own = data.strata(any_cohort=True)
+        if own is not None and len(np.unique(own)) > 1 and (own != strata).all():
+            over_cohorts = replace(outcome, strata=strata_codes(own, len(own)))
+            found.append((np.unique(own).tolist(), over_cohorts))
+    return [*found, ([], outcome.pooled() if found else outcome)]
 
 
 class BaselineHazard:
@@ -55,10 +40,10 @@ class BaselineHazard:
 
     Parameters
     ----------
+    data : Views
     outcome : Outcome
     risks : ndarray of shape (n, n_periods)
         Each patient's log hazard ratio in each period.
-    strata : ndarray of str or None
     cuts : ndarray of shape (n_periods - 1,)
         The times at which one period ends and the next begins.
 
@@ -71,59 +56,88 @@ class BaselineHazard:
         after another. A stratum's end is rounded up, so as not to be a censored patient's time.
     offsets : ndarray
         Where each segment starts and ends.
+    thin : ndarray of shape (n_stretches, 3)
+        The segment, start and end of each stretch of time in which hardly anyone was at risk.
     """
 
-    def __init__(self, outcome: Outcome, risks: Floats, strata: Strata, cuts: Floats):
-        self.labels: list[str] = [] if strata is None else np.unique(strata).tolist()
-        self.cuts, times, log_hazards = cuts, [], []
-        for grouping in [outcome] if strata is None else [outcome, outcome.pooled()]:
-            pieces, patient, period = split_periods(grouping, cuts)
-            steps = PartialLikelihood(pieces).at(risks[patient, period]).log_hazard()
-            first = pieces.risk_sets.order[pieces.risk_sets.starts[:-1]]
-            edges = np.flatnonzero(np.diff(grouping.strata[patient[first]])) + 1
-            for time, step in zip(
-                np.split(pieces.time[first], edges), np.split(steps, edges), strict=True
-            ):
-                kept = step > -np.inf
-                if not kept[-1]:
-                    time[-1], kept[-1] = min(_rounded_up(time[-1]), outcome.time.max()), True
-                times.append(time[kept])
-                log_hazards.append(np.logaddexp.accumulate(step[kept]))
-        self.times, self.log_hazard = np.concatenate(times), np.concatenate(log_hazards)
-        self.offsets = np.cumsum([0, *map(len, times)])
+    def __init__(self, data: Views, outcome: Outcome, risks: Floats, cuts: Floats):
+        self.cuts, self.labels = cuts, list[str]()
+        curves: list[Floats] = []
+        thin = [np.zeros((0, 3))]
+        ways = groupings(data, outcome)
+        (everyone,), expected = _breslow(ways[-1][1], risks, cuts)
+        for labels, grouping in ways:
+            self.labels += labels
+            own = _breslow(grouping, risks, cuts)[0] if labels else [everyone]
+            for stratum, curve in enumerate(own):
+                rows = grouping.strata == stratum
+                if not outcome.event[rows].any():
+                    curve = _without_events(everyone, curve[0, -1], expected[rows].sum())
+                if outcome.entry is not None:
+                    stretches = outcome.rows(rows).thin_stretches()
+                    thin.append(np.insert(stretches, 0, len(curves), axis=1))
+                curves.append(curve)
+        self.times, self.log_hazard = np.hstack(curves)
+        self.offsets = np.cumsum([0, *(curve.shape[1] for curve in curves)])
+        self.thin = np.vstack(thin)
 
-    def cumulative_hazard(self, risks: Floats, strata: Strata, times: ArrayLike) -> Floats:
-        """Return patients × times, from the log hazard ratios in each period."""
-        times = check_times(times)
-        segments, inverse = np.unique(self.segments(strata, len(risks)), return_inverse=True)
-        if strata is not None and segments[-1] == len(self.labels):
+    def segments(self, data: Views) -> Segments:
+        """Return the segment of the arrays that each patient takes."""
+        if (strata := data.strata()) is None:
+            return np.zeros(len(data), dtype=np.intp)
+        labels, over_cohorts = pd.Index(self.labels), np.asarray(data.strata(any_cohort=True))
+        found = labels.get_indexer(strata)
+        found = np.where(found >= 0, found, labels.get_indexer(over_cohorts))
+        # A new cohort is meant to take the baseline of all cohorts.
+        only_cohort_is_new = len(data.positions["strata"]) == 1 and (strata != over_cohorts).all()
+        if (found < 0).any() and not only_cohort_is_new:
             warnings.warn(
-                f"No training patient was in stratum {listing(np.setdiff1d(strata, self.labels))}; "
+                f"No training patient was in stratum {listing(np.unique(strata[found < 0]))}; "
                 "its curves use the baseline hazard of all patients together.",
+                UnseenStratumWarning,
                 stacklevel=2,
             )
-        hazard = np.zeros((len(risks), len(times)))
-        before = np.full((len(segments), len(times)), -np.inf)
-        for risk, end in zip(risks.T, [*self.cuts, np.inf], strict=True):
-            reached = np.array([self._log_hazard(s, np.minimum(times, end)) for s in segments])
-            with np.errstate(divide="ignore", invalid="ignore"):
-                added = np.where(
-                    reached > before, reached + np.log1p(-np.exp(before - reached)), -np.inf
-                )
-            hazard += np.exp(np.minimum(added[inverse] + risk[:, None], 700))  # e^710 overflows
-            before = reached
+        return np.where(found >= 0, found, len(labels))
+
+    def cumulative_hazard(self, risks: Floats, segments: Segments, times: Floats) -> Floats:
+        """Return patients × times, from the log hazard ratios in each period.
+
+        ``times`` is a vector for all patients, or has a row for each.
+        """
+        hazard = np.zeros((len(risks), times.shape[-1]))
+        for segment in np.unique(segments):
+            rows = segments == segment
+            own_times = times if times.ndim == 1 else times[rows]
+            before = np.full(own_times.shape, -np.inf)
+            for risk, end in zip(risks[rows].T, [*self.cuts, np.inf], strict=True):
+                reached = self._log_hazard(segment, np.minimum(own_times, end))
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    added = reached + np.log1p(-np.exp(before - reached))
+                added = np.where(reached > before, added, -np.inf)
+                hazard[rows] += np.exp(np.minimum(added + risk[:, None], 700))  # e^710 overflows
+                before = reached
         return hazard
 
-    def last_times(self, strata: Strata, n_rows: int) -> Floats:
-        """Return the end of follow-up in each patient's stratum."""
-        return self.times[self.offsets[self.segments(strata, n_rows) + 1] - 1]
+    def check_known(self, segments: Segments, start: Floats, end: float, unit: str | None) -> None:
+        """Refuse curves from each patient's ``start`` that would cross a thin stretch."""
+        for segment in np.intersect1d(segments, self.thin[:, 0]):
+            whose = "the training patients"
+            if segment < len(self.labels):
+                whose += f" of stratum {self.labels[int(segment)]!r}"
+            stretches = self.thin[self.thin[:, 0] == segment, 1:]
+            refuse_thin_stretches(stretches, start[segments == segment], end, unit, whose)
 
-    def segments(self, strata: Strata, n_rows: int) -> NDArray[np.intp]:
-        """Return the segment of the arrays that each patient takes."""
-        if strata is None:
-            return np.zeros(n_rows, dtype=np.intp)
-        seen = np.isin(strata, self.labels)
-        return np.where(seen, np.searchsorted(self.labels, strata), len(self.labels))
+    def last_times(self, segments: Segments) -> Floats:
+        """Return the end of follow-up in each patient's stratum."""
+        return self.times[self.offsets[segments + 1] - 1]
+
+    def next_times(self, segments: Segments, start: Floats) -> Floats:
+        """Return the first time after each patient's ``start`` at which the hazard can rise."""
+        found = np.empty(len(segments))
+        for segment in np.unique(segments):
+            rows, times = segments == segment, self.times[slice(*self.offsets[segment:][:2])]
+            found[rows] = np.append(times, times[-1])[np.searchsorted(times, start[rows], "right")]
+        return found
 
     def _log_hazard(self, segment: int, times: Floats) -> Floats:
         part = slice(*self.offsets[segment : segment + 2])
@@ -131,7 +145,28 @@ class BaselineHazard:
         return np.append(-np.inf, self.log_hazard[part])[reached]
 
 
-def _rounded_up(time: float) -> float:
-    """Return the next number above with two significant digits."""
-    step = 10 ** (np.floor(np.log10(time)) - 1) if time > 0 else 1
-    return float((np.floor(time / step) + 1) * step)
+def _breslow(outcome: Outcome, risks: Floats, cuts: Floats) -> tuple[list[Floats], Floats]:
+    """Return each stratum's times over its log hazards, and each row's expected events."""
+    pieces, row, period = split_periods(outcome, cuts)
+    likelihood = PartialLikelihood(pieces).at(risks[row, period])
+    first = pieces.risk_sets.order[pieces.risk_sets.starts[:-1]]
+    edges = np.flatnonzero(np.diff(outcome.strata[row[first]])) + 1
+    curves = []
+    for time, step in np.split(np.array([pieces.time[first], likelihood.log_hazard()]), edges, 1):
+        kept = step > -np.inf
+        if not kept[-1]:
+            time[-1], kept[-1] = min(rounded_up(time[-1]), outcome.time.max()), True
+        curves.append(np.array([time[kept], np.logaddexp.accumulate(step[kept])]))
+    expected = np.bincount(row, likelihood.expected, len(outcome)).astype(np.float64)
+    return curves, outcome.information_per_weight * expected
+
+
+def _without_events(everyone: Floats, end: float, expected: float) -> Floats:
+    """Return the baseline of a stratum that had no event where ``expected`` were to be expected.
+
+    Breslow's would be 0, however few the patients. This is the posterior mean if the stratum's
+    hazard is that of all patients times an exponential factor of mean 1.
+    """
+    times, log_hazard = everyone[:, everyone[0] < end]
+    log_hazard = np.append(log_hazard, log_hazard.max(initial=-np.inf)) - np.log1p(expected)
+    return np.array([np.append(times, end), log_hazard])

@@ -1,21 +1,43 @@
-"""The head whose risk is a sum of named terms, and so can be explained exactly."""
+"""The heads whose risk is a sum of named terms, and so can be explained exactly."""
 
+from collections.abc import Callable
 from copy import copy
 
 import numpy as np
 
 from sksurvomics.core.matching import match_views
 from sksurvomics.core.prior import Prior
-from sksurvomics.core.views import Features, Views
-from sksurvomics.cox import Floats, dot
+from sksurvomics.core.views import CLINICAL, Features, Views
+from sksurvomics.cox import Floats, PartialLikelihood, dot, unidentified
 from sksurvomics.heads._base import SurvivalHead
+from sksurvomics.heads._baseline import groupings
 from sksurvomics.heads._linear import Design
-from sksurvomics.heads._uncertainty import Uncertainty
-from sksurvomics.heads.terms import LinearTerm, Patients, Term, TimeEffect
+from sksurvomics.heads._patients import effective_likelihood
+from sksurvomics.heads.terms import (
+    RIDGE,
+    LinearTerm,
+    Patients,
+    Term,
+    TimeEffect,
+    Training,
+    Uncertainty,
+    add_prior_scores,
+)
+
+#: A function that adds terms of one kind to a fit.
+Stage = Callable[[Training], None]
 
 
 class ClosedFormHead(SurvivalHead):
-    """Base class of the Cox models whose risk is the sum of ``terms_``, of ``x - mean_``."""
+    """Base class of the Cox models whose risk is the sum of ``terms_``, of ``x - mean_``.
+
+    Attributes
+    ----------
+    unidentified_ : ndarray of shape (n_directions, n_features)
+        Changes of the coefficients that the data cannot tell from none, as when a label fills one
+        stratum. A contrast that any of them would move has no hazard ratio. Only the clinical
+        columns are examined, or all columns of an unpenalised fit.
+    """
 
     terms_: list[Term]
     mean_: Floats
@@ -31,6 +53,16 @@ class ClosedFormHead(SurvivalHead):
         ]
         self.uncertainty_ = None
         return dot(design.Z, coef)
+
+    def _find_unidentified(self, data: Views, cox: PartialLikelihood, risk: Floats) -> None:
+        views = {view: data.positions[view] for view in self._examined_views(data)}
+        self.unidentified_ = np.zeros((0, data.X.shape[1]))
+        if views:
+            design = Design(Views(data.X, views), cox.weight, True, False)
+            self.unidentified_ = design.to_input(unidentified(design.Z, cox.at(risk)))
+
+    def _examined_views(self, data: Views) -> list[str]:
+        return [view for view in data.features if view == CLINICAL]
 
     def _forget_uncertainty(self) -> None:
         self.uncertainty_ = None
@@ -111,3 +143,52 @@ class ClosedFormHead(SurvivalHead):
 
     def _patients(self, X: Features) -> Patients:
         return Patients(match_views(self, X), self.mean_)
+
+
+class EvidenceHead(ClosedFormHead):
+    """Base class of the models that learn each term's prior variance by marginal likelihood.
+
+    A subclass lists, in ``_stages``, the functions that add its terms.
+    """
+
+    max_iter: int
+
+    def _stages(self) -> list[Stage]:
+        raise NotImplementedError
+
+    def _add_prior_scores(self, training: Training) -> None:
+        if self.prior is not None:
+            add_prior_scores(training, self.prior.scores_for(training.data))
+
+    def _train(self, data: Views, cox: PartialLikelihood) -> Training:
+        training = Training(data, effective_likelihood(data, cox), self.max_iter)
+        for stage in self._stages():
+            stage(training)
+        training.finish()
+        return training
+
+    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
+        if self.prior is not None:
+            self.prior.check_patients(data.X)
+            self.prior.check_outcomes(cox.outcome)
+        training = self._train(data, cox)
+        self.prior_trust_ = training.prior_trust
+        self.terms_, self.mean_, self.n_iter_ = training.terms, training.mean, training.n_iter
+        self.penalties_ = dict.fromkeys(data.features, np.inf)
+        self.theta_ = dict.fromkeys(data.features, 0.0)
+        self.effective_dof_ = dict.fromkeys(data.features, 0.0)
+        for term, block in training.blocks.items():
+            if term.kind == RIDGE:
+                view = term.views[0]
+                self.penalties_[view] = float(1 / block.variance / training.cox.weight.sum())
+                self.theta_[view], self.effective_dof_[view] = float(block.theta), block.dof
+        risk = training.finish()
+        self.uncertainty_ = Uncertainty(
+            training.unfitted,
+            training.cox,
+            groupings(data, training.cox.outcome),
+            risk,
+            training.other_variance,
+            training.strong_variance,
+        )
+        return risk

@@ -10,12 +10,6 @@ from sksurvomics.core.views import CLINICAL, Views, as_index, column_chunks
 from sksurvomics.cox import Floats
 
 _SINGLE_PRECISION_CELLS = 20_000_000  # larger float32 input is not promoted
-_MIN_PATIENTS = 5
-
-
-def usable_patients(present: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Count a view that very few patients have as missing: its means would be their values."""
-    return present & (present.sum() >= min(_MIN_PATIENTS, len(present)))
 
 
 class Design:
@@ -61,7 +55,7 @@ class Design:
         self.slices, self.present, stop = {}, {}, 0
         for view, (block, present) in blocks.items():
             self.slices[view] = part = slice(stop, stop := stop + block.shape[1])
-            self.present[view] = present = usable_patients(present)
+            self.present[view] = present = data.enough_patients(present)
             out, mean, scale = self.Z.T[part], self.mean[part], self.scale[part]
             common = view == CLINICAL and clinical_scale
             weights = (own := weight * present), own.sum(), own.argmax()

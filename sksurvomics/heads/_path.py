@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -35,9 +34,9 @@ from sksurvomics.cox import (
     ridge_path,
     training_data,
 )
+from sksurvomics.heads._baseline import groupings
 from sksurvomics.heads._linear import Design
-from sksurvomics.heads._uncertainty import Uncertainty
-from sksurvomics.heads.terms import LinearTerm, Term
+from sksurvomics.heads.terms import LinearTerm, Term, Uncertainty
 
 PATH_TOL = 5e-5
 _MAX_PENALTIES = 64  # distinct ones, for a posterior
@@ -103,15 +102,15 @@ class PenalizedPath:
             path += self._solve(np.zeros(1), none, none, max_iter, tol) * int((alphas == 0).sum())
         return path
 
-    def uncertainty(self, alpha: float, risk: Floats) -> Uncertainty | None:
+    def uncertainty(self, data: Views, alpha: float, risk: Floats) -> Uncertainty | None:
         """Return the posterior that reads the penalty as a normal prior, unless it selects."""
         design, weight = self.design, self.cox.weight
         penalty = alpha * weight.sum() * self.factor + self.light * (alpha > 0)
         selects = alpha > 0 and self.l1_ratio > 0 and self.factor.any()
         if selects or len(np.unique(penalty)) > _MAX_PENALTIES:
             return None
-        # Whole weights are counts, as for the standard errors. Others only have ratios.
-        unit = 1.0 if (weight % 1 == 0).all() else weight.sum() / (weight @ weight)
+        outcome = self.cox.outcome.with_effective_weights()
+        unit = self.cox.outcome.information_per_weight
         blocks: dict[Term, Block] = {}
         for view, part in design.slices.items():
             present = design.present[view]
@@ -123,8 +122,8 @@ class PenalizedPath:
                 term = LinearTerm("linear", view, design.positions[at], 1 / design.scale[at])
                 Z = Columns(design.Z[:, at], present=present)
                 blocks[term] = Block(Z, size, size / max(unit * value, 1e-8), None)
-        outcome = replace(self.cox.outcome, weight=unit * weight)
-        return Uncertainty(blocks, PartialLikelihood(outcome, self.cox.ties), risk)
+        cox = PartialLikelihood(outcome, self.cox.ties)
+        return Uncertainty(blocks, cox, groupings(data, outcome), risk)
 
     def warn_unconverged(self, alphas: Floats, path: list[Solution]) -> None:
         """Warn about the first solution that is not an optimum."""

@@ -4,19 +4,21 @@ import warnings
 from copy import deepcopy
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import brentq
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.matching import match_views
-from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.core.outcome import FEWEST, Outcome, Target, as_outcome
 from sksurvomics.core.units import conversion
 from sksurvomics.core.views import Features
 from sksurvomics.core.walker import walk
-from sksurvomics.cox import PartialLikelihood, newton, split_periods, training_data
+from sksurvomics.cox import Floats, PartialLikelihood, split_periods, training_data
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads.cause_specific import CauseSpecific
+
+_SLOPE_DEVIATION = 0.5  # of its normal prior around 1, which weighs about as much as ten events
 
 
 def recalibrate(
@@ -30,8 +32,9 @@ def recalibrate(
     """Return a copy of a model whose probabilities fit a new cohort.
 
     The order of the patients stays. Every log hazard ratio is multiplied by the calibration slope
-    of these patients, and the baseline hazard is estimated from them. They have then been used for
-    training, so judge the result's calibration on other patients.
+    of these patients, shrunk towards 1 as far as they leave it in doubt, and the baseline hazard is
+    estimated from them. They have then been used for training, so judge the result's calibration
+    on other patients. It takes at least 10 events.
 
     Parameters
     ----------
@@ -43,9 +46,9 @@ def recalibrate(
     y : structured array or DataFrame
         Their outcomes. The new model works in this time unit.
     slope : bool, default=True
-        False updates the baseline hazard alone, which is safer with under about 50 events.
+        False updates the baseline hazard alone.
     sample_weight : array of shape (n_patients,), optional
-        Non-negative weights.
+        Sampling weights.
 
     Returns
     -------
@@ -60,7 +63,13 @@ def recalibrate(
     check_is_fitted(model)
     causes = isinstance(walk(model).head, CauseSpecific)
     outcome = as_outcome(y, X, sample_weight=sample_weight, entry=True, causes=causes)
-    _update(model := deepcopy(model), X, outcome, slope)
+    if (n_events := outcome.n_patients(outcome.event & (outcome.weight > 0))) < FEWEST:
+        raise ValueError(
+            f"These patients have {n_events} event(s), and a new baseline hazard takes at least "
+            f"{FEWEST}. Use the model as it is, or add patients."
+        )
+    model = deepcopy(model)
+    _update(model, X, outcome, slope)
     return model
 
 
@@ -68,12 +77,14 @@ def _update(model: BaseEstimator, X: Features, outcome: Outcome, fit_slope: bool
     parts = walk(model)
     head, X = parts.head, parts.head_input(X)
     if isinstance(head, CauseSpecific):
+        outcome = outcome.with_causes_of(head.cause_names_)
         if outcome.causes != list(head.estimators_):
             raise ValueError(
                 f"The model has the causes {list(head.estimators_)}, but y has {outcome.causes}."
             )
         for cause, member in head.estimators_.items():
             _update(member, X, outcome.of_cause(cause), fit_slope)
+        head._describe_training(X, outcome)
         return
     if not isinstance(head, SurvivalHead):
         raise ValueError(f"recalibrate needs one of sksurvomics' heads, not {type(head).__name__}.")
@@ -81,18 +92,26 @@ def _update(model: BaseEstimator, X: Features, outcome: Outcome, fit_slope: bool
     cuts = head.baseline_.cuts * (conversion(head.time_unit_, outcome.time_unit) or 1)
     risks = head._period_risks(data)
     if fit_slope:
-        pieces, patient, period = split_periods(cox.outcome, cuts)
-        fit = newton(risks[patient, period, None], PartialLikelihood(pieces), np.full(1, 1e-9))
-        if not fit.converged:
-            raise ValueError("These patients are too few to estimate a slope. Pass slope=False.")
-        if fit.coef[0] <= 0:
-            warnings.warn(
-                "The model orders these patients no better than chance, so its slope is set to 0: "
-                "everyone now gets the same prediction.",
-                stacklevel=3,
-            )
-        factor = max(float(fit.coef[0]), 0.0)
+        pieces, patient, period = split_periods(cox.outcome.with_effective_weights(), cuts)
+        factor = _shrunk_slope(PartialLikelihood(pieces), risks[patient, period])
         head.recalibration_slope_ *= factor
         risks = risks * factor
     head._set_baseline(data, cox.outcome, risks, cuts)
     head._forget_uncertainty()
+
+
+def _shrunk_slope(cox: PartialLikelihood, risk: Floats) -> float:
+    """Return the slope's posterior mode, which is never negative."""
+
+    def derivative(slope: float) -> float:
+        return float(cox.at(slope * risk).gradient @ risk) + (slope - 1) / _SLOPE_DEVIATION**2
+
+    if derivative(0) >= 0:
+        warnings.warn(
+            "The model orders these patients no better than chance, so its slope is set to 0: "
+            "everyone now gets the same prediction.",
+            stacklevel=4,
+        )
+        return 0.0
+    # The likelihood's part of the derivative only rises, so the prior's outweighs it by here.
+    return brentq(derivative, 0, 1 - derivative(0) * _SLOPE_DEVIATION**2)

@@ -10,7 +10,7 @@ from sksurvomics.core.base import COUNT, TIES
 from sksurvomics.core.prior import Prior
 from sksurvomics.core.views import Views
 from sksurvomics.cox import Floats, PartialLikelihood
-from sksurvomics.heads._evidence import EvidenceHead, Stage
+from sksurvomics.heads._closed_form import EvidenceHead, Stage
 
 
 class AdaptiveCox(EvidenceHead):
@@ -51,12 +51,6 @@ class AdaptiveCox(EvidenceHead):
         Each view's prior variance, effective degrees of freedom and ridge penalty.
     n_iter_ : int
         Rounds of the first update of the penalties.
-
-    Notes
-    -----
-    Sample weights are rescaled to the effective sample size, so only their ratios matter. The
-    exception is a frequency table: where many patients share their features, whole weights are
-    counts of patients.
 
     References
     ----------

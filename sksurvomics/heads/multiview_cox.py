@@ -9,7 +9,7 @@ import numpy as np
 from sksurvomics.core.base import COUNT, TIES
 from sksurvomics.core.prior import Prior
 from sksurvomics.core.views import check_view_names
-from sksurvomics.heads._evidence import EvidenceHead, Stage
+from sksurvomics.heads._closed_form import EvidenceHead, Stage
 from sksurvomics.heads.terms import add_ridges
 
 
@@ -53,12 +53,6 @@ class MultiViewCox(EvidenceHead):
         Each view's effective degrees of freedom.
     n_iter_ : int
         Rounds taken.
-
-    Notes
-    -----
-    Sample weights are rescaled to the effective sample size, so only their ratios matter. The
-    exception is a frequency table: where many patients share their features, whole weights are
-    counts of patients.
 
     References
     ----------

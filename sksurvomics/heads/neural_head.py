@@ -13,7 +13,7 @@ from sksurvomics.cox import Floats, PartialLikelihood, newton
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._calibration import as_if_held_out, posterior_slope
 from sksurvomics.heads._linear import Design
-from sksurvomics.heads._weights import repeated_patients
+from sksurvomics.heads._patients import repeated_patients
 from sksurvomics.nn import (
     ACTIVATION,
     Batch,

@@ -8,15 +8,16 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import COUNT, NON_NEGATIVE, POSITIVE, SHARE, TIES
+from sksurvomics.core.checks import check_level
 from sksurvomics.core.matching import input_names, match_views
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.views import Features, Views
-from sksurvomics.cox import Floats, PartialLikelihood, information, training_data
+from sksurvomics.cox import Floats, PartialLikelihood, coefficient_covariance, training_data
 from sksurvomics.heads._closed_form import ClosedFormHead
-from sksurvomics.heads._hazards_test import schoenfeld_test
-from sksurvomics.heads._inference import wald_table
 from sksurvomics.heads._linear import Design
 from sksurvomics.heads._path import PenalizedPath
+from sksurvomics.heads._proportional_hazards import schoenfeld_test
+from sksurvomics.metrics import wald_table
 
 
 class PenalizedCox(ClosedFormHead):
@@ -51,8 +52,8 @@ class PenalizedCox(ClosedFormHead):
     ----------
     mean_ : ndarray of shape (n_features,)
         Training means.
-    standard_error_ : ndarray of shape (n_features,) or None
-        Only where they are valid; see :meth:`summary`.
+    covariance_ : ndarray of shape (n_features, n_features) or None
+        Of the coefficients, only where it is valid; see :meth:`summary`.
     n_iter_ : int
         Steps taken.
 
@@ -112,25 +113,36 @@ class PenalizedCox(ClosedFormHead):
         design, self.n_iter_ = solver.design, solution.n_iter
         risk = self._store(design, solution.coef)
         if solution.converged and len(solution.coef) < len(data):
-            self.uncertainty_ = solver.uncertainty(self.alpha, risk)
-        self.standard_error_ = None
-        unpenalised = self.alpha == 0 or not (solver.factor + solver.light).any()
-        if unpenalised and solution.converged and (cox.weight % 1 == 0).all():
-            used, error = design.Z.any(axis=0), np.full(len(solution.coef), np.nan)
-            covariance = np.linalg.inv(information(design.Z[:, used], cox.at(risk)))
-            error[used] = np.sqrt(covariance.diagonal())
-            self.standard_error_ = design.to_input(error)
+            self.uncertainty_ = solver.uncertainty(data, self.alpha, risk)
+        self.covariance_ = None
+        self._unpenalised = self.alpha == 0 or not (solver.factor + solver.light).any()
+        if self._unpenalised and solution.converged:
+            covariance = coefficient_covariance(design.Z, cox, risk)
+            self.covariance_ = design.to_input(design.to_input(covariance).T)
         return risk
 
+    def _examined_views(self, data: Views) -> list[str]:
+        return data.features if self._unpenalised else super()._examined_views(data)
+
     def _forget_uncertainty(self) -> None:
-        self.standard_error_ = self.uncertainty_ = None
+        self.covariance_ = self.uncertainty_ = None
+
+    @property
+    def standard_error_(self) -> Floats | None:
+        """The coefficients' standard errors, where they are valid; see :meth:`summary`."""
+        if self.covariance_ is None:
+            return None
+        error = np.sqrt(self.covariance_.diagonal())
+        error[self.unidentified_.any(axis=0)] = np.nan
+        return error
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Return each feature's coefficient and hazard ratio, per unit of the input.
 
         Wald intervals and p-values are added only where they are valid: the fit is
-        unpenalised (``alpha=0``), it converged, and any weights are whole counts. They also
-        assume that no earlier step chose the columns by looking at the outcome.
+        unpenalised (``alpha=0``) and converged. They also assume that no earlier step chose the
+        columns by looking at the outcome. With weights, or several samples or events of one
+        patient, they are robust ones. A coefficient that the data cannot estimate is NaN.
 
         Parameters
         ----------
@@ -145,19 +157,24 @@ class PenalizedCox(ClosedFormHead):
         """
         check_is_fitted(self)
         where = np.sort(np.concatenate([p for v, p in self.views_.items() if v != "strata"]))
-        coef = self.coef_[where]
+        check_level(level, "level")
+        coef = np.where(self.unidentified_.any(axis=0), np.nan, self.coef_)[where]
         with np.errstate(over="ignore"):
             table = {"coef": coef, "hazard_ratio": np.exp(coef)}
         if self.standard_error_ is not None:
-            table |= wald_table(coef, self.standard_error_[where], level)
+            error = self.standard_error_[where]
+            ratios = wald_table(coef, error, level)
+            table |= {"se": error, **ratios[["ci_lower", "ci_upper"]].to_dict("list")}
+            table |= {"z": coef / error, "p_value": ratios.p_value.to_numpy()}
         return pd.DataFrame(table, index=pd.Index(input_names(self)[where], name="feature"))
 
     def check_proportional_hazards(self, X: Features, y: Target) -> pd.DataFrame:
         """Test whether each feature's effect drifts with time.
 
-        This is Grambsch and Therneau's test of scaled Schoenfeld residuals against the rank
-        of event time. Only an unpenalised, unweighted fit is tested feature by feature. Any other
-        has its risk tested as a whole, as in :func:`~sksurvomics.check_proportional_hazards`.
+        This is Grambsch and Therneau's (1994) approximate test of scaled Schoenfeld residuals
+        against the rank of event time; see :func:`~sksurvomics.check_proportional_hazards`.
+        Only an unpenalised, unweighted fit is tested feature by feature. Any other
+        has its risk tested as a whole.
 
         Parameters
         ----------
@@ -174,7 +191,7 @@ class PenalizedCox(ClosedFormHead):
         if self.standard_error_ is None:
             return super().check_proportional_hazards(X, y)
         design = Design(data, cox.weight, standardize=True, clinical_scale=False)
-        used = np.isfinite(self.standard_error_[design.positions])
+        used = self.coef_[design.positions] != 0
         Z, risk = design.Z[:, used], self._risk(data)
         if np.abs(Z.T @ cox.at(risk).gradient).max() > 1e-4 * len(Z):
             raise ValueError("Pass the X and y that the model was fitted on, without weights.")

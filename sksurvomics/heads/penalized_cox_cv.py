@@ -10,9 +10,9 @@ from sksurvomics.core.base import COUNT, Interval
 from sksurvomics.core.views import Views
 from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._closed_form import ClosedFormHead
-from sksurvomics.heads._folds import inner_folds
 from sksurvomics.heads._linear import linear_risk
 from sksurvomics.heads._path import PATH_TOL, PenalizedPath, check_alphas
+from sksurvomics.heads._patients import inner_folds
 from sksurvomics.heads.penalized_cox import PenalizedCox
 
 _SINGLE_PRECISION = 200_000  # cells, from which an inner fold of float32 input is not promoted
@@ -124,7 +124,7 @@ class PenalizedCoxCV(ClosedFormHead):
         solver.warn_unconverged(best, [solution])
         self.alpha_, self.n_iter_ = float(best[0]), solution.n_iter
         risk = self._store(solver.design, solution.coef)
-        self.uncertainty_ = solver.uncertainty(self.alpha_, risk)
+        self.uncertainty_ = solver.uncertainty(data, self.alpha_, risk)
         return risk
 
     def _solver(

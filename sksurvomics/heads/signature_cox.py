@@ -23,20 +23,41 @@ from sksurvomics.core.views import (
     parse_views,
     split_name,
 )
-from sksurvomics.cox import Floats, dot, training_data
+from sksurvomics.cox import Floats, PartialLikelihood, dot, training_data
 from sksurvomics.heads._base import SurvivalHead
-from sksurvomics.heads._fixed import FixedCox
+from sksurvomics.heads._closed_form import ClosedFormHead
 from sksurvomics.heads._linear import Design
 from sksurvomics.heads.adaptive_cox import AdaptiveCox
 from sksurvomics.preprocessing import MatchFeatures, ViewScaler
 
 # Ridge penalties of the projection, per patient. A strong one favours several genes that carry the
-# same signal, whose mean holds up on another platform.
-_OMICS_RIDGE, _CLINICAL_RIDGE = 2.0, 1e-4
+# same signal, whose mean holds up on another platform. Calls and clinical columns get next to none.
+_OMICS_RIDGE, _LEAST_RIDGE = 2.0, 1e-4
+_OF_THE_HEAD = (
+    *("baseline_", "unique_times_", "time_unit_", "endpoint_", "cause_names_"),
+    *("recalibration_slope_", "risk_tertiles_", "outcome_digest_"),
+)
+_WIDEST_CALLS = 4  # whole numbers within this range are calls, as GISTIC's −2 to 2 are
 
 
-def _from_head(name: str) -> property:
-    return property(lambda self: getattr(self.pipeline_[-1], name))
+class FixedCox(ClosedFormHead):
+    """A linear risk with given coefficients. ``fit`` finds only its centre and baseline hazard.
+
+    Parameters
+    ----------
+    coef : ndarray of shape (n_features,)
+        Log hazard ratios per unit of the input.
+    prior : Prior, optional
+        The prior that the coefficients owe something to, which may rule some patients out.
+    """
+
+    def __init__(self, coef: Floats, prior: Prior | None = None):
+        self.coef = coef
+        self.prior = prior
+
+    def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
+        design = Design(data, cox.weight, standardize=False, clinical_scale=False)
+        return self._store(design, self.coef[design.positions])
 
 
 class SignatureCox(SurvivalHead):
@@ -91,13 +112,6 @@ class SignatureCox(SurvivalHead):
         "views": [Mapping, None],
     }
 
-    baseline_: Any = _from_head("baseline_")
-    unique_times_: Any = _from_head("unique_times_")
-    time_unit_: Any = _from_head("time_unit_")
-    endpoint_: Any = _from_head("endpoint_")
-    recalibration_slope_: Any = _from_head("recalibration_slope_")
-    risk_tertiles_: Any = _from_head("risk_tertiles_")
-
     def __init__(
         self,
         n_features: int = 20,
@@ -121,7 +135,7 @@ class SignatureCox(SurvivalHead):
         y : structured array or DataFrame
             Event indicator, time and any entry time.
         sample_weight : array of shape (n_patients,), optional
-            Non-negative weights.
+            Sampling weights.
 
         Returns
         -------
@@ -135,8 +149,8 @@ class SignatureCox(SurvivalHead):
         scaled: pd.DataFrame = ViewScaler().fit_transform(X)
         risk = full.fit(scaled, outcome).predict(scaled)
 
-        scaled = ViewScaler(per_feature=True).fit_transform(X)
-        chosen = _Projection(scaled, risk, outcome).choose(self.n_features)
+        scaled, calls = ViewScaler(per_feature=True).fit_transform(X), _calls(parse_views(X))
+        chosen = _Projection(scaled, calls, risk, outcome).choose(self.n_features)
         self.features_, self.prior_trust_ = scaled.columns[chosen].tolist(), full.prior_trust_
         needed = [*self.features_, *(c for c in X.columns if split_name(c)[0] in RESERVED)]
         if not self.features_ and CLINICAL not in data.positions:  # nothing varies
@@ -144,7 +158,7 @@ class SignatureCox(SurvivalHead):
 
         steps = [("select", MatchFeatures(needed)), ("scale", ViewScaler(per_feature=True))]
         scaled = Pipeline(steps).fit_transform(X)
-        coef, self.fidelity_ = _Projection(scaled, risk, outcome).solve()
+        coef, self.fidelity_ = _Projection(scaled, calls, risk, outcome).solve()
         self.pipeline_ = Pipeline(
             [*steps, ("cox", FixedCox(coef, self.prior).fit(scaled, outcome))]
         )
@@ -160,9 +174,14 @@ class SignatureCox(SurvivalHead):
         X = self._input(X)
         return self.pipeline_[-1].score(self.pipeline_[:-1].transform(X), y, sample_weight)
 
-    def _hazard_and_end(self, X: Features, times: Floats) -> tuple[Floats, Floats]:
+    def _hazard(self, X: Features, times: Floats, starts: Floats | None) -> tuple[Floats, Floats]:
         scaled = self.pipeline_[:-1].transform(self._input(X))
-        return self.pipeline_[-1]._hazard_and_end(scaled, times)
+        return self.pipeline_[-1]._hazard(scaled, times, starts)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _OF_THE_HEAD and "pipeline_" in vars(self):
+            return getattr(self.pipeline_[-1], name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def _stands_for(self) -> Pipeline | None:
         """Return the fitted pipeline, if it takes the user's own table."""
@@ -195,10 +214,22 @@ class SignatureCox(SurvivalHead):
         return tags
 
 
+def _calls(data: Views) -> list[str]:
+    """Name the omics columns that hold calls: of mutations, fusions or copy numbers."""
+    names: list[str] = []
+    for view in data.omics:
+        block = data.raw(view)
+        few = np.fmax.reduce(block) - np.fmin.reduce(block) <= _WIDEST_CALLS
+        few[few] = ~(block[:20, few] % 1 > 0).any(axis=0)  # which rules out most at little cost
+        few[few] = ~(block[:, few] % 1 > 0).any(axis=0)
+        names += data.names(view)[few].tolist()
+    return names
+
+
 class _Projection:
     """The ridge regression of a risk on scaled columns, within strata."""
 
-    def __init__(self, X: pd.DataFrame, risk: Floats, outcome: Outcome):
+    def __init__(self, X: pd.DataFrame, calls: list[str], risk: Floats, outcome: Outcome):
         self._design = design = Design(
             parse_views(X), outcome.weight, False, False, single_from=10**6
         )
@@ -212,11 +243,16 @@ class _Projection:
             values *= np.sqrt(share)[:, None]
         self._clinical = np.zeros(self._Z.shape[1], dtype=bool)
         self._clinical[design.slices.get(CLINICAL, slice(0))] = True
-        self._penalty = np.where(self._clinical, _CLINICAL_RIDGE, _OMICS_RIDGE)
+        self._shrunk = ~self._clinical & ~X.columns[design.positions].isin(calls)
+        # A feature that is mostly constant has little variance, and the whole ridge would crush it.
+        variance = np.minimum(2 * np.einsum("ij,ij->j", self._Z, self._Z), 1)
+        self._penalty = np.maximum(self._shrunk * _OMICS_RIDGE * variance, _LEAST_RIDGE)
 
     def choose(self, count: int) -> NDArray[np.intp]:
         """Add omics columns to the clinical ones, each time the one that lowers the loss most."""
         Z, free = self._Z, ~self._clinical
+        # The ridge lets a gene remove a third of what it could. A call competes on those terms.
+        worth = np.where(self._shrunk, 1, 1 / (1 + _OMICS_RIDGE))
         score, left = dot(Z.T, self._risk), np.einsum("ij,ij->j", Z, Z) + self._penalty
         waiting, chosen = np.flatnonzero(self._clinical).tolist(), list[int]()
         factor = np.zeros((0, Z.shape[1]))  # the rows so far of a pivoted Cholesky factor
@@ -224,7 +260,7 @@ class _Projection:
             if waiting:
                 j = waiting.pop()
             else:
-                gain = np.where(free, score**2 / np.maximum(left, _CLINICAL_RIDGE), 0)
+                gain = np.where(free, worth * score**2 / np.maximum(left, _LEAST_RIDGE), 0)
                 if gain[j := int(gain.argmax())] <= 1e-12:
                     break
                 free[j] = False
@@ -236,13 +272,13 @@ class _Projection:
 
     def solve(self) -> tuple[Floats, float]:
         """Return every column's coefficient, and the share of the omics risk that is reproduced."""
-        coef, without = self._ridge(np.ones_like(self._clinical)), self._ridge(self._clinical)
-        omics, base = self._Z @ (coef - without), self._Z @ without
-        rest = self._risk - base
+        coef, free = self._ridge(np.ones_like(self._shrunk)), self._ridge(~self._shrunk)
         # The penalty spreads the weight over correlated features, but must not shrink their sum.
-        gain = omics @ rest / (omics @ omics + 1e-300)
-        fidelity = gain * (omics @ rest) / (rest @ rest + 1e-300)
-        return self._design.to_input(without + gain * (coef - without)), float(fidelity)
+        shrunk, rest = self._Z @ (coef - free), self._risk - self._Z @ free
+        coef = free + (coef - free) * (shrunk @ rest) / (shrunk @ shrunk + 1e-300)
+        missed, omics = (self._risk - self._Z @ c for c in (coef, self._ridge(self._clinical)))
+        fidelity = (omics @ omics - missed @ missed) / (omics @ omics + 1e-300)
+        return self._design.to_input(coef), float(fidelity)
 
     def _ridge(self, columns: NDArray[np.bool_]) -> Floats:
         Z, coef = self._Z[:, columns].astype(np.float64), np.zeros(len(columns))

@@ -16,8 +16,7 @@ from sksurvomics.core.views import STRATA, Features, Views, check_view_names, si
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._base import SurvivalHead
-from sksurvomics.heads._folds import inner_folds
-from sksurvomics.heads._weights import effective_likelihood
+from sksurvomics.heads._patients import effective_likelihood, inner_folds
 from sksurvomics.metrics import predict_risk
 from sksurvomics.preprocessing import SelectViews
 

@@ -17,7 +17,7 @@ from sksurvomics.core.matching import fitted_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import Features, Views, as_index
 from sksurvomics.inspection._steps import is_columnwise, reads_numbers, source_columns, step_input
-from sksurvomics.metrics import predict_risk
+from sksurvomics.metrics import predict_log_hazard
 
 Matrix = NDArray[np.floating]
 Rows = NDArray[np.intp]
@@ -154,7 +154,7 @@ class ExplainedModel:
             for step in self.core[:-1]:
                 X = step.transform(X)
             if self.factor is None:
-                parts.append(predict_risk(self.core[-1], X))
+                parts.append(predict_log_hazard(self.core[-1], X))
             else:
                 X = self.core[-1].transform(X)
                 parts.append(np.asarray(getattr(X, "iloc", X)[:, self.factor], dtype=np.float64))

@@ -1,6 +1,5 @@
 """A linear model as one table, from which risk and survival can be worked out by hand."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,8 +8,8 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.units import describe_time, parse_time, round_horizons
-from sksurvomics.core.views import STRATA, split_name
+from sksurvomics.core.units import describe_time, parse_time, parse_times, round_horizons
+from sksurvomics.core.views import ANY_OTHER, STRATA, split_name
 from sksurvomics.core.walker import walk
 from sksurvomics.heads import CauseSpecific, ClosedFormHead
 from sksurvomics.heads.terms import LinearTerm
@@ -22,10 +21,10 @@ from sksurvomics.inspection._linear import (
     linear_part,
     lower_of_two_values,
 )
+from sksurvomics.metrics import step_values
 from sksurvomics.preprocessing import MatchFeatures
 
 #: The stratum whose baseline is that of all training patients together.
-ANY_OTHER = "(any other)"
 #: For combined cohorts, the transforms that the user has to make within their own cohort.
 Z_SCORE, CENTRED = "z-score within the cohort", "minus the cohort's mean"
 
@@ -43,6 +42,7 @@ _RULES = {
     "that view's rows, this one included.",
     "baseline": "The patient's chance of no event by this time is survival ^ exp(risk).",
 }
+_GIVEN = " That is for a patient who is event-free at the time in the column given."
 _EACH_CAUSE = " Work this out for each cause, from that cause's rows, and multiply the results."
 _NEEDS_OTHERS = (
     "Use the preset signature, or ViewScaler(per_feature=True), which scale each feature on its own"
@@ -53,6 +53,7 @@ def formula(
     model: BaseEstimator,
     times: Sequence[float | str] | float | str | None = None,
     *,
+    given: float | str | None = None,
     cohort: str | None = None,
 ) -> pd.DataFrame:
     """Return every constant needed to work out risk and survival from your own columns.
@@ -70,6 +71,8 @@ def formula(
     times : list of float or str, optional
         When to give the baseline survival: in the unit of ``y``, or as in ``"5y"``. By default 1, 3
         and 5 years, or other round times within follow-up.
+    given : float or str, optional
+        Give the survival of patients who are event-free at this time, which then has a column.
     cohort : str, optional
         For a model of combined cohorts, the one whose units and baseline to use. By default, omics
         features enter as z-scores within the patient's cohort.
@@ -107,13 +110,17 @@ def formula(
         part = linear_part(model, "formula", cause, cohort)
         check_cohort(part, cohort)
         _check_can_be_written(part)
-        horizons = _horizons(times, head if by_cause else part.head)
+        start = -1 if given is None else parse_time(given, getattr(head, "time_unit_", None))
+        horizons = _horizons(times, start, head if by_cause else part.head)
         rows = [_number_rows(part), *_level_rows(part)]
         terms = pd.concat([row for row in rows if len(row)] or rows)
         rows = [terms.sort_values("at", kind="stable"), _constants(part, terms.view)]
-        rows = [row for row in (*rows, _baseline(part, horizons, cohort)) if len(row)]
+        rows = [row for row in (*rows, _baseline(part, horizons, start, cohort)) if len(row)]
         table = pd.concat(rows).reindex(columns=_COLUMNS)
         table["rule"] = table.kind.map(_RULES)
+        if given is not None:
+            table["given"] = np.where(table.kind == "baseline", start, np.nan)
+            table.loc[table.kind == "baseline", "rule"] += _GIVEN
         if by_cause:
             table.loc[table.kind == "baseline", "rule"] += _EACH_CAUSE
             table = table.add_prefix(f"cause {cause}: ", axis=0)
@@ -242,7 +249,7 @@ def _constants(part: LinearPart, views: pd.Series) -> pd.DataFrame:
 
 
 def _horizons(
-    times: Sequence[float | str] | float | str | None, head: BaseEstimator
+    times: Sequence[float | str] | float | str | None, start: float, head: BaseEstimator
 ) -> NDArray[np.float64]:
     if not getattr(head, "fit_baseline_model", True):
         raise ValueError(
@@ -251,18 +258,24 @@ def _horizons(
     unit, (first, last) = getattr(head, "time_unit_", None), head.unique_times_[[0, -1]]
     if times is None:
         times = round_horizons(unit, last)
-        if times is None or times[-1] < first:  # with delayed entry, time may be a patient's age
-            times = [float(f"{time:.2g}") for time in np.linspace(first, last, 5)[1:-1]]
+        if (
+            times is None or times[-1] < first or times[0] <= start
+        ):  # with delayed entry, time may be a patient's age
+            times = [float(f"{time:.2g}") for time in np.linspace(max(first, start), last, 5)[1:-1]]
         return np.unique(np.minimum(times, last))
-    horizons = np.unique([parse_time(t, unit) for t in np.atleast_1d(np.array(times, object))])
-    if not len(horizons) or horizons[-1] > last:
+    horizons = np.unique(parse_times(times, unit))
+    if horizons[0] <= start:
+        raise ValueError("times count from the origin, and must all lie after given=.")
+    if horizons[-1] > last:
         raise ValueError(
             f"Give times within the training follow-up, which ends at {describe_time(last, unit)}."
         )
     return horizons
 
 
-def _baseline(part: LinearPart, times: NDArray[np.float64], cohort: str | None) -> pd.DataFrame:
+def _baseline(
+    part: LinearPart, times: NDArray[np.float64], start: float, cohort: str | None
+) -> pd.DataFrame:
     head, unit = part.head, getattr(part.head, "time_unit_", None)
     strata: list[str] = []
     if isinstance(head, ClosedFormHead):
@@ -271,13 +284,17 @@ def _baseline(part: LinearPart, times: NDArray[np.float64], cohort: str | None) 
             strata = [stratum for stratum in strata if is_of_cohort(stratum, cohort)]
         elif _lacks_strata(part):
             strata = strata[-1:]
-        labels, risks = np.array(strata) if strata else None, np.zeros((len(strata) or 1, 1))
-        with warnings.catch_warnings(action="ignore"):  # of the stratum that it has not seen
-            survival = np.exp(-head.baseline_.cumulative_hazard(risks, labels, times))
-        survival[times > head.baseline_.last_times(labels, len(risks))[:, None]] = np.nan
+        baseline = head.baseline_
+        segments = pd.Index([*baseline.labels, ANY_OTHER]).get_indexer(strata or [ANY_OTHER])
+        starts, risks = np.full(len(segments), start), np.zeros((len(segments), 1))
+        baseline.check_known(segments, starts, times[-1], unit)
+        hazard = baseline.cumulative_hazard(risks, segments, np.append(start, times))
+        survival = np.exp(hazard[:, :1] - hazard[:, 1:])
+        survival[times > baseline.last_times(segments)[:, None]] = np.nan
     else:
         (curve,), (risk,) = head.predict_survival_function(_zeros(part)), head.predict(_zeros(part))
-        survival = np.append(1, curve.y)[np.searchsorted(curve.x, times, "right")] ** np.exp(-risk)
+        survival = step_values(curve.x, curve.y, np.append(start, times)) ** np.exp(-risk)
+        survival = survival[1:] / survival[0]
     names = [None] if len(strata) <= 1 else strata
     rows = pd.MultiIndex.from_product([names, times], names=["stratum", "time"]).to_frame(False)
     rows.index = [

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
-from scipy.linalg import block_diag
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
+from sksurvomics.core.checks import check_level
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL, STRATA, UNNAMED, label, split_name
+from sksurvomics.core.units import parse_time
+from sksurvomics.core.views import CLINICAL, UNNAMED, label, split_name
 from sksurvomics.core.walker import walk
 from sksurvomics.heads import ClosedFormHead
 from sksurvomics.heads.terms import Interaction, Spline, TimeEffect
@@ -24,6 +25,7 @@ from sksurvomics.inspection._linear import (
     linear_part,
     lower_of_two_values,
 )
+from sksurvomics.metrics import wald_table
 
 _AGE = re.compile(r"((patient|diagnosis)_)?age|age_(at|of)_.*")
 _NAMED_UNIT = re.compile(r".*_(?:(year|month|week|day)s|(mm|cm|kg))")
@@ -34,6 +36,7 @@ _LOGGED = {
 }
 _RANKED = "rank within patient"
 _CURVED = "Curved: {:.3f} at low values and {:.3f} at high ones; this is the average trend. "
+_UNIDENTIFIED = "No estimate: the strata or other columns set it, or it has too few events."
 _INTERACTS = "Part of an interaction: this is the ratio for an otherwise average patient. "
 _CHANGES = "Changes over time: this is the average over follow-up. "
 
@@ -44,7 +47,7 @@ def hazard_ratios(
     *,
     reference: Mapping[str, str] | None = None,
     cause: int | None = None,
-    time: float | None = None,
+    time: float | str | None = None,
     cohort: str | None = None,
 ) -> pd.DataFrame:
     """Return a Cox model's hazard ratios, in the units of your own columns.
@@ -65,7 +68,7 @@ def hazard_ratios(
         Other reference levels, as in ``{"clinical__stage": "II"}``.
     cause : int, optional
         With competing causes, the one whose cause-specific hazard is meant. By default the model's.
-    time : float, optional
+    time : float or str, optional
         For an ``auto`` model whose effects change: the time at which to read them, in the unit of
         ``y``. By default, their average over follow-up.
     cohort : str, optional
@@ -79,7 +82,8 @@ def hazard_ratios(
         ``note`` where one ratio is not the whole effect: a cap, a curve, an interaction or a change
         over time. ``ci_lower``, ``ci_upper`` and ``p_value`` are there only if they are valid,
         which takes an unpenalised fit of columns that were chosen in advance. If they are not,
-        ``attrs["no_intervals"]`` says why.
+        ``attrs["no_intervals"]`` says why. With weights, or several samples of a patient, they
+        are robust ones. A ratio that the data cannot estimate is NaN.
 
     Examples
     --------
@@ -89,30 +93,22 @@ def hazard_ratios(
     >>> hazard_ratios(model).unit[["clinical__age", "clinical__stage=III"]].tolist()
     ['per year', 'vs I']
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    check_level(level, "level")
     part = linear_part(model, "hazard ratios", cause, cohort)
     check_cohort(part, cohort)
     if time is not None and isinstance(part.head, ClosedFormHead):
-        if not time >= 0:
-            raise ValueError(f"time must be 0 or more, in the unit of y, not {time!r}.")
-        part.steps[-1] = part.head.at_time(time)
+        part.steps[-1] = part.head.at_time(parse_time(time, part.head.time_unit_))
         part.columns["coef"] = part.head.coef_
     reason = _why_no_intervals(model, part)
-    covariance = None if reason else _covariance(part.head)
+    covariance = None if reason else part.head.covariance_
     rows = [_number_rows(part, covariance), *_level_rows(part, covariance, reference or {})]
     rows = pd.concat([row for row in rows if len(row)] or rows).sort_values("at", kind="stable")
 
-    rows.loc[rows.redundant, ["coef", "note"]] = np.nan, "Constant, or set by other columns."
-    with np.errstate(over="ignore"):
-        table = pd.DataFrame({"hazard_ratio": np.exp(rows.coef)})
-        if reason:
-            table.attrs["no_intervals"] = reason
-        else:
-            margin = stats.norm.isf((1 - level) / 2) * rows.error
-            table["ci_lower"] = np.exp(rows.coef - margin)
-            table["ci_upper"] = np.exp(rows.coef + margin)
-            table["p_value"] = 2 * stats.norm.sf(np.abs(rows.coef / rows.error))
+    rows.loc[rows.redundant, ["coef", "note"]] = np.nan, _UNIDENTIFIED
+    table = wald_table(rows.coef.to_numpy(), rows.error.to_numpy(), level).set_axis(rows.index)
+    if reason:
+        table = table[["hazard_ratio"]].copy()
+        table.attrs["no_intervals"] = reason
     table["unit"], table["note"] = rows.unit, rows.note.str.strip()
     return table.rename_axis("term")
 
@@ -120,9 +116,9 @@ def hazard_ratios(
 def _why_no_intervals(model: BaseEstimator, part: LinearPart) -> str | None:
     parts = walk(model)
     searches = [s for inner in (parts, *parts.members.values()) for s in inner.searches]
-    if getattr(part.head, "standard_error_", None) is None:
+    if getattr(part.head, "covariance_", None) is None:
         return (
-            "Only PenalizedCox(alpha=0) has them, if it converged, any weights are whole counts, "
+            "Only PenalizedCox(alpha=0) has them, if it converged "
             "and it has not been recalibrated. A penalty biases the ratios towards 1."
         )
     for step in part.steps[:-1]:
@@ -137,23 +133,18 @@ def _why_no_intervals(model: BaseEstimator, part: LinearPart) -> str | None:
     return None
 
 
-def _covariance(head: BaseEstimator) -> NDArray[np.float64]:
-    """Return the covariance of the coefficients; NaN for what the model does not know."""
-    errors = head.standard_error_
-    covariance = np.full((len(errors), len(errors)), np.nan)
-    if (posterior := head.uncertainty_) is not None and posterior.terms:
-        at = np.concatenate([term.columns for term in posterior.terms])
-        axes = block_diag(*(term.coef for term in posterior.terms))
-        covariance[np.ix_(at, at)] = axes @ posterior.covariance @ axes.T
-    np.fill_diagonal(covariance, errors**2)
-    return covariance
+def _is_unidentified(head: BaseEstimator, columns: NDArray[np.intp], weights: Any) -> bool:
+    """Whether the data say nothing of this combination of the head's coefficients."""
+    directions = getattr(head, "unidentified_", np.zeros((0, columns.max() + 1)))[:, columns]
+    return bool((np.abs(directions @ weights) > 1e-3 * np.abs(directions) @ np.abs(weights)).any())
 
 
 def _number_rows(part: LinearPart, covariance: NDArray[np.float64] | None) -> pd.DataFrame:
     columns = part.numbers.assign(error=np.nan, redundant=False).join(_notes(part).rename("note"))
     if covariance is not None:
         columns["error"] = np.sqrt(covariance.diagonal()[columns.index])
-        columns["redundant"] = columns.error.isna() & (columns.view != STRATA)
+    if isinstance(part.head, ClosedFormHead):
+        columns["redundant"] = part.head.unidentified_[:, columns.index].any(axis=0)
     columns = columns[(columns.coef != 0) | (columns.note != "") | columns.redundant]
     columns = columns.assign(
         low=lower_of_two_values(columns),
@@ -216,19 +207,28 @@ def _level_rows(
     categories, notes = part.categories(), _notes(part)
     chosen = _references(categories, reference)
     for source, codes in categories.items():
-        base, at = chosen.get(source, codes.index[0]), codes.columns.to_numpy()
+        at = codes.columns.to_numpy()
+        base = chosen.get(source) or _usable_reference(part.head, codes)
         coef, note = part.columns.coef[at].to_numpy(), max(notes[at], key=len)
         if not (coef.any() or note or covariance is not None):
             continue
         # Ordered levels are coded as steps, so stage III against I is the sum of two.
         for level, contrast in (codes - codes.loc[base]).drop(index=base).iterrows():
             row = {"coef": contrast @ coef, "error": np.nan, "unit": f"vs {base}", "note": note}
-            row |= {"redundant": False, "at": at[0]}
+            row |= {"redundant": _is_unidentified(part.head, at, contrast.to_numpy()), "at": at[0]}
             if covariance is not None:
                 weights, used = contrast[contrast != 0], at[contrast != 0]
                 row["error"] = np.sqrt(weights @ covariance[np.ix_(used, used)] @ weights)
-                row["redundant"] = np.isnan(covariance.diagonal()[used]).any()
             yield pd.DataFrame(row, [f"{source}={level}"])
+
+
+def _usable_reference(head: BaseEstimator, codes: pd.DataFrame) -> str:
+    """Return the first level that any other can be compared with."""
+    at, values = codes.columns.to_numpy(), codes.to_numpy()
+    for level, own in zip(codes.index, values, strict=True):
+        if any(d.any() and not _is_unidentified(head, at, d) for d in values - own):
+            return level
+    return codes.index[0]
 
 
 def _references(categories: dict[str, pd.DataFrame], wanted: Mapping[str, str]) -> dict[str, str]:

@@ -7,14 +7,15 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import UndefinedMetricWarning
 
 from sksurvomics.core.outcome import Outcome, Target
+from sksurvomics.core.units import Times, parse_times
 from sksurvomics.metrics._censoring import Censoring, followed, had_event, training_outcome
-from sksurvomics.metrics._inputs import Floats, check_probabilities, check_times, scored_outcome
+from sksurvomics.metrics._inputs import Floats, check_probabilities, scored_outcome
 
 
 def brier_score(
     y: Target | Outcome,
     survival: ArrayLike,
-    times: ArrayLike,
+    times: Times,
     y_train: Target | Outcome | None = None,
     *,
     cause: int | None = None,
@@ -37,7 +38,7 @@ def brier_score(
         With ``cause``, give that cause's cumulative incidence instead, as from
         ``predict_cumulative_incidence(X, times, cause=cause)``.
     times : float or array of shape (n_times,)
-        Horizons, in the unit of ``y``.
+        Horizons, in the unit of ``y`` or as ``"5y"``.
     y_train : structured array or DataFrame, optional
         Outcomes to estimate G from; ``y`` by default. G holds its last value after them.
     cause : int, optional
@@ -48,7 +49,7 @@ def brier_score(
     strata_train : array, optional
         The labels of ``y_train``, needed when it and ``strata`` are both given.
     sample_weight : array of shape (n_patients,), optional
-        A weight of 2 is a repeated row.
+        Sampling weights, of which only the ratios matter.
 
     Returns
     -------
@@ -58,7 +59,7 @@ def brier_score(
     """
     outcome = scored_outcome(y, survival, cause, strata, sample_weight)
     censoring = Censoring(outcome, training_outcome(outcome, y_train, cause, strata, strata_train))
-    times = check_times(times)
+    times = parse_times(times, outcome.time_unit)
     predicted = check_probabilities(survival, len(outcome), times, cause)
     cases = had_event(outcome, times, cause)
     loss = (predicted - (~cases if cause is None else cases)) ** 2 * censoring.status_weights(times)
@@ -89,7 +90,7 @@ def brier_score(
 def integrated_brier_score(
     y: Target | Outcome,
     survival: ArrayLike,
-    times: ArrayLike,
+    times: Times,
     y_train: Target | Outcome | None = None,
     *,
     cause: int | None = None,
@@ -109,7 +110,7 @@ def integrated_brier_score(
     float
         Lower is better.
     """
-    times = check_times(times)
+    times = parse_times(times, scored_outcome(y, cause=cause).time_unit)
     if not np.ptp(times):
         raise ValueError("Give at least two distinct times to integrate over, or use brier_score.")
     scores = brier_score(

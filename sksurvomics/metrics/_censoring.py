@@ -119,7 +119,7 @@ def _chance_observed(outcome: Outcome) -> tuple[Floats, Floats]:
     table = LifeTable(outcome)
     knots = table.times if outcome.entry is None else np.union1d(table.times, outcome.entry)
     survival = step_values(table.times, table.survival, knots)
-    at_risk = table.at_risk_at(knots, just_after=True)
+    at_risk = outcome.at_risk(knots, just_after=True)
     # If patients enter after the estimate has reached 0, G is unknown from there on, and is 0.
     kept = (survival > 0) | at_risk[survival == 0].any()
     return knots[kept], ratio(at_risk, outcome.weight.sum() * survival)[kept]

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import UndefinedMetricWarning
 
 from sksurvomics.core.outcome import Outcome, Target
+from sksurvomics.core.units import Times, parse_times
 from sksurvomics.metrics._censoring import Censoring, had_event, training_outcome
-from sksurvomics.metrics._inputs import Floats, check_risk, check_tau, check_times, scored_outcome
+from sksurvomics.metrics._inputs import Floats, check_risk, check_tau, scored_outcome
 from sksurvomics.metrics._pairs import Pairs
 
 
@@ -40,7 +41,7 @@ def concordance_index(
     strata : array of shape (n_patients,), optional
         Labels. Only patients who share one are compared.
     sample_weight : array of shape (n_patients,), optional
-        A pair weighs the product of its weights, so a weight of 2 is a repeated row.
+        A pair weighs the product of its weights, as for sampling weights.
 
     Returns
     -------
@@ -62,7 +63,7 @@ def concordance_index(
 def uno_concordance(
     y: Target | Outcome,
     risk: ArrayLike,
-    tau: float | None = None,
+    tau: float | str | None = None,
     y_train: Target | Outcome | None = None,
     *,
     cause: int | None = None,
@@ -95,7 +96,7 @@ def uno_concordance(
     strata_train : array, optional
         The labels of ``y_train``, needed when it and ``strata`` are both given.
     sample_weight : array of shape (n_patients,), optional
-        A weight of 2 is a repeated row.
+        Sampling weights, of which only the ratios matter.
 
     Returns
     -------
@@ -103,10 +104,9 @@ def uno_concordance(
         1 is perfect and 0.5 is chance. NaN, with a warning, if no pair is comparable.
     """
     outcome = scored_outcome(y, risk, cause, strata, sample_weight)
-    check_tau(tau)
     censoring = Censoring(outcome, training_outcome(outcome, y_train, cause, strata, strata_train))
     inverse = censoring.event_weights()
-    lead = inverse if tau is None else inverse * (outcome.time < tau)
+    lead = inverse if tau is None else inverse * (outcome.time < check_tau(tau, outcome.time_unit))
     chosen = outcome if cause is None else outcome.of_cause(cause)
     pairs = Pairs(chosen)
     ranks = pairs.ranks(check_risk(risk, len(outcome)))
@@ -122,7 +122,7 @@ def uno_concordance(
 def cumulative_auc(
     y: Target | Outcome,
     risk: ArrayLike,
-    times: ArrayLike,
+    times: Times,
     y_train: Target | Outcome | None = None,
     *,
     cause: int | None = None,
@@ -144,7 +144,7 @@ def cumulative_auc(
         Higher means an earlier event. If effects change over time, give a column for each time,
         such as one minus the predicted survival.
     times : float or array of shape (n_times,)
-        Horizons, in the unit of ``y``.
+        Horizons, in the unit of ``y`` or as ``"5y"``.
     cause : int, optional
         The cause of interest, needed if causes compete. Patients who had another cause by t are
         among the controls (Blanche et al. 2013, Statistics in Medicine 32:5381).
@@ -158,7 +158,7 @@ def cumulative_auc(
     """
     outcome = scored_outcome(y, risk, cause, strata, sample_weight)
     censoring = Censoring(outcome, training_outcome(outcome, y_train, cause, strata, strata_train))
-    times, risk = check_times(times), np.asarray(risk)
+    times, risk = parse_times(times, outcome.time_unit), np.asarray(risk)
     if risk.ndim == 2 and risk.shape[1] not in (1, len(times)):
         raise ValueError(f"risk has {risk.shape[1]} columns; give 1, or one for each of the times.")
     # Every case is compared with every control, whenever the control entered.

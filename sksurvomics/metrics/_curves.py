@@ -1,27 +1,28 @@
 """The one estimator of observed curves: Kaplan–Meier's, and Aalen–Johansen's for a cause."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from sksurvomics.core.checks import check_level
-from sksurvomics.core.outcome import Outcome, Target
-from sksurvomics.metrics._inputs import Floats, check_times, scored_outcome
+from sksurvomics.core.outcome import Outcome, Target, refuse_thin_stretches
+from sksurvomics.core.units import Times, parse_time, parse_times
+from sksurvomics.metrics._inputs import Floats, scored_outcome
 
 
 def kaplan_meier(
     y: Target | Outcome,
-    times: ArrayLike | None = None,
+    times: Times = None,
     *,
+    given: float | str | None = None,
     sample_weight: ArrayLike | None = None,
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
     """Return the Kaplan–Meier estimate of survival, with its interval.
 
-    With delayed entry, a patient is at risk at t if entry < t ≤ time.
+    With delayed entry, a patient is at risk at t if entry < t ≤ time. A curve is refused if it
+    would rest on a time in which hardly anyone was at risk.
 
     Parameters
     ----------
@@ -29,8 +30,10 @@ def kaplan_meier(
         The outcomes. For competing causes use :func:`aalen_johansen`.
     times : float or array, optional
         Where to read the curve; by default at each distinct time of ``y``.
+    given : float or str, optional
+        Estimate the survival of those who are event-free at this time.
     sample_weight : array of shape (n_patients,), optional
-        A weight of 2 is a repeated row.
+        Sampling weights, of which only the ratios matter.
     confidence_level : float, default=0.95
         Of the interval, which is Greenwood's on the log-log scale.
 
@@ -48,14 +51,15 @@ def kaplan_meier(
     [0.75, 0.375]
     """
     outcome = scored_outcome(y, sample_weight=sample_weight)
-    return observed_curve(outcome, None, times, confidence_level)
+    return observed_curve(known_from(outcome, given), None, times, confidence_level)
 
 
 def aalen_johansen(
     y: Target | Outcome,
     cause: int,
-    times: ArrayLike | None = None,
+    times: Times = None,
     *,
+    given: float | str | None = None,
     sample_weight: ArrayLike | None = None,
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
@@ -70,7 +74,7 @@ def aalen_johansen(
         The outcomes, whose ``event`` is the cause, or 0 for censoring.
     cause : int
         The cause of interest.
-    times, sample_weight, confidence_level
+    times, given, sample_weight, confidence_level
         As in :func:`kaplan_meier`.
 
     Returns
@@ -79,22 +83,30 @@ def aalen_johansen(
         As from :func:`kaplan_meier`, with ``incidence`` in place of ``survival``.
     """
     outcome = scored_outcome(y, cause=cause, sample_weight=sample_weight)
-    return observed_curve(outcome, cause, times, confidence_level)
+    return observed_curve(known_from(outcome, given), cause, times, confidence_level)
+
+
+def known_from(outcome: Outcome, given: float | str | None) -> Outcome:
+    """Return the follow-up after ``given``, unless a curve of it would cross a thin stretch."""
+    start = 0 if given is None else parse_time(given, outcome.time_unit)
+    stretches = outcome.thin_stretches()
+    refuse_thin_stretches(stretches, start, np.inf, outcome.time_unit, "these patients")
+    return outcome if given is None else outcome.given(start)[0]
 
 
 def observed_curve(
     outcome: Outcome,
     cause: int | None,
-    times: ArrayLike | None = None,
+    times: Times = None,
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
     """Return survival or, for a cause, its incidence. The estimate is the first column."""
     check_level(confidence_level)
     table = LifeTable(outcome)
-    times = table.times if times is None else check_times(times)
+    times = table.times if times is None else parse_times(times, outcome.time_unit)
     name = "survival" if cause is None else "incidence"
     columns = [name, "standard_error", "ci_lower", "ci_upper", "at_risk"]
-    values = [*table.estimates(cause, times, confidence_level), table.at_risk_at(times)]
+    values = [*table.estimates(cause, times, confidence_level), outcome.at_risk(times)]
     return pd.DataFrame(np.column_stack(values), pd.Index(times, name="time"), columns)
 
 
@@ -107,7 +119,7 @@ class LifeTable:
         The last is the Kaplan–Meier estimate of having had no event of any cause.
     """
 
-    def __init__(self, outcome: Outcome, warn: bool = True):
+    def __init__(self, outcome: Outcome):
         if outcome.strata.any() or not outcome.weight.all():
             outcome = outcome.rows(outcome.weight > 0).pooled()
         self.outcome, sets = outcome, outcome.risk_sets
@@ -119,8 +131,6 @@ class LifeTable:
         someone_survives = n_at_risk > self.total(outcome.event.astype(np.float64))
         self._survivors = np.where(someone_survives, self.at_risk - self.events, 0)
         self.survival: Floats = (self._survivors / self.at_risk).cumprod(dtype=np.float64)
-        if warn and outcome.entry is not None:
-            self._warn_of_small_start(n_at_risk)
 
     def total(self, values: Floats) -> Floats:
         """Sum a value over the patients whose follow-up ends at each time."""
@@ -134,27 +144,13 @@ class LifeTable:
             changes[:-1] -= np.bincount(self.outcome.risk_sets.first, values, len(changes))[1:]
         return np.cumsum(changes[::-1])[::-1]
 
-    def at_risk_at(self, times: Floats, just_after: bool = False) -> Floats:
-        """Return the weight at risk at any times, or just after them."""
-        outcome, side = self.outcome, "right" if just_after else "left"
-
-        def from_then_on(when: Floats, order: np.ndarray) -> tuple[np.ndarray, Floats]:
-            n_earlier = np.searchsorted(when[order], times, side)  # type: ignore[call-overload]
-            later = np.append(np.cumsum(outcome.weight[order][::-1])[::-1], 0)
-            return n_earlier, later[n_earlier]
-
-        n_left, not_left = from_then_on(outcome.time, outcome.risk_sets.order)
-        if outcome.entry is None:
-            return not_left
-        n_entered, not_entered = from_then_on(outcome.entry, np.argsort(outcome.entry))
-        return np.where(n_entered > n_left, not_left - not_entered, 0)
-
     def estimates(
         self, cause: int | None, times: Floats, confidence_level: float = 0.95
     ) -> tuple[Floats, Floats, Floats, Floats]:
         """Return survival or a cause's incidence, its standard error and its log-log interval."""
         values, variance = self._kaplan_meier() if cause is None else self._aalen_johansen(cause)
         estimate = step_values(self.times, values, times, start=float(cause is None))
+        variance = variance / self.outcome.information_per_weight
         error = np.sqrt(step_values(self.times, variance, times, start=0))
         if self.survival[-1] > 0:
             estimate[times > self.times[-1]] = error[times > self.times[-1]] = np.nan
@@ -189,19 +185,6 @@ class LifeTable:
 
     def _greenwood_terms(self) -> Floats:
         return ratio(self.events, self.at_risk * self._survivors)
-
-    def _warn_of_small_start(self, n_at_risk: Floats) -> None:
-        most_later = np.maximum.accumulate(n_at_risk[::-1])[::-1]
-        thin = (self.events > 0) & (n_at_risk < 5) & (most_later >= 4 * n_at_risk)
-        if thin.any():
-            at = np.argmax(thin)
-            warnings.warn(
-                f"Only {n_at_risk[at]:g} patient(s) had entered and were at risk at the event at "
-                f"time {self.times[at]:g}, so that one event pulls down the whole curve, and the "
-                "scores that rest on it. Start later: raise every entry to a time by which more "
-                "patients had entered, and drop those whose follow-up had ended by then.",
-                stacklevel=2,
-            )
 
 
 def step_values(knots: Floats, values: Floats, times: Floats, start: float = 1) -> Floats:

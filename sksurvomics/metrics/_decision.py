@@ -15,7 +15,7 @@ from sksurvomics.metrics._inputs import check_horizon, check_probabilities, scor
 def net_benefit(
     y: Target | Outcome,
     survival: ArrayLike,
-    time: float,
+    time: float | str,
     thresholds: ArrayLike | None = None,
     *,
     cause: int | None = None,
@@ -54,7 +54,7 @@ def net_benefit(
     """
     check_level(confidence_level)
     outcome = scored_outcome(y, survival, cause, sample_weight=sample_weight).pooled()
-    horizon = check_horizon(time)
+    horizon = check_horizon(time, outcome)
     predicted = check_probabilities(survival, len(outcome), horizon, cause)[:, 0]
     risk = (1 - predicted if cause is None else predicted).round(12)  # 1 - 0.8 is just below 0.2
     levels = np.arange(1, 100) / 100 if thresholds is None else np.ravel(thresholds).astype(float)
@@ -69,12 +69,13 @@ def net_benefit(
     for k, level in enumerate(levels.round(12)):
         if (treated := (risk >= level) & (outcome.weight > 0)).any():
             share[k] = np.average(treated, weights=weight)
-            table = LifeTable(outcome.rows(treated), warn=False)
+            table = LifeTable(outcome.rows(treated))
             incidence[k], error[k], *_ = np.ravel(table.estimates(cause or 1, horizon))
 
     odds = levels / (1 - levels)
     per_treated = incidence - (1 - incidence) * odds
     n_effective = weight.sum() ** 2 / np.sum(ratio(weight**2, outcome.weight))
+    n_effective *= outcome.information_per_weight
     variance = (share * (1 + odds) * error) ** 2 + per_treated**2 * share * (
         1 - share
     ) / n_effective

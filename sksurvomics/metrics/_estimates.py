@@ -140,6 +140,17 @@ def with_interval(
     return MetricEstimate(float(estimate), lower, upper, float(error))
 
 
+def wald_table(coef: Floats, error: Floats, level: float) -> pd.DataFrame:
+    """Return hazard ratios with their Wald intervals and two-sided p-values."""
+    margin = special.ndtri((1 + level) / 2) * error
+    with np.errstate(all="ignore"):
+        ratio, lower, upper = np.exp([coef, coef - margin, coef + margin])
+        pvalue = 2 * special.ndtr(-np.abs(coef / error))
+    return pd.DataFrame(
+        {"hazard_ratio": ratio, "ci_lower": lower, "ci_upper": upper, "p_value": pvalue}
+    )
+
+
 def _known(estimates: ArrayLike, standard_errors: ArrayLike) -> tuple[Floats, Floats]:
     if isinstance(estimates, pd.Series):
         standard_errors = by_patient(standard_errors, estimates.index, "standard_errors")

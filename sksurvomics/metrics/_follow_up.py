@@ -11,6 +11,7 @@ from scipy.special import chdtrc
 from sksurvomics.core.checks import check_level
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
 from sksurvomics.core.views import strata_codes
+from sksurvomics.cox import PartialLikelihood
 from sksurvomics.metrics._curves import LifeTable, ratio
 from sksurvomics.metrics._estimates import MetricEstimate
 from sksurvomics.metrics._inputs import scored_outcome
@@ -36,7 +37,7 @@ def median_follow_up(
     y : structured array or DataFrame
         The outcomes, one row for each patient.
     sample_weight : array of shape (n_patients,), optional
-        A weight of 2 is a repeated row.
+        Sampling weights, of which only the ratios matter.
     confidence_level : float, default=0.95
         Of the interval, which is where the curve's own interval crosses a half.
 
@@ -78,7 +79,7 @@ def logrank_test(
     strata : array of shape (n_patients,), optional
         Labels. Patients are compared within each.
     sample_weight : array of shape (n_patients,), optional
-        A weight of 2 is a repeated row.
+        Sampling weights, of which only the ratios matter.
 
     Returns
     -------
@@ -91,10 +92,11 @@ def logrank_test(
     codes = strata_codes(groups, len(outcome))
     member = codes == np.arange(codes.max() + 1)[:, None]
     excess, covariance = np.zeros(len(member)), np.zeros((len(member), len(member)))
+    outcome = outcome.with_effective_weights()
     for stratum in np.unique(outcome.strata[outcome.weight > 0]):
         rows = (outcome.strata == stratum) & (outcome.weight > 0)
         table, weights = (
-            LifeTable(outcome.rows(rows), warn=False),
+            LifeTable(outcome.rows(rows)),
             (member * outcome.weight)[:, rows],
         )
         share = np.array([table.total_at_risk(weight) for weight in weights]) / table.at_risk
@@ -102,6 +104,12 @@ def logrank_test(
         tied = np.minimum(ratio(table.at_risk - table.events, table.at_risk - 1), 1)
         spread = share * table.events * tied
         covariance += np.diag(spread.sum(axis=1)) - spread @ share.T
+    if np.ptp(outcome.weight[outcome.weight > 0]):  # the robust score test
+        used = outcome.rows(outcome.weight > 0)
+        null = PartialLikelihood(used, "breslow").at(np.zeros(len(used)))
+        shares = pd.DataFrame(null.score_residuals(member.T[outcome.weight > 0]))
+        shares = shares.groupby(used.patients).sum().to_numpy()
+        covariance = shares.T @ shares
     variances, directions = np.linalg.eigh(covariance)
     if not (informative := variances > 1e-10 * outcome.n_events).any():
         return LogRankResult(np.nan, np.nan)

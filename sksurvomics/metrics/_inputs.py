@@ -1,4 +1,4 @@
-"""Checks of what the metrics are given."""
+"""What the metrics are given, checked; and their horizons, where none are given."""
 
 import reprlib
 
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sksurvomics.core.checks import check_count
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.core.units import parse_time, parse_times
 
 Floats = NDArray[np.float64]
 
@@ -89,23 +90,38 @@ def check_probabilities(
     return values
 
 
-def check_times(times: ArrayLike) -> Floats:
-    """Return one or more horizons as a vector."""
-    values = np.atleast_1d(np.asarray(times, dtype=np.float64))
-    if values.ndim != 1 or not values.size or not (np.isfinite(values) & (values >= 0)).all():
-        raise ValueError(f"Give one or more finite times of 0 or more, in y's unit; got {times!r}.")
-    return values
-
-
-def check_horizon(time: ArrayLike) -> Floats:
+def check_horizon(time: float | str, outcome: Outcome) -> Floats:
     """Return a single horizon as a vector of one."""
-    times = check_times(time)
+    times = parse_times(time, outcome.time_unit)
     if len(times) > 1:
         raise ValueError("Give one time. Call the function once for each horizon.")
     return times
 
 
-def check_tau(tau: float | None) -> None:
-    """Refuse a last time that is neither None nor a positive number."""
-    if tau is not None and not (np.ndim(tau) == 0 and tau > 0):
-        raise ValueError(f"tau must be one positive time in y's unit, not {reprlib.repr(tau)}.")
+def check_tau(tau: float | str, unit: str | None) -> float:
+    """Return the last time that counts, which must be positive."""
+    if np.ndim(tau) or not (last := parse_time(tau, unit) if tau != np.inf else np.inf):
+        raise ValueError(f"tau must be one positive time, not {reprlib.repr(tau)}.")
+    return last
+
+
+def default_horizon(event: NDArray[np.bool_], time: Floats) -> float:
+    """Return the time that a fifth of the patients outlast, or else the median event time."""
+    return float(max(np.quantile(time, 0.8), np.median(time[event]) if event.any() else 0))
+
+
+def default_times(time: Floats, tau: float) -> Floats:
+    """Return a grid for integrated scores, from the first decile of follow-up to ``tau``."""
+    return np.linspace(min(np.quantile(time, 0.1), tau / 2), tau, 25)
+
+
+def within_follow_up(times: Floats, outcome: Outcome, after_an_event: bool = False) -> Floats:
+    """Move times to where somebody is followed and, if asked, an event has happened."""
+    outcome = outcome.rows(outcome.weight > 0)
+    last = max(np.nextafter(outcome.time.max(), 0), 0)
+    first = outcome.time[outcome.event].min() if after_an_event and outcome.event.any() else 0
+    times = np.clip(times, min(first, last), last)
+    if outcome.entry is not None:
+        for k in np.flatnonzero(outcome.n_followed(times) == 0):
+            times[k] = outcome.entry[outcome.entry > times[k]].min()
+    return times

@@ -14,13 +14,19 @@ from sksurvomics.core.checks import check_count
 from sksurvomics.core.matching import match_views
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.core.units import Times, parse_times
 from sksurvomics.core.views import STRATA, Features, strata_of
 from sksurvomics.core.walker import Walk, walk
 from sksurvomics.metrics._brier import brier_score, integrated_brier_score
 from sksurvomics.metrics._calibration import calibration_curve
 from sksurvomics.metrics._concordance import concordance_index, cumulative_auc, uno_concordance
-from sksurvomics.metrics._horizons import default_horizon, default_times, within_follow_up
-from sksurvomics.metrics._inputs import Floats, check_tau, check_times
+from sksurvomics.metrics._inputs import (
+    Floats,
+    check_tau,
+    default_horizon,
+    default_times,
+    within_follow_up,
+)
 from sksurvomics.metrics._predictions import (
     model_cause,
     predict_incidence,
@@ -47,8 +53,8 @@ class SurvivalScorer:
     """A ``scorer(estimator, X, y)`` for which higher is better; see ``make_survival_scorer``."""
 
     metric: str
-    times: tuple[float, ...] | None = None
-    tau: float | None = None
+    times: tuple[float | str, ...] | None = None
+    tau: float | str | None = None
     weight_request: bool | str | None = field(default=True, repr=False)
     cause: int | None = None
 
@@ -72,6 +78,7 @@ class SurvivalScorer:
             causes=cause is not None,
         )
         parts.check_handles(outcome)
+        outcome = outcome.with_causes_of(getattr(parts.head, "cause_names_", None))
         if self.metric not in ("concordance", "uno"):
             return self._score_curves(estimator, X, outcome, cause)
         if own_cause not in (None, cause):
@@ -86,16 +93,19 @@ class SurvivalScorer:
         if len(event_times) and event_times.min() >= tau:
             tau = np.nextafter(event_times.min(), np.inf)
             if self.tau is not None:
-                _warn_moved(self.tau)
+                _warn_moved(self._tau(outcome))
         return uno_concordance(outcome, risk, tau, cause=cause)
 
     def _tau(self, outcome: Outcome) -> float:
-        return default_horizon(outcome.event, outcome.time) if self.tau is None else self.tau
+        if self.tau is None:
+            return default_horizon(outcome.event, outcome.time)
+        return check_tau(self.tau, outcome.time_unit)
 
     def _score_curves(
         self, estimator: BaseEstimator, X: Features, outcome: Outcome, cause: int | None
     ) -> float:
-        wanted = np.array(self.times or default_times(outcome.time, self._tau(outcome)))
+        wanted = self.times or default_times(outcome.time, self._tau(outcome))
+        wanted = parse_times(wanted, outcome.time_unit)
         auc = self.metric == "auc"
         times = within_follow_up(wanted, outcome.of_cause(cause or 1), after_an_event=auc)
         if self.times is not None and not np.array_equal(times, wanted):
@@ -130,9 +140,9 @@ class SurvivalScorer:
 
 def make_survival_scorer(
     metric: str | Callable[..., Any],
-    times: ArrayLike | None = None,
+    times: Times = None,
     *,
-    tau: float | None = None,
+    tau: float | str | None = None,
     cause: int | None = None,
 ) -> SurvivalScorer:
     """Make a ``scoring=`` argument for ``cross_validate`` and ``GridSearchCV``.
@@ -149,8 +159,9 @@ def make_survival_scorer(
         ``"calibration"`` (the mean absolute gap in :func:`calibration_curve`). The last three
         are negated, so that higher is always better.
     times : float or array, optional
-        Horizons in the unit of ``y``, for all but the two concordances. Several are averaged,
-        or integrated over. By default 25, from the fold's first decile of follow-up to ``tau``.
+        Horizons in the unit of ``y`` or as ``"5y"``, for all but the two concordances. Several are
+        averaged, or integrated over.
+        By default 25, from the fold's first decile of follow-up to ``tau``.
     tau : float, optional
         The last time that counts, for ``"uno"`` or in place of ``times``. By default the time
         that a fifth of the fold outlasts, or its median event time if that is later.
@@ -177,10 +188,14 @@ def make_survival_scorer(
         raise ValueError("Harrell's C has no horizon. Use 'uno' with tau, or 'auc' with times.")
     if times is not None and (name == "uno" or tau is not None):
         raise ValueError("Give tau alone for 'uno', and times or tau, not both, for other metrics.")
-    check_tau(tau)
+    if tau is not None:
+        check_tau(tau, "days")  # any unit will do, to check how it is written
     if cause is not None:
         check_count(cause, "cause")
-    horizons = None if times is None else tuple(np.unique(check_times(times)).tolist())
+    horizons = None
+    if times is not None:
+        distinct = np.unique(parse_times(times, "days"), return_index=True)[1]
+        horizons = tuple(np.array(times, dtype=object, ndmin=1)[distinct])
     if name == "integrated_brier" and horizons is not None and len(horizons) < 2:
         raise ValueError("Give at least two distinct times to integrate over, or use 'brier'.")
     return SurvivalScorer(name, horizons, tau, cause=cause)

@@ -7,12 +7,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sksurvomics.core.outcome import Outcome, Target
-from sksurvomics.core.units import describe_time
+from sksurvomics.core.units import describe_time, parse_times
 from sksurvomics.metrics import calibration_curve, scored_outcome
 from sksurvomics.plotting._canvas import Canvas, Display, Place
 from sksurvomics.plotting._labels import fit_name
 from sksurvomics.plotting._style import GREY, Legend, group_colors, key, limit_ticks, set_labels
-from sksurvomics.plotting._time import parse_times
 
 _MARKERS = "os^Dv"
 
@@ -54,7 +53,7 @@ def plot_calibration_curve(
     Display
         ``data_`` has :func:`~sksurvomics.calibration_curve`'s rows for each ``time``.
     """
-    outcome = scored_outcome(y, survival, cause, None, sample_weight).with_effective_weights()
+    outcome = scored_outcome(y, survival, cause, None, sample_weight)
     unit = time_unit or outcome.time_unit
     times, columns = parse_times(times, unit), np.atleast_2d(np.asarray(survival).T)
     if len(columns) != len(times):

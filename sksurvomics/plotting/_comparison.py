@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sksurvomics.core.messages import listing
+from sksurvomics.core.units import parse_times
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.evaluation import Comparison
 from sksurvomics.model_selection import ALPHA
@@ -14,7 +15,6 @@ from sksurvomics.plotting._groups import quantile_groups
 from sksurvomics.plotting._kaplan_meier import plot_kaplan_meier
 from sksurvomics.plotting._rows import BASELINE, OPEN, SOLID, WORSE, draw_rows
 from sksurvomics.plotting._style import p_text
-from sksurvomics.plotting._time import parse_times
 
 _DEFAULT_HORIZONS = 3
 

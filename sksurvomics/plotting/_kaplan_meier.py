@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
-from sksurvomics.metrics import logrank_test, observed_curve, scored_outcome
+from sksurvomics.core.units import parse_time
+from sksurvomics.metrics import known_from, logrank_test, observed_curve, scored_outcome
 from sksurvomics.plotting import _groups
 from sksurvomics.plotting._canvas import Canvas, Display, Place
 from sksurvomics.plotting._labels import feature_names, fit_name, fit_names
@@ -43,6 +44,7 @@ def plot_kaplan_meier(
     n_groups: int = 3,
     cutoffs: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
+    given: float | str | None = None,
     time_unit: str | None = None,
     max_time: float | str | None = None,
     title: str | None = None,
@@ -74,6 +76,9 @@ def plot_kaplan_meier(
     sample_weight : array of shape (n_patients,), optional
         Sampling weights, for the curves. Numbers at risk count patients. The intervals and the
         test are approximate, and rest on the effective sample size.
+    given : float or str, optional
+        Draw those who are event-free at this time. With delayed entry, a curve is refused if it
+        would rest on a time in which hardly anyone was at risk.
     time_unit : str, optional
         The outcome's unit, unless ``y`` knows it. Days are shown as years, from two years on.
     max_time : float or str, optional
@@ -116,7 +121,9 @@ def plot_kaplan_meier(
     if n_unknown := (groups.codes < 0).sum():
         title += f"{'; ' if title else ''}{n_unknown:,} unknown, left out"
     kept = (groups.codes >= 0) & (outcome.weight > 0)
-    outcome, codes = outcome.rows(kept).with_effective_weights(), groups.codes[kept]
+    if given is not None:
+        kept &= outcome.time > parse_time(given, outcome.time_unit)
+    outcome, codes = known_from(outcome.rows(kept), given), groups.codes[kept]
     colors = group_colors(len(labels), groups.ordered)
     curves = [
         _Curve(name, labels[i], colors[i], outcome.rows(codes == i), code)
@@ -138,6 +145,7 @@ def plot_cumulative_incidence(
     *,
     endpoint: str | None = None,
     causes: Mapping[int, str] | None = None,
+    given: float | str | None = None,
     time_unit: str | None = None,
     max_time: float | str | None = None,
     title: str = "",
@@ -153,7 +161,7 @@ def plot_cumulative_incidence(
         The outcomes, whose ``event`` is the cause, or 0 for censoring.
     causes : mapping of int to str, optional
         The causes' names; by default the cohort's.
-    endpoint, time_unit, max_time, title, ax
+    endpoint, given, time_unit, max_time, title, ax
         As in :func:`plot_kaplan_meier`.
 
     Returns
@@ -165,7 +173,7 @@ def plot_cumulative_incidence(
         endpoint = _endpoint(y, endpoint)
         y, causes = y.to_y(endpoint), causes or y.causes.get(endpoint)
     outcome = as_outcome(y, entry=True, causes=True)
-    outcome = outcome.rows(outcome.weight > 0).with_effective_weights()
+    outcome = known_from(outcome.rows(outcome.weight > 0), given)
     names = [_cause_name(cause, causes or {}) for cause in outcome.causes]
     curves = [
         _Curve(name, name, color, outcome, cause)
@@ -215,7 +223,7 @@ def _draw(
     artists: dict[str, Any] = {"curves": {}, "intervals": {}, "legend": legend.draw(ax)}
     tables = {}
     for name, _, color, outcome, cause in (curve for curve in curves if len(curve.outcome)):
-        table = tables[name] = observed_curve(outcome, cause)
+        table = tables[name] = observed_curve(outcome.with_effective_weights(), cause)
         estimate = table.iloc[:, 0]
         start = 0 if outcome.entry is None else outcome.entry.min()
         points = np.append(start, table.index), np.append(cause is None, estimate)

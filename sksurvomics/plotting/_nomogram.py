@@ -224,6 +224,8 @@ def _survival_rulers(
         chances = chances[(chances > worst) & (chances < best)]
         points = (np.log(np.log(chances) / np.log(row.survival)) - risk_at_zero) / per_point
         name = f"Survival at {describe_time(row.time, _or_none(row.time_unit))}"
+        if "given" in table:
+            name += f" from {describe_time(row.given, _or_none(row.time_unit))}"
         name += f", {row.stratum}" if _or_none(row.stratum) else ""
         labels = [f"{100 * chance:.6g}%" for chance in chances]
         rulers.append(Ruler(name, labels, points, spare_ticks="dropped"))

@@ -3,21 +3,14 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from sksurvomics.core.units import DAYS, parse_time, unit_name
-from sksurvomics.metrics import check_times
 from sksurvomics.plotting._labels import fit_name
 from sksurvomics.plotting._style import TEXT, limit_ticks, mpl, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-def parse_times(times: ArrayLike, unit: str | None) -> NDArray[np.float64]:
-    """Return horizons in ``unit``; each is a number, or text such as ``"5y"``."""
-    given = np.atleast_1d(np.asarray(times, dtype=object))
-    return check_times([parse_time(t, unit) if isinstance(t, str) else t for t in given])
 
 
 def axis_end(max_time: float | str | None, unit: str | None, last: float) -> float:

@@ -64,6 +64,9 @@ def write_calculator(
         views.setdefault(str(field["view"]), []).append(field)
     baselines = table[table.kind == "baseline"]
     unit = next(iter(baselines.time_unit.dropna()), None)
+    condition = ""
+    if "given" in table:
+        condition = f", if event-free at {describe_time(table.given.max(), unit)}"
     causes = [rows for _, rows in table.groupby("cause")] if "cause" in table else [table]
     script = (files(__package__) / "templates" / "calculator.js").read_text("utf-8")
     return write_page(
@@ -74,7 +77,7 @@ def write_calculator(
         endpoint=endpoint_name(table.attrs.get("endpoint") or "Survival"),
         views={_HEADINGS.get(view, view): own for view, own in views.items()},
         strata=baselines.stratum.dropna().unique().tolist(),
-        times=[describe_time(time, unit) for time in baselines.time.unique()],
+        times=[describe_time(time, unit) + condition for time in baselines.time.unique()],
         within_cohort=table["transform"].isin([CENTRED, Z_SCORE]).any(),
         causes=jsonable([_constants(rows, columns, table) for rows in causes]),
         script=script,

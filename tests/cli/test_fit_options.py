@@ -118,7 +118,9 @@ def test_a_prior_from_a_table_or_a_model(run, folder):
     head = sk.load_model("a.skops")["cox"]
     assert code == 0 and f"Trust in the prior (rna): {head.prior_trust_['rna']:.0%}" in out
     assert head.prior.scores[0] / head.prior.scores[1] == -2
-    assert run("fit", folder, "--prior", "a.skops").code == 0
+    assert "these very patients" in run("fit", folder, "--prior", "a.skops").err
+    write_cohort(sk.make_cohort(80, {"rna": ("count", 30)}, random_state=9), "other")
+    assert run("fit", "other", "--prior", "a.skops").code == 0
     assert set(sk.load_model("model.skops")["cox"].prior.features) == set(head.features_)
     for text, message in [
         ("gene,z,p\nRNA1,2.5,0.01\nRNA2,-1,0.3\n", "'p' is never negative"),

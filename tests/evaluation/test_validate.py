@@ -264,7 +264,7 @@ def test_causes_entry_and_strata():
     assert model.cause == 1 and result.cause == 2
     given, options = new.rename(columns=stratified), {"cause": 2, "strata": new.clinical__stage}
     incidence = model.predict_cumulative_incidence(given, [1000], cause=2)
-    risk = model.estimators_[2].predict(given)
+    risk = deepcopy(model).set_params(cause=2).predict_incidence_score(given)
     np.testing.assert_allclose(result.predictions.incidence_1000, incidence[:, 0])
     assert result.summary.c_index == pytest.approx(sk.concordance_index(outcome, risk, **options))
     brier = sk.brier_score(outcome, incidence, 1000, **options)[0]

@@ -9,8 +9,11 @@ import pytest
 from lifelines import CoxPHFitter
 from sklearn.model_selection import GridSearchCV
 from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.svm import FastSurvivalSVM
 
 import sksurvomics as sk
+from sksurvomics.core.outcome import as_outcome
+from sksurvomics.cox import PartialLikelihood, information
 
 R = json.loads((Path(__file__).parent / "reference/values.json").read_text())
 NAMES = {"x": "a__x", "z": "a__z", "site": "strata__site"}
@@ -28,6 +31,18 @@ def stored(name, status="event"):
 def test_coefficients_and_curves_equal_those_of_r(case, table, ties):
     model = sk.PenalizedCox(0, ties=ties).fit(*stored(table))
     np.testing.assert_allclose(model.coef_[:2], R[case][ties]["coef"], atol=1e-8)
+    X, y, weight = stored(table)
+    # R's robust errors lack our allowance for leverage, and its score residuals are the same.
+    np.testing.assert_allclose(
+        model.standard_error_[:2] / R[case][ties]["robust_error"], 1.06, atol=0.06
+    )
+    cox = PartialLikelihood(
+        as_outcome(y, strata=X.strata__site, sample_weight=weight, entry=True), ties
+    )
+    Z, fit = X.to_numpy()[:, :2], cox.at(model.predict(X))
+    changes = pd.DataFrame(fit.score_residuals(Z) @ np.linalg.inv(information(Z, fit)))
+    errors = np.linalg.norm(changes.groupby(X.index).sum(), axis=0)
+    np.testing.assert_allclose(errors, R[case][ties]["robust_error"], rtol=1e-6)
     curves = model.predict_survival_function(NEW, times=R["times"])
     np.testing.assert_allclose(curves, R[case][ties]["survival"], atol=1e-8)
 
@@ -131,8 +146,8 @@ def test_incidence_matches_the_closed_form_for_constant_hazards(competing, prese
 
 def test_what_cause_specific_cannot_do_is_refused(competing):
     X, y, _ = competing
-    with pytest.raises(ValueError, match="own heads"):
-        sk.CauseSpecific(CoxPHSurvivalAnalysis()).fit(X, y)
+    with pytest.raises(ValueError, match="survival curves"):
+        sk.CauseSpecific(FastSurvivalSVM()).fit(X, y)
     with pytest.raises(ValueError, match="No training patient had cause 3"):
         sk.CauseSpecific(sk.PenalizedCox(), cause=3).fit(X, y)
     with pytest.raises(ValueError, match="Choose the cause"):
@@ -142,3 +157,35 @@ def test_what_cause_specific_cannot_do_is_refused(competing):
         < 1e-6
         < sk.added_value(X, y, cause=2).pvalue["all"]
     )
+
+
+def test_another_librarys_model_with_curves_serves_for_each_cause(competing):
+    X, y, _ = competing
+    ours, theirs = (
+        sk.CauseSpecific(head).fit(X, y).predict_cumulative_incidence(X, [0.5, 1], given=0.2)
+        for head in (sk.PenalizedCox(0, ties="breslow"), CoxPHSurvivalAnalysis())
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_patients_rank_by_incidence_when_the_other_cause_takes_those_of_high_hazard():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"clinical__marker": rng.normal(size=2000)})
+    rates = np.exp(X.to_numpy() * [0.25, 2]) / [10, 2]
+    times = np.column_stack([rng.uniform(5, 15, 2000), rng.exponential(1 / rates)])
+    y = sk.make_outcome(times.argmin(axis=1), times.min(axis=1))
+    model = sk.CauseSpecific(sk.PenalizedCox(0)).fit(X, y)
+    truth = rates[:, 0] / rates.sum(axis=1) * (1 - np.exp(-6 * rates.sum(axis=1)))
+    assert model.score(X, y) == pytest.approx(sk.concordance_index(y, truth, cause=1), abs=0.01)
+    assert sk.concordance_index(y, model.predict(X), cause=1) < 0.4 < 0.65 < model.score(X, y)
+    groups = np.searchsorted(model.risk_tertiles_, model.predict_incidence_score(X))
+    np.testing.assert_allclose(np.bincount(groups) / 2000, 1 / 3, atol=0.01)
+
+
+def test_incidence_from_a_later_time_follows_its_formula(competing):
+    X, y, _ = competing
+    model = sk.CauseSpecific(sk.PenalizedCox(0)).fit(X, y)
+    early, late = model.predict_cumulative_incidence(X, [0.3, 1]).T
+    expected = (late - early) / model.predict_survival_function(X, times=0.3)[:, 0]
+    found = model.predict_cumulative_incidence(X, [0.1, 1], given=0.3)
+    np.testing.assert_allclose(found, np.column_stack([0 * expected, expected]), atol=1e-9)

@@ -187,14 +187,13 @@ def test_equal_rows_of_coarse_features_are_different_patients():
 
 
 @pytest.mark.parametrize("head", [MultiViewCox, AdaptiveCox])
-def test_a_frequency_table_gives_the_model_of_its_patients(head):
+def test_only_the_ratios_of_weights_matter_also_where_patients_share_their_features(head):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.integers(2, size=(2000, 2)), columns=["mutation__a", "clinical__b"])
-    rows = X.assign(event=rng.random(2000) < 0.8, time=rng.geometric(0.3 + 0.1 * X.sum(axis=1)))
-    table = rows.value_counts().reset_index()
-    counted = head(ties="breslow").fit(table[X.columns], table[["event", "time"]], table["count"])
-    whole = head(ties="breslow").fit(X, rows[["event", "time"]])
-    np.testing.assert_allclose(counted.coef_, whole.coef_, rtol=1e-6)
+    X = pd.DataFrame(rng.integers(2, size=(200, 2)), columns=["mutation__a", "clinical__b"])
+    y = pd.DataFrame({"event": rng.random(200) < 0.8, "time": rng.geometric(0.3, 200)})
+    weight = rng.integers(1, 5, 200)
+    whole, scaled = (head().fit(X, y, weight * factor).coef_ for factor in (10, 0.37))
+    np.testing.assert_allclose(whole, scaled, rtol=1e-6)
 
 
 def test_two_patients_with_equal_rows_do_not_hide_the_copies_in_a_sample():

@@ -50,7 +50,6 @@ def test_matches_lifelines_with_strata_and_weights():
     peer = lifelines_fit(X.assign(w=weight), y, strata="strata__site", weights_col="w")
     model = PenalizedCox(0).fit(X, y, sample_weight=weight)
     np.testing.assert_allclose(model.coef_, [*peer.params_, 0], atol=1e-6)
-    assert "p_value" not in model.summary()  # sampling weights void the model-based variance
 
 
 @pytest.mark.parametrize("ties", ["efron", "breslow"])

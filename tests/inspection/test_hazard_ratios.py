@@ -97,8 +97,19 @@ def test_a_cap_is_named_and_the_ratio_is_that_of_the_capped_column(trial):
 def test_a_column_that_others_determine_has_no_ratio(trial):
     X, y = trial
     table = hazard_ratios(plain().fit(X.assign(clinical__twice=2 * X.clinical__age), y))
-    assert table.hazard_ratio.isna().sum() == 1
-    assert table.note[table.hazard_ratio.isna()].item().startswith("Constant, or set")
+    assert table.index[table.hazard_ratio.isna()].tolist() == ["clinical__age", "clinical__twice"]
+
+
+@pytest.mark.parametrize("alpha", [0, 0.1])
+@pytest.mark.filterwarnings("ignore:Unpenalised")
+def test_a_label_that_fills_one_stratum_has_no_ratio_and_is_no_reference(alpha):
+    rng = np.random.default_rng(0)
+    labels = np.r_[["cystic"] * 300, rng.choice(["serous", "mucinous"], 300)]
+    X = pd.DataFrame({"clinical__histology": labels, "strata__site": labels == "cystic"})
+    y = sk.make_outcome(np.ones(600), rng.exponential(np.where(labels == "serous", 1, 3)))
+    table = hazard_ratios(sk.make_model("clinical").set_params(cox__alpha=alpha).fit(X, y))
+    assert np.isnan(table.hazard_ratio["clinical__histology=cystic"])
+    assert abs(np.log(table.hazard_ratio.dropna().item())) == pytest.approx(np.log(3), abs=0.25)
 
 
 @pytest.mark.parametrize(("name", "factor"), [("age", 365.25), ("age", 12), ("score", 1)])

@@ -52,7 +52,12 @@ def scores(y, risk, incidence, cause=None, times=TIMES, **options):
 
 def test_curves_equal_r(r, d):
     km = kaplan_meier(d[["event", "time", "entry"]], r["times"], sample_weight=d.weight)
-    assert_allclose(km[list(r["kaplan_meier"])], pd.DataFrame(r["kaplan_meier"]), atol=1e-11)
+    assert_allclose(km.survival, r["kaplan_meier"]["survival"], atol=1e-11)
+    # R's error takes the weights as counts; as sampling weights they hold less information.
+    worth = as_outcome(d[["event", "time", "entry"]], sample_weight=d.weight, entry=True)
+    error = km.standard_error * np.sqrt(worth.information_per_weight)
+    assert_allclose(error, r["kaplan_meier"]["standard_error"], atol=1e-11)
+    assert worth.information_per_weight == pytest.approx(d.weight.sum() / (d.weight**2).sum(), 0.1)
     y = make_outcome(d.cause, d.time, d.entry)
     causes = [aalen_johansen(y, k, r["times"], sample_weight=d.weight).incidence for k in (1, 2)]
     assert_allclose([km.survival, *causes], r["aalen_johansen"], atol=1e-11)
@@ -128,8 +133,8 @@ def test_a_weight_is_a_repeated_row_and_y_train_may_be_y(seed):
         scores(y[rows], risk[rows], incidence[rows], 2),
     )
     assert_allclose(
-        calibration_curve(y, incidence[:, 1], 7.5, 1, cause=2, sample_weight=copies),
-        calibration_curve(y[rows], incidence[rows, 1], 7.5, 1, cause=2),
+        calibration_curve(y, incidence[:, 1], 7.5, 1, cause=2, sample_weight=copies).iloc[:, :2],
+        calibration_curve(y[rows], incidence[rows, 1], 7.5, 1, cause=2).iloc[:, :2],
     )
     own = brier_score(o, incidence, TIMES, cause=1)
     assert_allclose(brier_score(o, incidence, TIMES, o.rows(slice(None, None, -1)), cause=1), own)
@@ -175,10 +180,11 @@ def test_times_move_to_where_somebody_is_followed():
     assert_allclose(within_follow_up(np.array([0.0, 2, 4, 20]), outcome), [1, 2, 5, 9])
 
 
-def test_an_event_before_most_have_entered_is_reported():
+def test_no_curve_rests_on_an_event_before_most_have_entered():
     y = make_outcome([1] * 10, np.arange(1, 11), [0] + [1.5] * 9)
-    with pytest.warns(UserWarning, match=r"Only 1 patient.* time 1,"):
-        assert kaplan_meier(y, 5).survival.item() == 0
+    with pytest.raises(ValueError, match=r"given=1\.6"):
+        kaplan_meier(y, 5)
+    assert kaplan_meier(y, 5, given=1.6).survival.item() == pytest.approx(5 / 9)
 
 
 CAUSES, LATE = make_outcome([1, 2, 0], [1, 2, 3]), make_outcome([1, 1, 0], [2, 3, 4], [0, 1, 1])

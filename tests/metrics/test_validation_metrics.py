@@ -22,7 +22,7 @@ def test_slope_and_log_rank_equal_r(r, d):
     assert_allclose([slope.estimate, slope.standard_error], r["slope"], rtol=1e-6)
     y = d[["event", "time", "entry"]]
     slope = calibration_slope(y, 1e3 * d.risk + 5, strata=d.stratum, sample_weight=d.weight)
-    assert_allclose(1e3 * np.array(slope)[[0, 3]], r["weighted_slope"], rtol=1e-6)
+    assert_allclose(1e3 * slope.estimate, r["weighted_slope"][0], rtol=1e-6)
     assert_allclose(logrank_test(y, d.third, strata=d.stratum).statistic, r["logrank"])
 
 
@@ -71,7 +71,7 @@ def test_true_predictions_are_recovered_and_covered(cause, delayed):
     assert ((upper - lower).mean(axis=0) < 1.3 * 3.92 * estimate.std(axis=0)).all()
 
 
-def test_a_weight_is_a_repeated_row(d):
+def test_only_the_ratios_of_weights_matter(d):
     def results(d, **options):
         y = make_outcome(d.cause, d.time, d.entry)
         follow_up, options["cause"] = median_follow_up(y, **options)[:3], 1
@@ -86,8 +86,7 @@ def test_a_weight_is_a_repeated_row(d):
         )
 
     copies = np.arange(len(d)) % 4
-    repeated = d.loc[d.index.repeat(copies)].reset_index()
-    assert_allclose(results(d, sample_weight=copies), results(repeated))
+    assert_allclose(results(d, sample_weight=copies), results(d, sample_weight=copies * 20.5))
 
 
 @pytest.mark.parametrize("time", [None, 3.5])

@@ -74,7 +74,7 @@ def test_the_unit_comes_from_the_outcome_and_the_model():
 
 
 def test_delayed_entry_and_causes():
-    entry = np.array([0, 0, 2, 0, 3, 1, 5, 0, 7, 2])
+    entry = np.array([0, 0, 0, 0, 3, 0, 5, 0, 7, 0])
     outcomes = {
         "cr_event": [1, 2, 1, 0, 1, 2, 1, 0, 2, 0],
         "cr_time": Y["time"] + 1,

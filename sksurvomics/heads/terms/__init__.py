@@ -7,12 +7,12 @@ from sksurvomics.heads.terms._interaction import (
     quadratic_attribution,
 )
 from sksurvomics.heads.terms._prior_score import add_prior_scores
-from sksurvomics.heads.terms._priors import true_signal_log_prior
 from sksurvomics.heads.terms._ridge import RIDGE, add_ridges
 from sksurvomics.heads.terms._spline import Spline, add_spline
 from sksurvomics.heads.terms._strong import STRONG, add_strong_features
 from sksurvomics.heads.terms._time import TimeEffect, add_time_effects
 from sksurvomics.heads.terms._training import Training
+from sksurvomics.heads.terms._uncertainty import Uncertainty
 
 __all__ = [
     "RIDGE",
@@ -24,6 +24,7 @@ __all__ = [
     "Term",
     "TimeEffect",
     "Training",
+    "Uncertainty",
     "add_interactions",
     "add_prior_scores",
     "add_ridges",
@@ -31,5 +32,4 @@ __all__ = [
     "add_strong_features",
     "add_time_effects",
     "quadratic_attribution",
-    "true_signal_log_prior",
 ]

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sksurvomics.core.views import CLINICAL, Views
 from sksurvomics.cox import Block, Columns, Floats, PartialLikelihood, Posterior, posterior
-from sksurvomics.heads._linear import Design, usable_patients
+from sksurvomics.heads._linear import Design
 from sksurvomics.heads.terms._base import Patients, Term
 
 _MAX_COPY = 50_000_000  # cells; a larger omics view is centred as it is read
@@ -33,7 +33,7 @@ def _training_view(data: Views, view: str, weight: Floats) -> TrainingView:
     positions = data.positions[view]
     if len(data) * len(positions) > _MAX_COPY and view != CLINICAL:
         block, present = data.observed(view)
-        present, scale = usable_patients(present), np.ones(len(positions))
+        present, scale = data.enough_patients(present), np.ones(len(positions))
         share = weight * present / max(float(weight @ present), 1e-300)
         mean = Columns(block, np.zeros(len(positions)), present).transposed_dot(share)
         Z = Columns(block, mean, present)

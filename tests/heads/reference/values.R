@@ -19,7 +19,9 @@ fitted <- function(data, ties) {
   fit <- coxph(Surv(entry, time, event) ~ x + z + strata(site), data, weights = weight,
                ties = ties, robust = FALSE, control = exact, model = TRUE)
   curves <- summary(survfit(fit, new, ctype = 1), times)
-  list(coef = unname(coef(fit)), survival = matrix(curves$surv, 2, byrow = TRUE))
+  robust <- update(fit, robust = TRUE, id = id, data = data)
+  list(coef = unname(coef(fit)), robust_error = unname(sqrt(diag(vcov(robust)))),
+       survival = matrix(curves$surv, 2, byrow = TRUE))
 }
 causes <- coxph(Surv(entry, time, factor(cause)) ~ x + z, d, id = id, weights = weight,
                 ties = "breslow", control = exact)

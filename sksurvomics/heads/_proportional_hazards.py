@@ -9,7 +9,7 @@ from sksurvomics.core.outcome import Target, as_outcome
 from sksurvomics.core.views import Features, parse_views
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import Floats, PartialLikelihood, information, newton
-from sksurvomics.metrics import model_cause, predict_risk
+from sksurvomics.metrics import model_cause, predict_log_hazard
 
 
 def check_proportional_hazards(model: BaseEstimator, X: Features, y: Target) -> pd.DataFrame:
@@ -17,6 +17,10 @@ def check_proportional_hazards(model: BaseEstimator, X: Features, y: Target) -> 
 
     The risk enters a Cox model as its only column, and its scaled Schoenfeld residuals are tested
     against the rank of event time. Use held-out patients: an overfitted risk drifts by itself.
+
+    This is Grambsch and Therneau's approximate test, as in lifelines with ``time_transform="rank"``
+    and in R's ``cox.zph`` before survival 3.0. Later versions of ``cox.zph`` compute an exact score
+    test, by default against the Kaplan–Meier estimate, so their p-values differ somewhat.
 
     Parameters
     ----------
@@ -38,7 +42,7 @@ def check_proportional_hazards(model: BaseEstimator, X: Features, y: Target) -> 
     Grambsch and Therneau (1994). Proportional hazards tests and diagnostics based on weighted
     residuals. Biometrika 81:515.
     """
-    parts, risk, cause = walk(model), predict_risk(model, X), model_cause(model)
+    parts, risk, cause = walk(model), predict_log_hazard(model, X), model_cause(model)
     strata = parse_views(X, getattr(parts.steps[0], "views", None)).strata()
     outcome = as_outcome(y, X, strata=strata, entry=True, causes=cause is not None)
     if not np.ptp(risk):
