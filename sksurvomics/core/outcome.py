@@ -70,6 +70,8 @@ class Outcome:
         A patient is at risk after this time. None means from the start, time 0 included.
     cause : ndarray of int or None
         The cause of each event, and 0 for the censored. None unless causes compete.
+    cause_of_interest : int or None
+        The cause that is scored. Probabilities are then its incidences, and otherwise survival.
     patient : ndarray of int or None
         A code that the rows of one patient share. None if each row is a patient.
     time_unit, endpoint : str or None
@@ -84,6 +86,7 @@ class Outcome:
     strata: NDArray[np.intp]
     entry: NDArray[np.float64] | None = None
     cause: NDArray[np.int64] | None = None
+    cause_of_interest: int | None = None
     patient: NDArray[np.intp] | None = None
     time_unit: str | None = None
     endpoint: str | None = None
@@ -232,7 +235,14 @@ class Outcome:
     def of_cause(self, cause: int) -> Outcome:
         """Return the outcome in which one cause is the event, and the others are censored."""
         event = self.event & (cause == 1) if self.cause is None else self.cause == cause
-        return replace(self, event=event, cause=None, cause_names=None)
+        names = self.cause_names or {}
+        name = {1: names[cause]} if cause in names else None
+        return replace(self, event=event, cause=None, cause_of_interest=None, cause_names=name)
+
+    @cached_property
+    def of_interest(self) -> Outcome:
+        """The outcome in which any causes but that of interest are censored."""
+        return self if self.cause is None else self.of_cause(self.cause_of_interest or 1)
 
     def to_array(self) -> NDArray[np.void]:
         """Return the structured array that estimators take. It has no weights or strata."""

@@ -29,11 +29,14 @@ def unidentified(Z: NDArray[Any], likelihood: Likelihood) -> Floats:
     return flat * (np.abs(flat) > 1e-4)
 
 
-def coefficient_covariance(Z: NDArray[Any], cox: PartialLikelihood, risk: Floats) -> Floats:
+def coefficient_covariance(
+    Z: NDArray[Any], cox: PartialLikelihood, risk: Floats, sampled: bool = True
+) -> Floats:
     """Return the covariance of unpenalised coefficients, for the contrasts that are identified.
 
     With unequal weights, or a patient who counts twice, it is Lin and Wei's (1989) robust one.
-    Each patient's residual is enlarged by their leverage, without which it is too small.
+    Where patients were ``sampled``, a heavily weighted one pulls the fit towards themself, so each
+    residual is enlarged by its leverage.
     """
     outcome, likelihood = cox.outcome, cox.at(risk)
     spread = np.sqrt(np.einsum("ij,ij->j", Z, Z) / len(Z)) + 1e-300
@@ -46,9 +49,11 @@ def coefficient_covariance(Z: NDArray[Any], cox: PartialLikelihood, risk: Floats
         return root @ root.T * cox.weight[0]
     members = sparse.csr_array((np.ones(len(Z)), (patients, np.arange(len(Z)))))
     whitened = Z @ root
-    leverage = members @ np.einsum("ij,ij->i", whitened, likelihood.hessian_dot(whitened))
     residuals = members @ likelihood.score_residuals(whitened)
-    influence = residuals / (1 - leverage.clip(0, 0.75))[:, None] @ root.T
+    if sampled:
+        leverage = members @ np.einsum("ij,ij->i", whitened, likelihood.hessian_dot(whitened))
+        residuals /= 1 - leverage.clip(0, 0.75)[:, None]
+    influence = residuals @ root.T
     return influence.T @ influence
 
 

@@ -6,11 +6,17 @@ from sksurvomics.metrics._calibration import (
     calibration_slope,
     observed_over_expected,
 )
-from sksurvomics.metrics._concordance import concordance_index, cumulative_auc, uno_concordance
+from sksurvomics.metrics._concordance import (
+    concordance_index,
+    cumulative_auc,
+    roc_curve,
+    uno_concordance,
+)
 from sksurvomics.metrics._curves import (
     aalen_johansen,
     kaplan_meier,
     known_from,
+    median_follow_up,
     observed_curve,
     step_values,
 )
@@ -22,7 +28,7 @@ from sksurvomics.metrics._estimates import (
     wald_table,
     with_interval,
 )
-from sksurvomics.metrics._follow_up import logrank_test, median_follow_up
+from sksurvomics.metrics._groups import cox_ratios, gray_test, logrank_test
 from sksurvomics.metrics._inputs import (
     check_risk,
     default_horizon,
@@ -57,9 +63,11 @@ __all__ = [
     "check_risk",
     "concordance_index",
     "concordance_scorer",
+    "cox_ratios",
     "cumulative_auc",
     "default_horizon",
     "default_times",
+    "gray_test",
     "integrated_brier_score",
     "kaplan_meier",
     "known_from",
@@ -77,6 +85,7 @@ __all__ = [
     "predict_risk_at",
     "predict_survival",
     "risk_of_incidence",
+    "roc_curve",
     "scored_outcome",
     "step_values",
     "uno_concordance",

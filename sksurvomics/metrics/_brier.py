@@ -58,11 +58,13 @@ def brier_score(
         which follow-up has ended.
     """
     outcome = scored_outcome(y, survival, cause, strata, sample_weight)
-    censoring = Censoring(outcome, training_outcome(outcome, y_train, cause, strata, strata_train))
+    censoring = Censoring(outcome, training_outcome(outcome, y_train, strata, strata_train))
     times = parse_times(times, outcome.time_unit)
-    predicted = check_probabilities(survival, len(outcome), times, cause)
-    cases = had_event(outcome, times, cause)
-    loss = (predicted - (~cases if cause is None else cases)) ** 2 * censoring.status_weights(times)
+    predicted = check_probabilities(survival, outcome, times)
+    cases = had_event(outcome, times)
+    loss = (
+        predicted - (~cases if outcome.cause_of_interest is None else cases)
+    ) ** 2 * censoring.status_weights(times)
 
     observable = censoring.weights_at(times) > 0
     beyond_training = followed(outcome, times) & ~observable & (outcome.weight[:, None] > 0)

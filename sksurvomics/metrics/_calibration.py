@@ -69,16 +69,16 @@ def calibration_curve(
     outcome = scored_outcome(y, survival, cause, sample_weight=sample_weight).pooled()
     check_count(n_bins, "n_bins")
     horizon = check_horizon(time, outcome)
-    predicted = check_probabilities(survival, len(outcome), horizon, cause)[:, 0]
+    predicted = check_probabilities(survival, outcome, horizon)[:, 0]
     outcome, predicted = outcome.rows(outcome.weight > 0), predicted[outcome.weight > 0]
     bins = _equal_groups(predicted, outcome.weight, n_bins)
     count = float if (outcome.weight % 1).any() else int
     rows = []
     for members in (bins == b for b in np.unique(bins)):
         group = outcome.rows(members)
-        observed, _, lower, upper = np.ravel(LifeTable(group).estimates(cause, horizon))
+        observed, _, lower, upper = np.ravel(LifeTable(group).estimates(horizon))
         expected = _mean_prediction(group, predicted[members], horizon)
-        n_events = group.weight @ had_event(group, horizon, cause)[:, 0]
+        n_events = group.weight @ had_event(group, horizon)[:, 0]
         rows.append((expected, observed, lower, upper, count(group.weight.sum()), count(n_events)))
     columns = ["predicted", "observed", "ci_lower", "ci_upper", "n_patients", "n_events"]
     return pd.DataFrame(rows, columns=columns)
@@ -113,10 +113,10 @@ def observed_over_expected(
     check_level(confidence_level)
     outcome = scored_outcome(y, survival, cause, sample_weight=sample_weight).pooled()
     horizon = check_horizon(time, outcome)
-    predicted = check_probabilities(survival, len(outcome), horizon, cause)[:, 0]
-    incidence = 1 - predicted if cause is None else predicted
+    predicted = check_probabilities(survival, outcome, horizon)[:, 0]
+    incidence = 1 - predicted if outcome.cause_of_interest is None else predicted
     expected = _mean_prediction(outcome, incidence, horizon) or np.nan
-    observed, error, *_ = np.ravel(LifeTable(outcome).estimates(cause or 1, horizon))
+    observed, error, *_ = np.ravel(LifeTable(outcome).estimates(horizon, incidence=True))
     return with_interval(observed / expected, error / expected, confidence_level, "log")
 
 
@@ -192,9 +192,9 @@ def calibration_slope(
     if spread <= TIED:
         slope, error = _UNDEFINED
     elif time is None:
-        slope, error = _cox_slope(outcome.of_cause(cause or 1), scaled)
+        slope, error = _cox_slope(outcome.of_interest, scaled)
     else:
-        slope, error = _slope_at(outcome, scaled, check_horizon(time, outcome), cause)
+        slope, error = _slope_at(outcome, scaled, check_horizon(time, outcome))
     if np.isnan(slope):
         warnings.warn(
             "The calibration slope is undefined (NaN): the risks are all equal, or the events are "
@@ -217,12 +217,10 @@ def _cox_slope(outcome: Outcome, risk: Floats) -> tuple[float, float]:
     return slope, float(coefficient_covariance(risk[:, None], cox, slope * risk).item()) ** 0.5
 
 
-def _slope_at(
-    outcome: Outcome, risk: Floats, horizon: Floats, cause: int | None
-) -> tuple[float, float]:
+def _slope_at(outcome: Outcome, risk: Floats, horizon: Floats) -> tuple[float, float]:
     """Fit the regression by Fisher's scoring, and return its slope with the sandwich error."""
     inverse = Censoring(outcome).status_weights(horizon)[:, 0]
-    case, weight = had_event(outcome, horizon, cause)[:, 0], outcome.weight * inverse
+    case, weight = had_event(outcome, horizon)[:, 0], outcome.weight * inverse
     if not (weight[case].any() and weight[~case].any()):
         return _UNDEFINED
     design = np.column_stack([np.ones(len(risk)), risk])

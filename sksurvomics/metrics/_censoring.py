@@ -35,6 +35,11 @@ class Censoring:
         chance = np.array([step_values(*curve, times, self._start) for curve in self._curves])
         return ratio(1, chance)[self.outcome.strata]
 
+    def chance_before(self, stratum: int, times: Floats) -> Floats:
+        """Return G in one stratum, just before each time."""
+        knots, values = self._curves[stratum]
+        return np.append(self._start, values)[np.searchsorted(knots, times)]
+
     def event_weights(self) -> Floats:
         """Return 1/G at each patient's event, of any cause; 0 for the censored, and if G is 0."""
         outcome, chance = self.outcome, np.zeros(len(self.outcome))
@@ -42,8 +47,7 @@ class Censoring:
             rows = outcome.event & (outcome.strata == code)
             after = step_values(knots, values, outcome.time[rows], self._start)
             if outcome.entry is not None:  # who enters at that very time did not see the event
-                just_before = np.nextafter(outcome.time[rows], 0)
-                after = np.minimum(after, step_values(knots, values, just_before, self._start))
+                after = np.minimum(after, self.chance_before(code, outcome.time[rows]))
             chance[rows] = after
         return ratio(1, chance)
 
@@ -60,10 +64,9 @@ def followed(outcome: Outcome, times: Floats) -> NDArray[np.bool_]:
     return later if outcome.entry is None else later & (outcome.entry[:, None] <= times)
 
 
-def had_event(outcome: Outcome, times: Floats, cause: int | None) -> NDArray[np.bool_]:
+def had_event(outcome: Outcome, times: Floats) -> NDArray[np.bool_]:
     """Return who has had the event of interest by each time, patients × times."""
-    event = outcome.event if cause is None else outcome.of_cause(cause).event
-    return event[:, None] & (outcome.time[:, None] <= times)
+    return outcome.of_interest.event[:, None] & (outcome.time[:, None] <= times)
 
 
 def population_weights(outcome: Outcome, time: Floats) -> Floats:
@@ -79,14 +82,15 @@ def population_weights(outcome: Outcome, time: Floats) -> Floats:
 def training_outcome(
     outcome: Outcome,
     y_train: Target | Outcome | None,
-    cause: int | None,
     strata: ArrayLike | None,
     strata_train: ArrayLike | None,
 ) -> Outcome | None:
     """Check ``y_train``, and give its strata the codes that they have in ``outcome``."""
     if y_train is None:
         return None
-    train = as_outcome(y_train, need_events=False, entry=True, causes=cause is not None)
+    train = as_outcome(
+        y_train, need_events=False, entry=True, causes=outcome.cause_of_interest is not None
+    )
     if (train.entry is None) != (outcome.entry is None):
         raise ValueError("Only one of y and y_train has entry times. Leave y_train out.")
     if strata is None and not outcome.strata.any():

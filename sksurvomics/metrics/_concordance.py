@@ -4,13 +4,14 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import UndefinedMetricWarning
 
 from sksurvomics.core.outcome import Outcome, Target
 from sksurvomics.core.units import Times, parse_times
 from sksurvomics.metrics._censoring import Censoring, had_event, training_outcome
-from sksurvomics.metrics._inputs import Floats, check_risk, check_tau, scored_outcome
+from sksurvomics.metrics._inputs import Floats, check_horizon, check_risk, check_tau, scored_outcome
 from sksurvomics.metrics._pairs import Pairs
 
 
@@ -56,7 +57,7 @@ def concordance_index(
     0.8
     """
     outcome = scored_outcome(y, risk, cause, strata, sample_weight)
-    pairs = Pairs(outcome, cause=cause)
+    pairs = Pairs(outcome)
     return _share(*pairs.count(pairs.ranks(check_risk(risk, len(outcome)))), "Harrell's C")
 
 
@@ -104,10 +105,10 @@ def uno_concordance(
         1 is perfect and 0.5 is chance. NaN, with a warning, if no pair is comparable.
     """
     outcome = scored_outcome(y, risk, cause, strata, sample_weight)
-    censoring = Censoring(outcome, training_outcome(outcome, y_train, cause, strata, strata_train))
+    censoring = Censoring(outcome, training_outcome(outcome, y_train, strata, strata_train))
     inverse = censoring.event_weights()
     lead = inverse if tau is None else inverse * (outcome.time < check_tau(tau, outcome.time_unit))
-    chosen = outcome if cause is None else outcome.of_cause(cause)
+    chosen = outcome.of_interest
     pairs = Pairs(chosen)
     ranks = pairs.ranks(check_risk(risk, len(outcome)))
     counts = np.array(pairs.count(ranks, lead**2))
@@ -157,20 +158,68 @@ def cumulative_auc(
         NaN, with a warning, at a time with no event before it or nobody followed after it.
     """
     outcome = scored_outcome(y, risk, cause, strata, sample_weight)
-    censoring = Censoring(outcome, training_outcome(outcome, y_train, cause, strata, strata_train))
+    censoring = Censoring(outcome, training_outcome(outcome, y_train, strata, strata_train))
     times, risk = parse_times(times, outcome.time_unit), np.asarray(risk)
     if risk.ndim == 2 and risk.shape[1] not in (1, len(times)):
         raise ValueError(f"risk has {risk.shape[1]} columns; give 1, or one for each of the times.")
     # Every case is compared with every control, whenever the control entered.
-    pairs = Pairs(outcome if outcome.entry is None else replace(outcome, entry=None), cause=cause)
+    pairs = Pairs(outcome if outcome.entry is None else replace(outcome, entry=None))
     columns = risk.T if risk.ndim == 2 else [risk]
     ranks = [pairs.ranks(check_risk(column, len(outcome))) for column in columns]
-    weights, cases = censoring.status_weights(times).T, had_event(outcome, times, cause).T
+    weights, cases = censoring.status_weights(times).T, had_event(outcome, times).T
     scores = np.empty(len(times))
     for k, t in enumerate(times):
         counts = pairs.count(ranks[k % len(ranks)], weights[k] * cases[k], weights[k] * ~cases[k])
         scores[k] = _share(*counts, f"The AUC at time {t:g}")
     return scores
+
+
+def roc_curve(
+    y: Target | Outcome,
+    risk: ArrayLike,
+    time: float | str,
+    *,
+    cause: int | None = None,
+    strata: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> pd.DataFrame:
+    """Return the sensitivity and specificity of each cut-off, for an event by a horizon.
+
+    Cases, controls and weights are those of :func:`cumulative_auc`. Without strata, that is the
+    area under this curve.
+
+    Parameters
+    ----------
+    y, risk, cause, sample_weight
+        As in :func:`concordance_index`.
+    time : float or str
+        The horizon, in the unit of ``y`` or as ``"5y"``.
+    strata : array of shape (n_patients,), optional
+        Labels, within which censoring is estimated. A cut-off is the same in all.
+
+    Returns
+    -------
+    DataFrame
+        ``threshold``, ``sensitivity`` and ``specificity``, where a risk above the threshold counts
+        as positive. The thresholds are the distinct risks, falling, and last minus infinity.
+    """
+    outcome = scored_outcome(y, risk, cause, strata, sample_weight)
+    horizon = check_horizon(time, outcome)
+    weight = outcome.weight * Censoring(outcome).status_weights(horizon)[:, 0]
+    case = had_event(outcome, horizon)[:, 0]
+    if not (weight[case].any() and weight[~case].any()):
+        raise ValueError("An ROC curve needs events before the time, and patients followed beyond.")
+    negated, rank = np.unique(-check_risk(risk, len(outcome)), return_inverse=True)
+    cases, controls = (
+        np.append(0, np.bincount(rank, weight * who).cumsum()) for who in (case, ~case)
+    )
+    return pd.DataFrame(
+        {
+            "threshold": np.append(-negated, -np.inf),
+            "sensitivity": cases / cases[-1],
+            "specificity": 1 - controls / controls[-1],
+        }
+    )
 
 
 def _share(concordant: float, total: float, name: str) -> float:

@@ -1,13 +1,16 @@
 """The one estimator of observed curves: Kaplan–Meier's, and Aalen–Johansen's for a cause."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from sksurvomics.core.checks import check_level
-from sksurvomics.core.outcome import Outcome, Target, refuse_thin_stretches
+from sksurvomics.core.outcome import Outcome, Target, as_outcome, refuse_thin_stretches
 from sksurvomics.core.units import Times, parse_time, parse_times
+from sksurvomics.metrics._estimates import MetricEstimate
 from sksurvomics.metrics._inputs import Floats, scored_outcome
 
 
@@ -86,6 +89,49 @@ def aalen_johansen(
     return observed_curve(known_from(outcome, given), cause, times, confidence_level)
 
 
+def median_follow_up(
+    y: Target | Outcome, *, sample_weight: ArrayLike | None = None, confidence_level: float = 0.95
+) -> MetricEstimate:
+    """Return the median follow-up by reverse Kaplan–Meier, in which censoring is the event.
+
+    This follows Schemper and Smith (1996), Controlled Clinical Trials 17:343. An event of any
+    cause ends follow-up. With delayed entry, it is counted from each patient's entry.
+
+    Parameters
+    ----------
+    y : structured array or DataFrame
+        The outcomes, one row for each patient.
+    sample_weight : array of shape (n_patients,), optional
+        Sampling weights, of which only the ratios matter.
+    confidence_level : float, default=0.95
+        Of the interval, which is where the curve's own interval crosses a half.
+
+    Returns
+    -------
+    MetricEstimate
+        In the unit of ``y``; NaN for a value that is not reached, and for the standard error.
+    """
+    check_level(confidence_level)
+    outcome = as_outcome(y, sample_weight=sample_weight, need_events=False, entry=True, causes=True)
+    length = outcome.time if outcome.entry is None else outcome.time - outcome.entry
+    table = LifeTable(
+        replace(
+            outcome,
+            event=~outcome.event,
+            time=length,
+            entry=None,
+            cause=None,
+            cause_of_interest=None,
+        )
+    )
+    curve, _, lower, upper = table.estimates(table.times, False, confidence_level)
+    median, earliest, latest = (
+        float(next(iter(table.times[values <= 0.5 + 1e-12]), np.nan))
+        for values in (curve, np.fmin(lower, curve), upper)
+    )
+    return MetricEstimate(median, earliest, latest, np.nan)
+
+
 def known_from(outcome: Outcome, given: float | str | None) -> Outcome:
     """Return the follow-up after ``given``, unless a curve of it would cross a thin stretch."""
     start = 0 if given is None else parse_time(given, outcome.time_unit)
@@ -96,17 +142,18 @@ def known_from(outcome: Outcome, given: float | str | None) -> Outcome:
 
 def observed_curve(
     outcome: Outcome,
-    cause: int | None,
+    cause: int | None = None,
     times: Times = None,
     confidence_level: float = 0.95,
 ) -> pd.DataFrame:
     """Return survival or, for a cause, its incidence. The estimate is the first column."""
     check_level(confidence_level)
-    table = LifeTable(outcome)
+    cause = cause or outcome.cause_of_interest
+    table = LifeTable(outcome if cause is None else replace(outcome, cause_of_interest=cause))
     times = table.times if times is None else parse_times(times, outcome.time_unit)
     name = "survival" if cause is None else "incidence"
     columns = [name, "standard_error", "ci_lower", "ci_upper", "at_risk"]
-    values = [*table.estimates(cause, times, confidence_level), outcome.at_risk(times)]
+    values = [*table.estimates(times, cause is not None, confidence_level), outcome.at_risk(times)]
     return pd.DataFrame(np.column_stack(values), pd.Index(times, name="time"), columns)
 
 
@@ -145,11 +192,15 @@ class LifeTable:
         return np.cumsum(changes[::-1])[::-1]
 
     def estimates(
-        self, cause: int | None, times: Floats, confidence_level: float = 0.95
+        self, times: Floats, incidence: bool = False, confidence_level: float = 0.95
     ) -> tuple[Floats, Floats, Floats, Floats]:
-        """Return survival or a cause's incidence, its standard error and its log-log interval."""
-        values, variance = self._kaplan_meier() if cause is None else self._aalen_johansen(cause)
-        estimate = step_values(self.times, values, times, start=float(cause is None))
+        """Return survival, its standard error and its log-log interval.
+
+        With a cause of interest, or if asked, they are those of the incidence.
+        """
+        incidence |= self.outcome.cause_of_interest is not None
+        values, variance = self._aalen_johansen() if incidence else self._kaplan_meier()
+        estimate = step_values(self.times, values, times, start=float(not incidence))
         variance = variance / self.outcome.information_per_weight
         error = np.sqrt(step_values(self.times, variance, times, start=0))
         if self.survival[-1] > 0:
@@ -163,9 +214,9 @@ class LifeTable:
         """Return survival and Greenwood's variance."""
         return self.survival, self.survival**2 * np.cumsum(self._greenwood_terms())
 
-    def _aalen_johansen(self, cause: int) -> tuple[Floats, Floats]:
+    def _aalen_johansen(self) -> tuple[Floats, Floats]:
         """Return a cause's cumulative incidence and its variance."""
-        event = self.outcome.of_cause(cause).event
+        event = self.outcome.of_interest.event
         if np.array_equal(event, self.outcome.event):  # nothing competes
             survival, variance = self._kaplan_meier()
             return 1 - survival, variance

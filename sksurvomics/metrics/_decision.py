@@ -55,12 +55,14 @@ def net_benefit(
     check_level(confidence_level)
     outcome = scored_outcome(y, survival, cause, sample_weight=sample_weight).pooled()
     horizon = check_horizon(time, outcome)
-    predicted = check_probabilities(survival, len(outcome), horizon, cause)[:, 0]
-    risk = (1 - predicted if cause is None else predicted).round(12)  # 1 - 0.8 is just below 0.2
+    predicted = check_probabilities(survival, outcome, horizon)[:, 0]
+    risk = (1 - predicted if outcome.cause_of_interest is None else predicted).round(
+        12
+    )  # 1 - 0.8 is just below 0.2
     levels = np.arange(1, 100) / 100 if thresholds is None else np.ravel(thresholds).astype(float)
     if not levels.size or not ((levels >= 0) & (levels < 1)).all():
         raise ValueError("thresholds must be probabilities from 0 to below 1, such as 0.2 for 20%.")
-    overall = LifeTable(outcome).estimates(cause or 1, horizon)[0]
+    overall = LifeTable(outcome).estimates(horizon, incidence=True)[0]
     if np.isnan(overall).any():
         raise ValueError(f"Follow-up ends at {outcome.time.max():g}; choose an earlier time.")
 
@@ -70,7 +72,7 @@ def net_benefit(
         if (treated := (risk >= level) & (outcome.weight > 0)).any():
             share[k] = np.average(treated, weights=weight)
             table = LifeTable(outcome.rows(treated))
-            incidence[k], error[k], *_ = np.ravel(table.estimates(cause or 1, horizon))
+            incidence[k], error[k], *_ = np.ravel(table.estimates(horizon, incidence=True))
 
     odds = levels / (1 - levels)
     per_treated = incidence - (1 - incidence) * odds

@@ -1,6 +1,7 @@
 """What the metrics are given, checked; and their horizons, where none are given."""
 
 import reprlib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ def scored_outcome(
     sample_weight: ArrayLike | None = None,
 ) -> Outcome:
     """Check ``y`` for a metric, and match it to ``prediction`` if both have patient IDs."""
+    if cause is None and isinstance(y, Outcome):
+        cause = y.cause_of_interest
     outcome = as_outcome(
         y,
         prediction if isinstance(prediction, pd.Series | pd.DataFrame) else None,
@@ -40,7 +43,9 @@ def scored_outcome(
             raise ValueError(
                 f"y has no event of cause {cause}. Choose cause= from {listing(outcome.causes)}."
             )
-    return outcome
+    if cause == outcome.cause_of_interest:  # the same object keeps its sorted risk sets
+        return outcome
+    return replace(outcome, cause_of_interest=cause)
 
 
 def check_risk(risk: ArrayLike, n_rows: int, name: str = "risk") -> Floats:
@@ -59,10 +64,9 @@ def check_risk(risk: ArrayLike, n_rows: int, name: str = "risk") -> Floats:
     return values
 
 
-def check_probabilities(
-    survival: ArrayLike, n_rows: int, times: Floats, cause: int | None
-) -> Floats:
+def check_probabilities(survival: ArrayLike, outcome: Outcome, times: Floats) -> Floats:
     """Return predicted survival or, for a cause, cumulative incidence, as patients × times."""
+    n_rows, cause = len(outcome), outcome.cause_of_interest
     source = "predict_survival_function(X, times=times)"
     if cause is not None:
         source = f"predict_cumulative_incidence(X, times, cause={cause})"

@@ -25,7 +25,7 @@ class Pairs:
     """
 
     def __init__(self, outcome: Outcome, cause: int | None = None):
-        if cause is not None:
+        if (cause := cause or outcome.cause_of_interest) is not None:
             event = outcome.of_cause(cause).event
             time = np.where(outcome.event & ~event, np.finfo(float).max, outcome.time)
             outcome = replace(outcome, event=event, time=time, cause=None)

@@ -79,6 +79,7 @@ class SurvivalScorer:
         )
         parts.check_handles(outcome)
         outcome = outcome.with_causes_of(getattr(parts.head, "cause_names_", None))
+        outcome = replace(outcome, cause_of_interest=cause)
         if self.metric not in ("concordance", "uno"):
             return self._score_curves(estimator, X, outcome, cause)
         if own_cause not in (None, cause):
@@ -88,13 +89,13 @@ class SurvivalScorer:
             )
         risk = predict_risk(estimator, X)
         if self.metric == "concordance":
-            return concordance_index(outcome, risk, cause=cause)
-        tau, event_times = self._tau(outcome), outcome.time[outcome.of_cause(cause or 1).event]
+            return concordance_index(outcome, risk)
+        tau, event_times = self._tau(outcome), outcome.time[outcome.of_interest.event]
         if len(event_times) and event_times.min() >= tau:
             tau = np.nextafter(event_times.min(), np.inf)
             if self.tau is not None:
                 _warn_moved(self._tau(outcome))
-        return uno_concordance(outcome, risk, tau, cause=cause)
+        return uno_concordance(outcome, risk, tau)
 
     def _tau(self, outcome: Outcome) -> float:
         if self.tau is None:
@@ -107,21 +108,21 @@ class SurvivalScorer:
         wanted = self.times or default_times(outcome.time, self._tau(outcome))
         wanted = parse_times(wanted, outcome.time_unit)
         auc = self.metric == "auc"
-        times = within_follow_up(wanted, outcome.of_cause(cause or 1), after_an_event=auc)
+        times = within_follow_up(wanted, outcome.of_interest, after_an_event=auc)
         if self.times is not None and not np.array_equal(times, wanted):
             _warn_moved(wanted[times != wanted][-1])
         if auc:
             risk = predict_risk_at(estimator, X, times, cause)
-            return float(cumulative_auc(outcome, risk, times, cause=cause).mean())
+            return float(cumulative_auc(outcome, risk, times).mean())
         if cause is None:
             predicted = predict_survival(estimator, X, times)
         else:
             predicted = predict_incidence(estimator, X, times, cause)
         if self.metric == "calibration":
-            return -_calibration_error(outcome, predicted, times, cause)
+            return -_calibration_error(outcome, predicted, times)
         if self.metric == "integrated_brier" and np.ptp(times):
-            return -integrated_brier_score(outcome, predicted, times, cause=cause)
-        return -float(brier_score(outcome, predicted, times, cause=cause).mean())
+            return -integrated_brier_score(outcome, predicted, times)
+        return -float(brier_score(outcome, predicted, times).mean())
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> "SurvivalScorer":
         """Return a scorer that takes, declines or renames weights under metadata routing."""
@@ -222,12 +223,10 @@ def _warn_moved(time: float) -> None:
     )
 
 
-def _calibration_error(
-    outcome: Outcome, predicted: Floats, times: Floats, cause: int | None
-) -> float:
+def _calibration_error(outcome: Outcome, predicted: Floats, times: Floats) -> float:
     errors = []
     for column, time in zip(predicted.T, times, strict=True):
-        bins = calibration_curve(outcome, column, time, cause=cause).dropna(subset="observed")
+        bins = calibration_curve(outcome, column, time).dropna(subset="observed")
         errors.append(np.average(abs(bins.predicted - bins.observed), weights=bins.n_patients))
     return float(np.mean(errors))
 
