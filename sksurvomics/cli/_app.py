@@ -9,12 +9,11 @@ from typer import Argument, Option
 import sksurvomics
 from sksurvomics.cli import _checks as check
 from sksurvomics.cli._checks import Mistake
-from sksurvomics.cli._cohorts import JoinEndpoints, MoreCohorts, all_sources
 from sksurvomics.cli._console import say
 from sksurvomics.cli._fit_plan import FitPlan
 from sksurvomics.cli._plan import Plan
 from sksurvomics.cli._prior import PriorExclude, PriorName, choose_prior
-from sksurvomics.cli._source import Source, reads_cohort
+from sksurvomics.cli._source import JoinEndpoints, MoreCohorts, Source, all_sources, reads_cohort
 from sksurvomics.cli._validation_plan import ValidationPlan
 from sksurvomics.presets import DEFAULT_PRESETS, PRESETS
 
@@ -91,11 +90,17 @@ def _root(
 
 @app.command()
 @reads_cohort
-def describe(source: Source) -> None:
+def describe(
+    source: Source,
+    *,
+    write: Annotated[
+        bool, Option("--write", help="Draft the cohort's cohort.toml, with any open questions.")
+    ] = False,
+) -> None:
     """Show what is read, matched and dropped from a cohort."""
     from sksurvomics.cli._describe import describe_source
 
-    describe_source(source)
+    describe_source(source, write)
 
 
 @app.command()
@@ -331,14 +336,15 @@ def validate(
     strata: Strata = None,
 ) -> None:
     """Judge a model on other cohorts, and write a report."""
-    sources, file = all_sources(source, more), Path(model).expanduser()
+    file = Path(model).expanduser()
     is_saved = file.suffix.lower() in (".skops", ".pkl", ".pickle", ".joblib")
+    sources = all_sources(source, more, shared=not is_saved)
     if is_saved and not file.is_file():
         raise Mistake(f"There is no model file {model!r}. Give the model, then the cohorts.")
     preset = preset and check.preset(preset)
     plan = ValidationPlan(
         model_file=file,
-        training=None if is_saved else source.named(model),
+        training=None if is_saved else Source(model, source.options, shared=True),
         output=check.writable(output, folder=True),
         endpoint=endpoint,
         joined_endpoints=check.items(join_endpoints),

@@ -10,29 +10,33 @@ import typer
 
 from sksurvomics.core.messages import printable
 
+#: The options of ``read_cohort`` on the command line: flag, what follows it, type and help.
+READING_OPTIONS: dict[str, tuple[str, str, Any, str]] = {
+    "views": ("--views", "NAME[=FILE]", list[str], "only these views, as in rna,clinical."),
+    "outcome": ("--outcome", "FILE", str, "the outcome table, if it has another name or place."),
+    "endpoints": ("--define-endpoint", "NAME=TIME,STATUS[,ENTRY]", list[str], "its columns."),
+    "status_codes": ("--status-codes", "CODE=0|1|NA", list[str], "as in 1=0,2=1; 1 is an event."),
+    "causes": ("--causes", "NAME[=COLUMN]", list[str], "an endpoint with competing causes."),
+    "time_unit": ("--time-unit", "UNIT", str, "days, weeks, months or years, if no file says."),
+    "drop_impossible_times": ("--drop-impossible-times", "", bool, "such as negative ones."),
+    "covariates": ("--covariates", "COLUMN", list[str], "clinical columns to keep after all."),
+    "categorical": ("--categorical", "COLUMN", list[str], "numeric columns that are categories."),
+    "id_column": ("--id-column", "COLUMN", str, "the column of patient IDs."),
+    "patients_in": ("--patients-in", "rows|columns", list[str], "or for a view, as in rna=rows."),
+    "decimal": ("--decimal", ".|,", str, "the decimal mark, where it is unclear."),
+    "platform": ("--platform", "FILE", str, "a GEO series' annotation, if it lies elsewhere."),
+    "encoding": ("--encoding", "NAME", str, "the encoding, if not UTF-8."),
+}
 # The library's messages name its keyword arguments; these are the same on the command line.
 _SPELLINGS = {
     "allow_absent": "--allow-absent",
-    "categorical": "--categorical COLUMN",
     "cause": "--cause CODE",
-    "causes": "--causes NAME[=COLUMN]",
-    "covariates": "--covariates COLUMN",
-    "decimal": "--decimal MARK",
-    "drop_impossible_times": "--drop-impossible-times",
     "drop_shared": "--drop-shared",
-    "encoding": "--encoding NAME",
     "endpoint": "--endpoint NAME",
-    "endpoints": "--define-endpoint NAME=TIME,STATUS",
     "exclude": "--prior-exclude CANCER",
-    "id_column": "--id-column COLUMN",
     "model_time_unit": "--model-time-unit UNIT",
-    "outcome": "--outcome FILE",
-    "patients_in": "--patients-in rows|columns",
-    "platform": "--platform FILE",
-    "status_codes": "--status-codes CODE=0,CODE=1",
     "subgroups": "--subgroups COLUMN",
-    "time_unit": "--time-unit UNIT",
-    "views": "--views NAME[=FILE]",
+    **{name: " ".join(option[:2]).strip() for name, option in READING_OPTIONS.items()},
 }
 _KEYWORD = re.compile(rf"\b({'|'.join(_SPELLINGS)})=")
 
@@ -79,7 +83,7 @@ def with_options(message: str) -> str:
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     """Stand in for ``warnings.showwarning``, without the file and line of our source."""
     for line in filter(str.strip, str(message).splitlines()):
-        tell(f"warning: {with_options(line.strip())}")
+        tell(line if line.startswith("    ") else f"warning: {with_options(line.strip())}")
 
 
 def describe_error(error: Exception) -> str:

@@ -1,88 +1,89 @@
 """``sksurvomics describe``."""
 
 import warnings
+from typing import get_args
 
 import pandas as pd
 
+import sksurvomics as sk
 from sksurvomics.cli._console import say, say_table, with_options
 from sksurvomics.cli._source import Source
-from sksurvomics.core.cohort import Cohort, ReadWarning
+from sksurvomics.core.cohort import Cohort, NoteKind, ReadWarning
 from sksurvomics.core.views import CLINICAL, label
+from sksurvomics.io import AmbiguityError
 
-_KINDS = ("read", "matched", "skipped", "dropped")
+
+def describe_source(source: Source, write: bool) -> None:
+    """Print what is read from a cohort, or why nothing is; and perhaps draft its cohort.toml."""
+    draft = sk.draft_cohort_toml(source.path, **source.options) if write else None
+    try:
+        with warnings.catch_warnings(action="ignore", category=ReadWarning):  # all are listed
+            _describe(source.open(), source.title)
+    except AmbiguityError as error:
+        if not write:
+            raise
+        _say_lines(str(error))
+    if write:
+        say(f"Wrote {draft}. Its open questions are comments: check and uncomment their lines.")
 
 
-def describe_source(source: Source) -> None:
-    """Print a cohort's views, endpoints and clinical columns, and how it was read."""
-    with warnings.catch_warnings(action="ignore", category=ReadWarning):  # all are listed below
-        cohort = source.open()
+def _describe(cohort: Cohort, title: str) -> None:
     coverage = cohort.coverage
     has_any, has_all = coverage.any(axis=1), coverage.all(axis=1)
     say(
-        f"{source.title}: {len(coverage)} patients, of whom {has_any.sum()} have a view and "
+        f"{title}: {len(coverage)} patients, of whom {has_any.sum()} have a view and "
         f"{has_all.sum()} have every view."
     )
     say()
-    say_table(
-        ["View", "Patients", "Features", "Blank cells"],
-        [
-            [name, coverage[name].sum(), view.shape[1], f"{_blank_share(view):.1%}"]
-            for name, view in cohort.views.items()
-        ],
-    )
+    rows = []
+    for name, view in cohort.views.items():
+        blank = view.isna().to_numpy().mean(axis=1)[coverage[name][view.index]]
+        rows.append([name, len(blank), view.shape[1], f"{blank.mean() if len(blank) else 1:.1%}"])
+    say_table(["View", "Patients", "Features", "Blank cells"], rows)
     say()
-    if cohort.endpoints:
-        unit = f" ({cohort.time_unit})" if cohort.time_unit else ""
-        header = ["Endpoint", "Patients", "Events", f"Median time{unit}", "Longest", "Left out"]
-        say_table(header, [_endpoint_row(cohort, name, has_any) for name in cohort.endpoints])
-        say("Patients are left out if they have no view, or no known time or status.")
-        for name in cohort.endpoints:
-            _say_entry_and_causes(cohort, name, has_any)
-    else:
-        say("No outcomes: these patients can be predicted for, but not trained on.")
+    _describe_endpoints(cohort, has_any)
     if CLINICAL in cohort.views:
-        say()
-        say("Clinical columns")
+        _say_lines("\nClinical columns")
         for name, column in cohort.views[CLINICAL].items():
-            say(f"  {name}: {_summary(column)}")
-    for kind in _KINDS:
-        if notes := [note for note in cohort.notes if note.kind == kind]:
-            say()
-            say(kind.capitalize())
-            for note in notes:
-                say(f"  {with_options(str(note))}")
+            say(f"  {name}: {_summary(column, cohort.columns.get(name, {}).get('unit'))}")
+    for kind in get_args(NoteKind):
+        if notes := [f"  {note}" for note in cohort.notes if note.kind == kind]:
+            _say_lines("\n".join(["", kind.capitalize(), *notes]))
 
 
-def _blank_share(view: pd.DataFrame) -> float:
-    """Return the share of blank cells among the patients who have the view."""
-    blank = view.isna().to_numpy().mean(axis=1)
-    return float(blank[blank < 1].mean()) if (blank < 1).any() else 1.0
+def _describe_endpoints(cohort: Cohort, has_view: pd.Series) -> None:
+    if not cohort.endpoints:
+        return say("No outcomes: these patients can be predicted for, but not trained on.")
+    rows, remarks = [], ["Patients are left out if they have no view, or no known time or status."]
+    for name in cohort.endpoints:
+        y = cohort.to_y(name)
+        y = y[has_view[y.index]]
+        spans = [f"{value:.5g}" for value in (y["time"].median(), y["time"].max())]
+        rows.append([name, len(y), (y["event"] > 0).sum(), *spans, len(has_view) - len(y)])
+        if "entry" in y:
+            late = y["entry"][y["entry"] > 0]
+            remarks.append(
+                f"{name}: {len(late)} patients enter late, at a median of {late.median():.5g}."
+            )
+        for code, text in cohort.causes.get(name, {}).items():
+            cause = text if text == str(code) else f"{code} ({text})"
+            remarks.append(f"{name}: cause {cause} has {(y['event'] == code).sum()} events.")
+    median = f"Median time ({cohort.time_unit})" if cohort.time_unit else "Median time"
+    say_table(["Endpoint", "Patients", "Events", median, "Longest", "Left out"], rows)
+    for remark in remarks:
+        say(remark)
 
 
-def _endpoint_row(cohort: Cohort, name: str, has_view: pd.Series) -> list[object]:
-    y = cohort.to_y(name)
-    y = y[has_view[y.index]]
-    time = y["time"]
-    spans = [f"{value:.5g}" for value in (time.median(), time.max())]
-    return [name, len(time), (y["event"] > 0).sum(), *spans, len(has_view) - len(time)]
-
-
-def _say_entry_and_causes(cohort: Cohort, name: str, has_view: pd.Series) -> None:
-    y = cohort.to_y(name)
-    y = y[has_view[y.index]]
-    if "entry" in y:
-        late = y["entry"][y["entry"] > 0]
-        say(f"{name}: {len(late)} patients enter late, at a median time of {late.median():.5g}.")
-    for code, text in cohort.causes.get(name, {}).items():
-        named = f" ({text})" * (text != str(code))
-        say(f"{name}: cause {code}{named} has {(y['event'] == code).sum()} events.")
-
-
-def _summary(column: pd.Series) -> str:
+def _summary(column: pd.Series, unit: str | None) -> str:
     known = column.dropna()
-    blank = f"; {len(column) - len(known)} blank" if len(known) < len(column) else ""
     if column.dtype.kind in "iuf":
-        return f"numbers from {known.min():.4g} to {known.max():.4g}{blank}"
-    counts = known.value_counts()
-    levels = ", ".join(f"{label(level)} ({count})" for level, count in counts.head(6).items())
-    return levels + f" and {len(counts) - 6} more" * (len(counts) > 6) + blank
+        text = f"numbers from {known.min():.4g} to {known.max():.4g} {unit or ''}".strip()
+    else:
+        levels = [f"{label(level)} ({count})" for level, count in known.value_counts().items()]
+        text = ", ".join([*levels[:6], f"and {len(levels) - 6} more"] if levels[6:] else levels)
+    return f"{text}; {len(column) - len(known)} blank" if len(known) < len(column) else text
+
+
+def _say_lines(text: str) -> None:
+    for line in text.split("\n"):
+        say(with_options(line))

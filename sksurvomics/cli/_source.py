@@ -1,37 +1,52 @@
-"""The cohort that a command names, and the options that settle how it is read."""
+"""The cohorts that a command names, and the options that settle how they are read."""
 
 import codecs
 import functools
 import inspect
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Argument, Option
 
-from sksurvomics.cli._checks import Mistake, items
-from sksurvomics.cli._console import working
+import sksurvomics as sk
+from sksurvomics.cli._checks import Mistake, is_among, items
+from sksurvomics.cli._console import READING_OPTIONS, tell, working
 from sksurvomics.core.messages import listing
 
 if TYPE_CHECKING:
     from sksurvomics.core.cohort import Cohort
 
-_DATASET = re.compile(r"glioma|pancancer[-_]demo|tcga[-_][a-z]+", re.IGNORECASE)
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=f"Reading: {text}")
+_COHORT = Argument(
+    metavar="COHORT",
+    help="A folder or archive of tables, a download from GEO, the GDC, cBioPortal or Xena, an "
+    ".xlsx or .h5mu file, or a dataset: glioma, pancancer-demo, tcga-kirc...",
+)
+MoreCohorts = Annotated[
+    list[str] | None,
+    Argument(metavar="[COHORT]...", help="More cohorts. Each gets its own scale and baseline."),
+]
+JoinEndpoints = Annotated[
+    list[str] | None,
+    Option(metavar="NAME,NAME", help="Each cohort gives the first of these endpoints that it has."),
+]
 
 
 @dataclass(frozen=True)
 class Source:
-    """A cohort's place, and the options of ``open_cohort``."""
+    """A cohort's place and the reading options. Those ``shared`` by several yield to its own."""
 
     name: str
     options: dict[str, Any]
+    shared: bool = False
+
+    def __post_init__(self) -> None:
+        is_dataset = self.name.lower().replace("_", "-") in ("glioma", "pancancer-demo")
+        is_tcga = self.name[:4].lower() == "tcga" and self.name[5:].isalpha()
+        if not (is_dataset or is_tcga or (self.name and self.path.exists())):
+            raise Mistake(f"There is no folder, file or dataset {self.name!r}.")
 
     @property
     def path(self) -> Path:
@@ -41,12 +56,9 @@ class Source:
     @property
     def inputs(self) -> list[Path]:
         """Every file or folder that the user named."""
-        views = self.options["views"]
-        files = [
-            self.options["outcome"],
-            self.options["platform"],
-            *(views.values() if isinstance(views, dict) else ()),
-        ]
+        views = self.options.get("views")
+        files = [*map(self.options.get, ("outcome", "platform"))]
+        files += views.values() if isinstance(views, dict) else ()
         named = [Path(file).expanduser() for file in files if file]
         return [self.path, *named, *(self.path / file for file in named)]
 
@@ -55,25 +67,120 @@ class Source:
         """The cohort's name, without the folders above it."""
         return self.path.resolve().name
 
-    def named(self, name: str) -> "Source":
-        """Return another cohort, which must exist, to be read with the same options."""
-        return Source(_source(name).name, self.options)
-
-    def open(self, **options: Any) -> "Cohort":
-        """Read the cohort. The user's own options take precedence over ``options``."""
-        from sksurvomics.io import open_cohort
-
-        # A download shows its own progress.
-        with working("Reading") if self.path.exists() else nullcontext():
-            return open_cohort(self.name, **options | {k: v for k, v in self.options.items() if v})
+    def open(self, **defaults: Any) -> "Cohort":
+        """Read the cohort. The user's options and its ``cohort.toml`` override ``defaults``."""
+        with working("Reading") if self.path.exists() else nullcontext():  # downloads have a bar
+            if self.shared:
+                return sk.io.open_cohort(self.name, defaults | self.options)
+            return sk.io.open_cohort(self.name, defaults, **self.options)
 
 
-def choose_endpoints(cohort: "Cohort", names: list[str]) -> list[str]:
+def reads_cohort(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's parameter ``source`` by the COHORT argument and the reading options."""
+    parameters = [
+        p.replace(annotation=Annotated[str, _COHORT]) if p.name == "source" else p
+        for p in inspect.signature(command).parameters.values()
+    ]
+    for name, (flag, metavar, kind, text) in READING_OPTIONS.items():
+        option = Annotated[kind | None, Option(flag, metavar=metavar, help=f"Reading: {text}")]  # type: ignore[valid-type]
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        )
+
+    @functools.wraps(command)
+    def wrapper(source: str, **values: Any) -> None:
+        given = {name: values.pop(name) for name in READING_OPTIONS}
+        options = {name: _parsed(name, value) for name, value in given.items() if value}
+        command(source=Source(source, options), **values)
+
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapper
+
+
+def _parsed(name: str, value: Any) -> Any:
+    """Return an option as ``read_cohort`` takes it."""
+    entries = items(value) if isinstance(value, list) and name != "endpoints" else value
+    parts = (entry.partition("=") for entry in entries) if isinstance(value, list) else ()
+    pairs = {key.strip(): rest.strip() for key, _, rest in parts}
+    match name:
+        case "endpoints" if all(len(items([text])) in (2, 3) for text in pairs.values()):
+            return {key: items([text]) for key, text in pairs.items()}
+        case "status_codes" if {*pairs.values()} <= {"0", "1", "NA"}:
+            return {key: None if text == "NA" else int(text) for key, text in pairs.items()}
+        case "patients_in" if {*(text or key for key, text in pairs.items())} <= {
+            "rows",
+            "columns",
+        }:
+            return pairs if all(pairs.values()) else entries[0]
+        case "views" if all(pairs.values()) or not any(pairs.values()):
+            return pairs if all(pairs.values()) else entries
+        case "causes":
+            return pairs
+        case "encoding":
+            try:
+                codecs.lookup(value)
+            except LookupError:
+                raise Mistake(f"Unknown --encoding {value!r}. Try cp1252 or utf-16.") from None
+        case "endpoints" | "status_codes" | "patients_in" | "views" | "decimal" if value not in (
+            ".",
+            ",",
+        ):
+            flag, metavar, *_ = READING_OPTIONS[name]
+            raise Mistake(f"{flag} takes {metavar}, not {value!r}.")
+    return entries
+
+
+def all_sources(
+    first: Source, more: Sequence[str] | None, shared: bool = False
+) -> dict[str, Source]:
+    """Return every cohort that a command names, by name. They share the reading options."""
+    sources: list[Source] = []
+    for name in first.name, *(more or ()):
+        source = Source(name, first.options, shared or bool(more))
+        if any(name == other.name or is_among(source.path, [other.path]) for other in sources):
+            raise Mistake(f"The cohort {name!r} is given twice.")
+        sources.append(source)
+    if len({source.title for source in sources}) == len(sources):
+        return {source.title: source for source in sources}
+    # A name goes into the saved model, so it never holds the whole path.
+    return {f"{source.title} ({k})": source for k, source in enumerate(sources, start=1)}
+
+
+def open_together(
+    sources: dict[str, Source], endpoints: list[str], joined: list[str], **defaults: Any
+) -> tuple["Cohort", list[str]]:
+    """Read and combine the cohorts. Return the result and the chosen endpoints, which all have."""
+    if joined and (endpoints or len(sources) == 1):
+        raise Mistake("--join-endpoints is for several cohorts, and takes the place of --endpoint.")
+    cohorts = {name: source.open(**defaults) for name, source in sources.items()}
+    if len(cohorts) == 1:
+        (cohort,) = cohorts.values()
+        return cohort, _choose_endpoints(cohort, endpoints)
+    joined = [name.lower() for name in joined]
+    pooled = {"_or_".join(joined): joined} if joined else {}
+    cohort = sk.combine_cohorts(cohorts, endpoints=pooled)
+    chosen = _choose_endpoints(cohort, [*pooled] or endpoints)
+    for choices in pooled.values() or [[endpoint] for endpoint in chosen]:
+        for title, own in cohorts.items():
+            first = next((name for name in choices if name in (*own.refused, *own.endpoints)), None)
+            if first in own.refused:  # an endpoint with a fault is never passed over for another
+                raise ValueError(f"{title}: {own.refused[first]}")
+            if first is None:
+                raise Mistake(
+                    f"The cohort {title!r} lacks the endpoint {listing(choices)}. Leave it out, or "
+                    f"use --join-endpoints {','.join([*choices, *own.endpoints[:1]])}."
+                )
+    for note in cohort.notes:
+        tell(str(note))
+    return cohort, chosen
+
+
+def _choose_endpoints(cohort: "Cohort", names: list[str]) -> list[str]:
     """Return the endpoints that ``--endpoint`` names; by default the only one, or ``os``."""
     known, names = cohort.endpoints, list(dict.fromkeys(name.lower() for name in names))
-    # An endpoint with a fault is never passed over for another.
-    for name in names or ["os"]:
-        if name in cohort.refused:
+    for name in (names or ["os"]) if known else cohort.refused:
+        if name in cohort.refused:  # an endpoint with a fault is never passed over for another
             raise ValueError(cohort.refused[name])
     if not known:
         raise ValueError("The cohort has no outcomes. Add outcome.csv, or give --outcome FILE.")
@@ -91,125 +198,3 @@ def reading_notes(*cohorts: "Cohort") -> list[str]:
     count = sum(note.kind == "dropped" for cohort in cohorts for note in cohort.notes)
     text = f"Reading the files gave {count} warning(s) about data left out."
     return [f"{text} The command “sksurvomics describe” lists them."] if count else []
-
-
-def _source(
-    cohort: Annotated[
-        str,
-        typer.Argument(
-            metavar="COHORT",
-            help="A folder or archive of tables, a download from GEO, the GDC, cBioPortal or "
-            "Xena, an .xlsx or .h5mu file, or a dataset: glioma, pancancer-demo, tcga-kirc...",
-        ),
-    ],
-    *,
-    views: Annotated[
-        list[str] | None, _option("NAME[=FILE]", "only these views, as in rna,clinical.")
-    ] = None,
-    outcome: Annotated[
-        str | None, _option("FILE", "the outcome table, if it has another name or place.")
-    ] = None,
-    define_endpoint: Annotated[
-        list[str] | None,
-        _option("NAME=TIME,STATUS[,ENTRY]", "an endpoint whose columns have unusual names."),
-    ] = None,
-    status_codes: Annotated[
-        list[str] | None,
-        _option("CODE=0|1|NA", "what statuses mean, as in 1=0,2=1; 1 is an event."),
-    ] = None,
-    causes: Annotated[
-        list[str] | None,
-        _option(
-            "NAME[=COLUMN]",
-            "an endpoint whose status holds competing causes; or as in os=cause_of_death.",
-        ),
-    ] = None,
-    time_unit: Annotated[
-        str | None, _option("UNIT", "days, weeks, months or years, if the files do not say.")
-    ] = None,
-    drop_impossible_times: Annotated[
-        bool,
-        typer.Option(
-            "--drop-impossible-times",
-            help="Reading: leave out negative times, and entries at or after the exit.",
-        ),
-    ] = False,
-    covariates: Annotated[
-        list[str] | None, _option("COLUMN", "clinical columns to keep that would be left out.")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, _option("COLUMN", "numeric clinical columns that are categories.")
-    ] = None,
-    id_column: Annotated[str | None, _option("COLUMN", "the column of patient IDs.")] = None,
-    patients_in: Annotated[
-        list[str] | None, _option("rows|columns", "where the patients are; or as in rna=columns.")
-    ] = None,
-    decimal: Annotated[str | None, _option(".|,", "the decimal mark, where it is unclear.")] = None,
-    platform: Annotated[
-        str | None, _option("FILE", "a GEO series' GPL annotation, if it does not lie beside it.")
-    ] = None,
-    encoding: Annotated[str | None, _option("NAME", "the encoding, if not UTF-8.")] = None,
-) -> Source:
-    if not (cohort and Path(cohort).expanduser().exists()) and not _DATASET.fullmatch(cohort):
-        raise Mistake(f"There is no folder, file or dataset {cohort!r}.")
-    if decimal not in (None, ".", ","):
-        raise Mistake(f"--decimal takes '.' or ',', not {decimal!r}.")
-    try:
-        codecs.lookup(encoding or "utf-8")
-    except LookupError:
-        raise Mistake(f"Unknown --encoding {encoding!r}. Try cp1252 or utf-16.") from None
-    columns = _pairs(
-        define_endpoint or [], "--define-endpoint", "os=months,died", "[^,]+(?:,[^,]+){1,2}"
-    )
-    codes = _pairs(items(status_codes), "--status-codes", "1=0,2=1", "[01]|NA")
-    sides: Any = items(patients_in)
-    if sides not in ([], ["rows"], ["columns"]):
-        sides = _pairs(sides, "--patients-in", "rows, columns or rna=columns", "rows|columns")
-    files: Any = items(views)
-    if any("=" in entry for entry in files):
-        files = _pairs(files, "--views", "rna,clinical or rna=a.csv,clinical=b.csv", ".+")
-    options = {
-        "views": files,
-        "outcome": outcome,
-        "endpoints": {name: tuple(items([pair])) for name, pair in columns.items()},
-        "status_codes": {code: None if s == "NA" else int(s) for code, s in codes.items()},
-        "causes": {
-            name.strip(): column.strip()
-            for name, _, column in (entry.partition("=") for entry in items(causes))
-        },
-        "time_unit": time_unit,
-        "drop_impossible_times": drop_impossible_times,
-        "covariates": items(covariates),
-        "categorical": items(categorical),
-        "id_column": id_column,
-        "patients_in": sides[0] if sides and isinstance(sides, list) else sides,
-        "decimal": decimal,
-        "encoding": encoding,
-        "platform": platform,
-    }
-    return Source(cohort, options)
-
-
-def _pairs(entries: list[str], option: str, example: str, pattern: str) -> dict[str, str]:
-    pairs = {}
-    for entry in entries:
-        if not (match := re.fullmatch(rf"(.+?)\s*=\s*({pattern})", entry)):
-            raise Mistake(f"{option} takes entries such as {example}, not {entry!r}.")
-        pairs[match[1]] = match[2]
-    return pairs
-
-
-def reads_cohort(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's parameter ``source`` by the COHORT argument and the reading options."""
-    shared = inspect.signature(_source).parameters
-    argument, *options = shared.values()
-    own = inspect.signature(command).parameters.values()
-    parameters = [argument if p.name == "source" else p for p in own] + options
-
-    @functools.wraps(command)
-    def wrapper(**values: Any) -> None:
-        command(source=_source(**{name: values.pop(name) for name in shared}), **values)
-
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
-    return wrapper

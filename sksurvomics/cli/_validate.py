@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator
 import sksurvomics as sk
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say, tell, with_options, working
-from sksurvomics.cli._exclude import exclude_columns
 from sksurvomics.cli._predict import horizons, load_survival_model
 from sksurvomics.cli._prior import say_trust
 from sksurvomics.cli._source import Source, reading_notes
@@ -35,7 +34,7 @@ def validate_sources(sources: dict[str, Source], plan: ValidationPlan) -> None:
         model, causes = _preset(plan), plan.cause is not None
         unit = {"time_unit": plan.model_time_unit} if plan.model_time_unit else {}
         source = replace(plan.training, options=plan.training.options | unit)
-        training = options["training"] = source.open(causes=causes)
+        training = source.open(causes=causes)
         features = [
             f"{v}{SEPARATOR}{name}" for v, table in training.views.items() for name in table
         ]
@@ -45,8 +44,10 @@ def validate_sources(sources: dict[str, Source], plan: ValidationPlan) -> None:
     # The new cohort's own clinical columns are read too, to adjust for.
     features += [f"{CLINICAL}{SEPARATOR}{name}" for name in ("age", *plan.subgroups)]
     cohorts = {name: _read(source, features, causes) for name, source in sources.items()}
-    _exclude(plan.exclude, [*cohorts.values(), *([training] if plan.training else [])])
+    read = _exclude(plan.exclude, [*cohorts.values(), *([training] if plan.training else [])])
+    cohorts = dict(zip(cohorts, read, strict=False))
     if plan.training is not None:
+        options["training"] = read[-1]
         tell(f"Fitting {plan.preset} on {plan.training.title}, with the features in common.")
     for cohort in cohorts.values():
         _check_choices(cohort, plan, causes)
@@ -89,22 +90,22 @@ def _preset(plan: ValidationPlan) -> BaseEstimator:
 
 
 def _read(source: Source, features: list[str], causes: bool) -> Cohort:
-    """Read only the views that the model has. That the others are left out is no news."""
+    """Read only the views that the model has, and name the cohort in each warning."""
     with warnings.catch_warnings(action="ignore", category=ReadWarning):
         cohort = source.open(features=list(dict.fromkeys(features)), causes=causes)
-    cohort.notes = [note for note in cohort.notes if "as the model's views are" not in note.text]
     for note in cohort.notes:
         if note.kind == "dropped":
             warnings.warn(f"{source.title}: {note}", ReadWarning, stacklevel=1)
     return cohort
 
 
-def _exclude(names: list[str], cohorts: list[Cohort]) -> None:
+def _exclude(names: list[str], cohorts: list[Cohort]) -> list[Cohort]:
     """Take each clinical column out of the cohorts that have it."""
     for name in names:
         having = [c for c in cohorts if name_key(name) in map(name_key, c.views.get(CLINICAL, ()))]
-        for cohort in having or cohorts:  # with none, the error lists the columns
-            exclude_columns(cohort, [name])
+        # If none has it, the error lists the columns.
+        cohorts = [c.exclude(name) if c in (having or cohorts) else c for c in cohorts]
+    return cohorts
 
 
 def _check_choices(cohort: Cohort, plan: ValidationPlan, causes: bool) -> None:

@@ -14,7 +14,13 @@ from sksurvomics.core.leaks import outcome_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import as_outcome
 from sksurvomics.core.recoding import Declarations, find_column, recode
-from sksurvomics.core.tables import check_outcomes, check_view, feature_table, has_values
+from sksurvomics.core.tables import (
+    check_kept,
+    check_outcomes,
+    check_view,
+    feature_table,
+    has_values,
+)
 from sksurvomics.core.units import unit_name
 from sksurvomics.core.views import (
     CLINICAL,
@@ -235,6 +241,8 @@ class Cohort:
         if not keep.any():
             raise ValueError(f"No patient is left: {why}. Choose other views or another endpoint.")
         patients = coverage.index[keep]
+        kept = pd.Series(keep, coverage.index)[outcome.index]
+        check_kept(outcome["event"] > 0, kept, f"are left out ({why})")
         y = as_outcome(outcome.loc[patients], entry=True, causes=True).to_array()
         if dropped:
             message = f"Dropped {(~keep).sum()} of {len(keep)} patients: {why}."
@@ -331,7 +339,8 @@ class Cohort:
         Cohort
         """
         names = [columns] if isinstance(columns, str) else columns
-        return self._with_clinical(self._clinical.drop(columns=[*map(self._column, names)]))
+        found = [self._column(name, "exclude") for name in names]
+        return self._with_clinical(self._clinical.drop(columns=found))
 
     def cause_code(self, endpoint: str, cause: int | str) -> int:
         """Return the code of a cause.
@@ -400,7 +409,8 @@ class Cohort:
         if (name := name.lower()) in self.refused:
             raise ValueError(self.refused[name])
         if name not in self.endpoints:
-            remedy = f"Choose from {listing(self.endpoints, 20)}." if self.endpoints else ""
+            remedy = next(iter(self.refused.values()), "")
+            remedy = f"Choose from {listing(self.endpoints, 20)}." if self.endpoints else remedy
             raise ValueError(f"Unknown endpoint {name!r}. {remedy or 'Add an outcome table.'}")
         return name
 
@@ -418,8 +428,8 @@ class Cohort:
     def _clinical(self) -> pd.DataFrame:
         return self.views.get(CLINICAL, pd.DataFrame())
 
-    def _column(self, name: str) -> str:
-        return find_column(name, {column: column for column in self._clinical})
+    def _column(self, name: str, option: str = "strata") -> str:
+        return find_column(name, {column: column for column in self._clinical}, option)
 
     def _with_clinical(self, table: pd.DataFrame) -> Self:
         new = copy(self)

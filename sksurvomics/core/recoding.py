@@ -1,6 +1,7 @@
 """What a user declares about clinical columns, as in ``[columns]`` of a ``cohort.toml``."""
 
 import math
+import os
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, TypeAlias
@@ -34,7 +35,7 @@ def recode(X: pd.DataFrame, columns: Declarations) -> pd.DataFrame:
     features = {c: split_name(c)[1] for c in X.columns if split_name(c)[0] in (*RESERVED, UNNAMED)}
     X, facts, renamed = X.copy(deep=False), dict(X.attrs.get("columns", {})), {}
     for name, declared in columns.items():
-        column = name if name in features else find_column(name, features)
+        column = name if name in features else find_column(name, features, "columns")
         if column in renamed:
             raise ValueError(f"The column {features[column]!r} is declared twice. Join the two.")
         X[column] = _recoded(X[column].rename(name), declared)
@@ -53,13 +54,14 @@ def recode(X: pd.DataFrame, columns: Declarations) -> pd.DataFrame:
     return X
 
 
-def find_column(name: str, features: Mapping[Any, str]) -> Any:
+def find_column(name: str, features: Mapping[Any, str], option: str) -> Any:
     """Return the column whose feature has this name, whatever its case and punctuation."""
     for key in str, name_key:
         for column, feature in features.items():
             if key(feature) == key(name):
                 return column
-    raise ValueError(f"There is no clinical column {name!r}. {choices(name, features.values())}")
+    hint = choices(name, features.values())
+    raise ValueError(f"{option} names the unknown column {name!r}. {hint}")
 
 
 def check_declarations(columns: Declarations) -> None:
@@ -169,6 +171,7 @@ def toml_lines(options: Mapping[str, Any], indent: str = "    ") -> str:
             entries = (line([key], entry) for key, entry in value.items())
             text = f"{{{', '.join(entries)}}}"
         else:
+            value = str(value) if isinstance(value, os.PathLike) else value
             text = tomlkit.item("" if value is None else value).as_string()
         return f"{dotted(keys)} = {text}"
 
@@ -177,7 +180,7 @@ def toml_lines(options: Mapping[str, Any], indent: str = "    ") -> str:
 
     lines = []
     for option, value in options.items():
-        if option in ("endpoints", "causes") and isinstance(value, Mapping):
+        if option not in ("columns", "status_codes") and isinstance(value, Mapping):
             lines += [line([option, name], entry) for name, entry in value.items()]
         elif option != "columns":
             lines.append(line([option], value))

@@ -28,6 +28,7 @@ SAMPLE_KIND_COLUMNS = (
 )
 ID_COLUMNS = (*PATIENT_COLUMNS, *SAMPLE_COLUMNS, "submitter_id", "id")
 MAX_CODES = 10  # a column with more distinct numbers is a measurement
+_FEW = 5  # patients
 _CHUNK_CELLS = 2**18  # copied at a time
 
 
@@ -137,7 +138,34 @@ def _check_endpoint(table: pd.DataFrame, endpoint: str, has_causes: bool) -> dic
         end = time.reindex(entry.index).to_numpy()
         values = check_entry(entry, end, entry.index, f"Column {entry_name!r}")
         columns[entry_name] = pd.Series(values, entry.index)
+    check_losses(pd.DataFrame({"time": time, "event": columns[event_name]}), repr(time_name))
     return columns
+
+
+def check_losses(outcome: pd.DataFrame, source: str) -> None:
+    """Refuse an endpoint whose blanks would leave nearly only events, or nearly none."""
+    time, event = outcome["time"], outcome["event"]
+    check_kept(event.dropna() > 0, time[event.notna()].notna(), f"have no time in {source}")
+    blank, censored = (time.notna() & event.isna()).sum(), (event == 0).sum()
+    if blank >= max(_FEW, 4 * censored) and event.any():
+        raise ValueError(
+            f"{blank} patients have a time but no status in {source}, and only {censored} are "
+            'censored. If a blank means censored, write 0, or give the label "" that meaning.'
+        )
+
+
+def check_kept(event: pd.Series, kept: pd.Series, why: str) -> None:
+    """Refuse to lose nearly all the censored, or nearly all events, while the others stay."""
+    for side, who in (~event, "censored patients"), (event, "patients with an event"):
+        share = kept[~side].mean()
+        expected, found = share * side.sum(), kept[side].sum()
+        is_beyond_chance = (expected - found) ** 2 > 16 * expected * (1 - share)
+        if expected >= _FEW and found < expected / 5 and is_beyond_chance:
+            raise ValueError(
+                f"{side.sum() - found} of the {side.sum()} {who} {why}, so survival would be "
+                "estimated without them. Add what they lack; if they were left out by design, "
+                "take them out of the outcome table."
+            )
 
 
 def has_values(view: pd.DataFrame) -> NDArray[np.bool_]:

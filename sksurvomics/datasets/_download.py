@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sksurvomics.core.extras import require
-from sksurvomics.io.tables import PathLike
+from sksurvomics.io.options import PathLike
 
 _TIMEOUT = 60  # seconds of silence from the server
 _RETRIES = 2

@@ -5,7 +5,8 @@ import pandas as pd
 
 from sksurvomics.core.cohort import Cohort, Note
 from sksurvomics.datasets._download import Remote, download
-from sksurvomics.io.tables import PathLike, barcode_parts
+from sksurvomics.io.options import PathLike
+from sksurvomics.io.tables.ids import barcode_parts
 
 GLIOMA = Remote(
     "Brain_Integ.mat",

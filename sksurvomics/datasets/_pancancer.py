@@ -13,7 +13,8 @@ from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import ID_COLUMNS
 from sksurvomics.datasets._download import Remote, download
-from sksurvomics.io.tables import PathLike, as_folder
+from sksurvomics.io.options import PathLike
+from sksurvomics.io.tables.files import unpacked
 
 # No checksum is published. The zip's own CRCs and the checks below stand in for one.
 PANCANCER = Remote(
@@ -81,7 +82,7 @@ def fetch_pancancer_demo(
     """
     path = download(PANCANCER, data_home, progress) if archive is None else archive
     try:
-        with as_folder(path) as folder:
+        with unpacked(path) as folder:
             if (cache := _cache(folder)) is None:
                 raise ValueError(f"{Path(path).name} is not the pan-cancer archive: no {_CONFIG}.")
             return _read(cache)

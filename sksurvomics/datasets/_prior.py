@@ -16,7 +16,7 @@ from sksurvomics.core.output import write_json
 from sksurvomics.core.prior import Prior
 from sksurvomics.datasets._download import Remote, download
 from sksurvomics.datasets._tcga import CDR
-from sksurvomics.io.tables import PathLike
+from sksurvomics.io.options import PathLike
 
 _URL = (
     "https://raw.githubusercontent.com/OmnesRes/onco_lnc/"

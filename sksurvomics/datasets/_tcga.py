@@ -7,8 +7,11 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.units import DAYS
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.datasets._download import Remote, download
-from sksurvomics.io.patients import assemble
-from sksurvomics.io.tables import Assay, PathLike, Reading, Records, Source, open_table
+from sksurvomics.io.options import PathLike, Reading, Source
+from sksurvomics.io.patients.assemble import assemble
+from sksurvomics.io.tables.assays import Assay
+from sksurvomics.io.tables.records import Records
+from sksurvomics.io.tables.text import open_table
 
 _TABLES = (
     "https://raw.githubusercontent.com/mahmoodlab/PORPOISE/"

@@ -16,7 +16,7 @@ from sksurvomics import (
 )
 from sksurvomics.core.cohort import ReadWarning
 from sksurvomics.io import open_cohort
-from sksurvomics.io.tables import _files
+from sksurvomics.io.tables import files as _files
 
 
 def test_write_then_read(cohort, tmp_path):

@@ -188,3 +188,16 @@ def test_real_series_and_annotation(real_data, tmp_path):
     same = [g for g in means if g in rna and np.allclose(rna[g], means[g], atol=1e-6)]
     # The rest are genes under two names, or that share a probe with a microRNA or the like.
     assert len(same) > 0.98 * sum("///" not in gene for gene in means)
+
+
+def test_swapped_dyes(series):
+    def rows(channel, cells):
+        sources = ["normal pool" if cell == "" else "tumour" for cell in cells]
+        fields = {"source_name": sources, "characteristics": cells}
+        return "".join("\t".join([f"!Sample_{k}_{channel}", *v]) + "\n" for k, v in fields.items())
+
+    path = series()
+    lines = gzip.decompress(path.read_bytes()).decode().splitlines(keepends=True)
+    text = rows("ch1", ["age: 50", "", "age: 70", ""]) + rows("ch2", ["", "age: 60", "", "age: 80"])
+    path.write_bytes(gzip.compress((text + "".join(x for x in lines if "_ch1" not in x)).encode()))
+    assert read_geo(path).views["clinical"]["age"].tolist() == [50, 60, 70, 80]

@@ -11,8 +11,8 @@ import pytest
 
 from sksurvomics import Cohort, read_cbioportal, read_cohort
 from sksurvomics.core.cohort import ReadWarning
-from sksurvomics.io.patients import Kind, kind_of
-from sksurvomics.io.tables import _files
+from sksurvomics.io.patients.samples import Kind, kind_of
+from sksurvomics.io.tables import files as _files
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 IDS = pd.Index(list("abcdef"), name="patient_id")

@@ -129,7 +129,7 @@ def test_spellings_of_an_endpoint(folder, header, event, censored, days):
         ("outcome.csv", "30,1", "-30,1", "line 4, column 'os_time'.*negative"),
         ("outcome.csv", "30,1", "2020-01-30,1", "line 4, column 'os_time'.*not a number"),
         ("outcome.csv", "P-4", "P-3", "line 5.*'P-3' are duplicates"),
-        ("outcome.csv", "os_event", "os_cens", "needs a pair.*endpoints="),
+        ("outcome.csv", "os_event", "os_flag", "needs a pair.*endpoints="),
         ("outcome.csv", "os_event\n", "os_event\n,days,\n", "line 2.*no patient ID"),
         ("outcome.csv", "1624", '"1,624"', "line 2, column 'os_time'.*decimal="),
         ("clinical.csv", "70", ">89", "line 2, column 'age'.*'>89'.*categorical="),

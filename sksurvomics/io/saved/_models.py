@@ -15,10 +15,11 @@ import numpy as np
 from sksurvomics import __version__
 from sksurvomics.core.messages import listing
 from sksurvomics.core.output import atomic_path
+from sksurvomics.io.options import PathLike
 from sksurvomics.io.saved._migrations import FORMAT_VERSION
 from sksurvomics.io.saved._stored import STORED, current_type, with_stand_ins
 from sksurvomics.io.saved._trusted import TRUSTED
-from sksurvomics.io.tables import DAMAGED, PathLike, check_bytes, existing
+from sksurvomics.io.tables.files import DAMAGED, check_bytes, existing
 
 _MANIFEST = "sksurvomics.json"
 # Where other libraries' estimators keep their training rows.

@@ -1,30 +1,46 @@
 """A text file or worksheet as people save it, split into cells by Arrow.
 
-Arrow's own CSV reader builds an array for each column, which takes up to four times as long on
-omics tables, and it knows nothing of titles, remarks or uneven rows.
+Arrow's own CSV reader builds an array for each column of each block, which on omics tables takes
+several times the memory or the time. Nor can it number lines, or pad a row that ends early.
 """
 
+import csv
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from statistics import median_high
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sksurvomics.io.tables import _files
-from sksurvomics.io.tables._cells import WORKBOOK, clean, not_a_number
-from sksurvomics.io.tables._files import ESCAPED, Blocks
-from sksurvomics.io.tables._header import find_separator, header_position, lacks_corner
-from sksurvomics.io.tables._reading import Reading
-from sksurvomics.io.tables._table import MAX_LISTED, Columns, EmptyTableError, Table, every
+from sksurvomics.io.options import MAX_LISTED, PathLike, Reading, every
+from sksurvomics.io.tables.cells import WORKBOOK, clean, has_number, not_a_number
+from sksurvomics.io.tables.files import (
+    ESCAPED,
+    Blocks,
+    check_cells,
+    existing,
+    lines_of,
+    sheet_blocks,
+    sheet_names,
+    text_blocks,
+    unquoted,
+)
+from sksurvomics.io.tables.table import Columns, ParquetTable, Table
 
 _PREVIEW_LINES, _PREVIEW_CHARACTERS = (16, 200), 2**17
 _AGAIN = "Export it again, or remove it."
 _FORMAT_SAMPLE = 2_000
 _MAX_TEXT_CELLS = 50_000_000
+_SEPARATORS = "\t;,|"
+
+
+class EmptyTableError(ValueError):
+    """A file has no rows, which some of a portal's files may rightly lack."""
 
 
 class TextTable(Table):
@@ -60,8 +76,8 @@ class TextTable(Table):
         self._trimmed = trimmed or sheet is not None
         self._separator = "\t"
         if sheet is None:
-            start = _first_lines(edit(_files.text_blocks(path, reading.encoding)))
-            self._separator = find_separator(list(start.values()))
+            start = _first_lines(edit(text_blocks(path, reading)))
+            self._separator = _find_separator(list(start.values()))
         self.dialect = self._separator if sheet is None else WORKBOOK
         self.header = list(header)
         self._find_header()
@@ -123,9 +139,9 @@ class TextTable(Table):
 
     def _blocks(self) -> Blocks:
         if self._sheet is not None:
-            return _files.sheet_blocks(self._path, self._sheet)
-        blocks = _files.text_blocks(self._path, self.reading.encoding, len(self.header))
-        return _files.unquoted(self._edit(blocks), self._separator, self.name)
+            return sheet_blocks(self._path, self._sheet)
+        blocks = text_blocks(self._path, self.reading, len(self.header))
+        return unquoted(self._edit(blocks), self._separator, self.name)
 
     def _batches(self) -> Iterator[tuple[NDArray[np.intp], pa.ListArray]]:
         """Yield line numbers, and those rows as lists of raw cells as long as the header."""
@@ -133,7 +149,8 @@ class TextTable(Table):
         with closing(self._blocks()) as blocks:
             for block in blocks:
                 lines = pc.split_pattern(pa.array([block[:-1]]), "\n").values
-                numbers = np.arange(first, first := first + len(lines))
+                numbers = np.arange(len(lines)) + first
+                first += len(lines)
                 rows = pc.split_pattern(lines, self._separator)
                 widths = np.diff(rows.offsets.to_numpy())
                 # Nearly all rows are whole and start with an ID. Python looks at the others.
@@ -141,7 +158,8 @@ class TextTable(Table):
                 named = pc.utf8_is_alnum(start).to_numpy(zero_copy_only=False)
                 if not (named & (widths == len(self.header)) & (numbers > self._header_line)).all():
                     numbers, rows = self._mended(numbers, lines.to_pylist())
-                _files.check_cells((n_rows := n_rows + len(rows)) * len(self.header), self.name)
+                n_rows += len(rows)
+                check_cells(n_rows * len(self.header), self.name)
                 yield numbers, rows
 
     def _mended(
@@ -181,7 +199,7 @@ class TextTable(Table):
             raise EmptyTableError(f"{self.name}: it is empty. {_AGAIN}")
         rows, self._header_line = [line.split(self._separator) for line in lines.values()], 0
         if not self.header:
-            at = header_position(rows)
+            at = _header_position(rows)
             self._header_line = list(lines)[at]
             if at and not rows[at - 1][0].startswith("#"):
                 text = f"the header is line {self._header_line}; what is above is left out."
@@ -189,7 +207,8 @@ class TextTable(Table):
             header, rows = rows[at], rows[at + 1 :]
             if not rows:
                 raise EmptyTableError(f"{self.name}: it has a header but no rows. {_AGAIN}")
-            self.header = [""] * lacks_corner(header, rows) + [*map(self.text_of, header)]
+            header = ["", *header] if _lacks_corner(header, rows) else header
+            self.header = [*map(self.text_of, header)]
             while len(self.header) > 1 and not self.header[-1]:
                 self.header.pop()
         width = len(self.header)
@@ -201,10 +220,77 @@ def _first_lines(blocks: Blocks) -> dict[int, str]:
     fewest, most = _PREVIEW_LINES
     kept, size = {}, 0
     with closing(blocks):
-        for number, line in enumerate(_files.lines_of(blocks), start=1):
+        for number, line in enumerate(lines_of(blocks), start=1):
             if line.strip():
                 kept[number] = line
                 size += len(line)
             if len(kept) == most or (len(kept) >= fewest and size > _PREVIEW_CHARACTERS):
                 break
     return kept
+
+
+def _find_separator(lines: list[str]) -> str:
+    """Return the separator that gives the most lines the same number of cells."""
+    lines = [line for line in lines if not line.startswith("#")]
+
+    def agreement(separator: str) -> int:
+        widths = Counter(_width(line, separator) for line in lines)
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    best = max(_SEPARATORS, key=agreement)
+    return best if agreement(best) or not agreement(" ") else " "
+
+
+def _width(line: str, separator: str) -> int:
+    if '"' not in line or separator not in line:
+        return line.count(separator) + 1
+    try:
+        return len(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+    except csv.Error:  # a long line is one oversized cell under the wrong separator
+        return 1
+
+
+def _lacks_corner(header: list[str], rows: list[list[str]]) -> bool:
+    """Say whether the header leaves out the row names' cell, as R's write.table does."""
+    longer = all(len(row) == len(header) + 1 for row in rows)
+    return longer and bool(header[0].strip()) and any(row[-1].strip() for row in rows)
+
+
+def _header_position(rows: list[list[str]]) -> int:
+    """Return the first row that names the columns, passing over comments and titles."""
+    filled = [len(row) - row.count("") - row.count(" ") for row in rows]
+    start = next((i for i, row in enumerate(rows) if not row[0].startswith("#")), 0)
+    usual = median_high(filled[(start + len(rows)) // 2 :])
+    candidates = [
+        i
+        for i in range(start, len(rows))
+        if filled[i] + (not rows[i][0].strip()) > max(usual / 2, 1)
+    ]
+    for i in candidates:
+        if i != candidates[0] and has_number(rows[i]):
+            break  # the data have begun
+        below = rows[i + 1 :]
+        # A title can be one cell short too, but then a row of names comes before the numbers.
+        names_below = bool(below) and not has_number(below[0]) and any(map(has_number, below))
+        corner = not rows[i][0].strip() or (_lacks_corner(rows[i], below) and not names_below)
+        if filled[i] + corner >= usual:
+            return i
+    return candidates[0] if candidates else start
+
+
+def open_table(
+    path: PathLike, reading: Reading, *, sheet: str | None = None, trimmed: bool = False
+) -> Table:
+    """Find the header of a text file, a Parquet file or a worksheet; by default the first."""
+    path = existing(path)
+    name = path.name + (f", sheet {sheet!r}" if sheet else "")
+    if path.suffix.lower() == ".parquet":
+        return ParquetTable(path, reading, name)
+    if path.suffix.lower() == ".xlsx" and sheet is None:
+        if not (sheets := sheet_names(path)):
+            raise ValueError(f"{name}: no sheet holds a table.")
+        if len(sheets) > 1:
+            text = f"only {sheets[0]!r} is read, of {len(sheets)} sheets with tables."
+            reading.note("skipped", name, text)
+        sheet = sheets[0]
+    return TextTable(path, reading, name, sheet=sheet, trimmed=trimmed)

@@ -1,19 +1,23 @@
-"""Files as blocks of whole lines, within limits."""
+"""Files, archives and worksheets as blocks of whole lines, within limits."""
 
 import bz2
 import csv
 import gzip
 import io
 import lzma
+import shutil
+import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from pathlib import Path, PureWindowsPath
+from typing import IO, TYPE_CHECKING, Any
 
 from sksurvomics.core.extras import require
+from sksurvomics.io.options import PathLike, Reading
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -25,6 +29,7 @@ MAX_LINE = 64 * 2**20
 # A huge file is refused by projecting from its start, but the very first rows can be untypical.
 PROJECT_AFTER = 64 * 2**20
 
+MAX_MEMBERS = 100_000
 BLOCK = 2**20  # characters read at a time
 
 # Stands for a separator inside a cell, so that any line can be split without regard to quotes.
@@ -34,6 +39,7 @@ COMPRESSED: dict[str, Callable[..., Any]] = {
     ".bz2": bz2.open,
     ".xz": lzma.open,
 }
+_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, OSError)
 
 #: Text in pieces, each of which ends with a line break.
@@ -58,11 +64,11 @@ def check_bytes(count: float, name: str, limit: int | None = None) -> None:
         )
 
 
-def text_blocks(path: Path, encoding: str, width: int = 0) -> Blocks:
+def text_blocks(path: Path, reading: Reading, width: int = 0) -> Blocks:
     """Yield a text file, which may be compressed. ``width`` is the number of cells in a line."""
     size, unpack = path.stat().st_size, COMPRESSED.get(path.suffix.lower(), lambda raw: raw)
     characters = 0
-    with path.open("rb") as raw, io.TextIOWrapper(unpack(raw), encoding) as text:
+    with path.open("rb") as raw, io.TextIOWrapper(unpack(raw), reading.encoding) as text:
         try:
             # The first block is short, as it is often the only one wanted.
             while block := text.read(BLOCK if characters else BLOCK // 64):
@@ -80,9 +86,12 @@ def text_blocks(path: Path, encoding: str, width: int = 0) -> Blocks:
                     check_cells(0.9 * lines * width, path.name)  # a low estimate
                 yield block if block.endswith("\n") else block + "\n"
         except UnicodeError as error:
-            raise ValueError(
-                f"{path.name} is not {encoding} text ({error}). Save it as 'CSV UTF-8', or pass "
-                "its encoding, such as encoding='cp1252', 'utf-16' or 'utf-16-le'."
+            start = getattr(error, "object", b"\0")[:2]
+            guess = {b"\0": "utf-16-le", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
+            raise reading.ask(
+                f"{path.name} is not {reading.encoding} text ({error}). Save it as 'CSV UTF-8', "
+                "or state its encoding=.",
+                {"encoding": guess.get(start, "cp1252")},
             ) from None
         except DAMAGED as error:
             raise ValueError(f"{path.name} is damaged or cut short ({error}).") from None
@@ -114,7 +123,7 @@ def _unquoted(line: str, below: Iterator[tuple[int, str]], separator: str, place
         return line + "\n"
     is_open = line.count('"') % 2 == 1
     # Usually only the ID is quoted, and the long rest needs no parser.
-    end = len(line) if is_open else line.find(separator, last) % (len(line) + 1)
+    end = len(line) if is_open else (line + separator).index(separator, last)
     source = chain([line[:end]], (f" {more}" for _, more in below) if is_open else ())
     rows = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=is_open)
     try:
@@ -128,8 +137,8 @@ def _workbook(path: Path) -> Iterator["Workbook"]:
     openpyxl = require("openpyxl", "io")
     with path.open("rb") as file:
         try:
-            unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-            check_bytes(unpacked, path.name, MAX_WORKBOOK_BYTES)
+            size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+            check_bytes(size, path.name, MAX_WORKBOOK_BYTES)
             yield openpyxl.load_workbook(file, read_only=True, data_only=True)
         except (*DAMAGED, KeyError, SyntaxError) as error:
             raise ValueError(f"{path.name} is damaged or not a workbook ({error}).") from None
@@ -167,3 +176,93 @@ def _cell_text(cell: object) -> str:
 
 def _joined(cells: Iterable[str], separator: str) -> str:
     return separator.join(cell.replace(separator, ESCAPED) for cell in cells)
+
+
+def is_archive(path: Path) -> bool:
+    """Say whether a file is named like an archive."""
+    return path.name.lower().endswith(_ARCHIVES) and not path.is_dir()
+
+
+def is_clutter(path: Path) -> bool:
+    """Say whether a file holds no data: options, or what an operating system or an editor left."""
+    is_systems = path.name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    return is_systems or path.name.startswith((".", "~")) or ".toml" in path.name.lower()
+
+
+def existing(source: PathLike) -> Path:
+    """Return a path that exists."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file or folder {path}.")
+    return path
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Return a folder's files, without the clutter."""
+    return [path for path in sorted(folder.iterdir()) if path.is_file() and not is_clutter(path)]
+
+
+def stem_and_format(path: Path) -> tuple[str, str]:
+    """Split a file name such as ``rna.csv.gz`` into ``rna`` and ``.csv``."""
+    if path.suffix.lower() in COMPRESSED:
+        path = path.with_suffix("")
+        return (path.stem, path.suffix.lower()) if path.suffix else (path.name, ".txt")
+    return path.stem, path.suffix.lower()
+
+
+@contextmanager
+def unpacked(source: PathLike) -> Iterator[Path]:
+    """Yield a file or folder itself, or an archive's contents in a temporary folder."""
+    path = existing(source)
+    if not is_archive(path):
+        yield _innermost(path) if path.is_dir() else path
+        return
+    with tempfile.TemporaryDirectory(prefix="sksurvomics-") as folder:
+        try:
+            _unpack(path, Path(folder))
+        except (*DAMAGED, tarfile.TarError, RuntimeError) as error:
+            raise ValueError(
+                f"{path.name} could not be unpacked; it may be damaged or cut short ({error})."
+            ) from None
+        yield _innermost(Path(folder))
+
+
+def _innermost(folder: Path) -> Path:
+    """Step into the folder that an archive wraps round its files."""
+    entries = [entry for entry in folder.iterdir() if not is_clutter(entry)]
+    wraps = len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink()
+    return _innermost(entries[0]) if wraps else folder
+
+
+def _unpack(path: Path, folder: Path) -> None:
+    total = 0
+    for count, (name, size, packed) in enumerate(_files_in(path), start=1):
+        inside = PureWindowsPath(name)  # splits at both slashes, and knows drive letters
+        if inside.anchor or ".." in inside.parts:
+            raise ValueError(f"{path.name} holds {name!r}, which points outside the archive.")
+        if count > MAX_MEMBERS:
+            raise ValueError(f"{path.name} is past the limit of {MAX_MEMBERS:,} files.")
+        check_bytes(total := total + size, path.name)
+        if packed is None:  # links and devices are never created
+            continue
+        target = folder.joinpath(*inside.parts)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with packed, target.open("wb") as file:
+            file.write(start := packed.read(PROJECT_AFTER))
+            if size > len(start) and target.suffix.lower() in (".csv", ".tsv", ".txt"):
+                cells = max(start.count(separator) for separator in (b"\t", b";", b","))
+                check_cells(0.9 * cells * size / len(start), f"{name} in {path.name}")
+            shutil.copyfileobj(packed, file)
+
+
+def _files_in(path: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
+    """Yield each member's name, size and, if it is a plain file, contents."""
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            check_bytes(sum(info.file_size for info in archive.infolist()), path.name)
+            for info in archive.infolist():
+                yield info.filename, info.file_size, None if info.is_dir() else archive.open(info)
+    else:
+        with tarfile.open(path) as tar:
+            for member in tar:
+                yield member.name, member.size, tar.extractfile(member) if member.isfile() else None

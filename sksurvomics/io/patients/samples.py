@@ -9,7 +9,10 @@ import pandas as pd
 
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import PATIENT_COLUMNS, SAMPLE_COLUMNS, SAMPLE_KIND_COLUMNS
-from sksurvomics.io.tables import Records, Source, barcode_parts, barcode_sample, is_missing
+from sksurvomics.io.options import Source
+from sksurvomics.io.tables.cells import is_missing
+from sksurvomics.io.tables.ids import barcode_parts, barcode_sample
+from sksurvomics.io.tables.records import Records
 
 
 class Kind(IntEnum):
@@ -24,14 +27,14 @@ class Kind(IntEnum):
 
 
 # TCGA's and TARGET's times run from the first diagnosis, so a recurrence is follow-up.
-_CODES = dict.fromkeys(["01", "03", "09"], Kind.PRIMARY) | dict.fromkeys(
-    ["06", "07"], Kind.METASTASIS
-)
+_CODES = dict.fromkeys(["01", "03", "09"], Kind.PRIMARY)
+_CODES |= dict.fromkeys(["06", "07"], Kind.METASTASIS)
 _NORMAL = re.compile(
     r"(?<!ab)(?<!cally )normal(?![ -]?(like|karyo|cyto|ised|ized))|control|germline|healthy|benign"
     r"|^nt?$|adjacent|\bnat\b|(non|para|peri).?(tumou?r|cancer|carcinoma|malignan|neoplas)"
 )
 _MODEL = re.compile(r"cell.?line|xenograft|\bpdx\b|organoid|cancer model|cultur")
+_PAIRED = re.compile("(paired|matched) (with|to).*")
 _NEGATED = re.compile(r"\b(no|non|not|without)[ -]\w+")
 _TUMOURS = {
     Kind.LATER: "recur|relaps|progress|(new|second) primary|post.?(treat|therap|neo|chemo)|cf.?dna",
@@ -49,8 +52,7 @@ _PATIENT_COLUMNS = (
 
 def kind_of(description: str) -> Kind:
     """Return the kind of sample that words such as "Metastasis" describe."""
-    text = description.lower().replace("_", " ")
-    text = re.sub("(paired|matched) (with|to).*", "", text)
+    text = _PAIRED.sub("", description.lower().replace("_", " "))
     if _MODEL.search(text):
         return Kind.MODEL
     if _NORMAL.search(text):
@@ -143,8 +145,8 @@ class Samples:
         ``by_patient`` says that an ID which is both a patient's and a sample's means the patient.
         """
         ids = pd.Index(labels, dtype=object)
-        rows = pd.DataFrame(
-            {"patient": ids, "sample": "", "kind": Kind.UNSTATED}, ids, dtype=object
+        rows = pd.DataFrame({"patient": ids, "sample": "", "kind": Kind.UNSTATED}, ids).astype(
+            object
         )
         # In a large cohort, most IDs are neither barcodes nor in any table of samples.
         special = ids.isin([*self._patients, *self._kinds])
@@ -167,11 +169,8 @@ class Samples:
 
     def ambiguous(self, ids: pd.Index) -> bool:
         """Say whether a table's IDs could all be patients, or all be other patients' samples."""
-        if not self._patients or not all(
-            id_ in self._patients and id_ in self._seen for id_ in ids
-        ):
-            return False
-        return any(self._patients[id_] != id_ for id_ in ids)
+        are_both = all(id_ in self._patients and id_ in self._seen for id_ in ids)
+        return are_both and any(self._patients[id_] != id_ for id_ in ids)
 
     def choose(
         self, assays: Mapping[str, pd.DataFrame], source: Source, listed: Collection[str] = ()
@@ -193,9 +192,8 @@ class Samples:
             # An assay that shares no sample with another has its own IDs for the same tumours.
             own = usable.index.isin(rows["sample"])
             if len(assays) > 1 and (usable["assays"][own] == 1).all():
-                chosen[name] = usable[own & (usable["kind"] <= best_kind)].drop_duplicates(
-                    "patient"
-                )
+                as_good = usable["kind"] <= best_kind
+                chosen[name] = usable[own & as_good].drop_duplicates("patient")
         _note_choice(samples, pd.concat(chosen.values()), source)
         return {
             name: pd.Series(rows.index, rows["patient"].to_numpy(), dtype=object)

@@ -1,17 +1,22 @@
-"""A table of numbers, as samples × features in float32."""
+"""An assay's table in any layout, as samples × features in float32."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sksurvomics.core.genes import match_genes
+from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.core.tables import ID_COLUMNS, SAMPLE_KIND_COLUMNS
-from sksurvomics.io.tables._cells import NO_NUMBER, is_missing, is_number, not_a_number
-from sksurvomics.io.tables._genes import GENE_ID_COLUMNS, SYMBOL_COLUMNS, one_column_each
-from sksurvomics.io.tables._ids import (
+from sksurvomics.core.tables import ID_COLUMNS, PATIENT_COLUMNS, SAMPLE_KIND_COLUMNS
+from sksurvomics.io.options import Source
+from sksurvomics.io.tables.calls import list_kind, read_calls, read_mutations, read_segments
+from sksurvomics.io.tables.cells import NO_NUMBER, is_missing, is_number, not_a_number
+from sksurvomics.io.tables.features import GENE_ID_COLUMNS, SYMBOL_COLUMNS, one_column_each
+from sksurvomics.io.tables.ids import (
     KnownIds,
     as_ids,
     barcode_parts,
@@ -19,9 +24,10 @@ from sksurvomics.io.tables._ids import (
     counts_up,
     id_position,
     patient_rows,
+    respelled,
 )
-from sksurvomics.io.tables._records import Records
-from sksurvomics.io.tables._table import Table
+from sksurvomics.io.tables.records import Records
+from sksurvomics.io.tables.table import Table
 
 # What describes a gene, beside the samples' columns; those that can name it come first.
 FEATURE_COLUMNS = (*SYMBOL_COLUMNS, "feature", "feature_id")
@@ -201,3 +207,108 @@ def _check_text(table: Table, cells: pd.DataFrame, positions: Sequence[int], war
             "dropped" if warn else "skipped",
             f"left out the text column(s) {listing(named)}. Only the clinical table may hold text.",
         )
+
+
+class Assay(NamedTuple):
+    """Samples × features, where they came from, and what that table says of its samples."""
+
+    values: pd.DataFrame
+    source: Source
+    samples: Records | None = None
+    is_by_patient: bool = False  # whether the IDs are stated to be patients'
+
+
+def read_assay(
+    table: Table,
+    view: str,
+    known: KnownIds,
+    *,
+    in_rows: bool | None = None,
+    profiled: Collection[str] = (),
+    silent: Collection[str] | None = None,
+    described_by: Collection[str] = (),
+) -> Assay:
+    """Read a matrix either way round, or a list of mutations, calls or segments.
+
+    ``in_rows`` is the orientation if the IDs do not settle it. ``profiled`` are samples that a
+    list leaves out because they have no call. ``silent`` is as in ``read_mutations``, and
+    ``described_by`` as in ``read_samples_in_columns``.
+    """
+    kind, samples = list_kind(table), None
+    layout = f"a list of {kind}"
+    if kind == "mutations":
+        values = read_mutations({"": table}, view, table, profiled, silent)
+    elif kind == "calls":
+        values = read_calls(table, view, profiled)
+    elif kind == "segments":
+        values = read_segments(table)
+    elif patients_in_rows(table, view, known, default=in_rows):
+        (values, samples), layout = read_samples_in_rows(table, view, known), "rows"
+    else:
+        values, layout = read_samples_in_columns(table, view, known, described_by), "columns"
+    if needed := table.reading.model_features.get(view):
+        values.columns = respelled(values.columns, needed, str.lower)
+    size = f"{len(values)} samples, in {layout}; {values.shape[1]} features"
+    table.note("read", f"view {view!r}: {size}.")
+    by_patient = layout == "rows" and table.keys[id_position(table, known)] in PATIENT_COLUMNS
+    return Assay(values, table, samples, by_patient if samples is None else samples.is_by_patient)
+
+
+def patients_in_rows(table: Table, view: str, known: KnownIds, default: bool | None = None) -> bool:
+    """Settle the orientation: by known IDs, the caller, a model's features, or the header."""
+    stated = table.reading.patients_in
+    if isinstance(stated, Mapping) and view in stated:
+        return stated[view] == "rows"
+    across, down = table.header[1:], table.first_cells(id_position(table, known))
+    if known.share(table.header[:1]) and known.share(down):
+        table.fail(f"its first row is patient {table.header[0]!r}. Add a row of column names.")
+    id_names = {*PATIENT_COLUMNS, name_key(table.reading.id_column or "patient")}
+    named = not id_names.isdisjoint(table.keys)
+
+    in_rows, in_columns = known.share(down), known.share(across)
+    if in_rows and named:
+        return True
+    # Numbered patients and numbered genes can match on both sides.
+    if max(in_rows, in_columns) > 4 * min(in_rows, in_columns):
+        return in_rows > in_columns
+    if isinstance(stated, str):
+        return stated == "rows"
+    if features := table.reading.model_features.get(view):
+        names = KnownIds(features)
+        if (in_header := names.share(across)) != (in_labels := names.share(down)):
+            return in_header > in_labels
+        # The genes may go by other names. A few numbered patients can pass for Entrez IDs.
+        in_header, in_labels = (
+            (match_genes(labels, features) >= 0).sum() / max(len(labels), 1)
+            for labels in (across, down)
+        )
+        if max(in_header, in_labels) > 4 * min(in_header, in_labels):
+            return bool(in_header > in_labels)
+    if not in_rows:
+        # No ID matched. With known IDs, either side leads to an error that shows both.
+        if default is not None and table.reading.portal:
+            return default
+        if named or table.keys[0] in (*FEATURE_COLUMNS, *GENE_ID_COLUMNS):
+            return named
+        if default is not None:
+            return default
+        if known:
+            return _rows_or_refuse(table, known, across)
+    table.fail(
+        f"the patients could be the rows ({listing(down, 2)}) or the columns "
+        f"({listing(across, 2)}). Head the column of IDs 'patient_id', or pass "
+        "patients_in='rows' or 'columns'.",
+        guess={"patients_in": {view: "columns" if len(down) > len(across) else "rows"}},
+    )
+
+
+def _rows_or_refuse(table: Table, known: KnownIds, across: Sequence[str]) -> bool:
+    """Look for known IDs below the preview, and refuse a table that has none on either side."""
+    down = table.text([id_position(table, known)]).iloc[:, 0].tolist()
+    if not known.share(down):
+        table.fail(
+            f"it has no patient ID in common with the other tables: its rows are {listing(down, 2)}"
+            f" and its columns {listing(across, 2)}, while they have {listing(known.ids, 2)}. Use "
+            "the same IDs in all, or leave the table out (views= lists those to read)."
+        )
+    return True

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from sksurvomics.core.genes import match_genes
 from sksurvomics.core.messages import listing
-from sksurvomics.io.tables._cells import is_missing
-from sksurvomics.io.tables._files import check_cells
-from sksurvomics.io.tables._genes import feature_names
-from sksurvomics.io.tables._ids import barcode_sample
-from sksurvomics.io.tables._table import Source, Table
+from sksurvomics.io.options import Source
+from sksurvomics.io.tables.cells import is_missing
+from sksurvomics.io.tables.features import feature_names
+from sksurvomics.io.tables.files import check_cells
+from sksurvomics.io.tables.ids import barcode_sample
+from sksurvomics.io.tables.table import Table
 
 # The names of each column in a MAF, in cBioPortal's long tables, in Xena's, and in a SEG file.
 _COLUMNS = {
@@ -105,7 +106,7 @@ def read_calls(table: Table, view: str, profiled: Iterable[str] = ()) -> pd.Data
             "an earlier row gives this sample and gene another value.",
             lines=calls.index[twice].tolist(),
         )
-    discrete = view.lower().startswith("cn") and calls["value"].dropna().between(-2, 2).all()
+    discrete = view.lower().startswith("cn") and calls["value"].dropna().isin(range(-2, 3)).all()
     return _by_gene(table, view, [*profiled, *calls["sample"]], calls, 0 if discrete else np.nan)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,17 +17,15 @@ from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import ID_COLUMNS, SAMPLE_KIND_COLUMNS
 from sksurvomics.core.views import CLINICAL, check_view_names
-from sksurvomics.io.patients import assemble, name_endpoints, outcome_table
-from sksurvomics.io.tables import (
-    Assay,
-    FrameTable,
-    Options,
-    Reading,
-    Records,
-    Source,
-    check_cells,
-    one_column_each,
-)
+from sksurvomics.io.options import Reading, Source, check_options
+from sksurvomics.io.patients.assemble import assemble
+from sksurvomics.io.patients.endpoints import name_endpoints
+from sksurvomics.io.patients.outcomes import outcome_table
+from sksurvomics.io.tables.assays import Assay
+from sksurvomics.io.tables.features import one_column_each
+from sksurvomics.io.tables.files import check_cells
+from sksurvomics.io.tables.records import Records
+from sksurvomics.io.tables.table import FrameTable
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -60,15 +58,11 @@ def read_h5mu(path: Path, reading: Reading) -> Cohort:
         return _cohort(mudata.read_h5mu(path), {}, reading)
 
 
-def from_mudata(
-    mdata: "MuData", layers: Mapping[str, str] | None = None, **options: Unpack[Options]
-) -> Cohort:
+def from_mudata(mdata: "MuData", layers: Mapping[str, str] | None = None, **options: Any) -> Cohort:
     """Build a cohort from a ``MuData``; see :meth:`Cohort.from_mudata`."""
     if not hasattr(mdata, "mod"):
-        raise TypeError(
-            f"Expected a MuData, not {type(mdata).__name__}: use MuData({{'rna': adata}})."
-        )
-    return _cohort(mdata, layers or {}, Reading(**options))
+        raise TypeError(f"Expected a MuData, not {type(mdata).__name__}: use MuData({{'rna': x}}).")
+    return _cohort(mdata, layers or {}, Reading(**check_options(options)))
 
 
 def _cohort(mdata: "MuData", layers: Mapping[str, str], reading: Reading) -> Cohort:
@@ -83,11 +77,9 @@ def _cohort(mdata: "MuData", layers: Mapping[str, str], reading: Reading) -> Coh
         if reading.wants(name)
     }
     cohort = assemble(reading, assays, [records])
-    if CLINICAL in cohort.views:  # files' clinical names become lower case, but not these
-        spelling = {name_key(column): column for column in obs.columns}
-        clinical = cohort.views[CLINICAL]
-        clinical.columns = [spelling.get(name_key(column), column) for column in clinical.columns]
-    return cohort
+    spelling = {name_key(column): column for column in obs.columns}  # only files' become lower case
+    names = {c: spelling.get(name_key(c), c) for c in cohort.views.get(CLINICAL, ())}
+    return cohort.recode({old: {"rename": new} for old, new in names.items() if new != old})
 
 
 def to_mudata(cohort: Cohort) -> "MuData":
@@ -101,9 +93,7 @@ def to_mudata(cohort: Cohort) -> "MuData":
     omics[first] = omics[first].reindex(omics[first].index.append(unassayed))
     with _mudata() as mudata:
         anndata = require("anndata", "io")
-        mdata = mudata.MuData(
-            {name: anndata.AnnData(table.copy()) for name, table in omics.items()}
-        )
+        mdata = mudata.MuData({name: anndata.AnnData(view.copy()) for name, view in omics.items()})
     clinical = cohort.views.get(CLINICAL, pd.DataFrame())
     for name, column in (*outcome_table(cohort).items(), *clinical.items()):
         if not pd.api.types.is_numeric_dtype(column) or pd.api.types.is_bool_dtype(column):
@@ -117,11 +107,10 @@ def _shared_obs(mdata: "MuData", reading: Reading) -> pd.DataFrame:
     prefixes = tuple(f"{name}:" for name in mdata.mod)
     obs = mdata.obs.loc[:, [not str(column).startswith(prefixes) for column in mdata.obs.columns]]
     obs, others = obs.copy(), []
-    asked = {*map(name_key, reading.covariates), *ID_COLUMNS, *SAMPLE_KIND_COLUMNS}
+    named = [*reading.covariates, *(reading.columns or ())]
+    asked = {*map(name_key, named), *ID_COLUMNS, *SAMPLE_KIND_COLUMNS}
     for modality in mdata.mod.values():
-        paired = {
-            column for pair in name_endpoints(modality.obs.columns).values() for column in pair
-        }
+        paired = {c for pair in name_endpoints(modality.obs.columns).values() for c in pair}
         for name, column in modality.obs.items():
             if name in mdata.obs:
                 continue

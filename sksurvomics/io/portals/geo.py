@@ -6,10 +6,10 @@ The layout is described at https://www.ncbi.nlm.nih.gov/geo/info/soft.html.
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import closing
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,34 +19,27 @@ from scipy import sparse
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.genes import gene_symbols
 from sksurvomics.core.messages import listing
-from sksurvomics.io.patients import Kind, Samples, assemble, kind_of
-from sksurvomics.io.portals._layout import (
-    files_in,
-    locate,
-    read_beside,
-    stated_tables,
-    tables_beside,
-)
-from sksurvomics.io.tables import (
-    Assay,
+from sksurvomics.io.options import PathLike, Reading
+from sksurvomics.io.patients.assemble import assemble
+from sksurvomics.io.patients.samples import Kind, Samples, kind_of
+from sksurvomics.io.patients.statuses import words_of
+from sksurvomics.io.portals.folder import locate, opened, read_beside, stated_tables, tables_beside
+from sksurvomics.io.tables.assays import Assay, read_assay
+from sksurvomics.io.tables.cells import is_missing
+from sksurvomics.io.tables.features import feature_names
+from sksurvomics.io.tables.files import (
     Blocks,
-    FrameTable,
-    KnownIds,
-    Options,
-    PathLike,
-    Reading,
-    Records,
-    TextTable,
-    as_folder,
-    feature_names,
-    id_key,
+    existing,
+    files_in,
     is_archive,
-    is_missing,
     lines_of,
-    read_assay,
     stem_and_format,
     text_blocks,
 )
+from sksurvomics.io.tables.ids import KnownIds, id_key
+from sksurvomics.io.tables.records import Records
+from sksurvomics.io.tables.table import FrameTable
+from sksurvomics.io.tables.text import TextTable
 
 _VIEWS = {
     "Methylation": "methylation",
@@ -74,9 +67,7 @@ _BYSTANDER = re.compile(r"(MIR|SNOR[AD]|SCARNA|LOC|LINC)\d.*|.*-(AS|IT|OT)\d*")
 _CELLS_AT_A_TIME = 2**22
 
 
-def read_geo(
-    path: PathLike, platform: PathLike | None = None, **options: Unpack[Options]
-) -> Cohort:
+def read_geo(path: PathLike, platform: PathLike | None = None, **options: Any) -> Cohort:
     """Read a GEO series matrix: its values, and its samples' covariates and endpoints.
 
     Characteristics are read by their keys. Normal tissue is left out, and each patient has one
@@ -100,23 +91,27 @@ def read_geo(
     Cohort
         Its ``notes`` say which samples, characteristics and probes were read and skipped.
     """
-    reading, path = Reading(**options, portal="GEO"), Path(path).expanduser()
-    is_file = path.is_file() and not is_archive(path)
-    with nullcontext(path.parent) if is_file else as_folder(path) as folder:
-        series = _Series(path if is_file else _only_series(folder), reading)
-        platforms = [file for file in files_in(folder) if re.match(r"GPL\d", file.name)]
-        if is_file:
-            others = stated_tables(folder, reading)
-        else:
-            others = tables_beside(folder, reading, [series.path, *platforms])
-        known = KnownIds([*Samples([series.samples]).ids, *series.accessions])
-        assays, clinical, follow_up = read_beside(others, reading, known, series.by_accession)
-        # A series without values is an error only if no other table stands in.
-        is_replaced = series.view in assays or (assays and not series.has_values)
-        if reading.wants(series.view) and not is_replaced:
-            beside = (p for p in platforms if re.match(rf"{re.escape(series.platform)}\D", p.name))
-            annotation = next(beside, None) if platform is None else locate(folder, platform).path
-            assays = {series.view: series.read_values(annotation)} | assays
+    with opened(path, options | {"platform": platform}) as (place, reading):
+        return read_series(place, reading)
+
+
+def read_series(place: Path, reading: Reading) -> Cohort:
+    """Read a series matrix, or a folder with one and perhaps other tables."""
+    reading.portal, folder = "GEO", place if place.is_dir() else place.parent
+    series = _Series(_only_series(place) if place.is_dir() else place, reading)
+    platforms = [file for file in files_in(folder) if file.name.startswith("GPL")]
+    if place.is_dir():
+        others = tables_beside(folder, reading, [series.path, *platforms])
+    else:
+        others = stated_tables(folder, reading)
+    known = KnownIds([*Samples([series.samples]).ids, *series.accessions])
+    assays, clinical, follow_up = read_beside(others, reading, known, series.by_accession)
+    # A series without values is an error only if no other table stands in.
+    is_replaced = series.view in assays or (assays and not series.has_values)
+    if reading.wants(series.view) and not is_replaced:
+        beside = (p for p in platforms if words_of(p.name)[:2] == words_of(series.platform))
+        platform = locate(folder, reading.platform).path if reading.platform else next(beside, None)
+        assays = {series.view: series.read_values(platform)} | assays
     return assemble(reading, assays, [*clinical, series.samples], follow_up, assayed_only=True)
 
 
@@ -128,7 +123,7 @@ def is_series(path: Path) -> bool:
         return not is_archive(path)
     if stem_and_format(path)[1] not in (".txt", ".tsv"):
         return False
-    with closing(text_blocks(path, "latin-1")) as blocks:
+    with closing(text_blocks(path, Reading(encoding="latin-1"))) as blocks:
         return "!Series_" in next(blocks, "")[:20]
 
 
@@ -151,7 +146,7 @@ class _Series:
     def __init__(self, path: Path, reading: Reading):
         self.path, self._reading = path, reading
         self._fields: defaultdict[str, list[list[str]]] = defaultdict(list)
-        with closing(text_blocks(path, reading.encoding)) as blocks:
+        with closing(text_blocks(path, reading)) as blocks:
             lines = lines_of(blocks)
             for line in takewhile(lambda line: "_table_begin" not in line[:30], lines):
                 key, *cells = _cells(line)
@@ -176,24 +171,52 @@ class _Series:
         return pd.Index([self.accessions.get(id_key(id_), id_) for id_ in ids], dtype=object)
 
     def _row(self, key: str, number: int = 0) -> list[str]:
-        cells = self._fields[key][number] if self._fields[key] else []
+        cells = self._fields[key][number] if len(self._fields[key]) > number else []
         return (cells + [""] * len(self._ids))[: len(self._ids)]
 
-    def _read_samples(self) -> Records:
-        # In a two-colour array, the channel that is the same for all is the common reference.
-        def variety(channel: str) -> int:
-            keys = f"Sample_characteristics_{channel}", f"Sample_source_name_{channel}"
-            return len(set(zip(*(row for key in keys for row in self._fields[key]), strict=False)))
-
-        channel = max(("ch1", "ch2"), key=variety)
+    def _channel(self, channel: str) -> pd.DataFrame:
+        """Return each sample's source name and characteristics in one channel."""
         key = f"Sample_characteristics_{channel}"
-        columns = {f"{key}.{i}": self._row(key, i) for i in range(len(self._fields[key]))}
-        frame = pd.DataFrame({"geo_accession": self._ids, "title": self._row("Sample_title")})
-        table = FrameTable(frame.assign(**columns), self._reading, self.path.name)
+        count = max(len(self._fields[f"Sample_characteristics_ch{i}"]) for i in (1, 2))
+        columns = {f"characteristics_ch1.{i}": self._row(key, i) for i in range(count)}
+        return pd.DataFrame(
+            {"source": self._row(f"Sample_source_name_{channel}")} | columns, self._ids
+        )
+
+    def _patients_channel(self) -> pd.DataFrame:
+        """Of a two-colour array's channels, return the one that is not the common reference."""
+        first, second = self._channel("ch1"), self._channel("ch2")
+        both = pd.concat([first, second])
+
+        def variety(rows: pd.DataFrame) -> tuple[int, bool]:
+            return len(rows.drop_duplicates()), kind_of(rows["source"].iloc[0]) != Kind.UNUSABLE
+
+        # The reference is on every array once. With swapped dyes, it is not always in one channel.
+        common = [
+            source
+            for source in sorted({first["source"].iloc[0], second["source"].iloc[0]} - {""})
+            if ((first["source"] == source) != (second["source"] == source)).all()
+        ]
+        reference = min(common, key=lambda s: variety(both[both["source"] == s]), default=None)
+        swapped = first["source"] == reference
+        if not 0 < swapped.sum() < len(swapped):
+            return max(first, second, key=lambda rows: variety(rows)[0])
+        text = (
+            f"the dyes are swapped: {reference!r} is in channel 1 of {swapped.sum()} arrays and in "
+            "channel 2 of the rest. The values are taken as given. Check that the series' data "
+            "processing makes each a ratio of the sample to that reference."
+        )
+        self._reading.note("dropped", self.path.name, text)
+        return first.mask(swapped, second, axis=0)
+
+    def _read_samples(self) -> Records:
+        channel = self._patients_channel()
+        frame = channel.drop(columns="source").reset_index(names="geo_accession")
+        frame.insert(1, "title", self._row("Sample_title"))
+        table = FrameTable(frame, self._reading, self.path.name)
         records = Records.read(table, id_columns=["geo_accession"])
         titles = records.cells.iloc[:, 0]
-        source_of = dict(zip(self._ids, self._row(f"Sample_source_name_{channel}"), strict=True))
-        sources = titles.index.to_series().map(source_of)
+        sources = channel["source"].groupby(level=0).first().reindex(titles.index)
         keyed = [records.column(column) for key in _KIND_KEYS if (column := records.find(key))]
         # The first description that tells any sample from a primary tumour says what each is.
         for cells in sources, *keyed, titles:
@@ -207,9 +230,10 @@ class _Series:
     def read_values(self, platform: Path | None) -> Assay:
         """Return the table of values; by gene, if there is an annotation."""
         if not self.has_values:
-            raise ValueError(
+            raise self._reading.ask(
                 f"{self.path.name} has no values, as is usual for sequencing. Download the "
-                f"series' supplementary table, and name it with views={{{self.view!r}: 'file'}}."
+                "series' supplementary table, and name it with views=.",
+                {"views": {self.view: "counts.tsv.gz"}},
             )
         table = TextTable(self.path, self._reading, edit=_section(self.path, "series_matrix"))
         assay = read_assay(table, self.view, KnownIds(self._ids), in_rows=False)
@@ -236,11 +260,8 @@ class _Series:
 
     def _by_gene(self, assay: Assay, platform: Path) -> pd.DataFrame:
         """Return the mean of each gene's probes, over those that have a value."""
-        if not platform.is_file():
-            raise FileNotFoundError(f"There is no annotation file {platform}.")
-        table = TextTable(
-            platform, self._reading, trimmed=True, edit=_section(platform, "platform")
-        )
+        edit = _section(existing(platform), "platform")
+        table = TextTable(platform, self._reading, trimmed=True, edit=edit)
         genes = _probe_genes(table, assay.values.columns)
         if genes.count() < len(genes) / 2 or not (genes > "").any():
             table.fail(
@@ -327,7 +348,7 @@ def _one_gene(cell: str) -> str:
     if " // " in cell:
         names = {entry.split("//")[1].strip() for entry in cell.split("///") if "//" in entry}
     else:
-        names = {entry.strip() for entry in re.split("///|[;,]", cell)}
+        names = {entry.strip() for entry in cell.replace("///", ",").replace(";", ",").split(",")}
     names = {name for name in names if name != "---" and not is_missing(name)}
     if len(names) > 1:
         read_through = {n for n in names if names.intersection(n.split("-")) - {n}}

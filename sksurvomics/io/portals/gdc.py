@@ -6,8 +6,9 @@ The files are described at https://docs.gdc.cancer.gov/Data_Portal/Users_Guide/R
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from fnmatch import fnmatch
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,39 +16,33 @@ import pandas as pd
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.io.patients import Samples, assemble, kind_of
-from sksurvomics.io.portals._layout import (
+from sksurvomics.io.options import PathLike, Reading, Source
+from sksurvomics.io.patients.assemble import assemble
+from sksurvomics.io.patients.samples import Samples, kind_of
+from sksurvomics.io.portals.folder import (
     assay_name,
-    files_in,
     has_own_names,
+    need_folder,
+    opened,
     read_beside,
     tables_beside,
 )
-from sksurvomics.io.tables import (
-    SUMMARY_ROWS,
-    Assay,
-    EmptyTableError,
-    FrameTable,
-    KnownIds,
-    NumberFormat,
-    Options,
-    PathLike,
-    Reading,
-    Records,
-    Source,
-    Table,
-    TextTable,
-    as_folder,
-    blanks,
+from sksurvomics.io.tables.assays import SUMMARY_ROWS, Assay, take_rows
+from sksurvomics.io.tables.calls import read_mutations
+from sksurvomics.io.tables.cells import NumberFormat
+from sksurvomics.io.tables.features import one_column_each
+from sksurvomics.io.tables.files import (
     check_cells,
+    files_in,
     is_archive,
     is_clutter,
-    one_column_each,
-    open_table,
-    read_mutations,
     stem_and_format,
-    take_rows,
+    unpacked,
 )
+from sksurvomics.io.tables.ids import KnownIds
+from sksurvomics.io.tables.records import Records, blanks
+from sksurvomics.io.tables.table import FrameTable, Table
+from sksurvomics.io.tables.text import EmptyTableError, TextTable, open_table
 
 
 class _Format(NamedTuple):
@@ -71,7 +66,14 @@ _FORMATS = {
     "RPPA_data.tsv": _Format("protein", "peptide_target", "protein_expression"),
     "masked.maf": _Format("mutation"),
 }
-_DOWNLOAD = re.compile(r"gdc_(sample_sheet|download)|clinical\.(cart|cohort|project|cases)")
+_DOWNLOADS = (
+    "gdc_sample_sheet",
+    "gdc_download",
+    "clinical.cart",
+    "clinical.cohort",
+    "clinical.project",
+    "clinical.cases",
+)
 _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 # The current layout says which part of a case each column describes, as in 'diagnoses.morphology'.
 _PART = re.compile("^(cases|demographic|diagnoses|follow_ups)_")
@@ -79,9 +81,7 @@ _CASE = ("cases_submitter_id", "case_submitter_id", "submitter_id")
 _KINDS = ("sample_type", "tissue_type", "tumor_descriptor")
 
 
-def read_gdc(
-    folder: PathLike, *, measure: str = "unstranded", **options: Unpack[Options]
-) -> Cohort:
+def read_gdc(folder: PathLike, *, measure: str | None = None, **options: Any) -> Cohort:
     """Read a GDC cart: each sample's files, the sample sheet, and the clinical tables.
 
     STAR or HTSeq counts become the view ``rna``, by Ensembl ID. A cart may also give ``mirna``,
@@ -104,19 +104,25 @@ def read_gdc(
     Cohort
         Its ``notes`` say which files, samples and columns were read and skipped.
     """
-    reading = Reading(**options, portal="GDC")
+    with opened(folder, options | {"measure": measure}) as (place, reading):
+        need_folder(place)
+        return read_cart(place, reading)
+
+
+def read_cart(place: Path, reading: Reading) -> Cohort:
+    """Read the folder of a cart, whose downloads may still be packed."""
+    reading.portal = "GDC"
     with ExitStack() as stack:
-        place = stack.enter_context(as_folder(folder))
         archives = [path for path in files_in(place) if is_archive(path)]
-        roots = [place, *(stack.enter_context(as_folder(path)) for path in archives)]
+        roots = [place, *(stack.enter_context(unpacked(path)) for path in archives)]
         files = [path for root in roots for path in sorted(root.rglob("*")) if not is_clutter(path)]
         data = [path for path in files if _format_of(path.name) and path.is_file()]
         cases = [path for path in files if path.name == "clinical.tsv" and _is_gdc_table(path)]
         if not data + cases:
-            raise ValueError(f"{Path(folder).name} is not a GDC cart: no counts, no clinical.tsv.")
-        manifests = [path for path in files if re.search(r"manifest.*\.txt", path.name, re.I)]
+            raise ValueError(f"{place.name} is not a GDC cart: no counts, no clinical.tsv.")
+        manifests = [path for path in files if fnmatch(path.name.lower(), "*manifest*.txt*")]
         sheets = [path for path in files_in(place) if path not in data and _is_sheet(path)]
-        assays, samples = _read_samples(data, sheets, manifests, measure, reading)
+        assays, samples = _read_samples(data, sheets, manifests, reading)
         clinical = [_read_cases(cases, reading)] if cases else []
         taken = {*archives, *data, *sheets, *manifests}
         taken.update(path for path in files_in(place) if path not in taken and _is_gdc_table(path))
@@ -132,7 +138,7 @@ def is_cart(folder: Path) -> bool:
     assays = [path for path in files_in(folder) if assay_name(path) and not _UUID.search(path.name)]
     if has_own_names(folder) and assays:
         return False
-    if any(_DOWNLOAD.match(path.name) for path in folder.iterdir()):
+    if any(path.name.startswith(_DOWNLOADS) for path in folder.iterdir()):
         return True
     paths = (path.relative_to(folder) for depth in ("*", "*/*") for path in folder.glob(depth))
     return any(_format_of(path.name) and _UUID.search(str(path)) for path in paths)
@@ -171,7 +177,7 @@ def _text(table: Table, keys: Sequence[str]) -> pd.DataFrame:
 
 
 def _read_samples(
-    data: list[Path], sheets: list[Path], manifests: list[Path], measure: str, reading: Reading
+    data: list[Path], sheets: list[Path], manifests: list[Path], reading: Reading
 ) -> tuple[dict[str, Assay], list[Records]]:
     """Return a view for each assay in the cart, reading only the chosen samples' files."""
     source = Source(sheets[0].name if sheets else "The cart", reading)
@@ -198,10 +204,8 @@ def _read_samples(
             source.fail(f"no file of {view} is of a patient's chosen tumour sample. See views=.")
         layout = _FORMATS[table["format"].iloc[0]]
         if layout.value == "unstranded":
-            layout = layout._replace(value=name_key(measure))
-        values = (
-            _read_mafs(paths, reading) if view == "mutation" else _stack(paths, layout, reading)
-        )
+            layout = layout._replace(value=name_key(reading.measure))
+        values = _mafs(paths, reading) if view == "mutation" else _stack(paths, layout, reading)
         source.note("read", f"view {view!r}: {len(values)} samples; {values.shape[1]} features.")
         assays[view] = Assay(one_column_each(values, view, source), source, records)
     return assays, [records]
@@ -242,21 +246,14 @@ def _locate(
     sheet: pd.DataFrame, data: list[Path], manifests: list[Path], source: Source
 ) -> pd.DataFrame:
     """Return the sheet's rows whose files are here, with ``path``, ``name`` and ``format``."""
-    paths = {
-        key.removesuffix(".gz"): path for path in data for key in (path.name, path.parent.name)
-    }
+    paths = {key.removesuffix(".gz"): p for p in data for key in (p.name, p.parent.name)}
     names = sheet["file_name"]
-    if (names == "").any():
-        for manifest in manifests:
-            listed = _text(
-                open_table(manifest, source.reading), ["id", "filename"]
-            ).drop_duplicates("id")
-            found = sheet["file_id"].map(listed.set_index("id")["filename"]).fillna("")
-            names = names.mask(names == "", found.str.rpartition("/")[2])
-    by_name = names.str.removesuffix(".gz").map(paths.get)
-    sheet = sheet.assign(
-        path=by_name.where(by_name.notna(), sheet["file_id"].map(paths.get)), name=names
-    )
+    for manifest in manifests if (names == "").any() else ():
+        listed = dict(_text(open_table(manifest, source.reading), ["id", "filename"]).to_numpy())
+        found = sheet["file_id"].map(lambda id_, listed=listed: Path(listed.get(id_, "")).name)
+        names = names.mask(names == "", found)
+    by_name, by_id = names.str.removesuffix(".gz").map(paths.get), sheet["file_id"].map(paths.get)
+    sheet = sheet.assign(path=by_name.where(by_name.notna(), by_id), name=names)
     if len(absent := names[sheet["path"].isna() & names.map(_format_of).notna()]):
         source.note(
             "dropped", f"{len(absent)} of its files are not in the folder: {listing(absent, 3)}."
@@ -278,7 +275,7 @@ def _stack(paths: pd.Series, layout: _Format, reading: Reading) -> pd.DataFrame:
         table = TextTable(path, reading, header=header, trimmed=layout.view == "cnv")
         if absent := [key for key in layout[1:] if key and key not in table.keys]:
             table.fail(
-                f"it lacks the column {listing(absent)}. It has {listing(table.header, 12)}."
+                f"it lacks the column {listing(absent)}; it has {listing(table.header, 12)}."
             )
         feature, value = (0, 1) if header else map(table.keys.index, layout[1:])
         columns = table.read([feature], [value])
@@ -306,7 +303,7 @@ def _stack(paths: pd.Series, layout: _Format, reading: Reading) -> pd.DataFrame:
     return take_rows(frame.T, ~features.isin([*SUMMARY_ROWS, ""])).T
 
 
-def _read_mafs(paths: pd.Series, reading: Reading) -> pd.DataFrame:
+def _mafs(paths: pd.Series, reading: Reading) -> pd.DataFrame:
     """Return samples × genes. A file without mutations has only its header."""
     tables = {}
     for sample, path in paths.items():
@@ -348,11 +345,10 @@ def _case_rows(table: Table, only: str = "") -> pd.DataFrame:
     names = [_PART.sub("", key) for key in table.keys]
     if case is None or (only and only not in names):
         table.fail(f"it lacks the column {only if case is not None else _CASE[1]!r}.")
-    wanted = (
-        [names.index(only)]
-        if only
-        else [i for i, name in enumerate(names) if not re.search("_id$|^treatments_", name)]
-    )
+    useful = [
+        i for i, n in enumerate(names) if not (n.endswith("_id") or n.startswith("treatments_"))
+    ]
+    wanted = [names.index(only)] if only else useful
     cells = table.text([case, *wanted]).set_axis(["", *(names[i] for i in wanted)], axis=1)
     cells = cells.set_index("").rename_axis(None)
     cells = cells.mask(blanks(cells))

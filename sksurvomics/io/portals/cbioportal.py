@@ -6,10 +6,11 @@ The rules are those of https://docs.cbioportal.org/file-formats/ and of the port
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 import pandas as pd
 
@@ -18,37 +19,30 @@ from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import PATIENT_COLUMNS, SAMPLE_COLUMNS
 from sksurvomics.core.views import CLINICAL, check_view_names
-from sksurvomics.io.patients import assemble
-from sksurvomics.io.portals._layout import (
-    OUTCOME,
+from sksurvomics.io.options import PathLike, Reading
+from sksurvomics.io.patients.assemble import assemble
+from sksurvomics.io.portals.folder import (
     assay_name,
-    files_in,
     has_own_names,
+    locate,
+    need_folder,
+    opened,
     sample_records,
-    stated_tables,
 )
-from sksurvomics.io.tables import (
-    Assay,
+from sksurvomics.io.tables.assays import Assay, read_assay, take_rows
+from sksurvomics.io.tables.calls import list_kind, mask_off_panel
+from sksurvomics.io.tables.files import (
     Blocks,
-    KnownIds,
-    Options,
-    PathLike,
-    Reading,
-    Records,
-    Table,
-    TextTable,
-    as_folder,
-    barcode_sample,
+    files_in,
     is_clutter,
     lines_of,
-    list_kind,
-    mask_off_panel,
-    open_table,
-    read_assay,
     stem_and_format,
-    take_rows,
     text_blocks,
 )
+from sksurvomics.io.tables.ids import KnownIds, barcode_sample
+from sksurvomics.io.tables.records import Records
+from sksurvomics.io.tables.table import Table
+from sksurvomics.io.tables.text import TextTable, open_table
 
 _PATIENTS, _SAMPLES, _PANELS = "patients", "samples", "panels"
 _VIEWS = ("rna", "cnv", "mutation", "methylation", "protein")
@@ -84,7 +78,7 @@ _GENERIC_CELLS = {
 _FIELD = re.compile(rb"(?m)^\W*(cancer_study_identifier|data_filename|stable_id|gene_list)\s*:")
 
 
-def read_cbioportal(path: PathLike, **options: Unpack[Options]) -> Cohort:
+def read_cbioportal(path: PathLike, **options: Any) -> Cohort:
     """Read a cBioPortal study: its endpoints, baseline covariates and assays.
 
     The views are ``rna``, ``cnv``, ``mutation``, ``methylation``, ``protein`` and
@@ -108,18 +102,21 @@ def read_cbioportal(path: PathLike, **options: Unpack[Options]) -> Cohort:
     Cohort
         Its ``notes`` say which files and columns were read and skipped.
     """
-    reading = Reading(**options, portal="cBioPortal")
-    with as_folder(path) as folder:
-        study = _Study(folder, reading)
-        offered = [
-            view for view in dict.fromkeys([*_VIEWS, *reading.view_files]) if view in study.views
-        ]
-        check_view_names(reading.only_views or [], [CLINICAL, *offered], "views")
-        assays = {view: study.read(view) for view in offered if reading.wants(view)}
-        outcome = stated_tables(folder, reading).get(OUTCOME)
-        follow_up = sample_records(outcome.open(reading)) if outcome else None
+    with opened(path, options) as (place, reading):
+        need_folder(place)
+        return read_study(place, reading)
+
+
+def read_study(folder: Path, reading: Reading) -> Cohort:
+    """Read the folder of a study."""
+    reading.portal = "cBioPortal"
+    study = _Study(folder.resolve(), reading)
+    offered = [v for v in dict.fromkeys([*_VIEWS, *reading.view_files]) if v in study.views]
+    check_view_names(reading.only_views or [], [CLINICAL, *offered], "views")
+    assays = {view: study.read(view) for view in offered if reading.wants(view)}
+    follow_up = reading.outcome and sample_records(locate(folder, reading.outcome).open(reading))
     clinical = [*study.records[_PATIENTS], *study.records[_SAMPLES]]
-    return assemble(reading, assays, clinical, follow_up, listed=study.samples)
+    return assemble(reading, assays, clinical, follow_up or None, listed=study.samples)
 
 
 def is_study(folder: Path) -> bool:
@@ -127,9 +124,9 @@ def is_study(folder: Path) -> bool:
     files = files_in(folder)
     if has_own_names(folder) or any(p.suffix == ".csv" and assay_name(p) for p in files):
         return False
-    if any(re.match(r"data_clinical.*\.(txt|tsv)", path.name) for path in files):
+    if any(fnmatch(path.name, "data_clinical*.t[xs][tv]*") for path in files):
         return True
-    return any("data_filename" in fields for _, fields in _key_value_files(folder, "utf-8"))
+    return any("data_filename" in fields for _, fields in _key_value_files(folder, Reading()))
 
 
 @dataclass
@@ -175,12 +172,12 @@ class _Study:
 
     def __init__(self, folder: Path, reading: Reading):
         self._reading = reading
-        self._fields = dict(_key_value_files(folder, reading.encoding))
+        self._fields = dict(_key_value_files(folder, reading))
         described = {}
         for path, meta in self._fields.items():
             if name := meta.get("data_filename"):
                 file = next((p / name for p in (path.parent, folder) if (p / name).is_file()), None)
-                if file is not None and file.resolve().is_relative_to(folder.resolve()):
+                if file is not None and file.resolve().is_relative_to(folder):
                     described[file.resolve()] = meta
                 else:
                     reading.note("skipped", path.name, f"its file {name} is not in the study.")
@@ -190,8 +187,8 @@ class _Study:
         for profile in (_Profile(path, described.get(path, {})) for path in files):
             if role := profile.role:
                 offered.setdefault(role, []).append(profile)
-            elif profile.path not in stated.values() and (
-                profile.meta or re.match("data_(?!gene_panel)", profile.path.name)
+            elif profile.path not in (*stated.values(), *self._fields) and (
+                profile.meta or profile.path.name.startswith("data_")
             ):
                 reading.note("skipped", profile.path.name, "not one of the views; see views=.")
         if not offered[_PATIENTS] + offered[_SAMPLES]:
@@ -237,8 +234,8 @@ class _Study:
             is_cna = profile.role == "cnv"
             return (
                 sizes[profile.path] < max(sizes.values()) / 2,
-                bool(re.search("z-?_?score", text)),
-                is_cna and bool(re.search("log2|linear|continuous", text)),
+                "zscore" in text.replace("-", "").replace("_", ""),
+                is_cna and any(word in text for word in ("log2", "linear", "continuous")),
                 -round(sizes[profile.path]),
                 -profile.path.stat().st_size,
                 text,
@@ -264,7 +261,7 @@ class _Study:
             self._known,
             in_rows=False,
             profiled=self._sequenced(profile) if is_maf else self._case_list("_cna"),
-            silent=None if classes is None else re.findall(r"[^,\s]+", classes),
+            silent=None if classes is None else classes.replace(",", " ").split(),
             described_by=[name_key(name) for name in properties],
         ).values
         by_patient = meta.get("patient_level", "").lower() == "true"
@@ -279,7 +276,7 @@ class _Study:
         """Keep the samples that the study's sample table lists."""
         samples = {barcode_sample(id_) for id_ in self.samples}
         # The portal takes a TCGA patient's barcode for that of their primary tumour.
-        patients = [id_ for id_ in values.index if re.fullmatch(r"TCGA-\w\w-\w{4}", id_)]
+        patients = [id_ for id_ in values.index if fnmatch(id_, "TCGA-??-????")]
         if renamed := {id_: f"{id_}-01" for id_ in patients if id_ not in samples}:
             values = values.rename(index=renamed).groupby(level=0, sort=False).max()
         listed = values.index.map(barcode_sample).isin(samples)
@@ -306,11 +303,9 @@ class _Study:
 
     def _sequenced(self, maf: _Profile) -> list[str]:
         """Return the samples of the case list, or else those that a MAF lists above its header."""
-        lines = lines_of(text_blocks(maf.path, self._reading.encoding))
+        lines = lines_of(text_blocks(maf.path, self._reading))
         comments = takewhile(lambda line: line.startswith("#"), lines)
-        lists = (
-            line.partition(":")[2] for line in comments if line.startswith("#sequenced_samples")
-        )
+        lists = (c.partition(":")[2] for c in comments if c.startswith("#sequenced_samples"))
         return self._case_list("_sequenced") or " ".join(lists).split()
 
     def _panel_of(self, profile: _Profile, is_maf: bool, samples: pd.Index) -> pd.Series:
@@ -328,7 +323,7 @@ class _Study:
         return pd.Series(dtype=object)
 
 
-def _key_value_files(folder: Path, encoding: str) -> Iterator[tuple[Path, dict[str, str]]]:
+def _key_value_files(folder: Path, reading: Reading) -> Iterator[tuple[Path, dict[str, str]]]:
     """Yield the meta files, case lists and gene panels, whatever their names and subfolders."""
     for path in sorted(path for depth in ("*", "*/*", "*/*/*") for path in folder.glob(depth)):
         if not path.is_file() or any(is_clutter(Path(p)) for p in path.relative_to(folder).parts):
@@ -336,5 +331,5 @@ def _key_value_files(folder: Path, encoding: str) -> Iterator[tuple[Path, dict[s
         with path.open("rb") as file:
             is_fields = _FIELD.search(file.read(4096))
         if is_fields:
-            pairs = (line.partition(":") for line in lines_of(text_blocks(path, encoding)))
+            pairs = (line.partition(":") for line in lines_of(text_blocks(path, reading)))
             yield path, {key.strip(): value.strip() for key, _, value in pairs}

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import ID_COLUMNS
-from sksurvomics.io.tables._cells import is_number
-from sksurvomics.io.tables._table import MAX_LISTED, Table
+from sksurvomics.io.options import MAX_LISTED
+from sksurvomics.io.tables.cells import is_number
+from sksurvomics.io.tables.table import Table
 
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "median"}
 # Project, site, patient and, for a sample, its code, a vial's letter and the aliquot.
@@ -64,8 +65,10 @@ def counter_positions(table: Table) -> list[int]:
     """Return the leading columns that look like the row numbers which pandas and R write."""
 
     def counts(i: int) -> bool:
-        nameless = re.fullmatch(r"(unnamed_\d+|x(_\d)?|index)?", table.keys[i])
-        return bool(nameless) and all(row[i].strip().isdecimal() for row in table.preview)
+        nameless = table.keys[i] in ("", "x", "x_1", "index") or table.keys[i].startswith(
+            "unnamed_"
+        )
+        return nameless and all(row[i].strip().isdecimal() for row in table.preview)
 
     return list(takewhile(counts, range(len(table.header) - 1)))
 

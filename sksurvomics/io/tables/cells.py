@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sksurvomics.core.views import BLANK_AMONG_NUMBERS
+from sksurvomics.io.options import Source
 
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "<na>", "#n/a", "null", "-", "--", "–", "—", ".", "?"}
@@ -54,10 +55,8 @@ def not_a_number(cell: str) -> str:
     """Word the refusal of a cell that should be a number."""
     if re.fullmatch(r"[-+]?(inf(inity)?|[\d.]+e\+?\d+)", cell, re.I):
         return f"{cell!r} is infinite. Give a finite value or a blank; log(0) is a common cause."
-    hint = " If it has thousands separators, name the decimal mark with decimal=." * is_number(cell)
-    return (
-        f"{cell!r} is not a number as this table writes them. Correct it or leave it blank.{hint}"
-    )
+    text = f"{cell!r} is not a number as this table writes them. Correct it or leave it blank."
+    return f"{text} If it has thousands separators, state decimal=." if is_number(cell) else text
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,9 @@ class NumberFormat:
     grouped: bool = False  # whether the other mark may separate thousands
 
     @classmethod
-    def infer(cls, cells: Iterable[str], separator: str, stated: str | None) -> "NumberFormat":
-        """Settle the decimal mark from a table's own numbers, or else from ``stated``."""
+    def infer(cls, cells: Iterable[str], separator: str, source: Source) -> "NumberFormat":
+        """Settle the decimal mark from a table's own numbers, or else from the option."""
+        stated = source.reading.decimal
         proofs, doubts = {".": 0, ",": 0}, {}
         grouped = hundreds = False
         for cell in cells:
@@ -96,9 +96,10 @@ class NumberFormat:
         # Numbers in the thousands would have unmarked hundreds beside them.
         if separator == ";" and len(doubts) == 1 and not hundreds:
             return cls(mark)
-        raise ValueError(
+        source.fail(
             f"{example!r} could be {example.replace(mark, '')} or {example.replace(mark, '.')}. "
-            f"Pass decimal={_OTHER[mark]!r} for the first, or decimal={mark!r} for the second."
+            f"Pass decimal={_OTHER[mark]!r} for the first, or decimal={mark!r} for the second.",
+            guess={"decimal": _OTHER[mark]},
         )
 
     def parse(
@@ -138,7 +139,7 @@ class NumberFormat:
         cell = clean(cell).lower().replace("−", "-")
         if is_missing(cell.replace("'", ".") if self.decimal == "," else cell, NO_NUMBER):
             return "nan"
-        marks = " " + ("'" if self.decimal == "," else ",") * self.grouped
+        marks = {".": " ,", ",": " '"}[self.decimal] if self.grouped else " "
         if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+(\.\d+)?", cell):
             cell = re.sub(f"[{marks}]", "", cell)
         cell = {"true": "1", "false": "0"}.get(cell, cell)

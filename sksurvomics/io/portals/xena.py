@@ -1,41 +1,36 @@
 """UCSC Xena's matrices, phenotype and survival tables, and the TCGA-CDR workbook."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Any
 
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, check_view_names
-from sksurvomics.io.patients import Samples, assemble, name_endpoints
-from sksurvomics.io.portals._layout import (
+from sksurvomics.io.options import PathLike, Reading, check_options
+from sksurvomics.io.patients.assemble import assemble
+from sksurvomics.io.patients.endpoints import name_endpoints
+from sksurvomics.io.patients.samples import Samples
+from sksurvomics.io.portals.folder import (
     OUTCOME,
     assay_name,
-    files_in,
     has_own_names,
+    opened,
     sample_records,
     stated_tables,
 )
-from sksurvomics.io.tables import (
-    KnownIds,
-    Options,
-    PathLike,
-    Reading,
-    Records,
-    list_kind,
-    open_table,
-    read_assay,
-    stem_and_format,
-)
+from sksurvomics.io.tables.assays import read_assay
+from sksurvomics.io.tables.calls import list_kind
+from sksurvomics.io.tables.files import files_in, stem_and_format
+from sksurvomics.io.tables.ids import KnownIds
+from sksurvomics.io.tables.text import open_table
 
 # The names that the TCGA, GDC and PanCanAtlas hubs give their files.
 _PROJECT = r"^[A-Z][A-Z\d]+(\.\d+)?-[\w-]+\."
 _PHENOTYPE = re.compile(rf"(?i:clinicalMatrix|(GDC|TCGA|basic)_phenotype)|{_PROJECT}clinical")
-_SURVIVAL = re.compile("survival|TCGA-CDR", re.I)
 _HUB = re.compile(rf"{_PROJECT}survival|TCGA-CDR|[._]xena|sampleMap|HiSeqV2|^[A-Z]+_survival\.txt")
-_NO_DATA = re.compile(r"probemap|\.json$|gencode", re.I)
 _NOT_XENA = (".csv", ".parquet", ".xlsx")
 
 
@@ -43,7 +38,7 @@ def read_xena(
     matrices: PathLike | Mapping[str, PathLike],
     phenotype: PathLike | None = None,
     survival: PathLike | None = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Cohort:
     """Read matrices from UCSC Xena, with a phenotype table, a survival table or both.
 
@@ -72,12 +67,14 @@ def read_xena(
     """
     if not isinstance(matrices, Mapping):
         if (path := Path(matrices).expanduser()).is_dir() and phenotype is survival is None:
-            return read_xena_folder(path, **options)
+            with opened(path, options) as (place, reading):
+                return read_hub(place, reading)
         matrices = {assay_name(path) or _file_name(path): path}
-    reading = Reading(**options, portal="Xena")
+    reading = Reading(**check_options(options), portal="Xena")
     survival = survival or reading.outcome
-    clinical = [_records(phenotype, reading)] if phenotype else []
-    return _read(matrices, clinical, [_records(survival, reading)] if survival else [], reading)
+    return _read(
+        matrices, [phenotype] if phenotype else [], [survival] if survival else [], reading
+    )
 
 
 def is_xena(folder: Path) -> bool:
@@ -91,13 +88,15 @@ def is_xena(folder: Path) -> bool:
     return any(_HUB.search(path.name) for path in files) and not has_own_names(folder)
 
 
-def read_xena_folder(path: PathLike, **options: Unpack[Options]) -> Cohort:
+def read_hub(folder: Path, reading: Reading) -> Cohort:
     """Read a folder of downloads, each file by its name."""
-    folder, reading = Path(path), Reading(**options, portal="Xena")
-    files = [path for path in files_in(folder) if not _NO_DATA.search(path.name)]
+    reading.portal = "Xena"
+    files = [
+        path for path in files_in(folder) if not _has_word(path, "probemap", ".json", "gencode")
+    ]
     stated = {name: file.path for name, file in stated_tables(folder, reading).items()}
     phenotypes = [path for path in files if _PHENOTYPE.search(path.name)]
-    survivals = [path for path in files if _SURVIVAL.search(path.name) and path not in phenotypes]
+    survivals = [p for p in files if _has_word(p, "survival", "tcga-cdr") and p not in phenotypes]
     others = [path for path in files if path not in (*phenotypes, *survivals)]
     survivals = [stated.pop(OUTCOME)] if OUTCOME in stated else survivals
     matrices = stated or _name_views(others, reading)
@@ -105,25 +104,22 @@ def read_xena_folder(path: PathLike, **options: Unpack[Options]) -> Cohort:
     for path in files_in(folder):
         if path not in (*phenotypes, *survivals, *matrices.values()):
             reading.note("skipped", path.name, "not one of the views; see views=.")
-    clinical, follow_up = (
-        [_records(p, reading) for p in paths] for paths in (phenotypes, survivals)
-    )
-    return _read(matrices, clinical, follow_up, reading, found=reading.outcome is None)
+    return _read(matrices, phenotypes, survivals, reading, found=reading.outcome is None)
 
 
 def _read(
     matrices: Mapping[str, PathLike],
-    clinical: list[Records],
-    follow_up: list[Records],
+    phenotypes: Sequence[PathLike],
+    survivals: Sequence[PathLike],
     reading: Reading,
     *,
     found: bool = False,
 ) -> Cohort:
     """Read the matrices. Survival tables that were only ``found`` may be another cohort's."""
     if not matrices:
-        raise ValueError(
-            "There is no matrix to read. Name at least one, as in views={'rna': file}."
-        )
+        raise ValueError("There is no matrix to read. Name one, as in views={'rna': file}.")
+    clinical = [sample_records(open_table(path, reading)) for path in phenotypes]
+    follow_up = [sample_records(open_table(path, reading)) for path in survivals]
     known = KnownIds(Samples([*follow_up, *clinical]).ids)
     # The matrices say who is in the cohort, even where only its clinical view is wanted.
     wanted = [view for view in matrices if reading.wants(view)] or matrices
@@ -138,8 +134,9 @@ def _read(
                 records.table.note("dropped", "left out, as it has none of the matrices' patients.")
                 follow_up = [other for other in follow_up if other is not records]
     if len(follow_up) > 1:
-        names = listing(records.table.name for records in follow_up)
-        raise ValueError(f"{names} are all survival tables. Choose one with outcome=.")
+        names = [records.table.name for records in follow_up]
+        problem = f"{listing(names)} are all survival tables. Choose one with outcome=."
+        raise reading.ask(problem, {"outcome": names[0]})
     return assemble(reading, assays, clinical, next(iter(follow_up), None), assayed_only=True)
 
 
@@ -160,5 +157,5 @@ def _file_name(path: Path) -> str:
     return name_key(stem_and_format(path)[0])
 
 
-def _records(path: PathLike, reading: Reading) -> Records:
-    return sample_records(open_table(path, reading))
+def _has_word(path: Path, *words: str) -> bool:
+    return any(word in path.name.lower() for word in words)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from sksurvomics.core.genes import gene_symbols
 from sksurvomics.core.messages import listing
-from sksurvomics.io.tables._cells import is_missing
-from sksurvomics.io.tables._table import Source
+from sksurvomics.io.options import Source
+from sksurvomics.io.tables.cells import is_missing
 
 SYMBOL_COLUMNS = ("hugo_symbol", "gene_symbol", "symbol", "gene_name", "gene")
 GENE_ID_COLUMNS = (

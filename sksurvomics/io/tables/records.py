@@ -11,8 +11,9 @@ import pandas as pd
 
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.tables import ID_COLUMNS, PATIENT_COLUMNS, SAMPLE_COLUMNS, SAMPLE_KIND_COLUMNS
-from sksurvomics.io.tables._cells import NumberFormat, is_missing
-from sksurvomics.io.tables._ids import (
+from sksurvomics.io.options import every
+from sksurvomics.io.tables.cells import NO_NUMBER, NumberFormat, is_missing
+from sksurvomics.io.tables.ids import (
     KnownIds,
     as_ids,
     counter_positions,
@@ -20,9 +21,9 @@ from sksurvomics.io.tables._ids import (
     id_position,
     patient_rows,
 )
-from sksurvomics.io.tables._table import Table, every
-from sksurvomics.io.tables._typed import FrameTable
+from sksurvomics.io.tables.table import FrameTable, Table
 
+DASHES = ["–", "−"]
 _FORMAT_SAMPLE = 20_000
 _KEY = r"[^\W\d_](?:[^:;,=()]|\([^()]*\))*"  # words, with perhaps a legend in brackets
 # 'stage: II', 'stage=II' or 'Clinical info: stage: II'.
@@ -63,7 +64,8 @@ class Records:
         if position in counters and counts_up(ids) and not known:
             table.fail(
                 "its first column holds row numbers, and tables are never joined by position. "
-                "Head the column of IDs 'patient_id', or name it with id_column=."
+                "Head the column of IDs 'patient_id', or name it with id_column=.",
+                guess={"id_column": table.header[len(counters)]},
             )
         id_name = table.keys[position] if position >= 0 else "sample"
         cells = cells.drop(columns=position, errors="ignore")
@@ -107,7 +109,7 @@ class Records:
 
     def describe(self, problem: str, cells: pd.Series) -> str:
         """Word a problem with the first of ``cells``, and list them all if there are more."""
-        text = f"{self.table.place(self.lines[cells.index[0]], str(cells.name))}: {problem}"
+        text = f"{self.table.place([self.lines[cells.index[0]]], str(cells.name))}: {problem}"
         return text + every([f"line {self.lines[i]} ({i}: {cell!r})" for i, cell in cells.items()])
 
     def fail(self, problem: str, cells: pd.Series) -> NoReturn:
@@ -118,6 +120,26 @@ class Records:
 def blanks(cells: pd.DataFrame) -> pd.DataFrame:
     """Mark the cells that spell "missing"."""
     return cells.isin([cell for cell in pd.unique(cells.to_numpy().ravel()) if is_missing(cell)])
+
+
+def filled(cells: pd.Series) -> pd.Series:
+    """Return the cells of a column that hold something."""
+    return cells[~cells.isin([cell for cell in cells.unique() if is_missing(cell, NO_NUMBER)])]
+
+
+def categories(cells: pd.Series) -> pd.Series:
+    """Return text with NaN where missing, and one spelling, the commonest, for each category."""
+    missing = cells.isin([cell for cell in cells.unique() if is_missing(cell)])
+    if any(cell.endswith("+") for cell in cells.unique()):  # a dash is then a negative result
+        cells = cells.replace(DASHES, "-")
+        missing &= cells != "-"
+    cells = cells.mask(missing)
+    spelling: dict[str, str] = {}
+    counts = cells.value_counts()
+    keys = {cell: cell.casefold().rstrip(".") for cell in counts.index}
+    for cell in sorted(counts.index, key=lambda cell: (-counts[cell], cell)):
+        spelling.setdefault(keys[cell], cell)
+    return cells.map({cell: spelling[key] for cell, key in keys.items()}).astype(object)
 
 
 def transposed(table: Table) -> Table:
@@ -166,11 +188,11 @@ def _by_key(cells: pd.DataFrame) -> pd.DataFrame:
 
 
 def _holds_pairs(name: str, column: pd.Series) -> bool:
-    if re.search(r"characteristics_ch\d", name):
+    if "characteristics_ch" in name:
         return True
-    filled = (cell for cell in column if not is_missing(cell))
-    first = next(filled, "")
-    return all(": " in cell and _PAIR.fullmatch(cell) for cell in chain([first], filled))
+    cells = (cell for cell in column if not is_missing(cell))
+    first = next(cells, "")
+    return all(": " in cell and _PAIR.fullmatch(cell) for cell in chain([first], cells))
 
 
 def _pairs(cells: Iterable[str]) -> Iterable[tuple[str, str]]:

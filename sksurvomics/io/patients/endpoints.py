@@ -1,0 +1,259 @@
+"""Which columns of a table speak of which endpoint, to judge by their names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import pairwise, takewhile
+from typing import Any, NamedTuple
+
+from sksurvomics.core.leaks import ENDPOINTS, is_follow_up, name_key, outcome_names
+from sksurvomics.core.messages import listing
+from sksurvomics.core.units import DAYS, unit_name
+from sksurvomics.io.patients.statuses import UNNAMED, Status, legend_of, words_of
+from sksurvomics.io.tables.records import Records, filled
+
+# The columns in which a written cohort keeps its unit, and the names of an endpoint's causes.
+TIME_UNIT, CAUSE = "time_unit", "{}_competing_cause"
+
+_SHORT = {*ENDPOINTS, "drfs", "lrfs"}
+_FAMILIAR = {*_SHORT, UNNAMED, "death", "recurrence", "relapse", "progression", "ttp"}
+_PHRASES = {
+    "overall": "os",
+    "progression_free": "pfs",
+    "disease_free": "dfs",
+    "disease_specific_survival": "dss",
+    "cancer_specific_survival": "dss",
+    "distant_metastasis_free": "dmfs",
+    "metastasis_free": "mfs",
+    "relapse_free": "rfs",
+    "recurrence_free": "rfs",
+    "event_free_survival": "efs",
+    "follow_up": "followup",
+    "fu": "followup",
+    "last_followup": "followup",
+}
+_UNITS = {*DAYS, "day", "week", "month", "year", "mo", "mos", "yr", "yrs"}
+_TIME_WORDS = {"time", "delay", "duration"}
+_STATUS_WORDS = {
+    "event",
+    "status",
+    "ind",
+    "censored",
+    "censorship",
+    "censoring",
+    "censor",
+    "cens",
+    "cnsr",
+}
+_FILLERS = {"entry", "in", "is", "even", "demographic", "diagnoses"}
+_VITAL = {"vital", "dead", "died", "deceased", "death", "alive"}
+_BRACKETS = re.compile(r"\([^()]*\)")
+
+
+class Endpoint(NamedTuple):
+    """The columns of an endpoint. Blank names stand for columns that it lacks."""
+
+    time: str
+    status: str
+    entry: str = ""
+    censored_time: str = ""  # the GDC keeps the censored patients' times apart
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that belongs to the endpoint."""
+        return [column for column in self if column]
+
+
+def as_option(endpoints: Mapping[str, Endpoint]) -> dict[str, Any]:
+    """Return endpoints as a user would declare them."""
+    declared = {}
+    for name, (time, status, entry, censored_time) in endpoints.items():
+        times = [time, censored_time] if censored_time else time
+        declared[name] = [times, status, entry] if entry else [times, status]
+    return {"endpoints": declared}
+
+
+def unit_of(column: str) -> str | None:
+    """Return the unit that a column's name states, as ``OS_MONTHS`` and ``days_to_death`` do."""
+    # In '5_year_os_time', the year is no unit; nor is it in a column 'year', of the calendar.
+    words = ["", *name_key(column).split("_")]
+    units = [
+        word for before, word in pairwise(words) if word in _UNITS and not before[-1:].isdigit()
+    ]
+    return unit_name(units[-1]) if units and words != ["", "year"] else None
+
+
+def _parse(column: str) -> tuple[str, str]:
+    """Return whether a column is an "entry", a "time", a "status" or "" of these, and of what."""
+    key = f"_{name_key(_BRACKETS.sub(' ', column))}_"
+    for phrase, short in _PHRASES.items():
+        key = key.replace(f"_{phrase}_", f"_{short}_")
+    words = key.strip("_").split("_")
+    if legend := legend_of(column):
+        words = [*takewhile(lambda word: word not in legend, words), "status"]
+    if len(words) == 2 and words[1] in _SHORT:  # 't.dmfs' and 'e.dmfs'
+        words[0] = {"t": "time", "e": "event"}.get(words[0], words[0])
+    has_unit = unit_of(column) is not None
+    if has_unit and "death" in words and {"censor", "censoring", "last", "followup"} & {*words}:
+        return "time", "os"  # 'days before death/censor'
+    name = [w for w in words if w not in (*_TIME_WORDS, *_STATUS_WORDS, *_FILLERS)]
+    name = [w for w in name if not (has_unit and w in _UNITS)]
+    if name and name[0] in _SHORT:
+        name = [word for word in name if word not in ("survival", "followup")]
+    if "entry" in words:
+        role = "entry"
+    elif has_unit or _TIME_WORDS.intersection(words):
+        role = "time"
+    else:
+        role = "status" if _STATUS_WORDS.intersection(words) else ""
+    return role, "_".join(name) or UNNAMED
+
+
+class Named:
+    """A table's columns by the endpoint that each names. A ``bare`` one is just like ``OS``."""
+
+    def __init__(self, columns: Iterable[str]):
+        roles = {
+            role: defaultdict[str, list[str]](list) for role in ("time", "status", "entry", "")
+        }
+        for column in columns:
+            role, name = _parse(column)
+            roles[role][name].append(column)
+        self.times, self.statuses, self.entries, self.bare = roles.values()
+        self.vital = self.flags(*_VITAL)
+        self.death_times = self._in_days("to_death", "death_to")
+        self.last_contacts = self._in_days("to_followup", "last_contact_to")
+
+    def flags(self, *names: str) -> list[str]:
+        """Return the columns that may be a status of one of these names."""
+        return [
+            c for name in names for role in (self.statuses, self.bare) for c in role.get(name, [])
+        ]
+
+    def _in_days(self, *names: str) -> list[str]:
+        return [c for name in names for c in self.times.get(name, []) if unit_of(c) == "days"]
+
+
+def name_endpoints(columns: Iterable[str]) -> dict[str, Endpoint]:
+    """Pair time and status columns by their names alone."""
+    named = Named(columns := list(columns))
+    times, statuses = dict(named.times), dict(named.statuses)
+    unnamed = named.statuses.get(UNNAMED, [])
+    for name, bare in named.bare.items():
+        # 'OS' is the status beside 'OS.time', and the time beside '_OS_IND' or 'Censor'.
+        if name in times:
+            statuses.setdefault(name, bare)
+        elif name in statuses and name != UNNAMED:
+            times[name] = bare
+    if not {"os", UNNAMED}.intersection(times):
+        if "followup" in times:
+            name = "os" if named.vital or "os" in statuses else UNNAMED
+            times[name] = times.pop("followup")
+            if "followup" in statuses:
+                statuses.setdefault(name, statuses.pop("followup"))
+        elif bare := named.bare.get("os") or named.bare.get(UNNAMED, []):
+            times["os" if "os" in named.bare else UNNAMED] = bare
+    if name := next((name for name in ("os", UNNAMED) if name in times), ""):
+        # A plain 'status' could be that of another endpoint, if there is one.
+        alone = _FAMILIAR.intersection([*times, *named.bare]) - _VITAL == {name}
+        plain = [c for c in unnamed if alone or ("survival" in c.lower() and UNNAMED not in times)]
+        if spare := named.vital or plain:
+            statuses.setdefault(name, spare)
+    for name in {"rfs", "dfs"}.intersection(times):
+        if relapse := named.flags("recurrence", "relapse"):
+            statuses.setdefault(name, relapse)
+    found = {
+        name: Endpoint(_best(times[name]), _best(statuses[name]), _best(named.entries[name]))
+        for name in times
+        if name in statuses
+    }
+    if named.death_times and named.vital and named.last_contacts:
+        choices = named.death_times, named.vital, named.entries["os"], named.last_contacts
+        found.setdefault("os", Endpoint(*map(_best, choices)))
+    # The oldest of Xena's tables have overall survival only under these names.
+    if not found and {"_TIME_TO_EVENT", "_EVENT"} <= set(columns):
+        found["os"] = Endpoint("_TIME_TO_EVENT", "_EVENT")
+    return found
+
+
+def _best(columns: Iterable[str]) -> str:
+    """Prefer our own names, then finer units. The order of the columns never decides."""
+
+    def preference(column: str) -> tuple[bool, bool, float, str]:
+        key, days = name_key(column), DAYS.get(unit_of(column) or "", 0)
+        return not key.endswith(("_time", "_event", "_status")), "cens" in key, days, key
+
+    return min(columns, key=preference, default="")
+
+
+def find_endpoints(records: Records, *, dedicated: bool = False) -> dict[str, Endpoint]:
+    """Return the endpoints of a table, which may be ``dedicated`` to them: declared, or named."""
+    if stated := records.table.reading.endpoints:
+        found = {}
+        for name, (times, status, *entry) in stated.items():
+            time, *censored_time = [times] if isinstance(times, str) else times
+            if all(map(records.find, [time, status, *entry, *censored_time])):
+                columns = time, status, *(entry or [f"{name}_entry"]), *censored_time[:1]
+                found[name.lower()] = Endpoint(*(records.find(c) or "" for c in columns))
+        return found
+    # An 'OS' that holds only 0 and 1 is a second status, and no time.
+    paired = {
+        name: endpoint
+        for name, endpoint in name_endpoints(records.cells.columns).items()
+        if _parse(endpoint.time)[0] == "time" or len(Status(records, endpoint.time, name).unknown)
+    }
+    # 'smoking_years' and 'smoking_status' pair up too, but are no endpoint.
+    found = {
+        name: endpoint
+        for name, endpoint in paired.items()
+        if name in _FAMILIAR
+        or name_key(_BRACKETS.sub("", endpoint.status)).endswith("event")
+        or records.column(endpoint.status).str.startswith(("0:", "1:")).any()
+    }
+    return found or (paired if dedicated else {})
+
+
+def guess_endpoints(
+    records: Records, found: Mapping[str, Endpoint], dedicated: bool
+) -> tuple[dict[str, Endpoint], str]:
+    """Return a guess at the endpoints whose columns did not pair, and the candidates in words."""
+    used = {column for endpoint in found.values() for column in endpoint.columns}
+    outcomes = outcome_names(records.cells.columns, (), genes=False)
+    times, statuses = {}, {}
+    for column in records.cells.columns.unique().difference(used, sort=False):
+        cells = filled(records.cells[[column]].iloc[:, 0])
+        role, name = _parse(column)
+        is_timely = dedicated or name in _FAMILIAR or is_follow_up(column) or column in outcomes
+        labels = set(words_of(" ".join(cells.unique()[:6])))
+        if cells.nunique() > 2 and cells.str[:1].str.isdecimal().mean() > 0.8 and role != "status":
+            if is_timely and "date" not in column.lower() and role != "entry":
+                times[column] = name if name in _SHORT else _kind(column)
+        elif 0 < cells.nunique() <= 6 and role != "time" and (is_timely or labels & _VITAL):
+            statuses[column] = name if name in _SHORT else _kind(column)
+    guesses: dict[str, Endpoint] = {}
+    for time in sorted(
+        times, key=lambda c: (times[c] not in _parse(c), -filled(records.cells[c]).count())
+    ):
+        name = times[time]
+        alike = [c for c in statuses if (statuses[c] == "os") == (name == "os")]
+        alike.sort(key=lambda c: (statuses[c] != name, len(Status(records, c, name).unknown)))
+        if alike and name not in found and (name in _parse(time) or not found):
+            guesses.setdefault(name, Endpoint(time, alike[0]))
+    shown = (f"{c!r} ({listing(filled(records.cells[c]).unique(), 4)})" for c in statuses)
+    return (
+        guesses,
+        f"Times: {listing(times, 10) or 'none'}. Statuses: {', '.join(shown) or 'none'}.",
+    )
+
+
+def _kind(text: str) -> str:
+    """Guess the endpoint that some words speak of."""
+    stems = {"progress": "pfs", "metasta": "dmfs", "relaps": "rfs", "recur": "rfs"}
+    return next((name for stem, name in stems.items() if stem in text.lower()), "os")
+
+
+def unused_entries(columns: Iterable[str], endpoints: Iterable[Endpoint]) -> list[str]:
+    """Return the columns named like an entry time that belong to no endpoint."""
+    used = {endpoint.entry for endpoint in endpoints}
+    entries = Named(columns).entries
+    return [c for name in entries if name in _FAMILIAR for c in entries[name] if c not in used]

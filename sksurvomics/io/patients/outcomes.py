@@ -1,0 +1,443 @@
+"""Endpoints as numbers: times in one unit, events, entry times and causes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.leaks import ENDPOINTS, name_key
+from sksurvomics.core.messages import listing
+from sksurvomics.core.recoding import choices, relabelled
+from sksurvomics.core.tables import check_losses
+from sksurvomics.core.units import DAYS, conversion, unit_name
+from sksurvomics.core.views import label
+from sksurvomics.io.options import Reading, joined_options
+from sksurvomics.io.patients.endpoints import (
+    CAUSE,
+    TIME_UNIT,
+    Endpoint,
+    Named,
+    as_option,
+    find_endpoints,
+    guess_endpoints,
+    unit_of,
+    unused_entries,
+)
+from sksurvomics.io.patients.statuses import UNNAMED, Status, split_by_cause
+from sksurvomics.io.tables.cells import NumberFormat, not_a_number
+from sksurvomics.io.tables.records import Records, filled
+
+_DROP = "With drop_impossible_times=True, such a patient's outcome is unknown."
+_LONGEST = 125 * DAYS["years"]
+_UNIT_IN_CELL = r"(?i)^([\d.,]+) ?(days?|weeks?|months?|years?|[dwmy]|mos?|yrs?)$"
+_MONTH_LENGTHS = 0.02  # a month may have been taken as 30 days, and a year as 365
+
+
+@dataclass
+class Outcomes:
+    """What a cohort takes from the endpoints' columns."""
+
+    table: pd.DataFrame | None = None
+    unit: str | None = None
+    causes: dict[str, dict[int, str]] = field(default_factory=dict)
+    refused: dict[str, str] = field(default_factory=dict)
+
+
+def read_outcomes(
+    reading: Reading, sources: Sequence[Records], others: Sequence[Records], *, dedicated: bool
+) -> Outcomes:
+    """Read each endpoint from the first table that has it. One with a fault is set aside.
+
+    ``others`` are the clinical tables, which may hold a cause of death, or contradict.
+    """
+    read: dict[str, _Endpoint] = {}
+    for records in sources:
+        endpoints = find_endpoints(records, dedicated=dedicated)
+        read |= {n: _Endpoint(records, n, endpoints, others) for n in endpoints if n not in read}
+        _note_unused(records, endpoints, dedicated)
+    sound = {name: endpoint for name, endpoint in read.items() if not endpoint.problems}
+    if read and not sound and not len(reading.features):
+        problems = [problem for endpoint in read.values() for problem in endpoint.problems]
+        raise reading.ask("\n".join(problems), joined_options(*(e.guess for e in read.values())))
+    refused = {
+        n: reading.ask("\n".join(e.problems), e.guess) for n, e in read.items() if e.problems
+    }
+    columns = {name: endpoint.columns for name, endpoint in read.items()}
+    refused |= _unpaired(reading, sources, columns, dedicated)
+    for text, name in {str(error): name for name, error in reversed(refused.items())}.items():
+        reading.note("dropped", f"Endpoint {name!r}", f"left out. {text}")
+    result = Outcomes(unit=reading.time_unit, refused={n: str(e) for n, e in refused.items()})
+    if not sound:
+        return result
+    if unknown := set(reading.cause_columns) - {*read, *refused}:
+        raise ValueError(
+            f"Unknown endpoint {listing(unknown)} in causes=. Choose from {listing(sound)}."
+        )
+    # Times stay in the user's own unit, unless some must be converted.
+    to_days = reading.portal or any(endpoint.unit == "days" for endpoint in sound.values())
+    tables, units = [], set()
+    for name, endpoint in sound.items():
+        table, factor = endpoint.table, conversion(endpoint.unit, "days") if to_days else None
+        table[table.columns.drop("event")] *= factor or 1
+        tables.append(table.add_prefix(f"{name}_"))
+        units.add("days" if factor else endpoint.unit)
+    result.table, result.unit = pd.concat(tables, axis=1), units.pop() if len(units) == 1 else None
+    result.causes = {name: e.causes for name, e in sound.items() if e.causes is not None}
+    # Once declared, an endpoint is no longer checked, and others are no longer sought.
+    reading.understood |= {} if refused else as_option(columns)
+    if timeless := [endpoint.table["time"] for endpoint in sound.values() if not endpoint.unit]:
+        reading.ask("The unit of the times is not stated.", _unit_guess(pd.concat(timeless)))
+    return result
+
+
+def _unpaired(
+    reading: Reading, sources: Sequence[Records], found: dict[str, Endpoint], dedicated: bool
+) -> dict[str, ValueError]:
+    """Say why each endpoint that is declared, or that a table seems to hold, was not found."""
+    refused = {}
+    for name, wanted in (reading.endpoints or {}).items():
+        if name.lower() not in found:
+            offered = [column for records in sources for column in records.cells.columns]
+            hint = choices(next((c for c in wanted if c not in offered), ""), offered)
+            problem = f"endpoints=: no table has the columns {listing(wanted)}. {hint}"
+            refused[name.lower()] = ValueError(problem)
+    for records in [] if reading.endpoints else sources:
+        guesses, candidates = guess_endpoints(records, found, dedicated)
+        if guesses or (dedicated and not found):
+            guess = as_option(found | guesses) if guesses else {}
+            unitless = [e.time for e in guesses.values() if not unit_of(e.time)]
+            if unitless and not reading.time_unit:
+                guess |= _unit_guess(_numbers(records, unitless[0]))
+            problem = (
+                f"{records.table.name}: an endpoint needs a pair of columns such as 'os_time' and "
+                f"'os_event', or their names in endpoints=. {candidates}"
+            )
+            refused |= dict.fromkeys(guesses or ["os"], reading.ask(problem, guess))
+    if dedicated and not found:
+        raise next(iter(refused.values()))
+    return refused
+
+
+def _unit_guess(times: pd.Series) -> dict[str, str]:
+    """Guess the unit in which follow-up lasts a usual time."""
+    longest = times.max()
+    return {"time_unit": "days" if longest > 400 else "months" if longest > 30 else "years"}
+
+
+def outcome_table(cohort: Cohort) -> pd.DataFrame:
+    """Return a cohort's outcomes with their causes and unit, as ``read_outcomes`` reads them."""
+    if cohort.origin is not None:
+        raise ValueError("These files cannot say which cohort a patient is from. Write each alone.")
+    table = cohort.outcomes.copy()
+    for name, labels in cohort.causes.items():
+        table[CAUSE.format(name)] = table[f"{name}_event"].map(labels)
+    if cohort.endpoints and cohort.time_unit:
+        table[TIME_UNIT] = cohort.time_unit
+    return table
+
+
+class _Endpoint:
+    """One endpoint, read.
+
+    Attributes
+    ----------
+    table : DataFrame
+        ``time``, ``event`` and any ``entry``.
+    unit : str or None
+    causes : dict of int to str, or None
+    problems : list of str
+        Every fault of its columns, so that one edit can mend them.
+    guess : dict
+        The options that would settle them.
+    """
+
+    def __init__(
+        self,
+        records: Records,
+        name: str,
+        endpoints: Mapping[str, Endpoint],
+        others: Sequence[Records],
+    ):
+        self._records, self._reading = records, records.table.reading
+        self._name, self.columns = name, endpoints[name]
+        self.problems: list[str] = []
+        self.guess: dict[str, Any] = {}
+        self.causes: dict[int, str] | None = None
+        # Xena's survival tables and the TCGA-CDR are a portal's in any folder.
+        self._is_tcga = not {"_PATIENT", "Redaction"}.isdisjoint(records.cells)
+        self._curated = self._is_tcga or bool(self._reading.portal)
+        try:
+            self._read(others)
+            if not self.problems and not self._reading.endpoints:
+                for table in [records, *(t for t in others if t.table is not records.table)]:
+                    self._check_agreement(table, endpoints)
+            if not self.problems:
+                check_losses(self.table, listing(self.columns.columns))
+        except ValueError as error:
+            self.problems.append(str(error))
+        if self.problems:
+            return
+        if (column := records.find("redaction")) is not None:  # TCGA withdrew these patients
+            redacted = records.column(column).str.lower() == "redacted"
+            records.table.note("skipped", f"the outcomes of {redacted.sum()} redacted patient(s).")
+            self.table[redacted] = np.nan
+        known = self.table.dropna()
+        records.table.note(
+            "read",
+            f"endpoint {name!r} from {listing(self.columns.columns)}: "
+            f"{(known['event'] > 0).sum()} events in {len(known)} patients.",
+        )
+
+    def _refuse(self, problem: str, cells: pd.Series, **guess: Any) -> None:
+        self.problems.append(self._records.describe(problem, cells))
+        self.guess = joined_options(self.guess, guess)
+
+    def _read(self, others: Sequence[Records]) -> None:
+        columns = self.columns
+        days = self._days_per_unit(columns.time)
+        is_xenas = self._is_tcga or (self._reading.portal == "Xena" and "." in columns.time)
+        usual = "days" if is_xenas else None
+        self.unit = (self._stated_unit() or usual) if days is None else "days"
+        event = self._events(others)
+        time = self._times(columns.time, days)
+        if columns.censored_time:
+            time = time.where(
+                event > 0,
+                self._times(columns.censored_time, self._days_per_unit(columns.censored_time)),
+            )
+        self.table = pd.DataFrame({"time": time, "event": event})
+        if columns.entry:
+            self.table["entry"] = self._entry(days)
+
+    def _events(self, others: Sequence[Records]) -> pd.Series:
+        """Return 0 for the censored, and 1 or the code of its cause for each event."""
+        records, name, reading = self._records, self._name, self._reading
+        written = records.find(CAUSE.format(name))
+        column = reading.cause_columns.get(name, written)
+        is_own = column == "" or (
+            column is not None and records.find(column) == self.columns.status
+        )
+        numbers = set(_numbers(records, self.columns.status).dropna())
+        is_coded = 0 in numbers and max(numbers) > 1
+        has_causes = (
+            is_own or bool(written) or (is_coded and (bool(column) or reading.causes is True))
+        )
+        status = Status(records, self.columns.status, name, has_causes)
+        if has_causes and status.event.min() == 1:  # nobody is censored, unless some label says so
+            doubtful = Status(records, self.columns.status, "fs").unknown
+            status.unknown = (
+                doubtful if len(doubtful) and not numbers and not written else status.unknown
+            )
+        if len(status.unknown):
+            self._refuse_status(status, has_causes, is_coded)
+            return status.event
+        event = status.event
+        if has_causes:
+            event, self.causes = status.causes()
+        if column := written if is_own else column:
+            source = next((table for table in (records, *others) if table.find(column)), None)
+            if source is None:
+                records.table.fail(f"causes= names the column {column!r}, which no table has.")
+            event, self.causes = split_by_cause(source, source.find(column) or column, event)
+        return event
+
+    def _refuse_status(self, status: Status, has_causes: bool, is_coded: bool) -> None:
+        """Name the labels that cannot be read with certainty, and guess what they mean."""
+        unknown, held = status.unknown, sorted(filled(status.cells).unique())
+        labels = dict.fromkeys(sorted(unknown.unique()), "censored" if has_causes else "")
+        if has_causes:
+            problem = "could be a cause, or a reason for censoring"
+        else:
+            problem = "is not certain to be an event, or to be censored"
+            if len(held) == 2:
+                # 2 is the event in R's coding. Otherwise, events tend to come sooner.
+                times = _numbers(self._records, self.columns.time).groupby(status.cells).median()
+                first = held[1] if held == ["1", "2"] else times[held].fillna(0).idxmin()
+                labels = {cell: "event" if cell == first else "censored" for cell in held}
+        guess: dict[str, Any] = {"columns": {self.columns.status: {"labels": labels}}}
+        if is_coded and not has_causes and max(map(len, held)) == 1 and held[-1] < "9":
+            guess = {"causes": {self._name: self.columns.status}}
+        self._refuse(
+            f"the status {unknown.iloc[0]!r} {problem}; the column holds {listing(held, 8)}. Say "
+            f"what each label means, or use status_codes= for all statuses. Competing causes need "
+            f"causes=[{self._name!r}].",
+            unknown[:1] if len(unknown) > len(status.cells) / 10 > 2 else unknown,
+            **guess,
+        )
+
+    def _times(self, column: str, days: float | pd.Series | None) -> pd.Series:
+        """Return a column of times; in days if ``days`` gives the length of its unit."""
+        records, cells = self._records, self._records.column(column)
+        if labels := self._reading.declared(column).get("labels"):
+            cells = relabelled(cells, labels).fillna("").map(label)
+        # The table's other times may show which mark is the decimal one.
+        times = [c for named in Named(records.cells.columns).times.values() for c in named]
+        has_marks = any(mark in "".join(cells) for mark in ".,")
+        number_format = records.number_format([column, *times] if has_marks else [])
+        time, bad = number_format.read(cells)
+        if len(bad):
+            time, bad = number_format.read(cells.str.replace(_UNIT_IN_CELL, r"\1", regex=True))
+        if len(bad) and not self._reading.drop_impossible_times:
+            self._refuse(f"{not_a_number(bad.iloc[0])} {_DROP}", bad, drop_impossible_times=True)
+        else:
+            self._impossible(bad, "not a number")
+        time *= 1 if days is None else days
+        too_long = time * DAYS.get(self.unit or "", 0) > _LONGEST
+        if too_long.sum() > max(time.count() / 20, 1):
+            problem = "it has times of over 125 years, so they cannot be in the unit stated."
+            self._refuse(problem, cells[too_long].head(3))
+        else:
+            self._impossible(cells[too_long], "over 125 years")
+        self._impossible(cells[time < 0], "negative")
+        return time.mask((time < 0) | too_long)
+
+    def _entry(self, days: float | pd.Series | None) -> pd.Series:
+        column = self.columns.entry
+        if own_unit := unit_of(column):
+            days = conversion(own_unit, self.unit)
+            if days is None:
+                problem = f"it is in {own_unit}, but {self.columns.time!r} has no time_unit=."
+                self._records.table.fail(problem, column=column)
+        entry = self._times(column, days)
+        late = entry >= self.table["time"]
+        what = "at or after the end of follow-up, so the patient is never at risk"
+        self._impossible(self._records.cells[column][late], what)
+        return entry.mask(late)
+
+    def _impossible(self, cells: pd.Series, what: str) -> None:
+        """Refuse impossible times, or note that they are left out."""
+        if len(cells) and not (self._curated or self._reading.drop_impossible_times):
+            problem = f"the time {cells.iloc[0]} of {cells.index[0]!r} is {what}. Correct it."
+            self._refuse(f"{problem} {_DROP}", cells, drop_impossible_times=True)
+        elif len(cells):
+            text = f"{cells.name!r} is {what}, and is left out, for {listing(cells.index, 100)}."
+            self._records.table.note("skipped", text)
+
+    def _stated_unit(self) -> str | None:
+        """Return the unit of the times whose columns name none, from the option or the table."""
+        column = self._records.find(TIME_UNIT)
+        stated = [
+            self._reading.time_unit,
+            *(filled(self._records.column(column)) if column else ()),
+        ]
+        if len(units := sorted(filter(None, set(map(unit_name, set(stated)))))) > 1:
+            problem = (
+                f"the times cannot be in both {' and '.join(units)}. Check it, and time_unit=."
+            )
+            self._records.table.fail(problem, column=column)
+        return units[0] if units else None
+
+    def _days_per_unit(self, column: str) -> float | pd.Series | None:
+        """Return what turns a time into days, if its name, its cells or a column 'OS.unit' say."""
+        records, unit = self._records, unit_of(column)
+        times = filled(records.column(column))
+        cells = times.str.extract(_UNIT_IN_CELL)[1].fillna("")
+        if units := records.find(f"{self._name}_unit", f"{column}_unit"):
+            cells = cells.mask(cells == "", records.column(units))
+        cells = filled(cells).rename(units or column)
+        factors = cells.map(unit_name).map(DAYS)
+        if len(odd := cells[factors.isna()]):
+            records.fail(f"the unit {odd.iloc[0]!r} is not days, weeks, months or years.", odd)
+        if unit is not None:
+            if len(odd := cells[factors != DAYS[unit]]):
+                records.fail(f"the unit {odd.iloc[0]!r} contradicts the name {column!r}.", odd)
+            if unit != "days":
+                records.table.note("read", f"{column!r} is converted from {unit} to days.")
+            return DAYS[unit]
+        if factors.nunique() < 2:
+            return factors.iloc[0] if len(factors) else None
+        if len(bare := times.drop(cells.index)):
+            records.fail(
+                f"the time {bare.iloc[0]!r} has no unit, and the others have several.", bare
+            )
+        return factors.reindex(records.cells.index)
+
+    def _check_agreement(self, table: Records, endpoints: Mapping[str, Endpoint]) -> None:
+        """Refuse the contradictions that the user must settle, and note those that a rule settles.
+
+        A portal's own endpoint outranks its other columns, and an outcome table the other tables.
+        But nothing settles a status that is reversed for most patients, or a time beside it that
+        is in another unit.
+        """
+        beside = table is self._records
+        for column, ours, differs, is_same in self._rivals(table):
+            if not differs.any():
+                continue
+            wrong, mostly = table.column(column)[differs.index[differs]], differs.mean() > 0.5
+            is_reversed = mostly and ours == self.columns.status and not unit_of(column)
+            if is_reversed or (is_same and beside and (mostly or not self._curated)):
+                problem = (
+                    f"it contradicts {ours!r} for {len(wrong)} of {len(differs)} patients. "
+                    "Correct one, or say which columns count with endpoints=."
+                )
+                self.problems.append(table.describe(problem, wrong))
+                self.guess |= as_option(endpoints)
+            else:
+                table.table.note(
+                    "dropped",
+                    f"{column!r} contradicts {ours!r} of {self._records.table.name}, which is "
+                    f"used, for {len(wrong)} patient(s): {listing(wrong.index, 20)}.",
+                )
+
+    def _rivals(self, table: Records) -> Iterator[tuple[str, str, pd.Series, bool]]:
+        """Yield each other column, ours, where they differ, and whether the endpoint is the same.
+
+        A vital status beside a plain 'time' need not be of the same endpoint, and days to death
+        may run from another origin.
+        """
+        name, ours = self._name, self.columns
+        named = Named(c for c in table.cells.columns if not (table is self._records and c in ours))
+        event = self.table["event"].reindex(table.cells.index).clip(upper=1)
+        time = self.table["time"].reindex(table.cells.index)[event.notna()]
+        is_death = name == "os" or (name == UNNAMED and "surv" in ours.time.lower())
+        statuses = dict.fromkeys(named.vital if name in ("os", UNNAMED) else (), is_death)
+        statuses |= dict.fromkeys(named.flags(name), True)
+        if name == "os" and set(named.times).isdisjoint({*ENDPOINTS, UNNAMED} - {"os"}):
+            statuses |= {c: True for c in named.statuses[UNNAMED] if name_key(c) != "status"}
+        for column, is_same in statuses.items():
+            theirs = Status(table, column, name)
+            both = theirs.event.notna() & event.notna()
+            if len(theirs.unknown) <= both.sum() / 2:  # otherwise it is in a coding of its own
+                yield column, ours.status, (theirs.event != event)[both], is_same
+        for column in named.times[name]:
+            yield column, ours.time, _differs(table, column, time, self.unit), True
+        for column in named.death_times if is_death else ():
+            yield column, ours.time, _differs(table, column, time[event == 1], self.unit), False
+        if ours.censored_time and ours.time in table.cells:  # a time of death is a status too
+            yield ours.time, ours.status, _numbers(table, ours.time)[event == 0] > 0, True
+        for column in named.death_times if is_death else ():
+            yield column, ours.status, _numbers(table, column)[event == 0] > 0, False
+
+
+def _note_unused(records: Records, endpoints: Mapping[str, Endpoint], dedicated: bool) -> None:
+    if unused := unused_entries(records.cells.columns, endpoints.values()):
+        text = f"{listing(unused)} is not used as an entry time. Name it like 'os_entry' if it is."
+        records.table.note("dropped", text)
+    used = {TIME_UNIT, *map(CAUSE.format, endpoints), *(c for e in endpoints.values() for c in e)}
+    rest = records.cells.columns.difference(list(used), sort=False)
+    if len(rest) and dedicated and not records.table.reading.portal:
+        records.table.note("skipped", f"{listing(rest, 10)}; covariates go in the clinical table.")
+
+
+def _numbers(table: Records, column: str) -> pd.Series:
+    cells = table.column(column)
+    return NumberFormat("," if "," in "".join(cells) else ".").read(cells)[0]
+
+
+def _differs(table: Records, column: str, time: pd.Series, unit: str | None) -> pd.Series:
+    """Mark where a column is not our time, allowing for rounding and for any unstated unit."""
+    theirs = _numbers(table, column).reindex(time.index)
+    both = (theirs >= 0) & time.notna()
+    theirs, time = theirs[both], time[both]
+    decimals = table.column(column).str.extract(r"[.,](\d*[1-9])")[0].str.len().max()
+    step = 10.0 ** -np.nan_to_num(decimals)
+    own = unit_of(column)
+    guesses = [
+        (time * ours - theirs * days).abs() > step * days + ours + _MONTH_LENGTHS * time * ours
+        for ours in ([DAYS[unit]] if unit in DAYS and unit else DAYS.values())
+        for days in ([DAYS[own]] if own else DAYS.values())
+    ]
+    return min(guesses, key=pd.Series.sum)
