@@ -15,7 +15,7 @@ from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import describe_error, say, tell, with_options, working
 from sksurvomics.cli._plan import Plan
 from sksurvomics.cli._prior import say_trust
-from sksurvomics.cli._source import Source, open_together, reading_notes
+from sksurvomics.cli._source import Source, excluding, open_together, reading_notes
 from sksurvomics.cli._workers import workers
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
@@ -44,7 +44,7 @@ def compare_sources(sources: dict[str, Source], endpoints: list[str], plan: Plan
     cohort, endpoints = open_together(sources, endpoints, list(plan.joined_endpoints), **options)
     if prior is not None:  # before any fold is stored as failed
         prior.check_patients(pd.DataFrame(index=cohort.patients))
-    cohort = cohort.exclude(plan.exclude)
+    (cohort,) = excluding(plan.exclude, cohort)
     try:
         latest = max((parse_time(time, cohort.time_unit) for time in plan.times), default=0)
     except ValueError as error:

@@ -10,7 +10,7 @@ from sksurvomics.cli._fit_plan import FitPlan
 from sksurvomics.cli._formula import check_formula, write_formula
 from sksurvomics.cli._predict import horizons
 from sksurvomics.cli._prior import say_trust
-from sksurvomics.cli._source import Source, open_together
+from sksurvomics.cli._source import Source, excluding, open_together
 from sksurvomics.core.messages import listing
 from sksurvomics.core.units import DAYS
 from sksurvomics.core.views import CLINICAL
@@ -27,7 +27,7 @@ def fit_sources(sources: dict[str, Source], plan: FitPlan) -> None:
     )
     if others:
         raise Mistake("A model predicts one endpoint. Run fit once for each.")
-    cohort = cohort.exclude(plan.exclude)
+    (cohort,) = excluding(plan.exclude, cohort)
     model = preset = sk.make_model(plan.preset, random_state=plan.seed, prior=prior)
     if plan.n_features is not None:
         preset.set_params(cox__n_features=plan.n_features)

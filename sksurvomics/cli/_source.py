@@ -193,6 +193,21 @@ def _choose_endpoints(cohort: "Cohort", names: list[str]) -> list[str]:
     return names or ["os"]
 
 
+def excluding(names: Sequence[str], *cohorts: "Cohort") -> list["Cohort"]:
+    """Apply ``--exclude`` to each cohort. One of them at least must have each column."""
+    result = list(cohorts)
+    for name in names:
+        errors = []
+        for at, cohort in enumerate(result):
+            try:
+                result[at] = cohort.exclude(name)
+            except ValueError as error:
+                errors.append(error)
+        if len(errors) == len(result):
+            raise Mistake(f"--{errors[0]}")
+    return result
+
+
 def reading_notes(*cohorts: "Cohort") -> list[str]:
     """Count the reader's warnings. They may quote IDs, and a report names no patient."""
     count = sum(note.kind == "dropped" for cohort in cohorts for note in cohort.notes)

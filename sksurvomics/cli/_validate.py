@@ -11,11 +11,10 @@ from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say, tell, with_options, working
 from sksurvomics.cli._predict import horizons, load_survival_model
 from sksurvomics.cli._prior import say_trust
-from sksurvomics.cli._source import Source, reading_notes
+from sksurvomics.cli._source import Source, excluding, reading_notes
 from sksurvomics.cli._validation_plan import PAGE, ValidationPlan
 from sksurvomics.core.cohort import Cohort, ReadWarning
 from sksurvomics.core.gene_sets import read_gene_sets
-from sksurvomics.core.leaks import name_key
 from sksurvomics.core.matching import fitted_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, SEPARATOR
@@ -44,7 +43,7 @@ def validate_sources(sources: dict[str, Source], plan: ValidationPlan) -> None:
     # The new cohort's own clinical columns are read too, to adjust for.
     features += [f"{CLINICAL}{SEPARATOR}{name}" for name in ("age", *plan.subgroups)]
     cohorts = {name: _read(source, features, causes) for name, source in sources.items()}
-    read = _exclude(plan.exclude, [*cohorts.values(), *([training] if plan.training else [])])
+    read = excluding(plan.exclude, *cohorts.values(), *([training] if plan.training else []))
     cohorts = dict(zip(cohorts, read, strict=False))
     if plan.training is not None:
         options["training"] = read[-1]
@@ -97,15 +96,6 @@ def _read(source: Source, features: list[str], causes: bool) -> Cohort:
         if note.kind == "dropped":
             warnings.warn(f"{source.title}: {note}", ReadWarning, stacklevel=1)
     return cohort
-
-
-def _exclude(names: list[str], cohorts: list[Cohort]) -> list[Cohort]:
-    """Take each clinical column out of the cohorts that have it."""
-    for name in names:
-        having = [c for c in cohorts if name_key(name) in map(name_key, c.views.get(CLINICAL, ()))]
-        # If none has it, the error lists the columns.
-        cohorts = [c.exclude(name) if c in (having or cohorts) else c for c in cohorts]
-    return cohorts
 
 
 def _check_choices(cohort: Cohort, plan: ValidationPlan, causes: bool) -> None:
