@@ -12,7 +12,7 @@ from typing import Annotated, Any, NoReturn, get_origin
 
 from sksurvomics.core.cohort import Note, NoteKind
 from sksurvomics.core.leaks import name_key
-from sksurvomics.core.messages import listing
+from sksurvomics.core.messages import listing, printable
 from sksurvomics.core.recoding import Declarations, check_declarations, choices, toml_lines
 from sksurvomics.core.units import DAYS, unit_name
 from sksurvomics.core.views import CLINICAL, STRATA, split_name
@@ -146,8 +146,8 @@ class Reading:
         if not guess or not self.file.name:
             return ValueError(problem)
         self.questions.append((problem, guess))
-        advice = f"Our best guess, to check and put in {self.file.name}:"
-        return AmbiguityError(f"{problem} {advice}\n{toml_lines(guess)}")
+        advice = f"# Our best guess, to check and put in {printable(self.file.name)}:"
+        return AmbiguityError(f"{problem}\n    {advice}\n{toml_lines(guess)}")
 
 
 class Source:

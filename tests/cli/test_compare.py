@@ -67,7 +67,7 @@ def test_the_report_covers_every_model_in_the_folder_or_says_that_it_does_not(ru
 
 def test_clinical_columns_can_be_left_out(run, study, folder):
     code, _, err = run("compare", folder, *BARE, "--exclude", "weight")
-    assert code == 2 and "not among the clinical columns: 'age'" in err
+    assert code == 2 and "'weight'" in err and "'age'" in err
     assert run("compare", folder, *BARE, "--exclude", "Age,sex").code == 0
     n_left = sk.Comparison.load("run").cohort["views"]["clinical"]["n_features"]
     assert n_left == study.views["clinical"].shape[1] - 2

@@ -86,8 +86,11 @@ def read_outcomes(
         units.add("days" if factor else endpoint.unit)
     result.table, result.unit = pd.concat(tables, axis=1), units.pop() if len(units) == 1 else None
     result.causes = {name: e.causes for name, e in sound.items() if e.causes is not None}
-    # Once declared, an endpoint is no longer checked, and others are no longer sought.
-    reading.understood |= {} if refused else as_option(columns)
+    if not refused and UNNAMED not in columns:
+        reading.understood |= as_option(columns)
+    elif not (reading.endpoints or any("endpoints" in guess for _, guess in reading.questions)):
+        names = {"os" if n == UNNAMED and "os" not in columns else n: c for n, c in columns.items()}
+        reading.ask("Are these the endpoints? 'os' is overall survival.", as_option(names))
     if timeless := [endpoint.table["time"] for endpoint in sound.values() if not endpoint.unit]:
         reading.ask("The unit of the times is not stated.", _unit_guess(pd.concat(timeless)))
     return result
