@@ -61,9 +61,8 @@ def fetch_glioma(*, data_home: PathLike | None = None, progress: bool = True) ->
         table = values.loc[:, (kind.map(_VIEWS) == view).to_numpy()]
         # Several antibodies to one protein share its name, and are different measurements.
         repeat = table.columns.to_series().groupby(level=0).cumcount()
-        views[view] = table.set_axis(
-            [f"{n}#{i + 1}" if i else n for n, i in repeat.items()], axis=1
-        )
+        table.columns = [f"{name}#{i + 1}" if i else name for name, i in repeat.items()]
+        views[view] = table
 
     time = content["Survival"].ravel().astype(np.float64)
     outcomes = {

@@ -26,7 +26,7 @@ _CREDIT = (
     "data from the TCGA Research Network (https://www.cancer.gov/tcga), as preprocessed for the "
     "deep-lvpm survival tutorial (https://zenodo.org/records/20305527)."
 )
-_CONFIG, _PATIENTS = "cache_config.json", "patient_split.tsv"
+_CACHE, _CONFIG, _PATIENTS = "preprocessed_omics_cache", "cache_config.json", "patient_split.tsv"
 _SPLITS = ("train", "test")
 
 
@@ -98,11 +98,7 @@ def is_pancancer_demo(folder: Path) -> bool:
 
 
 def _cache(folder: Path) -> Path | None:
-    places = [
-        folder,
-        *folder.glob("preprocessed_omics_cache"),
-        *folder.glob("*/preprocessed_omics_cache"),
-    ]
+    places = [folder, folder / _CACHE, *folder.glob(f"*/{_CACHE}")]
     return next((place for place in places if (place / _CONFIG).is_file()), None)
 
 
@@ -133,9 +129,8 @@ def _read(folder: Path) -> SplitCohort:
         if parts[0].shape[1] != parts[1].shape[1]:
             raise ValueError(f"View {name!r} has other features in its train and test arrays.")
         views[name] = pd.concat(parts).set_axis(_features(folder, name, parts[0].shape[1]), axis=1)
-    cohort = SplitCohort(
-        views, outcomes, notes=[Note("read", PANCANCER.name, _CREDIT)], time_unit="days"
-    )
+    notes = [Note("read", PANCANCER.name, _CREDIT)]
+    cohort = SplitCohort(views, outcomes, notes=notes, time_unit="days")
     cohort.split = table["split"].rename_axis("patient_id")
     return cohort
 

@@ -1,7 +1,6 @@
 """The pan-cancer prior, from OncoLnc's Cox regressions of TCGA survival on each gene."""
 
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -45,21 +44,10 @@ _SHA256 = {
     "stad": "197c8eda7423027d257f1b87e10a52fb4c1d860135c24b58b3c9f29fa1548db9",
     "ucec": "088d95792da83795fdc99ea9dcd57089a651bcd48d9c3e383440ccb31ba24d7e",
 }
-_OTHER_CANCERS = [
-    "acc",
-    "chol",
-    "dlbc",
-    "kich",
-    "laml",
-    "meso",
-    "pcpg",
-    "prad",
-    "tgct",
-    "thca",
-    "thym",
-    "ucs",
-    "uvm",
-]
+_OTHER_CANCERS = (
+    *("acc", "chol", "dlbc", "kich", "laml", "meso", "pcpg", "prad", "tgct", "thca", "thym"),
+    *("ucs", "uvm"),
+)
 _JOINED = {
     "gbmlgg": ["gbm", "lgg"],
     "glioma": ["gbm", "lgg"],
@@ -106,14 +94,11 @@ def fetch_pancancer_prior(
         raise ValueError("exclude leaves no cancer to take the prior from.")
     columns = {}
     for cancer in used:
-        remote = Remote(
-            f"oncolnc_{cancer.upper()}.txt", _URL.format(cancer.upper()), _SHA256[cancer]
-        )
+        code = cancer.upper()
+        remote = Remote(f"oncolnc_{code}.txt", _URL.format(code), _SHA256[cancer])
         columns[cancer] = _z_scores(download(remote, data_home, progress))
     z = pd.DataFrame(columns)
-    z.index = [
-        symbol or entrez for entrez, symbol in zip(z.index, gene_symbols(z.index), strict=True)
-    ]
+    z.index = [symbol or id_ for id_, symbol in zip(z.index, gene_symbols(z.index), strict=True)]
     prior = Prior(z - z.mean())  # a patient's overall level of expression says nothing
     prior.credit, prior.tcga_excluded = _CREDIT, excluded
     if excluded and (sites := _tcga_sites(data_home, progress)):
@@ -122,7 +107,7 @@ def fetch_pancancer_prior(
 
 
 def _cancers(names: Sequence[str]) -> list[str]:
-    keys = [re.sub(r"^tcga[-_]", "", name.strip().lower()) for name in names]
+    keys = [name.strip().lower().removeprefix("tcga").lstrip("-_") for name in names]
     cancers = {cancer for key in keys for cancer in _JOINED.get(key, [key])}
     if unknown := cancers - {*_SHA256, *_OTHER_CANCERS}:
         raise ValueError(
@@ -147,8 +132,6 @@ def _tcga_sites(data_home: PathLike | None, progress: bool) -> dict[str, str] | 
     if not (cached := workbook.with_name("tcga_sites.json")).exists():  # the workbook reads slowly
         require("openpyxl", "io")
         table = pd.read_excel(workbook, usecols=["bcr_patient_barcode", "type"])
-        write_json(
-            cached,
-            dict(zip(table.bcr_patient_barcode.str[5:7], table.type.str.lower(), strict=True)),
-        )
+        sites = table.bcr_patient_barcode.str[5:7]
+        write_json(cached, dict(zip(sites, table.type.str.lower(), strict=True)))
     return json.loads(cached.read_bytes())

@@ -87,6 +87,8 @@ def fetch_tcga(
     for suffix, view in _VIEWS.items():
         if (block := table.loc[:, table.columns.str.endswith(suffix)]).size:
             views[view] = block.set_axis(block.columns.str.removesuffix(suffix), axis=1)
+        else:
+            reading.note("skipped", name, f"it has no {view} data.")
 
     if cdr:
         try:
@@ -103,12 +105,7 @@ def fetch_tcga(
         clinical = pd.DataFrame({"age": raw["age"], "sex": sex, "histology": raw["oncotree_code"]})
         time = table["survival_months"] * DAYS["months"]
         outcomes = {"os_time": time.mask(time < 0), "os_event": 1 - table["censorship"]}
-        cohort = Cohort(
-            {CLINICAL: clinical} | views,
-            pd.DataFrame(outcomes),
-            notes=reading.notes,
-            time_unit="days",
-        )
+        views = {CLINICAL: clinical} | views
+        cohort = Cohort(views, pd.DataFrame(outcomes), notes=reading.notes, time_unit="days")
     clinical = cohort.views[CLINICAL]  # one cancer's type, for one, tells nothing
-    cohort.views[CLINICAL] = clinical.loc[:, clinical.nunique() > 1]
-    return cohort
+    return cohort.exclude(clinical.columns[clinical.nunique() < 2])

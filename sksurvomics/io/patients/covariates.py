@@ -22,16 +22,8 @@ _MEASURE = re.compile(
     r"(?:[^\w]*|[a-z.]+ )(\d[\d.,]*)[\d., ]*(?:e[-+]?\d+)?\D*|-?inf(?:inity)?", re.I
 )
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d\d(\d\d)?)\b")
-_FREE_TEXT = {
-    "note",
-    "comment",
-    "remark",
-    "name",
-    "patient_name",
-    "first_name",
-    "last_name",
-    "full_name",
-}
+_FREE_TEXT = {"note", "comment", "remark", "name"}
+_FREE_TEXT |= {f"{whose}_name" for whose in ("patient", "first", "last", "full")}
 
 # The portals' columns that are known at baseline, best first. All others may be outcomes.
 _NUMBERS = {

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import pairwise, takewhile
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from sksurvomics.core.leaks import ENDPOINTS, is_follow_up, name_key, outcome_na
 from sksurvomics.core.messages import listing
 from sksurvomics.core.units import DAYS, unit_name
 from sksurvomics.io.patients.statuses import UNNAMED, Status, legend_of, words_of
+from sksurvomics.io.tables.cells import is_missing, is_number
 from sksurvomics.io.tables.records import Records, filled
 
 # The columns in which a written cohort keeps its unit, and the names of an endpoint's causes.
@@ -34,19 +36,11 @@ _PHRASES = {
 }
 _UNITS = {*DAYS, "day", "week", "month", "year", "mo", "mos", "yr", "yrs"}
 _TIME_WORDS = {"time", "delay", "duration"}
-_STATUS_WORDS = {
-    "event",
-    "status",
-    "ind",
-    "censored",
-    "censorship",
-    "censoring",
-    "censor",
-    "cens",
-    "cnsr",
-}
+_DOUBTFUL = {"censoring", "censor", "cens"}
+_STATUS_WORDS = {"event", "status", "ind", "censored", "censorship", "cnsr", *_DOUBTFUL}
 _FILLERS = {"entry", "in", "is", "even", "demographic", "diagnoses"}
 _VITAL = {"vital", "dead", "died", "deceased", "death", "alive"}
+_CODES = {"0", "1", "2", "true", "false"}
 _BRACKETS = re.compile(r"\([^()]*\)")
 
 
@@ -83,6 +77,7 @@ def unit_of(column: str) -> str | None:
     return unit_name(units[-1]) if units and words != ["", "year"] else None
 
 
+@lru_cache(maxsize=4096)
 def _parse(column: str) -> tuple[str, str]:
     """Return whether a column is an "entry", a "time", a "status" or "" of these, and of what."""
     key = f"_{name_key(_BRACKETS.sub(' ', column))}_"
@@ -135,8 +130,14 @@ class Named:
 
 
 def name_endpoints(columns: Iterable[str]) -> dict[str, Endpoint]:
-    """Pair time and status columns by their names alone."""
-    named = Named(columns := list(columns))
+    """Pair time and status columns by their names alone. One like 'censor' is the last resort."""
+    columns = list(columns)
+    plain = [c for c in columns if legend_of(c) or _DOUBTFUL.isdisjoint(words_of(c))]
+    return _paired(columns) | _paired(plain)
+
+
+def _paired(columns: list[str]) -> dict[str, Endpoint]:
+    named = Named(columns)
     times, statuses = dict(named.times), dict(named.statuses)
     unnamed = named.statuses.get(UNNAMED, [])
     for name, bare in named.bare.items():
@@ -196,12 +197,15 @@ def find_endpoints(records: Records, *, dedicated: bool = False) -> dict[str, En
                 columns = time, status, *(entry or [f"{name}_entry"]), *censored_time[:1]
                 found[name.lower()] = Endpoint(*(records.find(c) or "" for c in columns))
         return found
-    # An 'OS' that holds only 0 and 1 is a second status, and no time.
-    paired = {
-        name: endpoint
-        for name, endpoint in name_endpoints(records.cells.columns).items()
-        if _parse(endpoint.time)[0] == "time" or len(Status(records, endpoint.time, name).unknown)
-    }
+    paired = name_endpoints(records.cells.columns)
+    for name, endpoint in list(paired.items()):
+        # An 'OS' that holds only codes or words is a second status, and no time.
+        if _parse(endpoint.time)[0] != "time":
+            cells = records.column(endpoint.time).unique()
+            if not any(
+                is_number(cell) and cell.lower().removesuffix(".0") not in _CODES for cell in cells
+            ):
+                del paired[name]
     # 'smoking_years' and 'smoking_status' pair up too, but are no endpoint.
     found = {
         name: endpoint
@@ -217,39 +221,37 @@ def guess_endpoints(
     records: Records, found: Mapping[str, Endpoint], dedicated: bool
 ) -> tuple[dict[str, Endpoint], str]:
     """Return a guess at the endpoints whose columns did not pair, and the candidates in words."""
-    used = {column for endpoint in found.values() for column in endpoint.columns}
-    outcomes = outcome_names(records.cells.columns, (), genes=False)
+    cells = records.cells.loc[:, ~records.cells.columns.duplicated()]
+    cells = cells.drop(columns=[c for e in found.values() for c in e.columns], errors="ignore")
+    outcomes = outcome_names(cells.columns, (), genes=False)
     times, statuses = {}, {}
-    for column in records.cells.columns.unique().difference(used, sort=False):
-        cells = filled(records.cells[[column]].iloc[:, 0])
-        role, name = _parse(column)
-        is_timely = dedicated or name in _FAMILIAR or is_follow_up(column) or column in outcomes
-        labels = set(words_of(" ".join(cells.unique()[:6])))
-        if cells.nunique() > 2 and cells.str[:1].str.isdecimal().mean() > 0.8 and role != "status":
-            if is_timely and "date" not in column.lower() and role != "entry":
-                times[column] = name if name in _SHORT else _kind(column)
-        elif 0 < cells.nunique() <= 6 and role != "time" and (is_timely or labels & _VITAL):
-            statuses[column] = name if name in _SHORT else _kind(column)
+    for column in cells:
+        (role, name), labels = _parse(column), cells[column].unique()
+        labels = [cell for cell in labels[:50] if not is_missing(cell)]
+        is_later = dedicated or name in _FAMILIAR or is_follow_up(column) or column in outcomes
+        are_numbers = sum(cell[0].isdecimal() for cell in labels) > max(2, 0.8 * len(labels))
+        if is_later and are_numbers and role in ("time", "") and "date" not in column.lower():
+            times[column] = filled(cells[column]).count()
+        elif 0 < len(labels) <= 6 and (is_later or _VITAL.intersection(words_of(str(labels)))):
+            statuses[column] = labels
     guesses: dict[str, Endpoint] = {}
-    for time in sorted(
-        times, key=lambda c: (times[c] not in _parse(c), -filled(records.cells[c]).count())
-    ):
-        name = times[time]
-        alike = [c for c in statuses if (statuses[c] == "os") == (name == "os")]
-        alike.sort(key=lambda c: (statuses[c] != name, len(Status(records, c, name).unknown)))
-        if alike and name not in found and (name in _parse(time) or not found):
+    # A time that names its endpoint comes first, and then the one that most patients have.
+    for time in sorted(times, key=lambda c: (_parse(c)[1] not in _SHORT, -times[c])):
+        name = _kind(time)
+        alike = [column for column in statuses if (_kind(column) == "os") == (name == "os")]
+        alike.sort(key=lambda c: (_kind(c) != name, len(Status(records, c, name).unknown)))
+        if alike and name not in found and (_parse(time)[1] in _SHORT or not found):
             guesses.setdefault(name, Endpoint(time, alike[0]))
-    shown = (f"{c!r} ({listing(filled(records.cells[c]).unique(), 4)})" for c in statuses)
-    return (
-        guesses,
-        f"Times: {listing(times, 10) or 'none'}. Statuses: {', '.join(shown) or 'none'}.",
-    )
+    shown = ", ".join(f"{column!r} ({listing(held, 4)})" for column, held in statuses.items())
+    return guesses, f"Times: {listing(times, 10) or 'none'}. Statuses: {shown or 'none'}."
 
 
-def _kind(text: str) -> str:
-    """Guess the endpoint that some words speak of."""
+def _kind(column: str) -> str:
+    """Guess the endpoint that a column speaks of."""
+    if (name := _parse(column)[1]) in _SHORT:
+        return name
     stems = {"progress": "pfs", "metasta": "dmfs", "relaps": "rfs", "recur": "rfs"}
-    return next((name for stem, name in stems.items() if stem in text.lower()), "os")
+    return next((name for stem, name in stems.items() if stem in column.lower()), "os")
 
 
 def unused_entries(columns: Iterable[str], endpoints: Iterable[Endpoint]) -> list[str]:

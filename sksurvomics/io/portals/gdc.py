@@ -67,12 +67,8 @@ _FORMATS = {
     "masked.maf": _Format("mutation"),
 }
 _DOWNLOADS = (
-    "gdc_sample_sheet",
-    "gdc_download",
-    "clinical.cart",
-    "clinical.cohort",
-    "clinical.project",
-    "clinical.cases",
+    *("gdc_sample_sheet", "gdc_download"),
+    *("clinical.cart", "clinical.cohort", "clinical.project", "clinical.cases"),
 )
 _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
 # The current layout says which part of a case each column describes, as in 'diagnoses.morphology'.

@@ -49,13 +49,7 @@ _VIEWS = {
 }
 # Characteristics that may tell tumours from normal tissue, besides those that every reader knows.
 _KIND_KEYS = (
-    "disease state",
-    "disease status",
-    "sample group",
-    "group",
-    "type",
-    "histology",
-    "cell type",
+    *("disease state", "disease status", "sample group", "group", "type", "histology", "cell type"),
 )
 # The columns that name a probe's gene in GEO's own annotation, and in manufacturers' tables.
 _GENE_COLUMNS = (

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from sksurvomics.core.genes import match_genes
 from sksurvomics.core.messages import listing
+from sksurvomics.core.views import assay_of
 from sksurvomics.io.options import Source
 from sksurvomics.io.tables.cells import is_missing
 from sksurvomics.io.tables.features import feature_names
@@ -106,7 +107,7 @@ def read_calls(table: Table, view: str, profiled: Iterable[str] = ()) -> pd.Data
             "an earlier row gives this sample and gene another value.",
             lines=calls.index[twice].tolist(),
         )
-    discrete = view.lower().startswith("cn") and calls["value"].dropna().isin(range(-2, 3)).all()
+    discrete = assay_of(view) == "cnv" and calls["value"].dropna().isin(range(-2, 3)).all()
     return _by_gene(table, view, [*profiled, *calls["sample"]], calls, 0 if discrete else np.nan)
 
 

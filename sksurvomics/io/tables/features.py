@@ -7,6 +7,7 @@ import pandas as pd
 
 from sksurvomics.core.genes import gene_symbols
 from sksurvomics.core.messages import listing
+from sksurvomics.core.views import assay_of
 from sksurvomics.io.options import Source
 from sksurvomics.io.tables.cells import is_missing
 
@@ -16,13 +17,9 @@ GENE_ID_COLUMNS = (
     *("ensembl_gene_id", "ensembl_id"),
 )
 # Columns that tell the parts of one gene apart.
-_PART = re.compile(
-    "(^|_)(chr|chrom|chromosome|start|end|position|site|transcript|isoform|exon|peak|cpg)(_|$)"
-)
+_PARTS = {"chr", "chrom", "chromosome", "start", "end", "position", "site", "peak", "cpg"}
+_PARTS |= {"transcript", "isoform", "exon"}
 _LOCUS = re.compile(r"(?<![a-z\d])(\d\d?|x|y)[pq](\d|\b)|^chr[\dxy]|peak", re.I)
-# Several antibodies or peptides can bear one gene's name, and measure different things.
-_NOT_BY_GENE = re.compile("prot|rppa|phos", re.I)
-_BY_GENE = re.compile("rna|expr|gene|tpm|fpkm|count|cn[av]|mut|methyl", re.I)
 
 
 def one_column_each(
@@ -32,13 +29,11 @@ def one_column_each(
 
     ``about`` describes the columns, in a row each, under names as ``name_key`` spells them.
     """
-    is_mutation = "mut" in view.lower()
+    is_mutation = assay_of(view) == "mutation"
     # Looking names up takes a while. Two names arise where tables were merged or genes called.
     look_up = bool(source.reading.portal) or is_mutation or _has_gaps(frame)
     look_up = look_up and not all(name.startswith(("ENS", "cg", "hsa-")) for name in frame.columns)
-    names = pd.Index(
-        feature_names(frame.columns, about, view, source, look_up=look_up), dtype=object
-    )
+    names = pd.Index(feature_names(frame.columns, about, view, source, look_up=look_up), object)
     given, frame = frame.columns, frame.copy(deep=False)
     frame.columns = names
     if names.is_unique:
@@ -47,9 +42,8 @@ def one_column_each(
     rows = frame.loc[:, repeated].T
     groups = rows.groupby(level=0, sort=False)
     merged = groups.mean()
-    if is_mutation or (
-        view.lower().startswith("cn") and rows.isin([-2, -1, 0, 1, 2, np.nan]).all(axis=None)
-    ):
+    are_calls = rows.isin([-2, -1, 0, 1, 2, np.nan]).all(axis=None)
+    if is_mutation or (assay_of(view) == "cnv" and are_calls):
         # A gene's calls are split between its names, with a 0 under the other.
         split = given[repeated].to_series(names[repeated]).groupby(level=0).nunique() > 1
         strongest = groups.max().where(groups.max() >= -groups.min(), groups.min())
@@ -85,7 +79,7 @@ def feature_names(
     fixed = rows["name"].isin(needed)
     # Probes or transcripts are different features, even if their gene is the same.
     by_symbol = about.columns.empty or about.columns[0] in SYMBOL_COLUMNS or not rows["id"].any()
-    if by_symbol and not _NOT_BY_GENE.search(view) and not fixed.all():
+    if by_symbol and not _is_protein(view) and not fixed.all():
         common = _common_names(rows, needed, look_up).mask(fixed, rows["name"])
         if (changed := common != rows["name"]).any():
             pairs = (rows["name"] + " as " + common)[changed].unique()
@@ -93,16 +87,17 @@ def feature_names(
         rows["name"] = common
     repeated = rows[rows["name"].duplicated(keep=False) & ~fixed]
     if len(repeated):
-        parts = about.loc[:, [bool(_PART.search(key)) for key in about.columns]]
-        marks = _distinguishing_marks(
-            repeated, parts.iloc[repeated.index], "gene" if listed else view
-        )
+        parts = about.loc[:, [not _PARTS.isdisjoint(key.split("_")) for key in about.columns]]
+        marks = _marks(repeated, parts.iloc[repeated.index], "gene" if listed else view)
         if len(apart := repeated["name"][marks != ""].unique()):
-            source.note(
-                "read", f"different features under one name are kept apart: {listing(apart)}."
-            )
+            source.note("read", f"different features of one name are kept apart: {listing(apart)}.")
         rows.loc[repeated.index, "name"] += marks
     return rows["name"].tolist()
+
+
+def _is_protein(view: str) -> bool:
+    """Several antibodies or peptides can bear one gene's name, and measure different things."""
+    return assay_of(view) == "protein" or "phos" in view.lower()
 
 
 def _gene_ids(about: pd.DataFrame) -> list[str]:
@@ -140,11 +135,11 @@ def _common_names(rows: pd.DataFrame, needed: set[str], look_up: bool) -> pd.Ser
     return names
 
 
-def _distinguishing_marks(rows: pd.DataFrame, parts: pd.DataFrame, view: str) -> pd.Series:
+def _marks(rows: pd.DataFrame, parts: pd.DataFrame, view: str) -> pd.Series:
     """Return what to add to repeated names; nothing for the repeats of one gene."""
     names = rows["name"]
-    is_gene = ~names.map(lambda name: bool(_LOCUS.search(name) or _NOT_BY_GENE.search(view)))
-    if not _BY_GENE.search(view):
+    is_gene = ~names.map(lambda name: bool(_LOCUS.search(name) or _is_protein(view)))
+    if not (assay_of(view) or "gene" in view.lower() or "count" in view.lower()):
         is_gene &= pd.notna(gene_symbols(names))
     marks = pd.Series("", rows.index, dtype=object)
     for cells in rows["id"].to_numpy(), *parts.to_numpy().T:
