@@ -52,8 +52,9 @@ def fetch_tcga(
     """Download one TCGA cancer with expression, copy number and mutations (a few MB).
 
     The omics tables are from the TCGA Research Network, as distributed with PORPOISE (Chen et
-    al., Cancer Cell 40:865, 2022); they hold selected genes, and expression as z-scores.
-    Please credit both, and the TCGA-CDR (Liu et al., Cell 173:400, 2018).
+    al., Cancer Cell 40:865, 2022); they hold selected genes, and expression as z-scores, and
+    those of kirp, lusc, skcm and ucec lack some of the views. Please credit both, and the TCGA-CDR
+    (Liu et al., Cell 173:400, 2018).
 
     Parameters
     ----------
@@ -87,8 +88,6 @@ def fetch_tcga(
     for suffix, view in _VIEWS.items():
         if (block := table.loc[:, table.columns.str.endswith(suffix)]).size:
             views[view] = block.set_axis(block.columns.str.removesuffix(suffix), axis=1)
-        else:
-            reading.note("skipped", name, f"it has no {view} data.")
 
     if cdr:
         try:
