@@ -85,6 +85,8 @@ def check_declarations(columns: Declarations) -> None:
                 is_valid = 0 < abs(value) < math.inf
             if is_valid and key == "rename":
                 is_valid = bool(value.strip()) and SEPARATOR not in value
+            if is_valid and key == "labels":
+                is_valid = not any(map(pd.api.types.is_list_like, value.values()))
             if not is_valid:
                 raise ValueError(f"Column {name!r}: {key} must be {wanted}, not {value!r}.")
 

@@ -84,6 +84,7 @@ def test_a_fold_knows_the_whole_tables_labels(small):
         ({"size": {"factor": 2}, "Size": {"factor": 2}}, "'size'"),
         ({"histology": {"factor": 10}}, "'GBM'"),
         ({"histology": {"labels": {"GMB": "Glioblastoma"}}}, "'GMB'"),
+        ({"histology": {"labels": {"glioma": ["GBM", "Astrocytoma"]}}}, "labels"),
         ({"risk_group": {"order": ORDER[:2]}}, "'adverse'"),
     ],
 )

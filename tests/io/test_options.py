@@ -199,3 +199,10 @@ def test_a_prior_without_signs_is_refused(tmp_path, column):
         read_prior(path)
     path.write_text("gene,weight\nTP53,1.5\nESR1,0.6\n")
     assert (read_prior(path).scores > 0).all()
+
+
+@pytest.mark.parametrize("factor", [1, 1 / 365.25])
+def test_an_age_in_days_is_converted_once(series, factor):
+    path = series(age=np.array([40, 50, 60, 70]) * 365.25)
+    ages = read_geo(path, columns={"age": {"factor": factor}}).views["clinical"]["age"]
+    np.testing.assert_allclose(ages, [40, 50, 60, 70])

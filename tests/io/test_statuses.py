@@ -116,7 +116,7 @@ def test_a_bare_name_is_a_time_unless_it_holds_a_status(read, status):
 
 
 def with_causes(*censored):
-    causes = np.resize(["relapse", "Transplant", "death in remission"], 20)
+    causes = np.resize(["relapse", "2nd Cancer", "death in remission"], 20)
     return {"cr_time": TIME, "cr_event": np.where(EVENT, causes, np.resize(censored, 20))}
 
 
@@ -124,7 +124,7 @@ def with_causes(*censored):
 def test_censoring_is_no_cause(read, word):
     y = read(with_causes("censored", word), causes=["cr"]).to_y("cr")
     assert (y["event"] > 0).tolist() == EVENT.tolist()
-    assert y.attrs["cause_names"] == {1: "death in remission", 2: "relapse", 3: "Transplant"}
+    assert y.attrs["cause_names"] == {1: "2nd Cancer", 2: "death in remission", 3: "relapse"}
 
 
 @pytest.mark.parametrize(

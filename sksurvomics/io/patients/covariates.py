@@ -143,15 +143,14 @@ def _typed(records: Records, names: Sequence[str]) -> dict[str, pd.Series]:
         feature, cells = name.lower().replace(" ", "_"), records.column(name)
         if feature in columns:
             records.table.fail("the column appears more than once. Keep one.", column=name)
-        labels = cells.replace(DASHES, "-")
-        labels = labels.where(labels.str.lower().isin(BLANK_AMONG_NUMBERS))
         is_declared = _is_declared(cells, reading.declared(name))
         values, bad = number_format.read(cells)
         if name_key(name) in categorical:
             values = categories(cells).astype("category")
-        elif labels.notna().any() and filled(cells).empty:
+        elif filled(cells).empty:
             # A few new patients' '-' or 'None' may be a result or a blank: the model knows which.
-            values = labels
+            labels = cells.replace(DASHES, "-")
+            values = labels.where(labels.str.lower().isin(BLANK_AMONG_NUMBERS)).infer_objects()
         elif len(bad) and not _is_measurement(cells):
             values = categories(cells)
         elif len(bad := bad[~is_declared]):
@@ -165,7 +164,8 @@ def _typed(records: Records, names: Sequence[str]) -> dict[str, pd.Series]:
 
 
 def _is_declared(cells: pd.Series, declared: Mapping[str, Any]) -> pd.Series:
-    return cells.str.casefold().isin([label(old).casefold() for old in declared.get("labels", ())])
+    labels = {label(old).casefold() for old in declared.get("labels", ())}
+    return cells.isin([cell for cell in cells.unique() if cell.casefold() in labels])
 
 
 def _with_declared(values: pd.Series, cells: pd.Series, is_declared: pd.Series) -> pd.Series:
@@ -227,12 +227,14 @@ def _portal_values(
         guess = {"columns": {cells.name: {"labels": dict.fromkeys(bad[:20], "")}}}
         text = f"{listing(bad, 3)} in {cells.name!r}: not numbers, so unknown until relabelled."
         records.table.note("dropped", text, guess)
-    if covariate != "age" or "factor" in declared:
+    if covariate != "age" or declared.get("factor", 1) != 1:
         return values
     unit = unit_of(cells.name) or "years"
     if unit == "years" and values.median() > _OLDEST:
         unit = "days"  # as the GDC gives it
         if values.quantile(0.9) <= 12 * _OLDEST:
+            if "factor" in declared:
+                return values
             text = (
                 f"left out {cells.name!r}, which is not in years, and could be in months or days."
             )

@@ -229,14 +229,16 @@ def guess_endpoints(
         (role, name), labels = _parse(column), cells[column].unique()
         labels = [cell for cell in labels[:50] if not is_missing(cell)]
         is_later = dedicated or name in _FAMILIAR or is_follow_up(column) or column in outcomes
-        are_numbers = sum(cell[0].isdecimal() for cell in labels) > max(2, 0.8 * len(labels))
-        if is_later and are_numbers and role in ("time", "") and "date" not in column.lower():
-            times[column] = filled(cells[column]).count()
+        are_numbers = sum(is_number(cell.split()[0]) for cell in labels) > max(2, 0.8 * len(labels))
+        if is_later and are_numbers and role in ("time", "") and "age" not in words_of(column):
+            times[column] = cells[column].nunique()
         elif 0 < len(labels) <= 6 and (is_later or _VITAL.intersection(words_of(str(labels)))):
             statuses[column] = labels
     guesses: dict[str, Endpoint] = {}
-    # A time that names its endpoint comes first, and then the one that most patients have.
-    for time in sorted(times, key=lambda c: (_parse(c)[1] not in _SHORT, -times[c])):
+    # A time that names its endpoint comes first, then one that names a unit, then the finest.
+    for time in sorted(
+        times, key=lambda c: (_parse(c)[1] not in _SHORT, not _parse(c)[0], -times[c])
+    ):
         name = _kind(time)
         alike = [column for column in statuses if (_kind(column) == "os") == (name == "os")]
         alike.sort(key=lambda c: (_kind(c) != name, len(Status(records, c, name).unknown)))

@@ -90,9 +90,9 @@ def read_outcomes(
         reading.understood |= as_option(columns)
     elif not (reading.endpoints or any("endpoints" in guess for _, guess in reading.questions)):
         names = {"os" if n == UNNAMED and "os" not in columns else n: c for n, c in columns.items()}
-        reading.ask("Are these the endpoints? 'os' is overall survival.", as_option(names))
+        reading.questions.append(("Are these right? 'os' is overall survival.", as_option(names)))
     if timeless := [endpoint.table["time"] for endpoint in sound.values() if not endpoint.unit]:
-        reading.ask("The unit of the times is not stated.", _unit_guess(pd.concat(timeless)))
+        reading.questions.append(("The times have no unit.", _unit_guess(pd.concat(timeless))))
     return result
 
 
@@ -224,7 +224,7 @@ class _Endpoint:
             column is not None and records.find(column) == self.columns.status
         )
         numbers = set(_numbers(records, self.columns.status).dropna())
-        is_coded = 0 in numbers and max(numbers) > 1
+        is_coded = 0 in numbers and max(numbers) > 1 and "cnsr" not in self.columns.status.lower()
         has_causes = (
             is_own or bool(written) or (is_coded and (bool(column) or reading.causes is True))
         )
@@ -337,7 +337,8 @@ class _Endpoint:
         """Return what turns a time into days, if its name, its cells or a column 'OS.unit' say."""
         records, unit = self._records, unit_of(column)
         times = filled(records.column(column))
-        cells = times.str.extract(_UNIT_IN_CELL)[1].fillna("")
+        worded = times[[cell[-1].isalpha() for cell in times]]
+        cells = worded.str.extract(_UNIT_IN_CELL)[1].reindex(times.index).fillna("")
         if units := records.find(f"{self._name}_unit", f"{column}_unit"):
             cells = cells.mask(cells == "", records.column(units))
         cells = filled(cells).rename(units or column)

@@ -38,7 +38,8 @@ _LIKE_CENSORING = {
     *("study", "trial", "end", "completed", "administrative", "admin", "cutoff", "contact", "fu"),
     *("ongoing", "active", "waiting", "remission", "stable", "free", "well", "ned", "awd"),
 }
-_NUMBERED = re.compile(r"(-?\d+)(?:[.,]0*)?(?:[eE]\+?0+)?(?![\d.,])\s*(.*)")  # 1, 1.0 or 1:DEAD
+# '1', '1.0', '1:DECEASED' or '1 (death)'.
+_NUMBERED = re.compile(r"(-?\d+)(?:[.,]0*)?(?:[eE]\+?0+)? ?((?:[:=(\[]|- ).*)?")
 _UNKNOWN_CAUSE = "unknown"
 UNNAMED = "survival"  # the endpoint of a plain 'time' and 'status'
 
@@ -110,7 +111,7 @@ class Status:
         number, words = _split(cell)
         if isinstance(stated := self._stated.get(cell), str):
             return stated
-        return words.strip(":=-()[] ") or self._legend.get(number, number)
+        return (words.strip(":=-()[] ") or self._legend.get(number, number)) if number else cell
 
     def _meaning(self, cell: str, has_causes: bool) -> float | None:
         """Return 1, 0, NaN for a blank, or None for a cell that cannot be read with certainty."""
@@ -243,7 +244,7 @@ def _numbered(
 def _split(cell: str) -> tuple[str, str]:
     """Return a cell's leading whole number, if it has one, and its words."""
     match = _NUMBERED.fullmatch(cell)
-    return (match[1], match[2]) if match and not match[2][:1].isdigit() else ("", cell)
+    return (match[1], match[2] or "") if match else ("", cell)
 
 
 def _code(cell: str) -> str:
