@@ -1,11 +1,11 @@
 """The cohorts that a command names, and the options that settle how they are read."""
 
-import codecs
+import encodings
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -79,13 +79,11 @@ def reads_cohort(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's parameter ``source`` by the COHORT argument and the reading options."""
     parameters = [
         p.replace(annotation=Annotated[str, _COHORT]) if p.name == "source" else p
-        for p in inspect.signature(command).parameters.values()
+        for p in signature(command).parameters.values()
     ]
     for name, (flag, metavar, kind, text) in READING_OPTIONS.items():
         option = Annotated[kind | None, Option(flag, metavar=metavar, help=f"Reading: {text}")]  # type: ignore[valid-type]
-        parameters.append(
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
-        )
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option))
 
     @functools.wraps(command)
     def wrapper(source: str, **values: Any) -> None:
@@ -93,41 +91,35 @@ def reads_cohort(command: Callable[..., None]) -> Callable[..., None]:
         options = {name: _parsed(name, value) for name, value in given.items() if value}
         command(source=Source(source, options), **values)
 
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
     return wrapper
 
 
 def _parsed(name: str, value: Any) -> Any:
-    """Return an option as ``read_cohort`` takes it."""
-    entries = items(value) if isinstance(value, list) and name != "endpoints" else value
-    parts = (entry.partition("=") for entry in entries) if isinstance(value, list) else ()
-    pairs = {key.strip(): rest.strip() for key, _, rest in parts}
-    match name:
-        case "endpoints" if all(len(items([text])) in (2, 3) for text in pairs.values()):
-            return {key: items([text]) for key, text in pairs.items()}
-        case "status_codes" if {*pairs.values()} <= {"0", "1", "NA"}:
-            return {key: None if text == "NA" else int(text) for key, text in pairs.items()}
-        case "patients_in" if {*(text or key for key, text in pairs.items())} <= {
-            "rows",
-            "columns",
-        }:
-            return pairs if all(pairs.values()) else entries[0]
-        case "views" if all(pairs.values()) or not any(pairs.values()):
-            return pairs if all(pairs.values()) else entries
-        case "causes":
-            return pairs
-        case "encoding":
-            try:
-                codecs.lookup(value)
-            except LookupError:
-                raise Mistake(f"Unknown --encoding {value!r}. Try cp1252 or utf-16.") from None
-        case "endpoints" | "status_codes" | "patients_in" | "views" | "decimal" if value not in (
-            ".",
-            ",",
-        ):
-            flag, metavar, *_ = READING_OPTIONS[name]
-            raise Mistake(f"{flag} takes {metavar}, not {value!r}.")
+    """Return an option as ``read_cohort`` takes it, or say what its flag takes."""
+    flag, metavar, kind, _ = READING_OPTIONS[name]
+    entries = items(value) if kind == list[str] and name != "endpoints" else value
+    parts = [entry.partition("=") for entry in entries] if kind == list[str] else []
+    pairs = {key.strip(): text.strip() for key, _, text in parts}
+    is_valid = True
+    if name == "endpoints":
+        entries = {key: items([text]) for key, text in pairs.items()}
+        is_valid = all(len(columns) in (2, 3) for columns in entries.values())
+    elif name == "status_codes":
+        entries = {key: {"0": 0, "1": 1}.get(text) for key, text in pairs.items()}
+        is_valid = set(pairs.values()) <= {"0", "1", "NA"}
+    elif name == "patients_in":
+        entries = pairs if all(pairs.values()) else entries[0]
+        is_valid = {text or key for key, text in pairs.items()} <= {"rows", "columns"}
+    elif name == "causes" or (name == "views" and any(pairs.values())):
+        entries, is_valid = pairs, name == "causes" or all(pairs.values())
+    elif name == "decimal":
+        is_valid = value in (".", ",")
+    elif name == "encoding" and not encodings.search_function(value.lower()):
+        raise Mistake(f"Unknown --encoding {value!r}. Try cp1252 or utf-16.")
+    if not is_valid:
+        raise Mistake(f"{flag} takes {metavar}, not {value!r}.")
     return entries
 
 

@@ -11,7 +11,7 @@ from sksurvomics.core.messages import listing, printable
 from sksurvomics.core.output import write_text
 from sksurvomics.core.recoding import toml_lines
 from sksurvomics.core.views import CLINICAL, check_view_names
-from sksurvomics.io.options import AmbiguityError, PathLike, Reading, check_options, joined_options
+from sksurvomics.io.options import AmbiguityError, PathLike, Reading, check_options
 from sksurvomics.io.portals.cbioportal import is_study, read_study
 from sksurvomics.io.portals.folder import need_folder, opened, read_folder
 from sksurvomics.io.portals.gdc import is_cart, read_cart
@@ -175,44 +175,31 @@ def draft_cohort_toml(path: PathLike, **options: Any) -> Path:
     """
     with opened(path, options) as (place, reading), warnings.catch_warnings(action="ignore"):
         if reading.file.exists():
-            raise FileExistsError(
-                f"{reading.file.name} exists. Edit it, or delete it for a new draft."
-            )
+            raise FileExistsError(f"{reading.file.name} exists. Edit it, or delete it first.")
         try:
             clinical = _read(place, reading).views.get(CLINICAL, {})
         except AmbiguityError:
             clinical, reading.questions = {}, reading.questions[-1:]
     stated = reading.understood | check_options(options)
-    guesses = joined_options(*(guess for _, guess in reading.questions))
-    columns = {
-        name: {"title": name, "factor": 1, "unit": ""}
-        if column.dtype.kind in "iuf"
-        else {"title": name, "labels": {cell: cell for cell in column.value_counts().index[:20]}}
-        for name, column in clinical.items()
-        if not reading.declared(name) and name not in guesses.get("columns", ())
-    }
     # In TOML, whatever follows a [columns] table belongs to it, so those come last.
-    parts = [
-        _comment("How to read this cohort. To use a line below, check it and delete its '# '.")
-    ]
-    parts.append(toml_lines({**stated, "columns": {}}, ""))
+    lines = _comment("How to read this cohort. To use a line below, check it and delete its '# '.")
+    lines += ["", toml_lines({**stated, "columns": {}}, "")]
     for problem, guess in sorted(reading.questions, key=lambda question: "columns" in question[1]):
-        if lines := [
-            line
-            for line in toml_lines(guess, "# ").split("\n")
-            if "columns" in guess or line not in "\n".join(parts)
-        ]:
-            parts.append("\n".join([_comment(problem), *lines]))
-    parts.append(toml_lines({"columns": stated.get("columns", {})}, ""))
-    if columns:
-        parts.append(_comment("A clinical column may also have a new name (rename) and an order."))
-        parts += [toml_lines({"columns": {name: said}}, "# ") for name, said in columns.items()]
-    write_text(reading.file, "\n\n".join(filter(None, parts)) + "\n")
+        guessed = toml_lines(guess, "# ").split("\n")
+        if new := [line for line in guessed if "columns" in guess or line not in lines]:
+            lines += ["", *_comment(problem), *new]
+    lines += ["", toml_lines({"columns": stated.get("columns", {})}, "")]
+    lines += _comment("A clinical column takes rename, labels, order, factor, unit and title.")
+    for name, column in clinical.items():
+        labels = {cell: cell for cell in column.value_counts().index[:20]}
+        usual = {"factor": 1, "unit": ""} if column.dtype.kind in "iuf" else {"labels": labels}
+        stub = toml_lines({"columns": {name: usual}}, "# ").split("\n")
+        if not reading.declared(name) and stub[0] not in lines:
+            lines += ["", *stub]
+    write_text(reading.file, "\n".join(lines).replace("\n\n\n", "\n\n") + "\n")
     return reading.file
 
 
-def _comment(text: str) -> str:
-    """Return prose as a comment, which stays one even if every line loses its first '# '."""
-    return textwrap.fill(
-        printable(text.replace("\n", " ")), 100, initial_indent="## ", subsequent_indent="## "
-    )
+def _comment(text: str) -> list[str]:
+    """Return prose as comments, which stay so even if every line loses its first '# '."""
+    return [f"## {line}" for line in textwrap.wrap(printable(text.replace("\n", " ")), 97)]

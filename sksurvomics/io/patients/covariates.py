@@ -79,25 +79,18 @@ def read_covariates(records: Records, endpoints: Iterable[str]) -> pd.DataFrame:
     if barred := [name for name in names if name in outcome]:
         records.table.note("skipped", f"{listing(barred, 20)}: an outcome is never a feature.")
     names = [name for name in names if name not in outcome]
-    # The columns that the user named, or that a fitted model needs.
-    needed = [
-        *reading.covariates,
-        *(reading.columns or ()),
-        *reading.model_features.get(CLINICAL, ()),
-    ]
-    asked = set(map(name_key, needed))
     known, used = _baseline(records, names) if reading.portal else ({}, [])
-    asked -= {*known, *map(name_key, used)} - set(map(name_key, reading.covariates)).difference(
-        known
-    )
+    # Besides, the columns that the user declared or a fitted model needs, and those asked for.
+    needed = {*map(name_key, [*(reading.columns or ()), *reading.model_features.get(CLINICAL, ())])}
+    asked = needed.difference(map(name_key, used)).union(map(name_key, reading.covariates))
     kept, left_out = [], defaultdict[str, list[str]](list)
     for name in names:
-        if name_key(name) in asked:
+        if name_key(name) in asked.difference(known):
             kept.append(name)
-        elif name not in used:
-            reason = (
-                "not known to be baseline" if reading.portal else _objection(records.column(name))
-            )
+        elif reading.portal and name not in used:
+            left_out["not known to be baseline"].append(name)
+        elif not reading.portal:
+            reason = _objection(records.column(name))
             (left_out[reason] if reason else kept).append(name)
     for reason, names in left_out.items():
         records.table.note(

@@ -12,7 +12,7 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.units import DAYS, unit_name
 from sksurvomics.io.patients.statuses import UNNAMED, Status, legend_of, words_of
 from sksurvomics.io.tables.cells import is_missing, is_number
-from sksurvomics.io.tables.records import Records, filled
+from sksurvomics.io.tables.records import Records
 
 # The columns in which a written cohort keeps its unit, and the names of an endpoint's causes.
 TIME_UNIT, CAUSE = "time_unit", "{}_competing_cause"

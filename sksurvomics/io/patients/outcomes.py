@@ -58,24 +58,22 @@ def read_outcomes(
         endpoints = find_endpoints(records, dedicated=dedicated)
         read |= {n: _Endpoint(records, n, endpoints, others) for n in endpoints if n not in read}
         _note_unused(records, endpoints, dedicated)
-    sound = {name: endpoint for name, endpoint in read.items() if not endpoint.problems}
-    if read and not sound and not len(reading.features):
+    faulty = {name: endpoint for name, endpoint in read.items() if endpoint.problems}
+    sound = {name: endpoint for name, endpoint in read.items() if name not in faulty}
+    if faulty and not sound and not len(reading.features):
         problems = [problem for endpoint in read.values() for problem in endpoint.problems]
         raise reading.ask("\n".join(problems), joined_options(*(e.guess for e in read.values())))
-    refused = {
-        n: reading.ask("\n".join(e.problems), e.guess) for n, e in read.items() if e.problems
-    }
+    refused = {n: reading.ask("\n".join(e.problems), e.guess) for n, e in faulty.items()}
     columns = {name: endpoint.columns for name, endpoint in read.items()}
     refused |= _unpaired(reading, sources, columns, dedicated)
-    for text, name in {str(error): name for name, error in reversed(refused.items())}.items():
-        reading.note("dropped", f"Endpoint {name!r}", f"left out. {text}")
+    for error in dict.fromkeys(refused.values()):
+        which = listing(name for name in refused if refused[name] is error)
+        reading.note("dropped", f"Endpoint {which}", f"left out. {error}")
     result = Outcomes(unit=reading.time_unit, refused={n: str(e) for n, e in refused.items()})
     if not sound:
         return result
     if unknown := set(reading.cause_columns) - {*read, *refused}:
-        raise ValueError(
-            f"Unknown endpoint {listing(unknown)} in causes=. Choose from {listing(sound)}."
-        )
+        raise ValueError(f"Unknown endpoint {listing(unknown)} in causes=. {choices('', sound)}")
     # Times stay in the user's own unit, unless some must be converted.
     to_days = reading.portal or any(endpoint.unit == "days" for endpoint in sound.values())
     tables, units = [], set()
@@ -86,6 +84,7 @@ def read_outcomes(
         units.add("days" if factor else endpoint.unit)
     result.table, result.unit = pd.concat(tables, axis=1), units.pop() if len(units) == 1 else None
     result.causes = {name: e.causes for name, e in sound.items() if e.causes is not None}
+    # For a draft. Declared endpoints are not checked, nor are others sought: any doubt stays open.
     if not refused and UNNAMED not in columns:
         reading.understood |= as_option(columns)
     elif not (reading.endpoints or any("endpoints" in guess for _, guess in reading.questions)):
@@ -206,41 +205,34 @@ class _Endpoint:
         self.unit = (self._stated_unit() or usual) if days is None else "days"
         event = self._events(others)
         time = self._times(columns.time, days)
-        if columns.censored_time:
-            time = time.where(
-                event > 0,
-                self._times(columns.censored_time, self._days_per_unit(columns.censored_time)),
-            )
+        if last_seen := columns.censored_time:
+            time = time.where(event > 0, self._times(last_seen, self._days_per_unit(last_seen)))
         self.table = pd.DataFrame({"time": time, "event": event})
         if columns.entry:
             self.table["entry"] = self._entry(days)
 
     def _events(self, others: Sequence[Records]) -> pd.Series:
         """Return 0 for the censored, and 1 or the code of its cause for each event."""
-        records, name, reading = self._records, self._name, self._reading
+        records, name, own = self._records, self._name, self.columns.status
         written = records.find(CAUSE.format(name))
-        column = reading.cause_columns.get(name, written)
-        is_own = column == "" or (
-            column is not None and records.find(column) == self.columns.status
-        )
-        numbers = set(_numbers(records, self.columns.status).dropna())
-        is_coded = 0 in numbers and max(numbers) > 1 and "cnsr" not in self.columns.status.lower()
-        has_causes = (
-            is_own or bool(written) or (is_coded and (bool(column) or reading.causes is True))
-        )
-        status = Status(records, self.columns.status, name, has_causes)
-        if has_causes and status.event.min() == 1:  # nobody is censored, unless some label says so
-            doubtful = Status(records, self.columns.status, "fs").unknown
-            status.unknown = (
-                doubtful if len(doubtful) and not numbers and not written else status.unknown
-            )
+        column = self._reading.cause_columns.get(name, written)
+        numbers = set(_numbers(records, own).dropna())
+        is_coded = 0 in numbers and max(numbers) > 1 and "cnsr" not in own.lower()
+        if column is not None and (not column or records.find(column) == own):
+            has_causes, column = True, written
+        else:
+            has_causes = bool(written or (is_coded and (column or self._reading.causes is True)))
+        status = Status(records, own, name, has_causes)
+        if has_causes and status.event.min() == 1 and not numbers:
+            # No label is known to mean censored, so any that is no known event may.
+            status.unknown = Status(records, own, "efs").unknown
         if len(status.unknown):
             self._refuse_status(status, has_causes, is_coded)
             return status.event
         event = status.event
         if has_causes:
             event, self.causes = status.causes()
-        if column := written if is_own else column:
+        if column:
             source = next((table for table in (records, *others) if table.find(column)), None)
             if source is None:
                 records.table.fail(f"causes= names the column {column!r}, which no table has.")

@@ -67,9 +67,7 @@ def legend_of(column: str) -> dict[str, str]:
             is_explicit |= at == start and words[at] in "01" and words[at + 1] in _WORDS | _FLAGS
     # A lone number, as in 'pfs2_event' or 'relapse (5 years)', is part of the name.
     is_legend = is_explicit or (len(legend) > 1 and "1" in legend)
-    return {
-        c: text for c, text in legend.items() if is_legend and text not in ("otherwise", "else")
-    }
+    return {code: text for code, text in legend.items() if is_legend and text != "otherwise"}
 
 
 class Status:
