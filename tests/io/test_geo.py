@@ -116,6 +116,9 @@ def test_a_manufacturers_table(series, tmp_path):
             365.25,
         ),
         ("os (months)", "os event (0: dead, 1: alive)", "0", "1", "os", MONTH),
+        ("rfs days", "relapse [event=1; no event=0]", "1", "0", "rfs", 1),
+        ("rfs days", "relapse=1, no relapse=0", "1", "0", "rfs", 1),
+        ("os days", "status 0=dead, 1=alive", "0", "1", "os", 1),
         ("os (months)", "os censored (1=death)", "1", "0", "os", MONTH),
         ("disease-free survival time", "recurrence", "Y", "N", "dfs", None),
         ("t.dmfs", "e.dmfs", "1", "0", "dmfs", None),
@@ -190,9 +193,12 @@ def test_real_series_and_annotation(real_data, tmp_path):
     assert len(same) > 0.98 * sum("///" not in gene for gene in means)
 
 
-def test_swapped_dyes(series):
+@pytest.mark.parametrize("told_by", ["source", "characteristics"])
+def test_swapped_dyes(series, told_by):
     def rows(channel, cells):
         sources = ["normal pool" if cell == "" else "tumour" for cell in cells]
+        if told_by != "source":
+            sources, cells = ["colon"] * 4, [cell or "tissue: normal" for cell in cells]
         fields = {"source_name": sources, "characteristics": cells}
         return "".join("\t".join([f"!Sample_{k}_{channel}", *v]) + "\n" for k, v in fields.items())
 

@@ -242,7 +242,9 @@ def guess_endpoints(
         name = _kind(time)
         alike = [column for column in statuses if (_kind(column) == "os") == (name == "os")]
         alike.sort(key=lambda c: (_kind(c) != name, len(Status(records, c, name).unknown)))
-        if alike and name not in found and (_parse(time)[1] in _SHORT or not found):
+        # Other tables have much follow-up beside their endpoints, but a series has little else.
+        is_wanted = _parse(time)[1] in _SHORT or not found or records.table.reading.portal == "GEO"
+        if alike and is_wanted and name not in found and not (name == "os" and UNNAMED in found):
             guesses.setdefault(name, Endpoint(time, alike[0]))
     shown = ", ".join(f"{column!r} ({listing(held, 4)})" for column, held in statuses.items())
     return guesses, f"Times: {listing(times, 10) or 'none'}. Statuses: {shown or 'none'}."

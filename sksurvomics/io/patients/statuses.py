@@ -12,13 +12,14 @@ import pandas as pd
 
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.recoding import relabelled
+from sksurvomics.core.units import DAYS, unit_name
 from sksurvomics.core.views import label
 from sksurvomics.io.tables.cells import NO_NUMBER, is_missing
 from sksurvomics.io.tables.records import Records, categories
 
 _DEATH = {"dead", "death", "died", "deceased"}
 _RELAPSE = {"progressed", "progression", "recurred", "recurrence", "relapse", "relapsed"}
-_ALIVE = {"alive", "living"}
+_ALIVE = {"alive", "living", "survived", "surviving", "survivor"}
 _NOT = {"no", "not", "non", "without"}
 _WORDS = dict.fromkeys([*_DEATH, *_RELAPSE, "event", "uncensored"], 1)
 _WORDS |= dict.fromkeys([*_ALIVE, "censored", "censor", "censoring", "lost", "ltfu"], 0)
@@ -53,7 +54,8 @@ def legend_of(column: str) -> dict[str, str]:
     """Return what a column's name says of its codes, as in ``status (1=dead, 0=alive)``."""
     is_explicit = "=" in column
     legend = {}
-    for part in re.split(r"[(),;\[\]:]" if is_explicit else r"[(),;\[\]]", column):
+    name, *remarks = re.split(r"[(),;\[\]:]" if is_explicit else r"[(),;\[\]]", column)
+    for part in name, *remarks:
         words = words_of(part)
         codes = [at for at, word in enumerate(words) if word.isdecimal() and len(word) == 1]
         if not codes or codes[-2:] == [len(words) - 2, len(words) - 1]:  # 'event (0/1)'
@@ -64,8 +66,9 @@ def legend_of(column: str) -> dict[str, str]:
             spans = zip(codes, [*codes[1:], len(words)], strict=True)  # '1=dead 0=alive'
         for at, (start, end) in zip(codes, spans, strict=True):
             legend[words[at]] = " ".join(words[start + 1 : end])
-            is_explicit |= at == start and words[at] in "01" and words[at + 1] in _WORDS | _FLAGS
-    # A lone number, as in 'pfs2_event' or 'relapse (5 years)', is part of the name.
+            if words[at] in "01" and legend[words[at]] and unit_name(words[start + 1]) not in DAYS:
+                is_explicit |= part in remarks or (at == start and words[at + 1] in _WORDS | _FLAGS)
+    # A lone number, as in 'pfs2_event' or 'relapse (1 year)', is part of the name.
     is_legend = is_explicit or (len(legend) > 1 and "1" in legend)
     return {code: text for code, text in legend.items() if is_legend and text != "otherwise"}
 
@@ -153,7 +156,7 @@ def _flags(column: str) -> dict[str, int]:
     censoring = [word for word in words if "cens" in word or word == "cnsr"]
     if not _NOT.isdisjoint(words) and "yes" not in words:
         return {}
-    if censoring or {*_ALIVE, "survived"}.intersection(words):
+    if censoring or _ALIVE.intersection(words):
         # 'Censor' and 'cens' are 1 for the dead in some well-known data, and 0 in others.
         if {*_DEATH, "event"}.intersection(words) or {*censoring} - {
             "censored",
@@ -164,7 +167,7 @@ def _flags(column: str) -> dict[str, int]:
         # In CDISC's CNSR, each reason for censoring has a number.
         reasons = dict.fromkeys("23456789" if "cnsr" in words else "", 0)
         return {flag: 1 - value for flag, value in _FLAGS.items()} | reasons
-    if words[-1] == "free":
+    if words[-1] == "free" or {"remission", "ned", "lost", "ltfu", "ongoing"}.intersection(words):
         return {}
     if words[-1] == "survival" or ("free" in words and words[-1] != "event"):
         return {"1": 1, "0": 0}  # a yes may be to the event, or to the lack of it
@@ -176,7 +179,8 @@ def _said(text: str, endpoint: str, otherwise: int | None = None) -> int | None:
     words = words_of(text) or [""]
     if " ".join(words) in _LABELS:
         return _LABELS[" ".join(words)]
-    if endpoint in ("os", UNNAMED) and words[-1] not in ("no", "false", "free"):
+    is_plain = words[0] != "death" or set(words[1:2]) <= {"of", "from", "due", "by", "with"}
+    if endpoint in ("os", UNNAMED) and is_plain and words[-1] not in ("no", "false", "free"):
         # Of any death, the first word tells: 'AWD (alive with disease)', 'Died of other causes'.
         if words[0] in (*_ALIVE, "ned", "awd") and _DEATH.isdisjoint(words):
             return 0

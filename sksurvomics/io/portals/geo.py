@@ -180,21 +180,22 @@ class _Series:
     def _patients_channel(self) -> pd.DataFrame:
         """Of a two-colour array's channels, return the one that is not the common reference."""
         first, second = self._channel("ch1"), self._channel("ch2")
-        both = pd.concat([first, second])
-
-        def variety(rows: pd.DataFrame) -> tuple[int, bool]:
-            return len(rows.drop_duplicates()), kind_of(rows["source"].iloc[0]) != Kind.UNUSABLE
-
         # The reference is on every array once. With swapped dyes, it is not always in one channel.
+        one, two = first["source"], second["source"]
+        if (one == two).any():
+            one, two = (rows.agg(" ".join, axis=1).str.strip() for rows in (first, second))
         common = [
-            source
-            for source in sorted({first["source"].iloc[0], second["source"].iloc[0]} - {""})
-            if ((first["source"] == source) != (second["source"] == source)).all()
+            name for name in (one.iloc[0], two.iloc[0]) if ((one == name) != (two == name)).all()
         ]
-        reference = min(common, key=lambda s: variety(both[both["source"] == s]), default=None)
-        swapped = first["source"] == reference
-        if not 0 < swapped.sum() < len(swapped):
-            return max(first, second, key=lambda rows: variety(rows)[0])
+
+        def variety(name: str) -> tuple[int, bool]:
+            rows = pd.concat([first[one == name], second[two == name]]).drop_duplicates()
+            return len(rows), kind_of(name) != Kind.UNUSABLE
+
+        reference = min(common, key=variety, default=None)
+        swapped = one == reference
+        if not (reference and 0 < swapped.sum() < len(swapped)):
+            return max(first, second, key=lambda rows: len(rows.drop_duplicates()))
         text = (
             f"the dyes are swapped: {reference!r} is in channel 1 of {swapped.sum()} arrays and in "
             "channel 2 of the rest. The values are taken as given. Check that the series' data "

@@ -25,10 +25,12 @@ from sksurvomics.io.tables.table import FrameTable, Table
 
 DASHES = ["–", "−"]
 _FORMAT_SAMPLE = 20_000
-_KEY = r"[^\W\d_](?:[^:;,=()]|\([^()]*\))*"  # words, with perhaps a legend in brackets
+_KEY = r"[^\W\d_](?:[^:;,=()[\]]|[([][^()[\]]*[)\]])*"  # words, with perhaps a legend in brackets
 # 'stage: II', 'stage=II' or 'Clinical info: stage: II'.
 _PAIR = re.compile(rf"(?:{_KEY}: (?={_KEY}: ))?({_KEY})[:=](.*)")
-_NEXT_PAIR = re.compile(rf"[;,] ?(?={_KEY}[:=])(?![^()]*\))")
+_NEXT_PAIR = re.compile(rf"[;,] ?(?={_KEY}[:=])(?![^()[\]]*[)\]])")
+# 'relapse=1, no relapse=0: 1' is one pair, whose key has a legend.
+_WITH_LEGEND = re.compile(r"([^:]*(?:= ?\d|\b\d ?=[^:;,=]*)): ([^:]*)")
 
 
 @dataclass
@@ -197,6 +199,7 @@ def _holds_pairs(name: str, column: pd.Series) -> bool:
 
 def _pairs(cells: Iterable[str]) -> Iterable[tuple[str, str]]:
     for cell in cells:
-        for part in _NEXT_PAIR.split(cell):
-            if match := _PAIR.fullmatch(part):
+        whole = _WITH_LEGEND.fullmatch(cell)
+        for match in [whole] if whole else map(_PAIR.fullmatch, _NEXT_PAIR.split(cell)):
+            if match:
                 yield match[1].strip(), match[2].strip()
