@@ -3,41 +3,46 @@
 Every function takes ``ax=``, returns a :class:`Display`, and leaves showing it to the caller.
 """
 
-from sksurvomics.plotting._alterations import call_views
-from sksurvomics.plotting._attributions import (
-    CLEAR_DIRECTION,
-    plot_gene_sets,
-    plot_shap_summary,
-    plot_top_features,
-)
-from sksurvomics.plotting._calibration import plot_calibration_curve
+from sksurvomics.plotting._accuracy import plot_calibration_curve, plot_decision_curves
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Display, write_figure
 from sksurvomics.plotting._comparison import (
     level_text,
     plot_calibration,
     plot_comparison,
     plot_gain,
+    plot_pairwise,
     plot_risk_groups,
 )
-from sksurvomics.plotting._convergence import plot_convergence
 from sksurvomics.plotting._coverage import plot_coverage
-from sksurvomics.plotting._curves import plot_survival_curves
-from sksurvomics.plotting._decision import plot_decision_curves
+from sksurvomics.plotting._curves import (
+    plot_cumulative_incidence,
+    plot_kaplan_meier,
+    plot_survival_curves,
+)
+from sksurvomics.plotting._effects import (
+    CLEAR_DIRECTION,
+    plot_gene_sets,
+    plot_shap_summary,
+    plot_time_effects,
+    plot_top_features,
+)
 from sksurvomics.plotting._evidence import (
     plot_added_value,
     plot_selection_frequency,
+    plot_signature_size,
     plot_view_importance,
 )
 from sksurvomics.plotting._forest import plot_forest
-from sksurvomics.plotting._kaplan_meier import plot_cumulative_incidence, plot_kaplan_meier
-from sksurvomics.plotting._latent import latent_values, plot_latent_space
+from sksurvomics.plotting._networks import (
+    latent_values,
+    plot_convergence,
+    plot_latent_space,
+    plot_path_diagram,
+)
 from sksurvomics.plotting._nomogram import MOST_NOMOGRAM_SCALES, plot_nomogram
-from sksurvomics.plotting._oncoprint import plot_oncoprint
-from sksurvomics.plotting._pairwise import plot_pairwise
-from sksurvomics.plotting._paths import plot_path_diagram
-from sksurvomics.plotting._signature_size import plot_signature_size
-from sksurvomics.plotting._style import mpl, p_equals, p_text, signed
-from sksurvomics.plotting._time_effects import plot_time_effects
+from sksurvomics.plotting._oncoprint import call_views, plot_oncoprint
+from sksurvomics.plotting._style import mpl
+from sksurvomics.plotting._text import p_equals, p_text, signed
 
 __all__ = [
     "CLEAR_DIRECTION",

@@ -1,22 +1,27 @@
-"""The figures of a comparison. Each takes its tables from it, for a figure that draws frames."""
+"""The figures of a comparison. Most only take its tables, for a figure that draws frames."""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.units import parse_times
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.evaluation import Comparison
+from sksurvomics.metrics import scored_outcome
 from sksurvomics.model_selection import ALPHA
-from sksurvomics.plotting._calibration import plot_calibration_curve
-from sksurvomics.plotting._canvas import Display, Place
-from sksurvomics.plotting._groups import quantile_groups
-from sksurvomics.plotting._kaplan_meier import plot_kaplan_meier
-from sksurvomics.plotting._rows import BASELINE, OPEN, SOLID, WORSE, draw_rows
-from sksurvomics.plotting._style import p_text
+from sksurvomics.plotting._accuracy import plot_calibration_curve
+from sksurvomics.plotting._axes import set_rows
+from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display, Place
+from sksurvomics.plotting._curves import plot_kaplan_meier
+from sksurvomics.plotting._forest import BASELINE, OPEN, SOLID, WORSE, draw_rows
+from sksurvomics.plotting._inputs import check_frame, quantile_groups
+from sksurvomics.plotting._style import BLUE, FAINT, INK, TEXT, colormap, mark
+from sksurvomics.plotting._text import fit_names, p_text, row_height, text_width
 
-_DEFAULT_HORIZONS = 3
+_CELL = 0.39  # inches that a difference needs
+_NARROWEST = 0.14  # inches that an upright name needs
 
 
 def plot_comparison(comparison: Comparison, *, ax: Place = None) -> Display:
@@ -39,16 +44,15 @@ def plot_comparison(comparison: Comparison, *, ax: Place = None) -> Display:
     data = summary[["c_index", "ci_lower", "ci_upper"]]
     ordinary = "Gain not established" if comparison.baselines else "Model"
     marks = {"Gain established": SOLID, ordinary: OPEN, "Baseline": BASELINE}
-    kinds = np.select(
-        [summary.gain_established, summary.index.isin(comparison.baselines)],
-        ["Gain established", "Baseline"],
-        ordinary,
-    )
-    line = ("Clinical", scored.c_index[CLINICAL]) if CLINICAL in scored.index else ("Chance", 0.5)
+    kinds = np.where(summary.index.isin(comparison.baselines), "Baseline", ordinary)
+    kinds = np.where(summary.gain_established, "Gain established", kinds)
+    line = scored.c_index.get(CLINICAL, 0.5)
+    name = "Clinical" if CLINICAL in scored.index else "Chance"
     within = ", within strata" if comparison.cohort["n_strata"] else ""
     label = f"Held-out C{within}\nwith {level_text(comparison)} interval"
     notes = data.c_index.map("{:.3f}".format).where(summary.status == "ok", summary.status)
-    return draw_rows(data, kinds, marks, notes.rename("C"), label, ax, line=line)
+    notes.name = "C"
+    return draw_rows(data, kinds, marks, notes, label, ax, line=line, line_name=name, wide=False)
 
 
 def plot_gain(comparison: Comparison, baseline: str = CLINICAL, *, ax: Place = None) -> Display:
@@ -78,11 +82,65 @@ def plot_gain(comparison: Comparison, baseline: str = CLINICAL, *, ax: Place = N
         raise ValueError("Only baselines finished, so there is no gain to draw.")
     delta, rows = f"delta_vs_{baseline}", scored.drop(index=usable)
     data = rows[[delta, f"{delta}_lower", f"{delta}_upper", f"p_vs_{baseline}"]]
-    p = data.iloc[:, 3]
+    p = data.iloc[:, 3].rename("Adj. p")
     kinds = np.where(p < ALPHA, np.where(data[delta] > 0, "Better", "Worse"), "No clear difference")
     marks = {"Better": SOLID, "No clear difference": OPEN, "Worse": WORSE}
     label = f"Gain in C over {baseline}\n({level_text(comparison)} interval, unadjusted)"
-    return draw_rows(data, kinds, marks, p.map(p_text).rename("Adj. p"), label, ax)
+    return draw_rows(data, kinds, marks, p.map(p_text), label, ax, line=0, wide=False)
+
+
+def plot_pairwise(comparison: Comparison | pd.DataFrame, *, ax: Place = None) -> Display:
+    """Draw how far each model leads those ranked below it, and which leads are significant.
+
+    Significance is a Benjamini–Hochberg false discovery rate under 5%. The differences in C
+    are printed where the cells are wide enough.
+
+    Parameters
+    ----------
+    comparison : Comparison or DataFrame
+        With at least two finished models; or a table of pairs, as in ``Comparison.pairwise``.
+    ax : Axes or Figure, optional
+        Where to draw.
+
+    Returns
+    -------
+    Display
+        ``data_`` holds the C of each row's model minus that of each column's.
+    """
+    pairs = comparison.pairwise if isinstance(comparison, Comparison) else comparison
+    needed = ["method_a", "method_b", "c_index_a", "c_index_b", "delta_c_index"]
+    needed.append("significant_at_0_05")
+    check_frame(pairs, needed, "the pairwise tests of at least two finished models")
+    scores = pd.concat([pairs.set_index(f"method_{side}")[f"c_index_{side}"] for side in "ab"])
+    names = scores.sort_values(ascending=False, kind="stable").index.unique().rename("model")
+    n, a, b = len(names) - 1, names.get_indexer(pairs.method_a), names.get_indexer(pairs.method_b)
+    gaps, clear = np.zeros((2, n + 1, n + 1))
+    gaps[a, b], gaps[b, a] = pairs.delta_c_index, -pairs.delta_c_index
+    clear[a, b] = clear[b, a] = pairs.significant_at_0_05
+
+    canvas = Canvas(ax, max(min(1.5 + _CELL * n, PAGE), COLUMN, 1.5 + _NARROWEST * n))
+    longest = min(0.33 * canvas.width, 1.3)
+    rows, columns = fit_names(names, longest, 2)[1:], fit_names(names, longest)[:-1]
+    margin = text_width(*rows) + 0.2
+    cell = (canvas.width - margin) / n
+    numbered, slanted = cell >= _CELL, cell >= 0.2
+    keys = [("Column is better (FDR < 5%)", mark(BLUE)), ("No clear difference", mark(FAINT))]
+    height = n * (row_height(rows) + 0.04) + text_width(*columns) * (0.75 if slanted else 1) + 0.3
+    title = "Column's lead in C" if numbered else ""
+    ax = canvas.axes(height, keys, title, margin=margin, spines=())
+
+    shown, edges = np.ma.array(clear[1:, :-1], mask=~np.tri(n, dtype=bool)), np.arange(n + 1) - 0.5
+    colors = colormap(FAINT, BLUE)
+    cells = ax.pcolormesh(edges, edges, shown, cmap=colors, clim=(0, 1), ec="white", lw=0.8)
+    for i, j in np.argwhere(~shown.mask) if numbered else ():
+        style = TEXT | {"color": "white" if shown[i, j] else INK}
+        ax.text(j, i, f"{abs(gaps[j, i + 1]):.3f}", ha="center", va="center_baseline", **style)
+    turn = {"rotation": 45 if slanted else 90, "rotation_mode": "anchor"}
+    ax.set_xticks(range(n), columns, ha="right", va="center", **turn, **TEXT)
+    set_rows(ax, rows)
+    ax.tick_params(axis="x", pad=4)
+    artists = {"cells": cells, "legend": ax.get_legend()}
+    return Display({"matrix": ax}, artists, pd.DataFrame(gaps, names, names))
 
 
 def plot_risk_groups(
@@ -113,18 +171,9 @@ def plot_risk_groups(
     -------
     Display
     """
-    model = _chosen_model(comparison, model)
-    held_out = comparison.held_out(model)
-    return plot_kaplan_meier(
-        held_out,
-        quantile_groups(held_out.risk_percentile, n_groups),
-        cause=comparison.cause,
-        sample_weight=held_out.get("weight"),
-        time_unit=time_unit or comparison.time_unit,
-        max_time=max_time,
-        title=f"Held-out risk: {model}",
-        ax=ax,
-    )
+    model, held_out, outcome = _held_out(comparison, model, time_unit)
+    groups, title = quantile_groups(held_out.risk_percentile, n_groups), f"Held-out risk: {model}"
+    return plot_kaplan_meier(outcome, groups, max_time=max_time, title=title, ax=ax)
 
 
 def plot_calibration(
@@ -153,37 +202,31 @@ def plot_calibration(
     -------
     Display
     """
-    model = _chosen_model(comparison, model)
-    held_out, unit = comparison.held_out(model), time_unit or comparison.time_unit
-    columns = {time: column for column, time in comparison.horizons.items()}
-    if times is None:
-        picks = np.linspace(0, len(columns) - 1, _DEFAULT_HORIZONS).astype(int)
-        times = np.array(list(columns))[picks]
-    times = np.unique(parse_times(times, unit))
-    if not set(times) <= set(columns):
+    model, held_out, outcome = _held_out(comparison, model, time_unit)
+    columns = pd.Series({time: column for column, time in comparison.horizons.items()})
+    default = columns.index[[0, (len(columns) - 1) // 2, -1]]
+    times = np.unique(parse_times(default if times is None else times, outcome.time_unit))
+    if not np.isin(times, columns.index).all():
         raise ValueError(
-            f"The comparison holds survival at {listing(f'{time:g}' for time in columns)} only. "
+            f"The comparison holds survival at {listing(map('{:g}'.format, columns.index))} only. "
             "Choose from these, or run compare(..., horizons=[...])."
         )
-    survival = held_out[[columns[time] for time in times]]
+    survival = held_out[columns[times]]
     if survival.isna().any(axis=None):
         raise ValueError(f"{model!r} predicts no survival curves, so it has no calibration.")
-    return plot_calibration_curve(
-        held_out,
-        survival,
-        times,
-        cause=comparison.cause,
-        n_bins=n_bins,
-        sample_weight=held_out.get("weight"),
-        time_unit=unit,
-        title=f"Held-out calibration: {model}",
-        ax=ax,
-    )
+    title = f"Held-out calibration: {model}"
+    return plot_calibration_curve(outcome, survival, times, n_bins=n_bins, title=title, ax=ax)
 
 
-def _chosen_model(comparison: Comparison, model: str | None) -> str:
-    """Return the model to draw: by default the leader, or else the best baseline."""
-    return model if model is not None else comparison.leader or _finished(comparison).index[0]
+def _held_out(
+    comparison: Comparison, model: str | None, unit: str | None
+) -> tuple[str, pd.DataFrame, Outcome]:
+    """Return the model, by default the leader or best baseline, its predictions, and outcomes."""
+    if model is None:
+        model = comparison.leader or _finished(comparison).index[0]
+    table = comparison.held_out(model)
+    table.attrs = {"time_unit": unit or comparison.time_unit, "endpoint": comparison.endpoint}
+    return model, table, scored_outcome(table, table, comparison.cause, None, table.get("weight"))
 
 
 def _finished(comparison: Comparison) -> pd.DataFrame:

@@ -7,21 +7,10 @@ from sksurvomics.core.checks import check_count
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.views import parse_views
 from sksurvomics.evaluation import Comparison
+from sksurvomics.plotting._axes import round_ticks, set_rows
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display, Place
-from sksurvomics.plotting._labels import fit_names
-from sksurvomics.plotting._style import (
-    BLUE,
-    FAINT,
-    GREY,
-    INK,
-    TEXT,
-    limit_ticks,
-    row_height,
-    set_labels,
-    set_row_notes,
-    set_rows,
-    text_width,
-)
+from sksurvomics.plotting._style import BLUE, FAINT, GREY, INK, TEXT
+from sksurvomics.plotting._text import fit_names, row_height, text_width
 
 _SLOT = 0.16  # inches for one combination
 _MARGINS = 1.9  # inches for the names and the totals
@@ -54,41 +43,36 @@ def plot_coverage(
     """
     check_count(max_patterns, "max_patterns")
     counts = _patterns(data).sort_index(ascending=False).sort_values(ascending=False, kind="stable")
-    flags, sizes = counts.index.to_frame().to_numpy(bool), counts.to_numpy()
-    order = np.argsort(-(sizes @ flags), kind="stable")
-    flags, totals = flags[:, order], (sizes @ flags)[order]
-    n = min(len(sizes), max_patterns)
+    flags, sizes = counts.index.to_frame().astype(bool), counts.to_numpy()
+    totals = (counts @ flags).sort_values(ascending=False, kind="stable")
+    n, labels = min(len(sizes), max_patterns), fit_names(totals.index, 1.0, 2)
     canvas = Canvas(ax, float(np.clip(_MARGINS + 0.22 * n, COLUMN, PAGE)))
-    labels = fit_names(np.array(counts.index.names, object)[order], 1.0, 2)
-    room = max(canvas.width - max(0.5, *map(text_width, labels)) - 1.1, 3 * _SLOT)
+    room = max(canvas.width - max(0.5, text_width(*labels)) - 1.1, 3 * _SLOT)
     n = min(n, int(room / _SLOT))
 
     rows = len(labels) * (row_height(labels) + 0.02)
     grid = canvas.grid(rows + (2.3 if n < len(sizes) else 2.0), [1.6, rows], [room, 0.4])
     bars = canvas.panel(grid[0, 0], spines=["left"])
-    matrix, sets = canvas.blank_panel(grid[1, 0]), canvas.blank_panel(grid[1, 1])
+    matrix, sets = canvas.panel(grid[1, 0]), canvas.panel(grid[1, 1])
 
     artists = {"patterns": bars.bar(range(n), sizes[:n], 0.7, color=BLUE)}
-    upright = text_width(f"{sizes[0]:,}") > room / n - 0.02
-    texts = [f"{size:,}" for size in sizes[:n]]
-    bars.bar_label(artists["patterns"], texts, padding=2, rotation=90 * upright, **TEXT)
-    bars.set(xticks=[], xlim=(-0.6, max(n, 3) - 0.4))
-    limit_ticks(bars.yaxis, 4, integer=True)
-    set_labels(bars, y="Patients")
+    turn = 90 if text_width(f"{sizes[0]:,}") > room / n - 0.02 else 0
+    bars.bar_label(artists["patterns"], fmt="{:,.0f}", padding=2, rotation=turn, **TEXT)
+    bars.set(ylabel="Patients", xlim=(-0.6, max(n, 3) - 0.4))
+    round_ticks(bars.yaxis, integer=True)
 
-    column, row = np.indices(flags[:n].shape).reshape(2, -1)
-    colors = np.where(flags[:n].ravel(), INK, FAINT)
-    artists["dots"] = matrix.scatter(column, row, s=40, c=colors, linewidths=0)
-    for position, has in enumerate(map(np.flatnonzero, flags[:n])):
+    flags = flags[totals.index].to_numpy()[:n]
+    colors = np.where(flags.ravel(), INK, FAINT)
+    artists["dots"] = matrix.scatter(*np.indices(flags.shape), s=40, c=colors, linewidths=0)
+    for position, has in enumerate(map(np.flatnonzero, flags)):
         matrix.plot([position] * len(has), has, color=INK, lw=1.2)
     matrix.set_xlim(bars.get_xlim())
     set_rows(matrix, labels)
     if n < len(sizes):
-        set_labels(matrix, x=f"Patients in rarer combinations,\nnot shown: {sizes[n:].sum():,}")
+        matrix.set_xlabel(f"Patients in rarer combinations,\nnot shown: {sizes[n:].sum():,}")
 
     artists["views"] = sets.barh(range(len(totals)), totals, 0.55, color=GREY)
-    sets.set_ylim(matrix.get_ylim())
-    set_row_notes(sets, [f"{total:,}" for total in totals], "Total")
+    set_rows(sets, [""] * len(totals), totals.map("{:,}".format), "Total")
     axes = {"patterns": bars, "matrix": matrix, "views": sets}
     return Display(axes, artists, counts.to_frame("n_patients"))
 
@@ -96,16 +80,14 @@ def plot_coverage(
 def _patterns(data: Cohort | pd.DataFrame | Comparison) -> pd.Series:
     """Return the number of patients, indexed by a flag per view."""
     if isinstance(data, Comparison):
-        views, patterns = list(data.cohort["views"]), data.cohort["patterns"]
-        rows = [[view in pattern["views"] for view in views] for pattern in patterns]
-        index = pd.MultiIndex.from_tuples(map(tuple, rows), names=views)
-        return pd.Series([pattern["n_patients"] for pattern in patterns], index)
-    if isinstance(data, Cohort):
+        views, patterns = list(data.cohort["views"]), pd.DataFrame(data.cohort["patterns"])
+        rows = [[view in present for view in views] for present in patterns.views]
+        data = pd.DataFrame(np.repeat(rows, patterns.n_patients, axis=0), columns=views)
+    elif isinstance(data, Cohort):
         data = data.coverage
     elif not isinstance(data, pd.DataFrame):
         raise TypeError(f"Pass a Cohort, its X or a Comparison, not {type(data).__name__}.")
     elif set(data.dtypes) != {np.dtype(bool)} or data.columns.astype(str).str.contains("__").any():
         table = parse_views(data)
         data = pd.DataFrame({view: table.present(view) for view in table.features})
-    flags, counts = np.unique(data.to_numpy(), axis=0, return_counts=True)
-    return pd.Series(counts, pd.MultiIndex.from_arrays(list(flags.T), names=list(data.columns)))
+    return data.value_counts()

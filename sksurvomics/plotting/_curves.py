@@ -1,21 +1,268 @@
-"""Patients' predicted survival curves."""
+"""Survival and incidence over time: observed, over the numbers at risk, and predicted."""
 
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import cycle
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 
+from sksurvomics import metrics
+from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.core.units import parse_time
 from sksurvomics.core.views import Features, strata_codes, strata_of
 from sksurvomics.core.walker import walk
-from sksurvomics.metrics import model_cause, predict_incidence, predict_risk, predict_survival
+from sksurvomics.plotting._axes import axis_end, color_bar, probability_axis, time_axis
 from sksurvomics.plotting._canvas import Canvas, Display, Place
-from sksurvomics.plotting._inputs import check_frame
-from sksurvomics.plotting._labels import fit_names
-from sksurvomics.plotting._style import PALETTE, Legend, color_bar, colormap, key, mpl
-from sksurvomics.plotting._time import axis_end, probability_axis, time_axis
+from sksurvomics.plotting._inputs import check_frame, grouped, named_column, per_patient
+from sksurvomics.plotting._style import PALETTE, TEXT, colormap, group_colors, line, mpl
+from sksurvomics.plotting._text import feature_names, fit_name, fit_names, p_equals, text_width
 
+_MAX_BANDS = 4  # more intervals hide each other
+_MAX_MARKED = 1500  # among more patients, censoring marks merge into a thick line
 _MAX_STEPS = 500  # finer than a printed panel resolves
+_ROW = 10.5  # points between the rows of the numbers at risk
+
+
+class _Curve(NamedTuple):
+    name: str
+    label: str  # in the legend
+    color: Any
+    outcome: Outcome
+
+
+def plot_kaplan_meier(
+    y: Cohort | Target | Outcome,
+    by: str | ArrayLike | None = None,
+    *,
+    endpoint: str | None = None,
+    cause: int | str | None = None,
+    n_groups: int = 3,
+    cutoffs: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    given: float | str | None = None,
+    time_unit: str | None = None,
+    max_time: float | str | None = None,
+    title: str | None = None,
+    ax: Place = None,
+) -> Display:
+    """Draw Kaplan–Meier curves by group, with numbers at risk and the log-rank test.
+
+    All three allow for delayed entry. Up to four curves get 95% intervals. Patients with no group
+    are left out, and counted.
+
+    Parameters
+    ----------
+    y : Cohort, structured array or DataFrame
+        The outcomes.
+    by : str, Series or array, optional
+        A value per patient, such as a column of ``X`` or risks of held-out patients. A Series is
+        matched by ID to a cohort or a frame. With a cohort, it may name a clinical column or a
+        ``view__feature``. Beyond eight categories, the rarest are pooled.
+    endpoint : str, optional
+        Needed for a cohort with several.
+    cause : int or str, optional
+        If causes compete, draw this one's cumulative incidence, by Aalen and Johansen's method.
+        The test is then of its cause-specific hazard. A cohort's causes may be named.
+    n_groups : int, default=3
+        A measurement with more than six distinct values is cut into this many equal groups.
+    cutoffs : float or list of float, optional
+        Cut ``by`` at these values instead, such as the tertiles of the training patients' risks.
+        A value equal to a cut-off belongs to the group below it.
+    sample_weight : array of shape (n_patients,), optional
+        Sampling weights, for the curves. Numbers at risk count patients. The intervals and the
+        test are approximate, and rest on the effective sample size.
+    given : float or str, optional
+        Draw those who are event-free at this time. With delayed entry, a curve is refused if it
+        would rest on a time in which hardly anyone was at risk.
+    time_unit : str, optional
+        The outcome's unit, unless ``y`` knows it. Days are shown as years, from two years on.
+    max_time : float or str, optional
+        Where the axis ends, in the outcome's unit or as ``"5y"``. The test uses all follow-up.
+    title : str, optional
+        By default the name of ``by``.
+    ax : Axes or Figure, optional
+        Where to draw.
+
+    Returns
+    -------
+    Display
+        ``data_`` has each group's curve, and ``data_.attrs["p_value"]`` the log-rank test.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_cohort
+    >>> display = plot_kaplan_meier(make_cohort(random_state=0), "age", endpoint="os")
+    >>> list(display.artists_["curves"])
+    ['Low', 'Middle', 'High']
+    """
+    if isinstance(y, Cohort):
+        by = named_column(y, by) if isinstance(by, str) else by
+        endpoint = _endpoint(y, endpoint)
+        cause = None if cause is None else y.cause_code(endpoint, cause)
+        y = y.to_y(endpoint)
+    elif isinstance(by, str):
+        raise ValueError(f"To group by the name {by!r}, pass the cohort; with y, pass X[column].")
+    outcome = metrics.scored_outcome(y, None, cast("int | None", cause), None, sample_weight)
+    outcome = replace(outcome, time_unit=time_unit or outcome.time_unit)
+    patients = y.index if isinstance(y, pd.DataFrame) else pd.RangeIndex(len(outcome))
+    values = per_patient(["All"] * len(outcome) if by is None else by, patients)
+    groups, labels = grouped(values, n_groups, cutoffs)
+
+    if title is None:
+        title = "" if values.name is None else feature_names([values.name])[0]
+    if n_unknown := (groups.codes < 0).sum():
+        title += f"{'; ' if title else ''}{n_unknown:,} unknown, left out"
+    kept = (groups.codes >= 0) & (outcome.weight > 0)
+    if given is not None:
+        kept &= outcome.time > parse_time(given, outcome.time_unit)
+    outcome, codes = metrics.known_from(outcome.rows(kept), given), groups.codes[kept]
+    colors = group_colors(len(labels), groups.ordered)
+    curves = [
+        _Curve(name, labels[i], colors[i], outcome.rows(codes == i))
+        for i, name in enumerate(groups.categories)
+    ]
+    test, name, label = metrics.logrank_test(outcome, codes), "Log-rank", "Event-free probability"
+    if code := outcome.cause_of_interest:
+        name = "Cause-specific log-rank"
+        label = f"Cumulative incidence of\n{fit_name(_cause_name(code, outcome.cause_names), 1.9)}"
+    tested = not np.isnan(test.pvalue)
+    titles = [title, f"{name} {p_equals(test.pvalue)}" if tested else ""]
+    display = _draw(curves, curves, titles, label, max_time, ax)
+    display.data_.attrs = {"statistic": test.statistic, "p_value": test.pvalue} if tested else {}
+    return display
+
+
+def plot_cumulative_incidence(
+    y: Cohort | Target | Outcome,
+    *,
+    endpoint: str | None = None,
+    causes: Mapping[int, str] | None = None,
+    given: float | str | None = None,
+    time_unit: str | None = None,
+    max_time: float | str | None = None,
+    title: str = "",
+    ax: Place = None,
+) -> Display:
+    """Draw the cumulative incidence of each competing cause, by Aalen and Johansen's method.
+
+    To compare groups of patients in one cause, use :func:`plot_kaplan_meier` with ``cause``.
+
+    Parameters
+    ----------
+    y : Cohort, structured array or DataFrame
+        The outcomes, whose ``event`` is the cause, or 0 for censoring.
+    causes : mapping of int to str, optional
+        The causes' names; by default the cohort's.
+    endpoint, given, time_unit, max_time, title, ax
+        As in :func:`plot_kaplan_meier`.
+
+    Returns
+    -------
+    Display
+        ``data_`` has each cause's curve.
+    """
+    y = y.to_y(_endpoint(y, endpoint)) if isinstance(y, Cohort) else y
+    outcome = as_outcome(y, entry=True, causes=True)
+    outcome = replace(outcome, time_unit=time_unit or outcome.time_unit)
+    outcome, curves = metrics.known_from(outcome.rows(outcome.weight > 0), given), []
+    for cause, color in zip(outcome.causes, cycle(PALETTE)):
+        name = _cause_name(cause, causes or outcome.cause_names)
+        curves.append(_Curve(name, name, color, replace(outcome, cause_of_interest=cause)))
+    everyone = [_Curve("All", "", "none", outcome)]
+    return _draw(curves, everyone, [title], "Cumulative incidence", max_time, ax)
+
+
+def _endpoint(cohort: Cohort, endpoint: str | None) -> str:
+    if endpoint is None and len(cohort.endpoints) != 1:
+        raise ValueError(f"Choose endpoint= from {listing(cohort.endpoints, 20) or 'outcomes'}.")
+    return (endpoint or cohort.endpoints[0]).lower()
+
+
+def _cause_name(cause: int, names: Mapping[int, str] | None) -> str:
+    name = (names or {}).get(cause, str(cause))
+    return f"cause {name}" if name.isdigit() else name
+
+
+def _draw(
+    curves: list[_Curve],
+    counted: list[_Curve],
+    titles: list[str],
+    label: str,
+    max_time: float | str | None,
+    place: Place,
+) -> Display:
+    """Draw ``curves``, over the numbers at risk in ``counted``."""
+    times = np.concatenate([curve.outcome.time for curve in counted])
+    unit, is_survival = curves[0].outcome.time_unit, not curves[0].outcome.cause_of_interest
+    end, canvas = axis_end(max_time, unit, times.max()), Canvas(place)
+    keys = [(curve.label, line(curve.color)) for curve in curves]
+    ax = canvas.axes(2.45, keys, *titles, margin=0.9)
+    ticks = time_axis(ax, end, unit, canvas.width - 0.9)
+    artists: dict[str, Any] = {"curves": {}, "intervals": {}, "legend": ax.get_legend()}
+    tables = {}
+    for name, _, color, outcome in (curve for curve in curves if len(curve.outcome)):
+        table = tables[name] = metrics.observed_curve(outcome.with_effective_weights())
+        estimate = table.iloc[:, 0]
+        start = 0 if outcome.entry is None else outcome.entry.min()
+        points = np.append(start, table.index), np.append(is_survival, estimate)
+        (artists["curves"][name],) = ax.step(*points, where="post", **line(color))
+        if len(curves) <= _MAX_BANDS:
+            artists["intervals"][name] = _band(ax, table, color)
+        if len(times) <= _MAX_MARKED:
+            censored = estimate.loc[np.unique(outcome.time[~outcome.event])]
+            ax.plot(censored.index, censored.to_numpy(), "|", color=color, ms=3.5, mew=0.5)
+    data = pd.concat(tables, names=["group", "time"]).reset_index()
+    highest = data[data.time <= end].filter(["incidence", "ci_upper"]).max(axis=None)
+    probability_axis(ax, label, 1 if is_survival else np.nan_to_num(highest))
+    artists["at_risk"] = _risk_table(canvas, ax, ticks, counted)
+    return Display({"curves": ax}, artists, data)
+
+
+def _band(ax: Any, table: pd.DataFrame, color: Any) -> Any:
+    if len(table) > _MAX_STEPS:
+        grid = np.linspace(0, min(table.index[-1], ax.get_xlim()[1]), _MAX_STEPS)
+        table = table.reindex(grid, method="ffill")
+    lower, upper = (table[bound].fillna(table.iloc[:, 0]) for bound in ("ci_lower", "ci_upper"))
+    return ax.fill_between(table.index, lower, upper, step="post", color=color, alpha=0.15, lw=0)
+
+
+def _n_at_risk(outcome: Outcome, times: NDArray[np.float64]) -> NDArray[np.intp]:
+    at_risk = outcome.time[:, None] >= times
+    if outcome.entry is not None:  # who enters at 0 counts from the start
+        at_risk &= outcome.entry[:, None] < np.maximum(times, np.finfo(float).tiny)
+    return at_risk.sum(axis=0)
+
+
+def _risk_table(
+    canvas: Canvas, ax: Any, ticks: NDArray[np.float64], groups: list[_Curve]
+) -> dict[str, list[Any]]:
+    def write(text: str, time: float, row: float, shift: float = 0, **style: Any) -> Any:
+        place = (time, 0), (shift, -37 - row * _ROW), ("data", "axes fraction"), "offset points"
+        return ax.annotate(text, *place, annotation_clip=False, **TEXT | style)
+
+    at_risk = [[f"{n:,}" for n in _n_at_risk(group.outcome, ticks)] for group in groups]
+    left = -36 * text_width(*(counts[0] for counts in at_risk))  # half a width, in points
+    write("Number at risk", 0, 0, left, fontweight="bold")
+    names, row, cells = fit_names([group.name for group in groups], canvas.width - 0.9), 0, {}
+    for group, name, counts in zip(groups, names, at_risk, strict=True):
+        row += 1
+        write("●", 0, row, left - 2.5, ha="right", color=group.color)
+        if text_width(*names) > 0.55:  # a long name gets a line of its own
+            write(name, 0, row, left)
+            row += 1
+        else:
+            write(name, 0, row, left - 12, ha="right")
+        cells[group.name] = [
+            write(n, t, row, ha="center") for n, t in zip(counts, ticks, strict=True)
+        ]
+    canvas.grow((row + 1) * _ROW / 72)
+    return cells
 
 
 def plot_survival_curves(
@@ -52,38 +299,32 @@ def plot_survival_curves(
     if isinstance(model, pd.DataFrame):
         data = check_frame(model, [], "curves, patients × times").rename(columns=float)
         data = data.sort_index(axis=1)
-        end = axis_end(max_time, time_unit, data.columns[-1])
         risk = (1 - data if cause is None else data).mean(axis=1).to_numpy()
     elif X is None or isinstance(X, pd.Series):
         raise ValueError("X must be a table, also for one patient: use X.loc[[patient]].")
+    elif cause is not None and metrics.model_cause(model) is None:
+        raise ValueError("The model predicts one kind of event. Leave cause out.")
     else:
-        if cause is not None and model_cause(model) is None:
-            raise ValueError("The model predicts one kind of event. Leave cause out.")
         time_unit = time_unit or getattr(walk(model).head, "time_unit_", None)
-        risk, data = predict_risk(model, X), _predicted_curves(model, X, cause, max_time, time_unit)
-        end = data.columns[-1]
-    patients, times, values = data.index, data.columns.to_numpy(), data.to_numpy()
+        risk = metrics.predict_risk(model, X)
+        data = _predicted_curves(model, X, cause, max_time, time_unit)
+    times, values = data.columns.to_numpy(), data.to_numpy()
 
-    canvas, named = Canvas(ax), len(risk) <= len(PALETTE)
-    room = canvas.width - 0.6
-    if named:
-        labels = fit_names(patients, room - 0.3)
-        legend = Legend([(key(PALETTE[i]), text) for i, text in enumerate(labels)], room)
-    ax = canvas.axes(2.5 + (legend.height if named else 0))
-    time_axis(ax, end, time_unit, room - 0.5)
+    canvas, named = Canvas(ax), len(data) <= len(PALETTE)
+    ax = canvas.axes(2.5, zip(data.index, map(line, PALETTE), strict=False) if named else ())
+    time_axis(ax, axis_end(max_time, time_unit, times[-1]), time_unit, canvas.width - 1.1)
     if cause is None:
         probability_axis(ax, "Predicted event-free probability")
     else:
         probability_axis(ax, f"Predicted incidence of cause {cause}", np.nanmax(values))
     x, y = np.repeat(times, 2)[1:], np.repeat(values, 2, axis=1)[:, :-1]
     lines = mpl("collections").LineCollection([np.column_stack([x, row]) for row in y])
-    artists: dict[str, Any] = {"curves": ax.add_collection(lines, autolim=False)}
+    artists = {"curves": ax.add_collection(lines, autolim=False), "legend": ax.get_legend()}
     if named:
-        lines.set(color=PALETTE[: len(risk)], linewidth=1.3)
-        artists["legend"] = legend.draw(ax)
+        lines.set(**line(PALETTE[: len(risk)]))
     else:
         lines.set(array=risk, cmap=colormap(), linewidth=0.6, rasterized=len(risk) > 100)
-        artists["colorbar"] = color_bar(ax, lines, "Predicted risk", (1.03, 0.15, 0.035, 0.7))
+        artists["colorbar"] = color_bar(ax, lines, "Predicted risk")
     return Display({"curves": ax}, artists, data)
 
 
@@ -98,7 +339,7 @@ def _predicted_curves(
     parts, patients = walk(model), pd.DataFrame(X).index
     head, X = parts.head, parts.head_input(X)
     rows = getattr(X, "iloc", X)
-    predict_survival(head, rows[:1], 0)  # says so if the model has no curves
+    metrics.predict_survival(head, rows[:1], 0)  # says so if the model has no curves
     strata = strata_codes(strata_of(X), len(patients))
     curves = head.predict_survival_function(rows[np.unique(strata, return_index=True)[1]])
     ends = np.array([getattr(curve, "last", curve.x[-1]) for curve in curves])[strata]
@@ -107,7 +348,7 @@ def _predicted_curves(
     if len(times) > _MAX_STEPS:
         times = np.linspace(0, end, _MAX_STEPS)
     if cause is None:
-        values = predict_survival(head, X, times)
+        values = metrics.predict_survival(head, X, times)
     else:
-        values = predict_incidence(head, X, times, cause)
+        values = metrics.predict_incidence(head, X, times, cause)
     return pd.DataFrame(np.where(times <= ends[:, None], values, np.nan), patients, times)

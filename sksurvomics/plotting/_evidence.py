@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from sksurvomics.core.checks import check_count
+from sksurvomics.core.views import label as category_label
 from sksurvomics.model_selection import ALPHA
-from sksurvomics.plotting._canvas import Display, Place
+from sksurvomics.plotting._canvas import Canvas, Display, Place
+from sksurvomics.plotting._forest import OPEN, SOLID, WORSE, draw_rows
 from sksurvomics.plotting._inputs import check_frame
-from sksurvomics.plotting._labels import feature_names
-from sksurvomics.plotting._rows import OPEN, SOLID, WORSE, draw_rows
-from sksurvomics.plotting._style import mpl, p_text, signed
+from sksurvomics.plotting._style import BLUE, PALETTE, REFERENCE, TEXT
+from sksurvomics.plotting._text import feature_names, p_text, signed, text_width
 
 
 def plot_added_value(table: pd.DataFrame, n: int = 15, *, ax: Place = None) -> Display:
@@ -35,17 +36,15 @@ def plot_added_value(table: pd.DataFrame, n: int = 15, *, ax: Place = None) -> D
     """
     check_frame(table, ["pvalue", "pvalue_adjusted"], "the result of added_value")
     check_count(n, "n")
-    order = np.lexsort((table.pvalue, table.index != "all"))
-    top = table.iloc[order[:n]]
+    top = table.iloc[np.lexsort((table.pvalue, table.index != "all"))[:n]]
     title = f"Top {n} of {len(table):,}" if len(table) > n else ""
-    n_tested, n_found = table.pvalue.notna().sum(), (table.pvalue_adjusted < ALPHA).sum()
+    n_tested, n_found = table.pvalue.count(), (table.pvalue_adjusted < ALPHA).sum()
     label = f"−log₁₀ p\n{n_found:,} of {n_tested:,} significant" if title else "−log₁₀ p"
     data = _bars(-np.log10(top.pvalue.clip(lower=1e-300))).rename(index={"all": "All omics"})
     kinds = np.where(top.pvalue_adjusted < ALPHA, "Significant", "Not significant")
     marks = {"Significant": SOLID, "Not significant": OPEN}
     notes = top.pvalue_adjusted.map(p_text, na_action="ignore").fillna("not tested")
-    notes.name = "Adj. p"
-    display = draw_rows(data, kinds, marks, notes, label, ax, line=None, title=title, wide=True)
+    display = draw_rows(data, kinds, marks, notes.rename("Adj. p"), label, ax, title=title)
     farthest = max(display.ax_.get_xlim()[1], 2)  # weak evidence must not fill the axis
     display.ax_.set_xlim(-0.03 * farthest, farthest)
     display.data_ = top
@@ -72,7 +71,8 @@ def plot_view_importance(importance: pd.DataFrame, *, ax: Place = None) -> Displ
     kinds = np.select([data.ci_lower > 0, data.ci_upper < 0], ["Helps", "Harms"], "No clear effect")
     marks = {"Helps": SOLID, "No clear effect": OPEN, "Harms": WORSE}
     notes = data.importance.map(signed, na_action="ignore").fillna("no score").rename("Loss")
-    return draw_rows(data, kinds, marks, notes, "Loss in held-out C\nwithout the view", ax)
+    label = "Loss in held-out C\nwithout the view"
+    return draw_rows(data, kinds, marks, notes, label, ax, line=0, wide=False)
 
 
 def plot_selection_frequency(
@@ -104,15 +104,58 @@ def plot_selection_frequency(
     shares = shares[((np.arange(len(shares)) < n) & (shares > 0)) | shares.index.isin(members)]
     if shares.empty:
         raise ValueError("No feature was chosen in any resample.")
-    marks = {"": SOLID} if chosen is None else {"In the signature": SOLID, "Not in it": OPEN}
-    kinds = np.where(shares.index.isin(members), next(iter(marks)), list(marks)[-1])
-    data = _bars(shares).set_axis(feature_names(shares.index))
-    notes, label = shares.map("{:.0%}".format).rename(""), "Share of resamples"
-    display = draw_rows(data, kinds, marks, notes, label, ax, line=None, wide=True)
-    display.ax_.set(xlim=(-0.03, 1.04), xticks=[0, 0.5, 1])
-    display.ax_.xaxis.set_major_formatter(mpl("ticker").PercentFormatter(1, decimals=0))
+    marks = {"In the signature": SOLID, "Not in it": OPEN, "": SOLID}
+    others = "" if chosen is None else "Not in it"
+    kinds = np.where(shares.index.isin(members), "In the signature", others)
+    data, notes = _bars(shares).set_axis(feature_names(shares.index)), shares.map("{:.0%}".format)
+    display = draw_rows(data, kinds, marks, notes.rename(""), "Share of resamples", ax)
+    display.ax_.set(xlim=(-0.03, 1.04), xticks=[0, 0.5, 1], xticklabels=["0%", "50%", "100%"])
     display.data_ = shares.to_frame("frequency")
     return display
+
+
+def plot_signature_size(
+    table: pd.DataFrame, *, references: dict[str, float] | None = None, ax: Place = None
+) -> Display:
+    """Draw held-out C, with its interval, against the number of features in a signature.
+
+    The sizes are evenly spaced, whatever their values. Size 0, the clinical model, is also a line.
+
+    Parameters
+    ----------
+    table : DataFrame
+        ``n_features``, which may be the index, ``c_index``, ``ci_lower`` and ``ci_upper``.
+    references : dict of str to float, optional
+        Other models' C to draw as lines, such as ``{"All genes": 0.72}``.
+    ax : Axes or Figure, optional
+        Where to draw.
+
+    Returns
+    -------
+    Display
+    """
+    if isinstance(table, pd.DataFrame) and "n_features" in table.index.names:
+        table = table.reset_index()
+    columns = ["n_features", "c_index", "ci_lower", "ci_upper"]
+    data = check_frame(table, columns, "the scores by size")[columns].sort_values("n_features")
+    references = references or {}
+    for value in data.c_index[data.n_features == 0]:
+        references = {"Clinical data alone": value, **references}
+    colors = np.resize(PALETTE[1:], len(references))
+    keys = [(name, REFERENCE | {"color": c}) for name, c in zip(references, colors, strict=True)]
+    canvas, places = Canvas(ax), np.arange(len(data))
+    axes = canvas.axes(2.5, keys)
+    artists = {
+        "intervals": axes.vlines(places, data.ci_lower, data.ci_upper, BLUE, lw=0.8),
+        "curve": axes.plot(places, data.c_index.to_numpy(), "o-", color=BLUE, ms=4, lw=1.3)[0],
+        "references": {name: axes.axhline(references[name], **style) for name, style in keys},
+        "legend": axes.get_legend(),
+    }
+    sizes = ["all" if size == np.inf else category_label(size) for size in data.n_features]
+    every = int(np.ceil(len(sizes) * (text_width(*sizes) + 0.1) / (canvas.width - 0.7)))
+    axes.set_xticks(places[::every], sizes[::every], **TEXT)
+    axes.set(xlabel="Omics features in the signature", ylabel="Held-out C")
+    return Display({"scores": axes}, artists, data)
 
 
 def _bars(values: pd.Series) -> pd.DataFrame:

@@ -1,17 +1,30 @@
-"""The forest plot: hazard ratios, subgroups, or cohorts with their pooled estimate."""
+"""Figures with a row for each estimate and its interval, of which the forest plot is the model."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from sksurvomics.core.views import label as category_label
 from sksurvomics.metrics import PooledEstimate
-from sksurvomics.plotting._canvas import Display, Place
+from sksurvomics.plotting._axes import round_ticks, set_rows
+from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display, Keys, Place
 from sksurvomics.plotting._inputs import check_frame
-from sksurvomics.plotting._labels import feature_names, fit_name
-from sksurvomics.plotting._rows import SOLID, draw_rows
-from sksurvomics.plotting._style import INK, RED
+from sksurvomics.plotting._style import BLUE, FAINT, GREY, INK, RED, REFERENCE, TEXT, Style, mark
+from sksurvomics.plotting._text import (
+    LINE,
+    feature_names,
+    fit_name,
+    fit_names,
+    row_height,
+    text_width,
+)
+
+# Marks differ in shape or fill as well as colour, so that they survive printing in grey.
+SOLID, OPEN = mark(BLUE, "o"), mark(BLUE, "o", markerfacecolor="white")
+BASELINE, WORSE = mark(GREY), mark(RED, "X")
 
 # For the estimates that a column's name tells: the label, the line, and whether it is a ratio.
 _KNOWN = {
@@ -22,7 +35,6 @@ _KNOWN = {
     "uno_c_index": ("Uno's C", 0.5, False),
     "auc": ("AUC", 0.5, False),
 }
-_BOUNDS = ["ci_lower", "ci_upper"]
 _MAX_ROWS = 200
 
 
@@ -83,12 +95,11 @@ def plot_forest(
     name, line, is_ratio = _KNOWN.get(column, (column, None, False))
     log = is_ratio if log is None else log
     line = (1.0 if log else line) if reference is None else reference
-    data = table.reindex(columns=[column, *_BOUNDS]).astype(np.float64)
+    data = table.reindex(columns=[column, "ci_lower", "ci_upper"]).astype(np.float64)
     if log and (data < 0).any(axis=None):
         raise ValueError("A ratio cannot be negative. Give ratios, not their logarithms.")
 
-    rows = _rows(table, data)
-    label = fit_name(name if label is None else label, 2.2, 2)
+    rows, label = _rows(table, data), fit_name(name if label is None else label, 2.2, 2)
     if pooled is not None:
         rows.append(("Pooled", "pooled", *pooled[:3]))
         if not np.isnan(pooled.prediction_lower):
@@ -96,19 +107,18 @@ def plot_forest(
         if not np.isnan(pooled.i_squared):
             label += f"\nI² = {pooled.i_squared:.0%}"
     drawn = pd.DataFrame(rows, columns=["name", "kind", *data]).set_index("name")
-    kinds = drawn.pop("kind").to_numpy()
-    # Enough decimals to tell the ends apart, as for a ratio of 1.004 for each unit.
-    widths = (drawn.ci_upper - drawn.ci_lower).fillna(1).clip(1e-5, 1)
-    decimals = np.maximum(np.ceil(-np.log10(widths)), 2).astype(int)
-    notes = list(map(_note, kinds, decimals, *drawn.to_numpy().T))
-    options: dict[str, Any] = {"title": title, "log": log, "wide": True}
-    options["line"] = None if line is None else ("", line)
-    display = draw_rows(drawn, kinds, {"": SOLID}, pd.Series(notes, name=""), label, ax, **options)
-    for text, kind in zip(display.ax_.get_yticklabels(), kinds, strict=True):
-        text.set_fontweight("bold" if kind in ("heading", "pooled") else "normal")
-    if pooled is not None:
-        display.artists_ |= _draw_pooled(display, pooled, list(kinds).index("pooled"))
-    display.data_ = data
+    kinds, notes = drawn.pop("kind"), pd.Series([_note(*row[1:]) for row in rows], name="")
+    marks = {"": SOLID}
+    display = draw_rows(drawn, kinds, marks, notes, label, ax, line=line, title=title, log=log)
+    axes, artists, display.data_ = display.ax_, display.artists_, data
+    for row, (_, kind, middle, lower, upper) in enumerate(rows):
+        if kind in ("heading", "pooled"):
+            axes.get_yticklabels()[row].set_fontweight("bold")
+        if kind == "pooled":
+            outline = [lower, middle, upper, middle], [row, row + 0.3, row, row - 0.3]
+            (artists[kind],) = axes.fill(*outline, color=INK, lw=0, zorder=3)
+        elif kind == "prediction":
+            artists[kind] = axes.hlines(row, lower, upper, RED, lw=2.5)
     return display
 
 
@@ -131,21 +141,93 @@ def _rows(table: pd.DataFrame, data: pd.DataFrame) -> list[tuple[Any, ...]]:
     return rows
 
 
-def _note(kind: str, decimals: int, value: float, lower: float, upper: float) -> str:
+def _note(kind: str, value: float, lower: float, upper: float) -> str:
+    if kind == "heading":
+        return ""
+    text = estimate_text(value, lower, upper)
+    return text.partition(" ")[2] if kind == "prediction" else text
+
+
+def estimate_text(value: float, lower: float, upper: float) -> str:
+    """Write an estimate and its interval, with enough decimals to tell the ends apart."""
     if np.isnan(value):
-        return "" if kind == "heading" else "no estimate"
+        return "no estimate"
+    decimals = int(np.fmax(np.ceil(-np.log10(np.clip(upper - lower, 1e-5, 1))), 2))
     texts = [f"{x:.{decimals}f}" if abs(x) < 100 else f"{x:.3g}" for x in (value, lower, upper)]
     middle, *ends = (text.replace("-", "−").replace("inf", "∞") for text in texts)
     if np.isnan(lower) or np.isnan(upper):
         return middle
-    interval = (" to " if lower < 0 else "–").join(ends)
-    return f"({interval})" if kind == "prediction" else f"{middle} ({interval})"
+    return f"{middle} ({(' to ' if lower < 0 else '–').join(ends)})"
 
 
-def _draw_pooled(display: Display, pooled: PooledEstimate, row: int) -> dict[str, Any]:
-    middle, lower, upper = pooled[:3]
-    outline = [lower, middle, upper, middle], row + np.array([0, 0.3, 0, -0.3])
-    artists = {"pooled": display.ax_.fill(*outline, color=INK, lw=0, zorder=3)[0]}
-    if not np.isnan(pooled.prediction_lower):
-        artists["prediction"] = display.ax_.hlines(row + 1, *pooled[3:5], RED, lw=2.5)
-    return artists
+def draw_rows(
+    data: pd.DataFrame,
+    kinds: ArrayLike,
+    marks: Mapping[str, Style],
+    notes: pd.Series,
+    label: str,
+    ax: Place,
+    *,
+    line: float | None = None,
+    line_name: str = "",
+    title: str = "",
+    log: bool = False,
+    wide: bool = True,
+) -> Display:
+    """Draw the first three columns of ``data``: a value, and the ends of its interval.
+
+    Each row gets the mark of its kind, and a note on its right. A row with no value shows its
+    note in place of a mark. ``line`` places a line of reference.
+    """
+    value, lower, upper = data.to_numpy(np.float64, na_value=np.nan).T[:3]
+    known, kinds = ~np.isnan(value), np.asarray(kinds)
+    marks = {kind: style for kind, style in marks.items() if kind in kinds[known]}
+    keys = [(name, style) for name, style in (*marks.items(), (line_name, REFERENCE)) if name]
+    axes = row_axes(ax, notes.where(known, "").set_axis(data.index), label, keys, title, wide)
+
+    across = axes.get_yaxis_transform()
+    axes.hlines(np.flatnonzero(known), 0, 1, FAINT, lw=0.5, transform=across, zorder=0)
+    artists: dict[str, Any] = {"points": {}, "intervals": {}, "legend": axes.get_legend()}
+    if line is not None:
+        artists["reference"] = axes.axvline(line, **REFERENCE)
+    left, right = _limits(np.append(value, np.nan if line is None else line), lower, upper, log)
+    for kind, style in marks.items():
+        rows, color = np.flatnonzero(known & (kinds == kind)), style["color"]
+        ends = lower[rows].clip(left, right), upper[rows].clip(left, right)
+        artists["intervals"][kind] = axes.hlines(rows, *ends, color, lw=1.3)
+        (artists["points"][kind],) = axes.plot(value[rows], rows, **style)
+        for cut, edge, arrow in (lower[rows] < left, left, 4), (upper[rows] > right, right, 5):
+            axes.plot([edge] * cut.sum(), rows[cut], marker=arrow, color=color, ms=4, lw=0)
+    for row in np.flatnonzero(~known & (notes != "")):
+        place = {"transform": across, "va": "center", "bbox": {"fc": "white", "lw": 0, "pad": 1}}
+        axes.text(0.02, row, notes.iloc[row], fontstyle="italic", **place, **TEXT)
+    axes.set(xscale="log" if log else "linear", xlim=(left, right))
+    round_ticks(axes.xaxis)
+    return Display({"estimates": axes}, artists, data)
+
+
+def row_axes(ax: Place, notes: pd.Series, label: str, keys: Keys, title: str, wide: bool) -> Any:
+    """Return a panel with a row for each note, named by its index. A ``wide`` one may grow."""
+    right = text_width(*notes, notes.name) + 0.1
+    needed = text_width(*map(str, notes.index)) + right + 2.3
+    canvas = Canvas(ax, float(np.clip(needed, COLUMN, PAGE)) if wide else COLUMN)
+    labels = fit_names(notes.index, (0.58 if wide else 0.42) * (canvas.width - right), 2)
+    height = len(labels) * (row_height(labels) + 0.03) + 0.62 + LINE * label.count("\n")
+    margin = text_width(*labels) + right + 0.2
+    axes = canvas.axes(height, keys, title, margin=margin, spines=["bottom"])
+    set_rows(axes, labels, notes, notes.name)
+    axes.set_xlabel(label)
+    return axes
+
+
+def _limits(
+    values: NDArray[np.float64], lower: NDArray[np.float64], upper: NDArray[np.float64], log: bool
+) -> tuple[float, float]:
+    """Return the range of the axis. It does not widen for a ratio known only within 100-fold."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        values, lower, upper = (np.log10(x) if log else x for x in (values, lower, upper))
+        useful = upper - lower < (2 if log else np.inf)
+    shown = np.concatenate([values[np.isfinite(values)], lower[useful], upper[useful]])
+    low, high = (shown.min(), shown.max()) if len(shown) else (0, 0)
+    pad = max(0.06 * (high - low), 0.002)
+    return (10 ** (low - pad), 10 ** (high + pad)) if log else (low - pad, high + pad)

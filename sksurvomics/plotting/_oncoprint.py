@@ -1,8 +1,9 @@
-"""The OncoPrint: alterations by gene and patient, under clinical tracks."""
+"""The OncoPrint: what counts as an alteration, and who has which, under clinical tracks."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,29 +12,28 @@ from numpy.typing import NDArray
 from sksurvomics.core.checks import check_count
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL
-from sksurvomics.plotting import _groups
-from sksurvomics.plotting._alterations import Alteration, alteration_tables, find_alterations
-from sksurvomics.plotting._canvas import HAIRLINE, PAGE, Canvas, Display, Place
-from sksurvomics.plotting._labels import fit_name, fit_names
+from sksurvomics.core.views import CLINICAL, check_view_names
+from sksurvomics.plotting._axes import set_rows
+from sksurvomics.plotting._canvas import HAIRLINE, PAGE, Canvas, Display, Keys, Legend, Place
+from sksurvomics.plotting._inputs import categories, is_continuous, named_column
 from sksurvomics.plotting._style import (
     BLUE,
     FAINT,
     GREY,
     INK,
     ORANGE,
+    PALETTE,
     PURPLE,
+    RED,
     TEXT,
-    Legend,
     colormap,
-    group_colors,
-    key,
+    mark,
     mpl,
-    set_labels,
-    set_row_notes,
-    set_rows,
 )
+from sksurvomics.plotting._text import fit_names
 
+_COPY_NUMBER = re.compile(r"(?<![a-z])s?cn[av]?s?(?![a-z])|copy|gistic", re.IGNORECASE)
+_DEEP = (-1.1, 1.0)  # log2 ratios: fewer than one copy, and more than four
 # Each track has a hue of its own, from light to dark.
 _RAMPS = (
     ("#CFE6F5", BLUE, "#00304D"),
@@ -41,10 +41,22 @@ _RAMPS = (
     ("#FBE3AE", ORANGE, "#6B3000"),
     ("#D0D0D0", GREY, INK),
 )
+_BLANK = mark("white", markeredgecolor=GREY)
 _MAX_SHADES = 5  # more categories than this need more than one hue
 _MAX_ROWS = 200
 _DEFAULT_TRACKS = 4
 _ROW = 0.16  # inches
+_TALL = 0.84  # of a row
+
+
+class Alteration(NamedTuple):
+    """One kind of alteration, and who has it in which gene."""
+
+    name: str
+    rule: str  # follows the name in the legend
+    color: str
+    height: float  # a mutation is a thin bar, so that a copy-number change shows behind it
+    altered: pd.DataFrame
 
 
 def plot_oncoprint(
@@ -95,47 +107,117 @@ def plot_oncoprint(
     cohort = Cohort(cohort) if isinstance(cohort, Mapping) else cohort
     if not isinstance(cohort, Cohort):
         raise TypeError(f"Pass a Cohort, as from read_cohort, not {type(cohort).__name__}.")
-    tables = alteration_tables(cohort, views, any_measurement=copy_number_cutoffs is not None)
-    alterations = find_alterations(tables, copy_number_cutoffs)
+    tables = _tables(cohort, views, any_measurement=copy_number_cutoffs is not None)
+    alterations = _alterations(tables, copy_number_cutoffs)
     status = _status(tables, alterations, genes)
     if tracks is None:
         tracks = list(cohort.views.get(CLINICAL, ()))[:_DEFAULT_TRACKS]
-    columns = [
-        _groups.cohort_column(cohort, name).reindex(status.columns)
-        for name in ([tracks] if isinstance(tracks, str) else tracks)
-    ]
+    tracks = [tracks] if isinstance(tracks, str) else tracks
+    columns = [named_column(cohort, name).reindex(status.columns) for name in tracks]
+    colored = list(map(_track_colors, columns, cycle(_RAMPS)))
 
     canvas = Canvas(ax, PAGE)
     margin = min(1.3, 0.27 * canvas.width)
-    room = canvas.width - margin - 0.3
-    track_names = fit_names([column.name for column in columns], margin)
-    colored = [_track_colors(c, ramp, room - 0.3) for c, ramp in zip(columns, cycle(_RAMPS))]
-    entries = [(key(a.color, "s"), fit_name(a.name + a.rule, room - 0.3)) for a in alterations]
-    entries.append((key(FAINT, "s"), "none"))
+    names = ["Alteration", *(column.name for column in columns)]
+    labels = fit_names(names, margin)
+    keys = [*((a.name + a.rule, mark(a.color)) for a in alterations), ("none", mark(FAINT))]
     if status.isna().any(axis=None):
-        entries.append((key("white", "s", markeredgecolor=GREY), "not assayed"))
-    legends = [Legend(entries, room), *(Legend(keys, room) for _, keys in colored)]
-
+        keys.append(("not assayed", _BLANK))
+    legends = [Legend(k, canvas.width - margin - 0.3) for k in (keys, *(k for _, k in colored))]
     heights = [len(columns) or HAIRLINE, len(status), *[HAIRLINE] * len(legends)]
     total = _ROW * sum(heights) + sum(legend.height + 0.06 for legend in legends) + 0.5
     grid = canvas.grid(total, heights, [1])
-    axes = {"genes": canvas.blank_panel(grid[1])}
+
+    axes = {"genes": canvas.panel(grid[1])}
     artists = _draw_genes(axes["genes"], status, alterations, margin)
     if columns:
-        top = axes["tracks"] = canvas.blank_panel(grid[0])
+        top = axes["tracks"] = canvas.panel(grid[0])
         for row, (colors, _) in enumerate(colored):
-            extent = (0, status.shape[1], row + 0.42, row - 0.42)
+            extent = (0, status.shape[1], row + _TALL / 2, row - _TALL / 2)
             top.imshow(colors[None], extent=extent, aspect="auto", interpolation="nearest")
-        set_rows(top, track_names)
-    artists["legends"] = {}
-    keys = ["Alteration", *(column.name for column in columns)]
-    for row, (name, legend) in enumerate(zip(["Alteration", *track_names], legends, strict=True)):
-        strip = canvas.blank_panel(grid[2 + row])
-        artists["legends"][keys[row]] = legend.draw(strip, above=False)
-        strip.annotate(
-            name, (0, 0), (-2, 0), "axes fraction", "offset points", ha="right", va="top", **TEXT
-        )
+        set_rows(top, labels[1:])
+    place = (0, 0), (-2, 0), "axes fraction", "offset points"
+    for row, legend in enumerate(legends):
+        strip = canvas.panel(grid[2 + row])
+        artists["legends"][names[row]] = legend.draw(strip, above=False)
+        strip.annotate(labels[row], *place, ha="right", va="top", **TEXT)
     return Display(axes, artists, status)
+
+
+def call_views(cohort: Cohort) -> list[str]:
+    """Return the omics views that an OncoPrint can draw: 0/1 calls, and copy number."""
+    return [
+        view
+        for view, table in cohort.views.items()
+        if view != CLINICAL and (_COPY_NUMBER.search(view) or _holds_calls(table))
+    ]
+
+
+def _tables(
+    cohort: Cohort, views: str | Sequence[str] | None, any_measurement: bool
+) -> dict[str, pd.DataFrame]:
+    """Return the views to draw, each with the patients who have it."""
+    usable = call_views(cohort)
+    if views is None:
+        views = [view for view in usable if not _is_copy_number(view, cohort.views[view])] or usable
+    views = [views] if isinstance(views, str) else list(views)
+    check_view_names(views, cohort.views, "views")
+    if not views or CLINICAL in views or not (any_measurement or set(views) <= set(usable)):
+        choices = f"Choose from {listing(usable, 20)}." if usable else "This cohort has none."
+        raise ValueError(
+            f"An OncoPrint needs views of 0/1 calls or of copy number. {choices} To read another "
+            "view as copy number, name it in views= and give copy_number_cutoffs=."
+        )
+    return {view: cohort.views[view].dropna(how="all") for view in views}
+
+
+def _alterations(tables: dict[str, pd.DataFrame], cutoffs: Any) -> list[Alteration]:
+    """Return the kinds of alteration, tallest bar first, so that none hides another."""
+    cutoffs = _DEEP if cutoffs is None else cutoffs
+    if not (np.shape(cutoffs) == (2,) and cutoffs[0] < 0 < cutoffs[1]):
+        raise ValueError("copy_number_cutoffs must be two log2 ratios, such as (-0.3, 0.3).")
+    calls = {view: table for view, table in tables.items() if not _is_copy_number(view, table)}
+    found = [a for v in tables if v not in calls for a in _copy_number_changes(tables[v], cutoffs)]
+    for (view, table), color in zip(calls.items(), cycle(PALETTE[2:7])):  # not red or blue
+        behind = [a.height for a in found if table.columns.isin(a.altered.columns).any()]
+        found.append(Alteration(view, "", color, min(behind, default=2 * _TALL) / 2, table > 0))
+    return found
+
+
+def _holds_calls(table: pd.DataFrame) -> bool:
+    values = table.to_numpy()
+    # One row settles it for measurements, and spares a pass over a large view.
+    return all(
+        (np.isnan(part) | ((np.abs(part) <= 2) & (part == np.round(part)))).all()
+        for part in (values[:1], values)
+    )
+
+
+def _is_copy_number(view: str, table: pd.DataFrame) -> bool:
+    if not _holds_calls(table) or (table < 0).any(axis=None):
+        return True
+    return bool(_COPY_NUMBER.search(view) and (table > 1).any(axis=None))
+
+
+def _copy_number_changes(table: pd.DataFrame, cutoffs: tuple[float, float]) -> list[Alteration]:
+    typical = np.nanmedian(table)
+    if _holds_calls(table) and typical < 2:
+        level = 2 if (table.abs() == 2).any(axis=None) else 1  # some tables have only -1, 0 and 1
+        up, down = ("amplification", "deep deletion") if level == 2 else ("gain", "loss")
+        rules, higher, lower = ("", ""), table == level, table == -level
+    else:
+        if typical >= 0.5 and not (table < 0).any(axis=None):
+            normal = 2 if typical >= 1.5 else 1  # numbers of copies, or plain ratios
+            table = np.log2(table.clip(lower=1e-3) / normal)
+        low, high = cutoffs
+        up = "amplification" if high >= _DEEP[1] else "gain"
+        down = "deep deletion" if low <= _DEEP[0] else "loss"
+        rules = f" (log₂ ratio > {high:g})", f" (log₂ ratio < −{-low:g})"
+        higher, lower = table > high, table < low
+    return [
+        Alteration(up, rules[0], RED, _TALL, higher),
+        Alteration(down, rules[1], BLUE, _TALL, lower),
+    ]
 
 
 def _status(
@@ -169,16 +251,15 @@ def _status(
 def _draw_genes(
     ax: Any, status: pd.DataFrame, alterations: list[Alteration], margin: float
 ) -> dict[str, Any]:
-    _draw_runs(ax, status.notna().to_numpy(), 0.84, FAINT)
-    artists = {}
+    _draw_runs(ax, status.notna().to_numpy(), _TALL, FAINT)
+    artists: dict[str, Any] = {"legends": {}}
     for name, _, color, height, altered in alterations:
         shown = altered.reindex(index=status.columns, columns=status.index, fill_value=False)
         artists[name] = _draw_runs(ax, shown.to_numpy().T, height, color)
-    n = status.shape[1]
-    ax.set_xlim(0, n)
-    set_rows(ax, fit_names(status.index, margin))
-    set_row_notes(ax, ["" if np.isnan(share) else _percent(share) for share in status.mean(axis=1)])
-    set_labels(ax, x=f"{n:,} patients; {_percent((status == 1).any().mean())} with an alteration")
+    shares = status.mean(axis=1).map(_percent, na_action="ignore").fillna("")
+    set_rows(ax, fit_names(status.index, margin), shares)
+    n, share = status.shape[1], _percent((status == 1).any().mean())
+    ax.set(xlabel=f"{n:,} patients; {share} with an alteration", xlim=(0, n))
     return artists
 
 
@@ -197,28 +278,20 @@ def _draw_runs(ax: Any, flags: NDArray[np.bool_], height: float, color: str) -> 
     return ax.add_artist(patch)
 
 
-def _track_colors(
-    values: pd.Series, ramp: Sequence[str], room: float
-) -> tuple[NDArray[Any], list[tuple[Any, str]]]:
+def _track_colors(values: pd.Series, ramp: Sequence[str]) -> tuple[NDArray[Any], Keys]:
     """Return a colour per patient, white where unknown, and the legend's entries."""
     shades = colormap(*ramp)
-    if _groups.is_continuous(values):
+    if is_continuous(values):
         numbers = values.to_numpy(np.float64, na_value=np.nan)
         finite = numbers[np.isfinite(numbers)]
         low, high = np.quantile(finite, [0.02, 0.98], method="nearest")  # not an outlier's scale
         low, high = (low, high) if low < high else (finite.min(), finite.max())
-        colors = shades((numbers - low) / (high - low))
+        colors, palette = shades((numbers - low) / (high - low)), shades([0, 0.5, 1])
         labels = [f"≤{low:.4g}", f"{(low + high) / 2:.4g}", f"≥{high:.4g}"]
-        entries = [(key(shades(i / 2), "s"), text) for i, text in enumerate(labels)]
     else:
-        groups = _groups.categories(values)
-        n = len(groups.categories)
-        palette = (
-            group_colors(n, ordered=False) if n > _MAX_SHADES else shades(np.linspace(0, 1, n))
-        )
+        groups = categories(values)
+        labels, n = list(groups.categories), len(groups.categories)
+        palette = PALETTE[:n] if n > _MAX_SHADES else shades(np.linspace(0, 1, n))
         colors = mpl("colors").to_rgba_array([*palette, "none"])[groups.codes]
-        labels = fit_names(groups.categories, room)
-        entries = [(key(color, "s"), text) for color, text in zip(palette, labels, strict=True)]
-    if values.isna().any():
-        entries.append((key("white", "s", markeredgecolor=GREY), "unknown"))
-    return colors, entries
+    keys = list(zip(labels, map(mark, palette), strict=True))
+    return colors, [*keys, ("unknown", _BLANK)] if values.isna().any() else keys

@@ -18,7 +18,7 @@ from sksurvomics.plotting import (
     plot_oncoprint,
     plot_survival_curves,
 )
-from sksurvomics.plotting._groups import quantile_groups
+from sksurvomics.plotting._inputs import quantile_groups
 from tests.plotting import awkward
 from tests.plotting.layout import check_layout
 
@@ -132,7 +132,7 @@ def test_quantile_groups_keep_order_and_ties(values, n):
     ("draw", "message"),
     [
         (lambda c: plot_kaplan_meier(c, "age"), "Choose endpoint= from 'os', 'pfs'"),
-        (lambda c: plot_kaplan_meier(c, "grade", endpoint="os"), "no column 'grade'"),
+        (lambda c: plot_kaplan_meier(c, "grade", endpoint="os"), "no clinical column 'grade'"),
         (lambda c: plot_kaplan_meier(c, pd.Series(range(150)), endpoint="os"), "patient's ID"),
         (lambda c: plot_kaplan_meier(Y, "age"), "pass the cohort"),
         (lambda c: plot_kaplan_meier(Y, Z[:5]), "each of the 10 patients"),

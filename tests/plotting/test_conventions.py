@@ -15,8 +15,7 @@ from sklearn.decomposition import PCA
 
 from sksurvomics import make_outcome, net_benefit, plotting
 from sksurvomics.metrics import pool_estimates
-from sksurvomics.plotting._labels import fit_names
-from sksurvomics.plotting._style import text_width
+from sksurvomics.plotting._text import fit_names, text_width
 from tests.plotting import awkward
 from tests.plotting.awkward import LONG, NAMES
 from tests.plotting.layout import check_layout

@@ -1,20 +1,66 @@
-"""Fit users' names into the space that a figure has for them."""
+"""Names and numbers as text, fitted into the space that a figure has for them."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from os.path import commonprefix
 
 import numpy as np
 
 from sksurvomics.core.messages import printable
 from sksurvomics.core.views import CLINICAL, UNNAMED, split_name
-from sksurvomics.plotting._style import text_width
+from sksurvomics.plotting._style import TEXT, mpl
+
+LINE = 0.14  # inches that a line of text takes
 
 # A word ends after a separator, but not within a number such as 11q13.3, 60-70Mb or 1,000.
 _WORD_END = re.compile(r"(?<=[ _/|:;])(?![ _/|:;])|(?<=[-.,])(?![\d\W_])")
 _NUMBER_OR_LETTER = re.compile(r"(?:[\dXY]+[pq])?\d+(?:[.,]\d+)*|.")
 _LONGEST = 400  # characters; no label has room for more
+
+
+def signed(value: float) -> str:
+    """Format a difference, with a true minus sign."""
+    return f"{value:+.3f}".replace("-", "−") if round(value, 3) else "0.000"
+
+
+def p_text(value: float) -> str:
+    """Format a p-value."""
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def p_equals(value: float) -> str:
+    """State a p-value, as ``p = 0.012`` or ``p < 0.001``."""
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def feature_names(columns: Iterable[object]) -> list[str]:
+    """Return ``view__feature`` names as people write them; the view only if there are several."""
+    parts = [split_name(column) for column in columns]
+    plain = {CLINICAL, UNNAMED}
+    several = len({view for view, _ in parts} - plain) > 1
+    return [f"{name} ({view})" if several and view not in plain else name for view, name in parts]
+
+
+def text_width(*texts: str) -> float:
+    """Return the width of the longest line, in inches."""
+    font = mpl("font_manager").findfont(mpl("font_manager").FontProperties())
+    lines = "\n".join(texts).split("\n")
+    return max(sum(_advance(letter, font) for letter in line) for line in lines)
+
+
+@cache
+def _advance(letter: str, font_file: str) -> float:
+    """Return the inches by which a letter lengthens a line. Measuring whole lines is slow."""
+    font = mpl("font_manager").FontProperties(fname=font_file, size=TEXT["fontsize"])
+    measure = mpl("textpath").text_to_path.get_text_width_height_descent
+    return (measure(f"|{letter}|", font, False)[0] - measure("||", font, False)[0]) / 72
+
+
+def row_height(labels: Sequence[str]) -> float:
+    """Return the inches that a row needs for the tallest label."""
+    return 0.06 + 0.13 * (1 + max((label.count("\n") for label in labels), default=0))
 
 
 def fit_names(names: Iterable[object], inches: float, lines: int = 1) -> list[str]:
@@ -31,14 +77,6 @@ def fit_names(names: Iterable[object], inches: float, lines: int = 1) -> list[st
 def fit_name(name: object, inches: float, lines: int = 1) -> str:
     """Wrap one name to a width. If it is too long, it loses its middle."""
     return fit_names([name], inches, lines)[0]
-
-
-def feature_names(columns: Iterable[object]) -> list[str]:
-    """Return ``view__feature`` names as people write them; the view only if there are several."""
-    parts = [split_name(column) for column in columns]
-    plain = {CLINICAL, UNNAMED}
-    several = len({view for view, _ in parts} - plain) > 1
-    return [f"{name} ({view})" if several and view not in plain else name for view, name in parts]
 
 
 def _fit(text: str, others: set[str], inches: float, lines: int) -> str:
