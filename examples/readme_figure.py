@@ -47,7 +47,7 @@ def main():
     )
     print(result)
 
-    figure = plt.figure(figsize=(10.8, 4.0), layout="constrained")
+    figure = plt.figure(figsize=(10.8, 4.5), layout="constrained")
     scores, gains, groups = (part.subplots() for part in figure.subfigures(1, 3, wspace=0.04))
     plot_comparison(result, ax=scores)
     plot_gain(result, ax=gains)

@@ -2,6 +2,18 @@
 
 from collections.abc import Iterable
 
+#: What the usual abbreviations of endpoints stand for.
+ENDPOINT_NAMES = {
+    "os": "overall survival",
+    "dss": "disease-specific survival",
+    "pfs": "progression-free survival",
+    "pfi": "progression-free interval",
+    "dfs": "disease-free survival",
+    "dfi": "disease-free interval",
+    "rfs": "relapse-free survival",
+    "dmfs": "distant metastasis-free survival",
+}
+
 
 def listing(items: Iterable[object], limit: int = 5) -> str:
     """Quote the first few items, and count the rest."""

@@ -13,6 +13,7 @@ from sksurvomics.metrics._concordance import (
     uno_concordance,
 )
 from sksurvomics.metrics._curves import (
+    LifeTable,
     aalen_johansen,
     kaplan_meier,
     known_from,
@@ -52,6 +53,7 @@ from sksurvomics.metrics._scorers import concordance_scorer, make_survival_score
 
 __all__ = [
     "BeyondFollowUpWarning",
+    "LifeTable",
     "MetricEstimate",
     "NoCurvesError",
     "Pairs",

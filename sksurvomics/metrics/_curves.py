@@ -124,12 +124,7 @@ def median_follow_up(
             cause_of_interest=None,
         )
     )
-    curve, _, lower, upper = table.estimates(table.times, False, confidence_level)
-    median, earliest, latest = (
-        float(next(iter(table.times[values <= 0.5 + 1e-12]), np.nan))
-        for values in (curve, np.fmin(lower, curve), upper)
-    )
-    return MetricEstimate(median, earliest, latest, np.nan)
+    return table.median(confidence_level)
 
 
 def known_from(outcome: Outcome, given: float | str | None) -> Outcome:
@@ -209,6 +204,15 @@ class LifeTable:
         spread = ndtri((1 + confidence_level) / 2) * error / (inside * -np.log(inside))
         spread = np.minimum(spread, 700)  # e^710 overflows
         return estimate, error, inside ** np.exp(spread), inside ** np.exp(-spread)
+
+    def median(self, confidence_level: float = 0.95) -> MetricEstimate:
+        """Return when survival, and each end of its interval, falls to a half; NaN if never."""
+        curve, _, lower, upper = self.estimates(self.times, False, confidence_level)
+        median, earliest, latest = (
+            float(next(iter(self.times[values <= 0.5 + 1e-12]), np.nan))
+            for values in (curve, np.fmin(lower, curve), upper)
+        )
+        return MetricEstimate(median, earliest, latest, np.nan)
 
     def _kaplan_meier(self) -> tuple[Floats, Floats]:
         """Return survival and Greenwood's variance."""

@@ -3,7 +3,12 @@
 Every function takes ``ax=``, returns a :class:`Display`, and leaves showing it to the caller.
 """
 
-from sksurvomics.plotting._accuracy import plot_calibration_curve, plot_decision_curves
+from sksurvomics.plotting._accuracy import (
+    plot_auc,
+    plot_calibration_curve,
+    plot_decision_curves,
+    plot_roc,
+)
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Display, write_figure
 from sksurvomics.plotting._comparison import (
     level_text,
@@ -29,7 +34,6 @@ from sksurvomics.plotting._effects import (
 from sksurvomics.plotting._evidence import (
     plot_added_value,
     plot_selection_frequency,
-    plot_signature_size,
     plot_view_importance,
 )
 from sksurvomics.plotting._forest import plot_forest
@@ -41,6 +45,7 @@ from sksurvomics.plotting._networks import (
 )
 from sksurvomics.plotting._nomogram import MOST_NOMOGRAM_SCALES, plot_nomogram
 from sksurvomics.plotting._oncoprint import call_views, plot_oncoprint
+from sksurvomics.plotting._signature import plot_signature_heatmap, plot_signature_size
 from sksurvomics.plotting._style import mpl
 from sksurvomics.plotting._text import p_equals, p_text, signed
 
@@ -57,6 +62,7 @@ __all__ = [
     "p_equals",
     "p_text",
     "plot_added_value",
+    "plot_auc",
     "plot_calibration",
     "plot_calibration_curve",
     "plot_comparison",
@@ -74,8 +80,10 @@ __all__ = [
     "plot_pairwise",
     "plot_path_diagram",
     "plot_risk_groups",
+    "plot_roc",
     "plot_selection_frequency",
     "plot_shap_summary",
+    "plot_signature_heatmap",
     "plot_signature_size",
     "plot_survival_curves",
     "plot_time_effects",

@@ -1,6 +1,6 @@
 """The parts of a panel: its ticks, its rows, axes of time and probability, and a colour scale."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,7 @@ def round_ticks(axis: Any, integer: bool = False) -> None:
     axis.minorticks_off()
 
 
-def set_rows(ax: Any, labels: Sequence[str], notes: Iterable[str] = (), header: str = "") -> None:
+def set_rows(ax: Any, labels: Sequence[str], notes: Sequence[str] = (), header: str = "") -> None:
     """Name the rows at y = 0, 1, ..., from the top down, with a column of notes on their right."""
     ax.set_yticks(range(len(labels)), labels, linespacing=1.0, **TEXT)
     ax.set_ylim(len(labels) - 0.5, -0.5)
@@ -46,13 +46,18 @@ def set_rows(ax: Any, labels: Sequence[str], notes: Iterable[str] = (), header: 
     if header:
         ax.annotate(header, (1, 1), xycoords="axes fraction", va="bottom", weight="bold", **place)
     beside = "axes fraction", "data"
-    for row, note in enumerate(notes):
-        ax.annotate(note, (1, row), xycoords=beside, va="center_baseline", **place)
+    for y, note in zip(row_places(len(labels), len(notes) // len(labels)), notes, strict=True):
+        ax.annotate(note, (1, y), xycoords=beside, va="center_baseline", **place)
 
 
-def color_bar(ax: Any, mappable: Any, label: str, **options: Any) -> Any:
+def row_places(n_rows: int, per_row: int) -> NDArray[np.float64]:
+    """Return the heights of entries, of which each row holds the same number."""
+    return np.add.outer(range(n_rows), np.linspace(-0.6, 0.6, per_row + 2)[1:-1]).ravel()
+
+
+def color_bar(ax: Any, mappable: Any, label: str, thickness: float = 0.035, **options: Any) -> Any:
     """Add a colour scale to the right of a panel."""
-    bar = ax.figure.colorbar(mappable, cax=ax.inset_axes((1.03, 0.15, 0.035, 0.7)), **options)
+    bar = ax.figure.colorbar(mappable, cax=ax.inset_axes((1.03, 0.15, thickness, 0.7)), **options)
     bar.outline.set_visible(False)
     bar.ax.tick_params(labelsize=TEXT["fontsize"], colors=INK, width=0.6, length=2, pad=2)
     bar.set_label(label, **TEXT)
@@ -67,11 +72,16 @@ def axis_end(max_time: float | str | None, unit: str | None, last: float) -> flo
     return end
 
 
+def shown_unit(unit: str | None, end: float) -> tuple[str | None, float]:
+    """Return the unit in which times up to ``end`` are written, and its length in ``unit``."""
+    if unit_name(unit) == "days" and end >= 2 * DAYS["years"]:
+        return "years", DAYS["years"]
+    return unit_name(unit), 1.0
+
+
 def time_axis(ax: Any, end: float, unit: str | None, inches: float) -> NDArray[np.float64]:
     """Set up the horizontal axis from time 0 to ``end``, and return the times of the ticks."""
-    unit, size, steps = unit_name(unit), 1.0, [1.0, 2, 3, 4, 5, 10]
-    if unit == "days" and end >= 2 * DAYS["years"]:  # only the labels change
-        unit, size = "years", DAYS["years"]
+    (unit, size), steps = shown_unit(unit, end), [1.0, 2, 3, 4, 5, 10]
     room = max(text_width(f"{end / size:,.0f}") + 0.12, 0.42)
     n_ticks = max(int(inches / room), 2)
     if unit == "months" and end > 10 * n_ticks:

@@ -14,14 +14,15 @@ from sksurvomics import metrics
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
-from sksurvomics.core.units import parse_time
+from sksurvomics.core.units import DAYS, parse_time
 from sksurvomics.core.views import Features, strata_codes, strata_of
 from sksurvomics.core.walker import walk
-from sksurvomics.plotting._axes import axis_end, color_bar, probability_axis, time_axis
+from sksurvomics.plotting._axes import axis_end, color_bar, probability_axis, shown_unit, time_axis
 from sksurvomics.plotting._canvas import Canvas, Display, Place
+from sksurvomics.plotting._forest import estimate_text
 from sksurvomics.plotting._inputs import check_frame, grouped, named_column, per_patient
 from sksurvomics.plotting._style import PALETTE, TEXT, colormap, group_colors, line, mpl
-from sksurvomics.plotting._text import feature_names, fit_name, fit_names, p_equals, text_width
+from sksurvomics.plotting._text import cause_name, fit_names, p_equals, probability_name, text_width
 
 _MAX_BANDS = 4  # more intervals hide each other
 _MAX_MARKED = 1500  # among more patients, censoring marks merge into a thick line
@@ -46,15 +47,16 @@ def plot_kaplan_meier(
     cutoffs: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     given: float | str | None = None,
+    estimates: bool = True,
     time_unit: str | None = None,
     max_time: float | str | None = None,
     title: str | None = None,
     ax: Place = None,
 ) -> Display:
-    """Draw Kaplan–Meier curves by group, with numbers at risk and the log-rank test.
+    """Draw Kaplan–Meier curves by group, with numbers at risk, medians and hazard ratios.
 
-    All three allow for delayed entry. Up to four curves get 95% intervals. Patients with no group
-    are left out, and counted.
+    These and the log-rank test allow for delayed entry. Up to four curves get 95% intervals.
+    Patients with no group are left out, and counted.
 
     Parameters
     ----------
@@ -68,7 +70,7 @@ def plot_kaplan_meier(
         Needed for a cohort with several.
     cause : int or str, optional
         If causes compete, draw this one's cumulative incidence, by Aalen and Johansen's method.
-        The test is then of its cause-specific hazard. A cohort's causes may be named.
+        The test is then Gray's, and the ratios Fine and Gray's. A cohort's causes may be named.
     n_groups : int, default=3
         A measurement with more than six distinct values is cut into this many equal groups.
     cutoffs : float or list of float, optional
@@ -80,6 +82,8 @@ def plot_kaplan_meier(
     given : float or str, optional
         Draw those who are event-free at this time. With delayed entry, a curve is refused if it
         would rest on a time in which hardly anyone was at risk.
+    estimates : bool, default=True
+        Whether to list each group's median survival, and its hazard ratio against the first group.
     time_unit : str, optional
         The outcome's unit, unless ``y`` knows it. Days are shown as years, from two years on.
     max_time : float or str, optional
@@ -92,7 +96,8 @@ def plot_kaplan_meier(
     Returns
     -------
     Display
-        ``data_`` has each group's curve, and ``data_.attrs["p_value"]`` the log-rank test.
+        ``data_`` has each group's curve. Its ``attrs`` hold the test's ``p_value`` and, by group,
+        each ``median`` and ``hazard_ratio`` with the ends of its 95% interval.
 
     Examples
     --------
@@ -115,7 +120,7 @@ def plot_kaplan_meier(
     groups, labels = grouped(values, n_groups, cutoffs)
 
     if title is None:
-        title = "" if values.name is None else feature_names([values.name])[0]
+        title = str(values.name)
     if n_unknown := (groups.codes < 0).sum():
         title += f"{'; ' if title else ''}{n_unknown:,} unknown, left out"
     kept = (groups.codes >= 0) & (outcome.weight > 0)
@@ -127,15 +132,30 @@ def plot_kaplan_meier(
         _Curve(name, labels[i], colors[i], outcome.rows(codes == i))
         for i, name in enumerate(groups.categories)
     ]
-    test, name, label = metrics.logrank_test(outcome, codes), "Log-rank", "Event-free probability"
-    if code := outcome.cause_of_interest:
-        name = "Cause-specific log-rank"
-        label = f"Cumulative incidence of\n{fit_name(_cause_name(code, outcome.cause_names), 1.9)}"
-    tested = not np.isnan(test.pvalue)
+    cause = outcome.cause_of_interest
+    test = (metrics.gray_test if cause else metrics.logrank_test)(outcome, codes)
+    tested, name = not np.isnan(test.pvalue), "Gray's test" if cause else "Log-rank"
     titles = [title, f"{name} {p_equals(test.pvalue)}" if tested else ""]
-    display = _draw(curves, curves, titles, label, max_time, ax)
+    label = probability_name(outcome.endpoint, cause, outcome.cause_names)
+    label = f"Cumulative {label}" if cause else label.capitalize()
+    found = _estimates(outcome, groups[kept]) if estimates else {}
+    display = _draw(curves, curves, titles, label, found, max_time, ax)
     display.data_.attrs = {"statistic": test.statistic, "p_value": test.pvalue} if tested else {}
+    display.data_.attrs |= found
     return display
+
+
+def _estimates(outcome: Outcome, groups: pd.Categorical) -> dict[str, dict[str, Any]]:
+    """Return each group's median survival, and its hazard ratio against the first group."""
+    members, found = pd.get_dummies(groups.remove_unused_categories()), {}
+    competes = outcome.cause_of_interest is not None
+    if not competes:  # one cause may never reach half of the patients
+        tables = {name: metrics.LifeTable(outcome.rows(groups == name)) for name in members}
+        found["median"] = {name: table.median()[:3] for name, table in tables.items()}
+    if members.shape[1] > 1:
+        ratios = metrics.cox_ratios(outcome, members.iloc[:, 1:], subdistribution=competes)
+        found["hazard_ratio"] = {row[0]: row[1:4] for row in ratios.itertuples()}
+    return found
 
 
 def plot_cumulative_incidence(
@@ -172,10 +192,10 @@ def plot_cumulative_incidence(
     outcome = replace(outcome, time_unit=time_unit or outcome.time_unit)
     outcome, curves = metrics.known_from(outcome.rows(outcome.weight > 0), given), []
     for cause, color in zip(outcome.causes, cycle(PALETTE)):
-        name = _cause_name(cause, causes or outcome.cause_names)
+        name = cause_name(cause, causes or outcome.cause_names)
         curves.append(_Curve(name, name, color, replace(outcome, cause_of_interest=cause)))
     everyone = [_Curve("All", "", "none", outcome)]
-    return _draw(curves, everyone, [title], "Cumulative incidence", max_time, ax)
+    return _draw(curves, everyone, [title], "Cumulative incidence", {}, max_time, ax)
 
 
 def _endpoint(cohort: Cohort, endpoint: str | None) -> str:
@@ -184,20 +204,16 @@ def _endpoint(cohort: Cohort, endpoint: str | None) -> str:
     return (endpoint or cohort.endpoints[0]).lower()
 
 
-def _cause_name(cause: int, names: Mapping[int, str] | None) -> str:
-    name = (names or {}).get(cause, str(cause))
-    return f"cause {name}" if name.isdigit() else name
-
-
 def _draw(
     curves: list[_Curve],
     counted: list[_Curve],
     titles: list[str],
     label: str,
+    estimates: dict[str, dict[str, Any]],
     max_time: float | str | None,
     place: Place,
 ) -> Display:
-    """Draw ``curves``, over the numbers at risk in ``counted``."""
+    """Draw ``curves``, over the numbers at risk in ``counted`` and their estimates."""
     times = np.concatenate([curve.outcome.time for curve in counted])
     unit, is_survival = curves[0].outcome.time_unit, not curves[0].outcome.cause_of_interest
     end, canvas = axis_end(max_time, unit, times.max()), Canvas(place)
@@ -220,8 +236,35 @@ def _draw(
     data = pd.concat(tables, names=["group", "time"]).reset_index()
     highest = data[data.time <= end].filter(["incidence", "ci_upper"]).max(axis=None)
     probability_axis(ax, label, 1 if is_survival else np.nan_to_num(highest))
-    artists["at_risk"] = _risk_table(canvas, ax, ticks, counted)
+    cells = [[f"{n:,}" for n in _n_at_risk(group.outcome, ticks)] for group in counted]
+    tables_below = _Tables(canvas, ax, counted, text_width(*(row[0] for row in cells)))
+    artists["at_risk"] = tables_below.add(["Number at risk"], cells, ticks)
+    if columns := _estimate_columns(estimates, counted, *shown_unit(unit, end)):
+        artists["estimates"] = tables_below.add(list(columns), zip(*columns.values(), strict=True))
     return Display({"curves": ax}, artists, data)
+
+
+def _estimate_columns(
+    estimates: dict[str, dict[str, Any]], groups: list[_Curve], unit: str | None, size: float
+) -> dict[str, list[str]]:
+    """Return a text for each group, by header. Medians are in the unit of the axis."""
+    columns = {}
+    if medians := estimates.get("median"):
+        texts = {name: _median_text(np.divide(times, size)) for name, times in medians.items()}
+        header = f"Median {unit} (95% CI)" if unit in DAYS else "Median (95% CI)"
+        columns[header] = [texts.get(group.name, "") for group in groups]
+    if ratios := estimates.get("hazard_ratio"):
+        texts = {name: estimate_text(*ratio) for name, ratio in ratios.items()}
+        texts[next(group.name for group in groups if len(group.outcome))] = "reference"
+        header = "HR (95% CI)" if medians else "Fine–Gray HR (95% CI)"
+        columns[header] = [texts.get(group.name, "") for group in groups]
+    return columns
+
+
+def _median_text(times: NDArray[np.float64]) -> str:
+    decimals = 0 if times[0] >= 100 else 1 if times[0] >= 1 else 2
+    median, lower, upper = ("NR" if np.isnan(time) else f"{time:,.{decimals}f}" for time in times)
+    return "not reached" if np.isnan(times[0]) else f"{median} ({lower}–{upper})"
 
 
 def _band(ax: Any, table: pd.DataFrame, color: Any) -> Any:
@@ -239,30 +282,38 @@ def _n_at_risk(outcome: Outcome, times: NDArray[np.float64]) -> NDArray[np.intp]
     return at_risk.sum(axis=0)
 
 
-def _risk_table(
-    canvas: Canvas, ax: Any, ticks: NDArray[np.float64], groups: list[_Curve]
-) -> dict[str, list[Any]]:
-    def write(text: str, time: float, row: float, shift: float = 0, **style: Any) -> Any:
-        place = (time, 0), (shift, -37 - row * _ROW), ("data", "axes fraction"), "offset points"
-        return ax.annotate(text, *place, annotation_clip=False, **TEXT | style)
+class _Tables:
+    """Tables under a time axis, each with a row for each group. Places are in points."""
 
-    at_risk = [[f"{n:,}" for n in _n_at_risk(group.outcome, ticks)] for group in groups]
-    left = -36 * text_width(*(counts[0] for counts in at_risk))  # half a width, in points
-    write("Number at risk", 0, 0, left, fontweight="bold")
-    names, row, cells = fit_names([group.name for group in groups], canvas.width - 0.9), 0, {}
-    for group, name, counts in zip(groups, names, at_risk, strict=True):
-        row += 1
-        write("●", 0, row, left - 2.5, ha="right", color=group.color)
-        if text_width(*names) > 0.55:  # a long name gets a line of its own
-            write(name, 0, row, left)
-            row += 1
-        else:
-            write(name, 0, row, left - 12, ha="right")
-        cells[group.name] = [
-            write(n, t, row, ha="center") for n, t in zip(counts, ticks, strict=True)
-        ]
-    canvas.grow((row + 1) * _ROW / 72)
-    return cells
+    def __init__(self, canvas: Canvas, ax: Any, groups: list[_Curve], first_width: float):
+        self.canvas, self.ax, self.groups = canvas, ax, groups
+        self.left, self.depth = -36 * first_width, 33.0  # the first numbers are centred on time 0
+
+    def add(self, headers: list[str], rows: Any, ticks: Any = None) -> dict[str, list[Any]]:
+        """Write the cells at ``ticks``, or else under the headers, at the two ends of the axis."""
+        ends = [(0, self.left, "left"), (self.ax.get_xlim()[1], 0, "right")]
+        places = ends if ticks is None else [(tick, 0, "center") for tick in ticks]
+        top, cells = self.depth, {}
+        self.depth += 4
+        for header, place in zip(headers, ends, strict=False):
+            self._write(header, *place, fontweight="bold")
+        names = fit_names([group.name for group in self.groups], self.canvas.width - 0.9)
+        for group, name, row in zip(self.groups, names, rows, strict=True):
+            self.depth += _ROW
+            self._write("●", 0, self.left - 2.5, "right", color=group.color)
+            if text_width(*names) > 0.55:  # a long name gets a line of its own
+                self._write(name, *ends[0])
+                self.depth += _ROW
+            else:
+                self._write(name, 0, self.left - 12, "right")
+            cells[group.name] = [self._write(text, *places[i]) for i, text in enumerate(row)]
+        self.depth += _ROW
+        self.canvas.grow((self.depth - top) / 72)
+        return cells
+
+    def _write(self, text: str, time: float, shift: float, align: str, **style: Any) -> Any:
+        place = (time, 0), (shift, -self.depth), ("data", "axes fraction"), "offset points"
+        return self.ax.annotate(text, *place, ha=align, annotation_clip=False, **TEXT | style)
 
 
 def plot_survival_curves(
@@ -296,6 +347,7 @@ def plot_survival_curves(
     Display
         ``data_`` is patients × times.
     """
+    head = None if isinstance(model, pd.DataFrame) else walk(model).head
     if isinstance(model, pd.DataFrame):
         data = check_frame(model, [], "curves, patients × times").rename(columns=float)
         data = data.sort_index(axis=1)
@@ -305,7 +357,7 @@ def plot_survival_curves(
     elif cause is not None and metrics.model_cause(model) is None:
         raise ValueError("The model predicts one kind of event. Leave cause out.")
     else:
-        time_unit = time_unit or getattr(walk(model).head, "time_unit_", None)
+        time_unit = time_unit or getattr(head, "time_unit_", None)
         risk = metrics.predict_risk(model, X)
         data = _predicted_curves(model, X, cause, max_time, time_unit)
     times, values = data.columns.to_numpy(), data.to_numpy()
@@ -313,10 +365,9 @@ def plot_survival_curves(
     canvas, named = Canvas(ax), len(data) <= len(PALETTE)
     ax = canvas.axes(2.5, zip(data.index, map(line, PALETTE), strict=False) if named else ())
     time_axis(ax, axis_end(max_time, time_unit, times[-1]), time_unit, canvas.width - 1.1)
-    if cause is None:
-        probability_axis(ax, "Predicted event-free probability")
-    else:
-        probability_axis(ax, f"Predicted incidence of cause {cause}", np.nanmax(values))
+    endpoint, causes = getattr(head, "endpoint_", None), getattr(head, "cause_names_", None)
+    name = probability_name(endpoint, cause, causes)
+    probability_axis(ax, f"Predicted {name}", 1 if cause is None else np.nanmax(values))
     x, y = np.repeat(times, 2)[1:], np.repeat(values, 2, axis=1)[:, :-1]
     lines = mpl("collections").LineCollection([np.column_stack([x, row]) for row in y])
     artists = {"curves": ax.add_collection(lines, autolim=False), "legend": ax.get_legend()}

@@ -54,7 +54,7 @@ def plot_top_features(
     Display
         ``axes_`` and ``artists_`` are keyed by view, and ``data_`` is ``attributions.top(n)``.
     """
-    _, top, target = _top_features(attributions, n, views, X)
+    attributions, top, target = _top_features(attributions, n, views, X)
     clear = top.direction.abs() >= CLEAR_DIRECTION
     colors = np.where(clear, np.where(top.direction > 0, RED, BLUE), GREY)
     meanings = {
@@ -63,7 +63,7 @@ def plot_top_features(
         GREY: "Category or mixed",
     }
     keys = [(text, mark(color)) for color, text in meanings.items() if color in colors]
-    axes = _panels(top, keys, f"Mean |effect| on {target}", ax)
+    axes = _panels(attributions, top, keys, f"Mean |effect| on {target}", ax)
     artists = {
         view: axes[view].barh(range(len(rows)), rows.mean_abs, 0.7, color=colors[rows.index])
         for view, rows in top.groupby("view", sort=False)
@@ -103,7 +103,7 @@ def plot_shap_summary(
     keys = [("Low value", mark(BLUE, "o")), ("High value", mark(RED, "o"))]
     if any(np.isnan(levels).any() for _, levels in clouds.values()):
         keys.append(("Category or blank", mark(GREY, "o")))
-    axes = _panels(top, keys, f"Effect on {target}", ax)
+    axes = _panels(attributions, top, keys, f"Effect on {target}", ax)
     artists = {view: _swarm(axes[view], x, shades(levels)) for view, (x, levels) in clouds.items()}
     return Display(axes, artists, top)
 
@@ -136,7 +136,7 @@ def plot_gene_sets(attributions: pd.DataFrame, n: int = 15, *, ax: Place = None)
     effects = attributions[size.index].to_numpy(np.float64)
     notes = size.map("{:#.2g}".format).rename("Mean\n|effect|")
     title = f"Top {n} of {attributions.shape[1]:,}" if attributions.shape[1] > n else ""
-    axes = row_axes(ax, notes, "Effect on risk", (), title, wide=True)
+    axes = row_axes(ax, size.index, notes, "Effect on risk", (), title, wide=True)
     cloud = _swarm(axes, effects, np.where(effects > 0, RED, BLUE))
     return Display({"sets": axes}, {"points": cloud}, size.to_frame("mean_abs"))
 
@@ -228,9 +228,10 @@ def _top_features(
     return given, top, given.target.replace("latent__", "factor ")
 
 
-def _panels(top: pd.DataFrame, keys: Keys, label: str, ax: Place) -> dict[str, Any]:
+def _panels(of: Attributions, top: pd.DataFrame, keys: Keys, label: str, ax: Place) -> Any:
     """Return a labelled panel for each view."""
-    features = {view: rows.feature for view, rows in top.groupby("view", sort=False)}
+    declared, by_view = of.data.attrs.get("columns"), top.groupby("view", sort=False)["column"]
+    features = {view: feature_names(columns, declared) for view, columns in by_view}
     canvas = Canvas(ax, COLUMN if len(features) == 1 else PAGE)
     n_columns = canvas.n_columns(len(features), 2.35)
     width = canvas.width / n_columns

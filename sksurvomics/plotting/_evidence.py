@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 
 from sksurvomics.core.checks import check_count
-from sksurvomics.core.views import label as category_label
 from sksurvomics.model_selection import ALPHA
-from sksurvomics.plotting._canvas import Canvas, Display, Place
+from sksurvomics.plotting._canvas import Display, Place
 from sksurvomics.plotting._forest import OPEN, SOLID, WORSE, draw_rows
 from sksurvomics.plotting._inputs import check_frame
-from sksurvomics.plotting._style import BLUE, PALETTE, REFERENCE, TEXT
-from sksurvomics.plotting._text import feature_names, p_text, signed, text_width
+from sksurvomics.plotting._text import (
+    feature_names,
+    p_text,
+    signed,
+)
 
 
 def plot_added_value(table: pd.DataFrame, n: int = 15, *, ax: Place = None) -> Display:
@@ -112,50 +114,6 @@ def plot_selection_frequency(
     display.ax_.set(xlim=(-0.03, 1.04), xticks=[0, 0.5, 1], xticklabels=["0%", "50%", "100%"])
     display.data_ = shares.to_frame("frequency")
     return display
-
-
-def plot_signature_size(
-    table: pd.DataFrame, *, references: dict[str, float] | None = None, ax: Place = None
-) -> Display:
-    """Draw held-out C, with its interval, against the number of features in a signature.
-
-    The sizes are evenly spaced, whatever their values. Size 0, the clinical model, is also a line.
-
-    Parameters
-    ----------
-    table : DataFrame
-        ``n_features``, which may be the index, ``c_index``, ``ci_lower`` and ``ci_upper``.
-    references : dict of str to float, optional
-        Other models' C to draw as lines, such as ``{"All genes": 0.72}``.
-    ax : Axes or Figure, optional
-        Where to draw.
-
-    Returns
-    -------
-    Display
-    """
-    if isinstance(table, pd.DataFrame) and "n_features" in table.index.names:
-        table = table.reset_index()
-    columns = ["n_features", "c_index", "ci_lower", "ci_upper"]
-    data = check_frame(table, columns, "the scores by size")[columns].sort_values("n_features")
-    references = references or {}
-    for value in data.c_index[data.n_features == 0]:
-        references = {"Clinical data alone": value, **references}
-    colors = np.resize(PALETTE[1:], len(references))
-    keys = [(name, REFERENCE | {"color": c}) for name, c in zip(references, colors, strict=True)]
-    canvas, places = Canvas(ax), np.arange(len(data))
-    axes = canvas.axes(2.5, keys)
-    artists = {
-        "intervals": axes.vlines(places, data.ci_lower, data.ci_upper, BLUE, lw=0.8),
-        "curve": axes.plot(places, data.c_index.to_numpy(), "o-", color=BLUE, ms=4, lw=1.3)[0],
-        "references": {name: axes.axhline(references[name], **style) for name, style in keys},
-        "legend": axes.get_legend(),
-    }
-    sizes = ["all" if size == np.inf else category_label(size) for size in data.n_features]
-    every = int(np.ceil(len(sizes) * (text_width(*sizes) + 0.1) / (canvas.width - 0.7)))
-    axes.set_xticks(places[::every], sizes[::every], **TEXT)
-    axes.set(xlabel="Omics features in the signature", ylabel="Held-out C")
-    return Display({"scores": axes}, artists, data)
 
 
 def _bars(values: pd.Series) -> pd.DataFrame:

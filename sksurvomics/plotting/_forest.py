@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from sksurvomics.core.recoding import Declarations
 from sksurvomics.core.views import label as category_label
 from sksurvomics.metrics import PooledEstimate
-from sksurvomics.plotting._axes import round_ticks, set_rows
+from sksurvomics.plotting._axes import round_ticks, row_places, set_rows
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display, Keys, Place
 from sksurvomics.plotting._inputs import check_frame
 from sksurvomics.plotting._style import BLUE, FAINT, GREY, INK, RED, REFERENCE, TEXT, Style, mark
@@ -25,6 +26,7 @@ from sksurvomics.plotting._text import (
 # Marks differ in shape or fill as well as colour, so that they survive printing in grey.
 SOLID, OPEN = mark(BLUE, "o"), mark(BLUE, "o", markerfacecolor="white")
 BASELINE, WORSE = mark(GREY), mark(RED, "X")
+_MARKS = OPEN, SOLID, BASELINE  # of several tables
 
 # For the estimates that a column's name tells: the label, the line, and whether it is a ratio.
 _KNOWN = {
@@ -39,7 +41,7 @@ _MAX_ROWS = 200
 
 
 def plot_forest(
-    table: pd.DataFrame,
+    table: pd.DataFrame | Mapping[str, pd.DataFrame],
     estimate: str | None = None,
     *,
     pooled: PooledEstimate | None = None,
@@ -55,10 +57,11 @@ def plot_forest(
 
     Parameters
     ----------
-    table : DataFrame
+    table : DataFrame, or mapping of str to DataFrame
         A row per term, subgroup or cohort, named by the index. With two levels in the index, the
         first gives headings. ``ci_lower`` and ``ci_upper`` are drawn, and ``n_patients`` and
-        ``unit`` follow the name, where the table has them.
+        ``unit`` follow the name, where the table has them. Up to three tables, as in
+        ``{"Univariable": ..., "Multivariable": ...}``, get a mark each in every row.
     estimate : str, optional
         The column to draw. By default the first of ``hazard_ratio``, ``observed_over_expected``,
         ``calibration_slope``, ``c_index``, ``uno_c_index``, ``auc`` and ``estimate`` in the table.
@@ -87,65 +90,86 @@ def plot_forest(
     >>> plot_forest(table).ax_.get_xscale()
     'log'
     """
-    known = (name for name in getattr(table, "columns", ()) if name in (*_KNOWN, "estimate"))
-    column = estimate or next(known, "estimate")
-    table = check_frame(table, [column], "estimates, and name their column with estimate=")
-    if len(table) > _MAX_ROWS:
-        raise ValueError(f"A forest plot holds at most {_MAX_ROWS} rows, not {len(table):,}.")
+    tables = table if isinstance(table, Mapping) else {"": table}
+    if not 1 <= len(tables) <= (len(_MARKS) if pooled is None else 1):
+        raise ValueError("A forest plot holds one to three tables, and only one with pooled=.")
+    first = getattr(next(iter(tables.values())), "columns", ())
+    column = estimate or next((name for name in first if name in (*_KNOWN, "estimate")), "estimate")
     name, line, is_ratio = _KNOWN.get(column, (column, None, False))
     log = is_ratio if log is None else log
     line = (1.0 if log else line) if reference is None else reference
-    data = table.reindex(columns=[column, "ci_lower", "ci_upper"]).astype(np.float64)
-    if log and (data < 0).any(axis=None):
-        raise ValueError("A ratio cannot be negative. Give ratios, not their logarithms.")
+    numbers = {kind: _numbers(table, column, log) for kind, table in tables.items()}
 
-    rows, label = _rows(table, data), fit_name(name if label is None else label, 2.2, 2)
+    rows, label = _rows(tables, numbers), fit_name(name if label is None else label, 2.2, 2)
     if pooled is not None:
-        rows.append(("Pooled", "pooled", *pooled[:3]))
+        rows.append(("Pooled", None, estimate_text(*pooled[:3]), *pooled[:3]))
         if not np.isnan(pooled.prediction_lower):
-            rows.append(("New cohort", "prediction", pooled.estimate, *pooled[3:5]))
+            spread = pooled.estimate, *pooled[3:5]
+            rows.append(("New cohort", None, estimate_text(*spread).partition(" ")[2], *spread))
         if not np.isnan(pooled.i_squared):
             label += f"\nI² = {pooled.i_squared:.0%}"
-    drawn = pd.DataFrame(rows, columns=["name", "kind", *data]).set_index("name")
-    kinds, notes = drawn.pop("kind"), pd.Series([_note(*row[1:]) for row in rows], name="")
-    marks = {"": SOLID}
-    display = draw_rows(drawn, kinds, marks, notes, label, ax, line=line, title=title, log=log)
-    axes, artists, display.data_ = display.ax_, display.artists_, data
-    for row, (_, kind, middle, lower, upper) in enumerate(rows):
-        if kind in ("heading", "pooled"):
+    drawn = pd.DataFrame(rows, columns=["name", "kind", "", *range(3)]).set_index("name")
+    kinds, notes = drawn.pop("kind"), drawn.pop("")
+    marks = dict(zip(tables, _MARKS if len(tables) > 1 else [SOLID], strict=False))
+    options: dict[str, Any] = {"line": line, "title": title, "log": log, "per_row": len(tables)}
+    display = draw_rows(drawn, kinds, marks, notes, label, ax, **options)
+    display.data_ = pd.concat(numbers) if isinstance(table, Mapping) else numbers[""]
+    axes, artists = display.ax_, display.artists_
+    for row, (name, kind, note, middle, lower, upper) in enumerate(rows[:: len(tables)]):
+        if kind is None and note and name == "New cohort":
+            artists["prediction"] = axes.hlines(row, lower, upper, RED, lw=2.5)
+        elif kind is None:  # a heading, or the pooled estimate
             axes.get_yticklabels()[row].set_fontweight("bold")
-        if kind == "pooled":
-            outline = [lower, middle, upper, middle], [row, row + 0.3, row, row - 0.3]
-            (artists[kind],) = axes.fill(*outline, color=INK, lw=0, zorder=3)
-        elif kind == "prediction":
-            artists[kind] = axes.hlines(row, lower, upper, RED, lw=2.5)
+            if note:
+                outline = [lower, middle, upper, middle], [row, row + 0.3, row, row - 0.3]
+                (artists["pooled"],) = axes.fill(*outline, color=INK, lw=0, zorder=3)
     return display
 
 
-def _rows(table: pd.DataFrame, data: pd.DataFrame) -> list[tuple[Any, ...]]:
-    """Return each row's name, kind and three numbers, with a row for each heading."""
-    names = feature_names(map(category_label, table.index.get_level_values(-1)))
-    for i, unit in enumerate(table.get("unit", ())):
-        if str(unit).startswith("vs "):  # as in "stage: III vs I"
-            names[i] = f"{names[i].replace('=', ': ', 1)} {unit}"
-        elif pd.notna(unit) and unit != "":
-            names[i] += f", {unit}"
-    for i, count in enumerate(table.get("n_patients", ())):
-        names[i] += f" (n={count:,.0f})" if pd.notna(count) else ""
-    headings = feature_names(table.index.get_level_values(0))
-    rows: list[tuple[Any, ...]] = []
-    for i, numbers in enumerate(data.to_numpy()):
-        if table.index.nlevels > 1 and (i == 0 or headings[i] != headings[i - 1]):
-            rows.append((headings[i], "heading", np.nan, np.nan, np.nan))
-        rows.append((names[i], "", *numbers))
+def _numbers(table: pd.DataFrame, column: str, log: bool) -> pd.DataFrame:
+    check_frame(table, [column], "estimates, and name their column with estimate=")
+    if len(table) > _MAX_ROWS:
+        raise ValueError(f"A forest plot holds at most {_MAX_ROWS} rows, not {len(table):,}.")
+    data = table.reindex(columns=[column, "ci_lower", "ci_upper"]).astype(np.float64)
+    if log and (data < 0).any(axis=None):
+        raise ValueError("A ratio cannot be negative. Give ratios, not their logarithms.")
+    return data
+
+
+def _rows(tables: Mapping[str, pd.DataFrame], numbers: dict[str, pd.DataFrame]) -> list[Any]:
+    """Return each entry's name, table, note and three numbers. A heading is of no table."""
+    declared = {k: v for t in tables.values() for k, v in t.attrs.get("columns", {}).items()}
+    entries: dict[Any, dict[str, Any]] = {}
+    for kind, table in tables.items():
+        # Matched by name and unit, ratios against different levels cannot share a row.
+        names = _row_names(table if len(tables) == 1 else table.filter(["unit"]), declared)
+        names["repeat"] = names.groupby(list(names)).cumcount()
+        for key, values in zip(names.to_numpy(), numbers[kind].to_numpy(), strict=True):
+            entries.setdefault(tuple(key), {})[kind] = estimate_text(*values), *values
+    rows, blank, previous = list[Any](), ("", np.nan, np.nan, np.nan), ""
+    for (heading, name, _), found in entries.items():
+        if heading != previous:
+            rows += [(heading, None, *blank)] * len(tables)
+        rows += [(name, kind, *found.get(kind, blank)) for kind in tables]
+        previous = heading
     return rows
 
 
-def _note(kind: str, value: float, lower: float, upper: float) -> str:
-    if kind == "heading":
-        return ""
-    text = estimate_text(value, lower, upper)
-    return text.partition(" ")[2] if kind == "prediction" else text
+def _row_names(table: pd.DataFrame, declared: Declarations) -> pd.DataFrame:
+    """Return each row's heading, and its name with its unit and number of patients."""
+    terms = list(map(category_label, table.index.get_level_values(-1)))
+    units = table.reindex(columns=["unit"]).unit.fillna("").astype(str)
+    for i, unit in enumerate(units):
+        column, _, level = terms[i].partition("=")
+        if level and unit.startswith("vs "):  # as in "stage: III vs I"
+            terms[i], units.iloc[i] = column, f": {level} {unit}"
+        elif unit:
+            units.iloc[i] = f", {unit}"
+    names = list(feature_names(terms, declared) + units)
+    for i, count in enumerate(table.get("n_patients", ())):
+        names[i] += f" (n={count:,.0f})" if pd.notna(count) else ""
+    headings = feature_names(table.index.get_level_values(0), declared)
+    return pd.DataFrame({"heading": headings if table.index.nlevels > 1 else "", "name": names})
 
 
 def estimate_text(value: float, lower: float, upper: float) -> str:
@@ -173,20 +197,22 @@ def draw_rows(
     title: str = "",
     log: bool = False,
     wide: bool = True,
+    per_row: int = 1,
 ) -> Display:
     """Draw the first three columns of ``data``: a value, and the ends of its interval.
 
     Each row gets the mark of its kind, and a note on its right. A row with no value shows its
-    note in place of a mark. ``line`` places a line of reference.
+    note in place of a mark. ``line`` places a line of reference. ``per_row`` rows share a name.
     """
     value, lower, upper = data.to_numpy(np.float64, na_value=np.nan).T[:3]
     known, kinds = ~np.isnan(value), np.asarray(kinds)
     marks = {kind: style for kind, style in marks.items() if kind in kinds[known]}
     keys = [(name, style) for name, style in (*marks.items(), (line_name, REFERENCE)) if name]
-    axes = row_axes(ax, notes.where(known, "").set_axis(data.index), label, keys, title, wide)
+    names = data.index[::per_row]
+    axes = row_axes(ax, names, notes.where(known, ""), label, keys, title, wide)
 
-    across = axes.get_yaxis_transform()
-    axes.hlines(np.flatnonzero(known), 0, 1, FAINT, lw=0.5, transform=across, zorder=0)
+    across, y = axes.get_yaxis_transform(), row_places(len(names), per_row)
+    axes.hlines(y[known], 0, 1, FAINT, lw=0.5, transform=across, zorder=0)
     artists: dict[str, Any] = {"points": {}, "intervals": {}, "legend": axes.get_legend()}
     if line is not None:
         artists["reference"] = axes.axvline(line, **REFERENCE)
@@ -194,25 +220,29 @@ def draw_rows(
     for kind, style in marks.items():
         rows, color = np.flatnonzero(known & (kinds == kind)), style["color"]
         ends = lower[rows].clip(left, right), upper[rows].clip(left, right)
-        artists["intervals"][kind] = axes.hlines(rows, *ends, color, lw=1.3)
-        (artists["points"][kind],) = axes.plot(value[rows], rows, **style)
+        artists["intervals"][kind] = axes.hlines(y[rows], *ends, color, lw=1.3)
+        (artists["points"][kind],) = axes.plot(value[rows], y[rows], **style)
         for cut, edge, arrow in (lower[rows] < left, left, 4), (upper[rows] > right, right, 5):
-            axes.plot([edge] * cut.sum(), rows[cut], marker=arrow, color=color, ms=4, lw=0)
+            axes.plot([edge] * cut.sum(), y[rows][cut], marker=arrow, color=color, ms=4, lw=0)
     for row in np.flatnonzero(~known & (notes != "")):
         place = {"transform": across, "va": "center", "bbox": {"fc": "white", "lw": 0, "pad": 1}}
-        axes.text(0.02, row, notes.iloc[row], fontstyle="italic", **place, **TEXT)
+        axes.text(0.02, y[row], notes.iloc[row], fontstyle="italic", **place, **TEXT)
     axes.set(xscale="log" if log else "linear", xlim=(left, right))
     round_ticks(axes.xaxis)
     return Display({"estimates": axes}, artists, data)
 
 
-def row_axes(ax: Place, notes: pd.Series, label: str, keys: Keys, title: str, wide: bool) -> Any:
-    """Return a panel with a row for each note, named by its index. A ``wide`` one may grow."""
+def row_axes(
+    ax: Place, names: pd.Index, notes: pd.Series, label: str, keys: Keys, title: str, wide: bool
+) -> Any:
+    """Return a panel with a row for each name, and their notes. A ``wide`` one may grow."""
     right = text_width(*notes, notes.name) + 0.1
-    needed = text_width(*map(str, notes.index)) + right + 2.3
+    needed = text_width(*map(str, names)) + right + 2.3
     canvas = Canvas(ax, float(np.clip(needed, COLUMN, PAGE)) if wide else COLUMN)
-    labels = fit_names(notes.index, (0.58 if wide else 0.42) * (canvas.width - right), 2)
-    height = len(labels) * (row_height(labels) + 0.03) + 0.62 + LINE * label.count("\n")
+    room = canvas.width - right
+    labels = fit_names(names, max(0.42 * room, min(0.58 * room, room - 1.2) if wide else 0), 2)
+    height = max(len(labels) * (row_height(labels) + 0.03), 0.19 * len(notes))
+    height += 0.62 + LINE * label.count("\n")
     margin = text_width(*labels) + right + 0.2
     axes = canvas.axes(height, keys, title, margin=margin, spines=["bottom"])
     set_rows(axes, labels, notes, notes.name)

@@ -14,6 +14,7 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.recoding import find_column
 from sksurvomics.core.views import CLINICAL, SEPARATOR, label, split_name
 from sksurvomics.plotting._style import PALETTE
+from sksurvomics.plotting._text import feature_names
 
 FEW_VALUES = 6  # a number with no more distinct values is a category, such as a grade
 _QUANTILE_NAMES = {1: ["All"], 2: ["Low", "High"], 3: ["Low", "Middle", "High"]}
@@ -27,16 +28,17 @@ def check_frame(table: object, columns: Sequence[str], source: str) -> pd.DataFr
     return table
 
 
-def named_column(data: Cohort | pd.DataFrame, column: str) -> pd.Series:
+def named_column(data: Cohort | pd.DataFrame, column: str, option: str = "by") -> pd.Series:
     """Return any ``view__feature`` of a cohort or of ``X``; a clinical column needs no prefix."""
     view, feature = split_name(column) if SEPARATOR in column else (CLINICAL, column)
     if isinstance(data, Cohort):
         table = data.views.get(view, pd.DataFrame()).add_prefix(view + SEPARATOR)
+        declared = {CLINICAL + SEPARATOR + name: facts for name, facts in data.columns.items()}
     else:
-        table = pd.DataFrame(data)
+        table, declared = pd.DataFrame(data), getattr(data, "attrs", {}).get("columns", {})
     features = {name: split_name(name)[1] for name in table if split_name(name)[0] == view}
-    found = column if column in table else find_column(feature, features)
-    name = features.get(found, found)
+    found = column if column in table else find_column(feature, features, option)
+    (name,) = feature_names([found], declared)
     return table[found].rename(name if view == CLINICAL else f"{name} ({view})")
 
 
@@ -56,7 +58,8 @@ def per_patient(values: Any, patients: pd.Index) -> pd.Series:
         raise ValueError(f"by must hold one value for each of the {len(patients)} patients.")
     if pd.Series(values).isna().all():
         raise ValueError("by has no value for any of these patients.")
-    return pd.Series(values).infer_objects()
+    (name,) = feature_names([values.name or ""], values.attrs.get("columns")) if is_series else [""]
+    return pd.Series(values, name=name).infer_objects()
 
 
 def is_continuous(values: pd.Series) -> bool:
@@ -97,6 +100,7 @@ def grouped(
     else:
         groups = categories(values)
         return groups, list(groups.categories)
+    ranges = [span.replace("-", "−") for span in ranges]
     return groups, [f"{name}: {span}" for name, span in zip(groups.categories, ranges, strict=True)]
 
 

@@ -229,7 +229,7 @@ def plot_latent_space(
         raise ValueError("The model predicts no risk to colour by. Add a head, or pass by=.")
     if measured.sum() < _MIN_PATIENTS:
         raise ValueError(f"A map needs at least {_MIN_PATIENTS} patients with an omics view.")
-    canvas, values, title = Canvas(ax), values[measured], str(values.name or "")
+    canvas, values, title = Canvas(ax), values[measured], str(values.name)
     if reducer is None:
         neighbors = int(min(15, measured.sum() - 1))
         reducer = require("umap", "plot").UMAP(neighbors, random_state=random_state, n_jobs=1)

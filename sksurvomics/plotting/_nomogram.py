@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from sksurvomics.core.matching import match_columns
-from sksurvomics.core.messages import listing
+from sksurvomics.core.messages import ENDPOINT_NAMES, listing
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL, ORIGIN, label
 from sksurvomics.inspection import ANY_OTHER, CENTRED, Z_SCORE, as_formula
@@ -69,7 +69,7 @@ def plot_nomogram(
     >>> from sksurvomics import SignatureCox, make_cohort
     >>> X, y = make_cohort(200, random_state=0).to_xy("os")
     >>> plot_nomogram(SignatureCox(10).fit(X, y), X).data_.scale.unique()[-5:-2].tolist()
-    ['Omics score', 'Total points', 'Survival at 1 year']
+    ['Omics score', 'Total points', 'Overall survival at 1 year']
     """
     table = as_formula(formula)
     if "cause" in table:
@@ -84,7 +84,9 @@ def plot_nomogram(
     shares = pd.DataFrame({column: _share(rows[column], values[column]) for column in rows})
     constants = table.coefficient.where(table.kind == "constant", 0)
     own, notes = table.column[~scored].dropna().unique(), []
-    names = feature_names(own)
+    stored = table.filter(["title", "unit"]).dropna(how="all").groupby(table.column).first()
+    declared = {column: dict(facts.dropna()) for column, facts in stored.iterrows()}
+    names = feature_names(own, X.attrs.get("columns", {}) | declared)
     rulers = [_column_ruler(name, rows[c], values[c]) for name, c in zip(names, own, strict=True)]
     if scored.any():
         score = shares.drop(columns=own).sum(axis=1) + constants[scored].sum()
@@ -193,6 +195,7 @@ def _survival_rulers(
             "times."
         )
     rulers, unit = [], next(iter(baselines.time_unit.dropna()), None)
+    endpoint = ENDPOINT_NAMES.get(table.attrs.get("endpoint"), "survival")
     for row in baselines.itertuples():
         best, worst = row.survival ** np.exp(risk_at_zero + per_point * np.array(limits))
         chances = _CHANCES
@@ -200,7 +203,7 @@ def _survival_rulers(
             chances = _round_numbers(np.array([worst, best]), 5, 0)
         chances = chances[(chances > worst) & (chances < best)]
         points = (np.log(np.log(chances) / np.log(row.survival)) - risk_at_zero) / per_point
-        name = f"Survival at {describe_time(row.time, unit)}"
+        name = f"{endpoint.capitalize()} at {describe_time(row.time, unit)}"
         if "given" in table:
             name += f" from {describe_time(row.given, unit)}"
         name += f", {row.stratum}" if pd.notna(row.stratum) else ""
@@ -274,7 +277,8 @@ def _draw_ruler(ax: Any, ruler: _Ruler, places: Floats, y: float, left: float) -
             has_room = xs[i] + 2 * halves[i] < width - 0.04
             shift, side = (0.03, "left") if has_room else (-0.03, "right")
             ax.text(xs[i] + shift, foot + 0.03, labels[i], ha=side, va="bottom", **TEXT)
-    elif ruler.kind == "number" and len(fitting) == 1 < len(xs):  # too short for both its ends
+    elif ruler.kind == "number" and len(xs) > 1 and np.ptp(xs) <= sum(halves[:2]) + _GAP:
+        # It is too short for the labels of both its ends, so they stand outside it.
         for end, side, shift in (np.argmin(xs), "right", -0.04), (np.argmax(xs), "left", 0.04):
             ticks[xs[end]] = y - _TICK
             ax.text(xs[end] + shift, y - _TICK, labels[end], ha=side, va="bottom", **TEXT)

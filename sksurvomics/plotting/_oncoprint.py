@@ -113,7 +113,7 @@ def plot_oncoprint(
     if tracks is None:
         tracks = list(cohort.views.get(CLINICAL, ()))[:_DEFAULT_TRACKS]
     tracks = [tracks] if isinstance(tracks, str) else tracks
-    columns = [named_column(cohort, name).reindex(status.columns) for name in tracks]
+    columns = [named_column(cohort, name, "tracks").reindex(status.columns) for name in tracks]
     colored = list(map(_track_colors, columns, cycle(_RAMPS)))
 
     canvas = Canvas(ax, PAGE)

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from os.path import commonprefix
+from typing import Any
 
 import numpy as np
 
-from sksurvomics.core.messages import printable
-from sksurvomics.core.views import CLINICAL, UNNAMED, split_name
+from sksurvomics.core.messages import ENDPOINT_NAMES, printable
+from sksurvomics.core.recoding import Declarations
+from sksurvomics.core.views import RESERVED, UNNAMED, split_name
 from sksurvomics.plotting._style import TEXT, mpl
 
 LINE = 0.14  # inches that a line of text takes
@@ -35,12 +37,34 @@ def p_equals(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
-def feature_names(columns: Iterable[object]) -> list[str]:
-    """Return ``view__feature`` names as people write them; the view only if there are several."""
-    parts = [split_name(column) for column in columns]
-    plain = {CLINICAL, UNNAMED}
-    several = len({view for view, _ in parts} - plain) > 1
-    return [f"{name} ({view})" if several and view not in plain else name for view, name in parts]
+def feature_names(columns: Iterable[Any], declared: Declarations | None = None) -> list[str]:
+    """Return columns as people write them, with any declared title and unit.
+
+    The view is named only if there are several.
+    """
+    parts = [(*split_name(column), (declared or {}).get(column, {})) for column in columns]
+    omics, names = {view for view, *_ in parts} - {*RESERVED, UNNAMED}, []
+    for view, name, facts in parts:
+        name, unit = facts.get("title", name), facts.get("unit")
+        if view in omics and len(omics) > 1:
+            name += f" ({view})"
+        elif unit and unit not in re.split("[_ ()]", name):  # as in size_mm
+            name += f" ({unit})"
+        names.append(name)
+    return names
+
+
+def probability_name(endpoint: str | None, cause: int | None, names: dict[int, str] | None) -> str:
+    """Say what a curve shows, such as ``overall survival`` or ``incidence of relapse``."""
+    if cause is None:
+        return ENDPOINT_NAMES.get(str(endpoint).lower(), "event-free probability")
+    return f"incidence of {fit_name(cause_name(cause, names), 1.2)}"
+
+
+def cause_name(cause: int, names: Mapping[int, str] | None) -> str:
+    """Return a competing cause's name, or else ``cause 2``."""
+    name = (names or {}).get(cause, str(cause))
+    return f"cause {name}" if name.isdigit() else name
 
 
 def text_width(*texts: str) -> float:

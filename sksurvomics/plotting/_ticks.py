@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sksurvomics.plotting._text import LINE, text_width
 
 _MOST = 7
-_GAP = 0.1  # inches between labels
+_GAP = 0.08  # inches between labels
 
 
 class RoundTicks(Locator):
@@ -43,7 +43,8 @@ class RoundTicks(Locator):
             yield from ((ticks, [f"{tick:g}" for tick in ticks]) for ticks in choices)
             return
         for n in range(_MOST - 1, 0, -1):
-            ticks = MaxNLocator(n, steps=[1, 2, 5, 10], integer=self.integer).tick_values(low, high)
+            steps = MaxNLocator(n, steps=[1, 2, 5, 10], integer=self.integer, min_n_ticks=min(n, 2))
+            ticks = steps.tick_values(low, high)
             decimals = max(0, -int(np.floor(np.log10(ticks[1] - ticks[0]) + 1e-6)))
             ticks = np.round(ticks, decimals) + 0.0  # no negative zero
             form = f",.{decimals}f" if decimals <= 4 else ".6g"

@@ -3,20 +3,24 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lifelines import CoxPHFitter, KaplanMeierFitter
+from lifelines.utils import median_survival_times
 from matplotlib.figure import Figure
 from sksurv.compare import compare_survival
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
-from sksurvomics import Cohort, make_outcome, read_cohort
-from sksurvomics.metrics import aalen_johansen, logrank_test
+from sksurvomics import Cohort, explain, make_model, make_outcome, read_cohort
+from sksurvomics.metrics import aalen_johansen, cox_ratios, gray_test
 from sksurvomics.plotting import (
     plot_calibration_curve,
     plot_coverage,
     plot_cumulative_incidence,
     plot_kaplan_meier,
+    plot_nomogram,
     plot_oncoprint,
     plot_survival_curves,
+    plot_top_features,
 )
 from sksurvomics.plotting._inputs import quantile_groups
 from tests.plotting import awkward
@@ -29,7 +33,8 @@ Z = np.array([0, 1, 0, 1, 1, 0, 0, 1, 1, 0])
 def test_curves_test_and_numbers_at_risk_match_scikit_survival():
     display = plot_kaplan_meier(Y, Z)
     statistic, p_value = compare_survival(Y, Z)
-    assert display.data_.attrs == pytest.approx({"statistic": statistic, "p_value": p_value})
+    found = display.data_.attrs
+    assert (found["statistic"], found["p_value"]) == pytest.approx((statistic, p_value))
     assert f"p = {p_value:.3f}" in display.artists_["legend"].get_title().get_text()
     for group in 0, 1:
         event, time = Y["event"][group == Z], Y["time"][group == Z]
@@ -86,7 +91,10 @@ def test_delayed_entry_and_causes():
     y = cohort.to_y("cr")
     display = plot_kaplan_meier(cohort, "z", cause="relapse")
     assert "relapse" in display.ax_.get_ylabel()
-    assert display.data_.attrs["statistic"] == pytest.approx(logrank_test(y, Z, cause=1).statistic)
+    assert display.data_.attrs["statistic"] == pytest.approx(gray_test(y, Z, cause=1).statistic)
+    ratios = cox_ratios(y, pd.DataFrame(Z, ids), cause=1, subdistribution=True)
+    assert display.data_.attrs["hazard_ratio"]["1"] == pytest.approx(ratios.iloc[0, :3].tolist())
+    assert "median" not in display.data_.attrs
     for group in 0, 1:
         drawn = display.artists_["curves"][str(group)].get_ydata()
         assert drawn == pytest.approx([0, *aalen_johansen(y[group == Z], 1).incidence])
@@ -110,12 +118,54 @@ def test_given_cutoffs_keep_their_groups_even_if_empty():
 def test_the_unit_of_the_weights_does_not_matter():
     a, b = (plot_kaplan_meier(Y, Z, sample_weight=k * np.arange(1, 11)).data_ for k in (1, 100))
     pd.testing.assert_frame_equal(a, b)
-    assert a.attrs == pytest.approx(b.attrs) and not a.equals(plot_kaplan_meier(Y, Z).data_)
+    assert a.attrs["p_value"] == pytest.approx(b.attrs["p_value"])
+    for name in "median", "hazard_ratio":
+        assert a.attrs[name]["1"] == pytest.approx(b.attrs[name]["1"], nan_ok=True)
+    assert not a.equals(plot_kaplan_meier(Y, Z).data_)
 
 
 def test_no_test_without_two_groups_and_an_event():
-    assert plot_kaplan_meier(Y).data_.attrs == {}
-    assert plot_kaplan_meier(Surv.from_arrays([False] * 10, Y["time"]), Z).data_.attrs == {}
+    assert set(plot_kaplan_meier(Y).data_.attrs) == {"median"}
+    found = plot_kaplan_meier(Surv.from_arrays([False] * 10, Y["time"]), Z).data_.attrs
+    assert "p_value" not in found
+    assert np.isnan([found["median"]["0"], found["hazard_ratio"]["1"]]).all()
+
+
+def test_medians_and_ratios_match_lifelines():
+    y, by = awkward.xy()[1], pd.Categorical(np.resize(list("bac"), 160), list("cab"))
+    display = plot_kaplan_meier(y, by)
+    found, table = display.data_.attrs, pd.DataFrame(y).join(pd.get_dummies(by)[["a", "b"]])
+    ratios = CoxPHFitter().fit(table, "time", "event").summary.filter(like="exp(coef)")
+    for name in "ab":
+        assert found["hazard_ratio"][name] == pytest.approx(ratios.loc[name].tolist(), 1e-4)
+        curve = KaplanMeierFitter().fit(y["time"][by == name], y["event"][by == name])
+        ends = median_survival_times(curve.confidence_interval_).replace(np.inf, np.nan).iloc[0]
+        assert found["median"][name] == pytest.approx(
+            [curve.median_survival_time_, *ends], nan_ok=True
+        )
+        median, ratio = (cell.get_text().split()[0] for cell in display.artists_["estimates"][name])
+        assert float(median) == pytest.approx(curve.median_survival_time_ / 365.25, abs=0.05)
+        assert float(ratio) == pytest.approx(ratios.loc[name].iloc[0], abs=0.005)
+    assert "estimates" not in plot_kaplan_meier(y, by, estimates=False).artists_
+
+
+def test_the_reference_is_the_first_group_with_patients():
+    found = plot_kaplan_meier(Y, Z, cutoffs=[-1, 0]).data_.attrs["hazard_ratio"]
+    assert found == {"High": plot_kaplan_meier(Y, Z).data_.attrs["hazard_ratio"]["1"]}
+
+
+def test_declared_titles_and_units_are_shown(cohort):
+    cohort = cohort.recode({"age": {"title": "Age at diagnosis", "unit": "years"}})
+    X, y = cohort.to_xy("os")
+    model = make_model("clinical").fit(X, y)
+    for display in (
+        plot_kaplan_meier(cohort, "age", endpoint="os"),
+        plot_kaplan_meier(y, X["clinical__age"]),
+        plot_nomogram(model, X),
+        plot_top_features(explain(model, X)),
+    ):
+        text = " ".join(check_layout(display.figure_)).replace("\n", " ")
+        assert "Age at diagnosis (years)" in text
 
 
 @given(st.lists(st.integers(0, 8), min_size=1, max_size=40), st.integers(2, 5))
@@ -132,7 +182,7 @@ def test_quantile_groups_keep_order_and_ties(values, n):
     ("draw", "message"),
     [
         (lambda c: plot_kaplan_meier(c, "age"), "Choose endpoint= from 'os', 'pfs'"),
-        (lambda c: plot_kaplan_meier(c, "grade", endpoint="os"), "no clinical column 'grade'"),
+        (lambda c: plot_kaplan_meier(c, "grade", endpoint="os"), "unknown column 'grade'"),
         (lambda c: plot_kaplan_meier(c, pd.Series(range(150)), endpoint="os"), "patient's ID"),
         (lambda c: plot_kaplan_meier(Y, "age"), "pass the cohort"),
         (lambda c: plot_kaplan_meier(Y, Z[:5]), "each of the 10 patients"),

@@ -34,6 +34,7 @@ EFFECTS = pd.DataFrame(
     columns=["term", "start", "end", "log_hazard_ratio"],
 )
 SIZES = (IMPORTANCE + 0.6).assign(n_features=range(6)).rename(columns={"importance": "c_index"})
+SCORES = dict(zip(SIX, np.random.default_rng(0).normal(size=(6, 160)), strict=True))
 
 # For each function: its arguments, its options, and names that it must show unchanged.
 CASES = {
@@ -81,6 +82,13 @@ CASES = {
         NAMES,
     ),
     "plot_nomogram": lambda: ([awkward.linear(), awkward.xy()[0]], {"omics_score": False}, NAMES),
+    "plot_roc": lambda: ([awkward.xy()[1], SCORES, ["1y", "2y"]], {"cutoffs": {"_x": -0.5}}, NAMES),
+    "plot_auc": lambda: ([awkward.xy()[1], SCORES], {}, NAMES),
+    "plot_signature_heatmap": lambda: (
+        [pd.DataFrame(SCORES), awkward.xy()[1], SCORES["_x"]],
+        {"time_unit": "$x_$"},
+        NAMES,
+    ),
     "plot_pairwise": lambda: ([awkward.comparison()], {}, NAMES[:3]),
 }
 
@@ -111,6 +119,19 @@ def test_draws_within_the_given_axes(name):
     assert display.figure_ is figure and figure.get_size_inches().tolist() == [7.2, 3.8]
     assert all(panel.bbox.x0 > other.bbox.x1 for panel in display.axes_.values())
     assert not other.has_data() and not plt.get_fignums()
+
+
+@pytest.mark.parametrize("width", [3.0, 3.6, 7.2])
+@pytest.mark.parametrize("ends", [(0.97, 1.02), (0.6, 4.5), (0.8, 9), (0.02, 1.1), (0.03, 2.9)])
+def test_ticks_of_ratios_have_room(ends, width):
+    table = pd.DataFrame({"hazard_ratio": ends}, [LONG, "b"]).assign(ci_lower=1, ci_upper=1)
+    display = plotting.plot_forest(table, ax=Figure((width, 2)))
+    check_layout(display.figure_)
+    labels = display.ax_.get_xticklabels()
+    assert [float(label.get_text()) for label in labels] == pytest.approx(display.ax_.get_xticks())
+    edges = np.array([label.get_window_extent().intervalx for label in labels])
+    assert len(labels) >= (2 if width > 3 else 1)
+    assert (edges[1:, 0] - edges[:-1, 1] > 0.07 * display.figure_.dpi).all()
 
 
 def test_margins_set_by_hand_are_kept():

@@ -38,12 +38,12 @@ def test_the_points_of_a_patient_lead_to_the_models_survival(fitted, omics_score
         total = np.interp(score, ticks.index.map(number), ticks)
     total += scales["stage"]["III"] + scales["age"]["unknown"]
 
-    ticks = scales[f"Survival at 2 years, {patient.strata__sex.item()}"].sort_values()
+    ticks = scales[f"Overall survival at 2 years, {patient.strata__sex.item()}"].sort_values()
     log_hazard = np.log(-np.log(ticks.index.map(number) / 100))
     read = np.exp(-np.exp(np.polyval(np.polyfit(ticks, log_hazard, 1), total)))
     assert read == pytest.approx(model.predict_survival_function(patient, times=730.5).item(), 1e-5)
     assert max(
-        scales[name].max() for name in scales if "Surv" not in name and "Tot" not in name
+        scales[name].max() for name in scales if "surv" not in name and "Tot" not in name
     ) == pytest.approx(100)
 
 

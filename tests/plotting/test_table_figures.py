@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
+from sklearn.metrics import auc, roc_auc_score, roc_curve
+from sksurv.metrics import cumulative_dynamic_auc
 
 from sksurvomics import calibration_curve, make_outcome, net_benefit, plotting
 from sksurvomics.metrics import pool_estimates
@@ -16,6 +18,7 @@ RATIOS = pd.DataFrame(
     pd.MultiIndex.from_product([["clinical__a", "clinical__b"], ["x", "y"]]),
     ["hazard_ratio", "ci_lower", "ci_upper"],
 )
+Y, RISK = make_outcome([1] * 10, range(10)), np.arange(10)
 
 
 def row_names(display):
@@ -40,6 +43,76 @@ def test_forest_of_cohorts_has_the_pooled_diamond_and_prediction_interval():
     assert set(display.artists_["pooled"].get_xy()[:, 0]) == set(pooled[:3])
     assert_allclose(display.artists_["prediction"].get_segments()[0].T, [pooled[3:5], [4, 4]])
     assert display.ax_.get_xlim()[0] < pooled.prediction_lower
+
+
+def test_forest_of_two_tables_pairs_their_terms():
+    names = ["clinical__age", "clinical__stage=II", "clinical__stage=III"]
+    alone = pd.DataFrame({"hazard_ratio": [1.1, 2, 3], "unit": ["per year", "vs I", "vs I"]}, names)
+    joint = pd.DataFrame({"hazard_ratio": [1.4, 1.2], "unit": ["vs II", "per year"]}, names[::-2])
+    joint.attrs["columns"] = {"clinical__stage": {"title": "Stage"}}
+    display = plotting.plot_forest({"Univariable": alone, "Multivariable": joint})
+    check_layout(display.figure_)
+    stages = ["Stage: II vs I", "Stage: III vs I", "Stage: III vs II"]
+    assert row_names(display) == ["age, per year", *stages]
+    points = {name: line.get_xydata() for name, line in display.artists_["points"].items()}
+    assert_allclose(points["Univariable"], [[1.1, -0.2], [2, 0.8], [3, 1.8]])
+    assert_allclose(points["Multivariable"], [[1.2, 0.2], [1.4, 3.2]])
+    assert {text.get_text(): text.xy[1] for text in display.ax_.texts}["1.40"] == pytest.approx(3.2)
+
+
+def test_roc_without_censoring_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    time, ids = rng.exponential(size=90), [f"p{i}" for i in range(90)]
+    risk = pd.Series((rng.normal(size=90) - np.log(time)).round(), ids)
+    y = pd.DataFrame({"event": True, "time": time}, ids)
+    cutoffs = [-99, 0, 0.5, 99]
+    display = plotting.plot_roc(y, {"a": risk[::-1], "b": -risk}, [0.5, 1], cutoffs={"a": cutoffs})
+    for horizon in 0.5, 1:
+        case = time <= horizon
+        expected = roc_curve(case, risk, drop_intermediate=False)[:2]
+        assert_allclose(display.artists_["curves"]["a", horizon].get_data(), expected, atol=1e-12)
+        marked = display.data_.query("time == @horizon").dropna(subset="cutoff")
+        assert_allclose(marked.auc, roc_auc_score(case, risk))
+        assert_allclose(marked.sensitivity, [(risk[case] > c).mean() for c in cutoffs])
+        assert_allclose(
+            marked.specificity, [(risk[~case] <= c).mean() for c in cutoffs], atol=1e-12
+        )
+
+
+def test_aucs_match_scikit_survival_with_a_risk_for_each_time():
+    y, times = awkward.xy()[1], [700, 300]
+    risks = np.random.default_rng(0).normal(size=(160, 2)) - np.log1p(y["time"])[:, None]
+    expected = cumulative_dynamic_auc(y, y, risks[:, ::-1], times[::-1])[0]
+    drawn = plotting.plot_auc(y, risks, times).artists_["curves"]["Model"].get_data()
+    assert_allclose(drawn, [times[::-1], expected], 1e-3)
+    for (_, time), curve in plotting.plot_roc(y, risks, times).artists_["curves"].items():
+        assert auc(*curve.get_data()) == pytest.approx(expected[int(time == 700)], 1e-3)
+
+
+def test_heat_map_keeps_each_patients_values_with_their_outcome():
+    ids = [f"patient{i}" for i in range(5)]
+    X = pd.DataFrame({"rna__down": [1, 9, 5, 2, np.nan], "rna__up": [8, 1, 2, 4, np.nan]}, ids)
+    y = pd.DataFrame({"event": [1, 0, 2, 1, 0], "time": [1.0, 9, 7, 3, 5]}, ids)
+    risk = pd.Series([3, 0, 1, 2, 1.5], ids)
+    display = plotting.plot_signature_heatmap(X, y[::-1], risk[::-1], cutoffs=1)
+    rising = np.array([12.5, 37.5, 62.5, 87.5])
+    assert_allclose(display.artists_["cells"].get_array(), [rising, rising[::-1]])
+    assert row_names(display) == ["up", "down"]
+    outcomes = [line.get_xydata().tolist() for line in display.axes_["outcomes"].lines]
+    assert outcomes == [[[0, 9]], [[2, 3], [3, 1]], [[1, 7]]]
+    redness = display.axes_["risk"].collections[0].get_facecolors()[:, 0]
+    assert list(redness > 0.5) == [False, False, True, True]
+    text = " ".join(check_layout(display.figure_)) + display.data_.to_csv()
+    assert not any(id_ in text for id_ in ids)
+
+
+def test_calibration_from_a_later_time_is_that_of_the_survivors():
+    y, survival = awkward.xy()[1], np.linspace(0.2, 0.9, 160)
+    alive = y["time"] > 365.25
+    expected = calibration_curve(y[alive], survival[alive], "2y", 3)
+    drawn = plotting.plot_calibration_curve(y, survival, "2y", n_bins=3, given="1y").data_
+    assert_allclose(drawn.observed, expected.observed)
+    assert_allclose(drawn.predicted, expected.predicted, atol=0.005)  # weighted for late entry
 
 
 def test_added_value_shows_the_top_of_thousands_and_counts_the_rest():
@@ -141,6 +214,12 @@ def test_tables_give_the_figures_that_models_and_comparisons_do():
     [
         (lambda: plotting.plot_forest(RATIOS, "hr"), "estimate="),
         (lambda: plotting.plot_forest(RATIOS - 1), "not their logarithms"),
+        (lambda: plotting.plot_forest(dict.fromkeys("abcd", RATIOS)), "one to three"),
+        (lambda: plotting.plot_roc(Y, {"a": RISK, "b": RISK}, 5, cutoffs=1), "by score: 'a', 'b'"),
+        (lambda: plotting.plot_roc(Y, RISK, 5, cutoffs=[np.nan]), "finite"),
+        (lambda: plotting.plot_auc(Y, {}), "no score"),
+        (lambda: plotting.plot_calibration_curve(Y, RISK / 10, 5, given=5), "after given="),
+        (lambda: plotting.plot_signature_heatmap(pd.DataFrame(["a"] * 10), Y, RISK), "of numbers"),
         (lambda: plotting.plot_added_value(RATIOS), "'pvalue', 'pvalue_adjusted'"),
         (lambda: plotting.plot_decision_curves({}), "result of net_benefit"),
         (lambda: plotting.plot_selection_frequency(pd.Series([40, 12])), "from 0 to 1"),
