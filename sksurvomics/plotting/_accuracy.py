@@ -77,7 +77,7 @@ def plot_roc(
             curve = metrics.roc_curve(outcome.pooled(), column, time)
             marked = curve.iloc[np.searchsorted(-curve.threshold, -own)].assign(cutoff=own)
             tables.append(pd.concat([curve, marked]).assign(score=name, time=time, auc=area))
-    data = pd.concat(tables, ignore_index=True)
+    data = pd.concat(tables).drop_duplicates(ignore_index=True)  # a time may be given twice
 
     when = data.time.map({time: describe_time(time, unit) for time in times})
     panels, labels = ("At " + when, data.score) if len(scores) > 1 else (data.score, when)

@@ -262,8 +262,8 @@ def _estimate_columns(
 
 
 def _median_text(times: NDArray[np.float64]) -> str:
-    decimals = 0 if times[0] >= 100 else 1 if times[0] >= 1 else 2
-    median, lower, upper = ("NR" if np.isnan(time) else f"{time:,.{decimals}f}" for time in times)
+    form = ",.0f" if 100 <= times[0] < 1e4 else ".1f" if 1 <= times[0] < 100 else ".2g"
+    median, lower, upper = ("NR" if np.isnan(time) else format(time, form) for time in times)
     return "not reached" if np.isnan(times[0]) else f"{median} ({lower}–{upper})"
 
 
