@@ -45,6 +45,7 @@ _EXPORTS = {
         "SurvivalStack",
         "CauseSpecific",
         "SignatureCox",
+        "BenefitCox",
         "recalibrate",
         "predict_interval",
         "check_proportional_hazards",

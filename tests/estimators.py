@@ -7,6 +7,7 @@ import sksurvomics
 _PUBLIC = [getattr(sksurvomics, name) for name in sksurvomics.__all__]
 CLASSES = [c for c in _PUBLIC if isinstance(c, type) and issubclass(c, BaseEstimator)]
 CLASSES.remove(sksurvomics.Pretrained)  # it takes a fitted model, and has its own contract tests
+CLASSES.remove(sksurvomics.BenefitCox)  # it needs a randomised arm, and has its own too
 
 _QUICK = {
     "max_epochs": 2,

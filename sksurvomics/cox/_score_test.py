@@ -34,16 +34,23 @@ class ScoreTest:
         The columns of its terms.
     groups : ndarray of int
         Rows that share a code are not independent.
+    robust : bool, default=False
+        Whether variances come from the residuals, as they do anyway with groups or weights.
     """
 
     def __init__(
-        self, cox: PartialLikelihood, risk: Floats, covariates: Floats, groups: NDArray[np.intp]
+        self,
+        cox: PartialLikelihood,
+        risk: Floats,
+        covariates: Floats,
+        groups: NDArray[np.intp],
+        robust: bool = False,
     ):
         n = len(cox)
         self._likelihood, self._weight = cox.at(risk), cox.weight
         self._covariates = np.hstack([covariates, np.eye(cox.strata.max() + 1)[cox.strata]])
         self._members = sparse.csr_array((np.ones(n), (groups, np.arange(n))))
-        self._independent = self._members.shape[0] == n and not np.ptp(cox.weight)
+        self._independent = self._members.shape[0] == n and not (robust or np.ptp(cox.weight))
         # The covariates, made orthonormal in the information, and W times them.
         if self._independent:
             weighted = self._likelihood.hessian_dot(self._covariates)

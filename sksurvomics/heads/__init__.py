@@ -13,6 +13,7 @@ from sksurvomics.heads._patients import repeated_patients
 from sksurvomics.heads._proportional_hazards import check_proportional_hazards
 from sksurvomics.heads._recalibrate import recalibrate
 from sksurvomics.heads.adaptive_cox import AdaptiveCox, clinical_null_model
+from sksurvomics.heads.benefit_cox import BenefitCox, two_arms
 from sksurvomics.heads.cause_specific import CauseSpecific
 from sksurvomics.heads.multiview_cox import MultiViewCox
 from sksurvomics.heads.penalized_cox import PenalizedCox
@@ -24,6 +25,7 @@ from sksurvomics.metrics import BeyondFollowUpWarning
 
 __all__ = [
     "AdaptiveCox",
+    "BenefitCox",
     "BeyondFollowUpWarning",
     "CauseSpecific",
     "ClosedFormHead",
@@ -43,4 +45,5 @@ __all__ = [
     "recalibrate",
     "repeated_patients",
     "restricted_mean_survival_time",
+    "two_arms",
 ]

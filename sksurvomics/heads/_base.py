@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import ViewEstimator
 from sksurvomics.core.matching import match_views
@@ -16,6 +18,11 @@ from sksurvomics.heads._baseline import BaselineHazard
 from sksurvomics.heads._curves import CurveModel
 from sksurvomics.heads._proportional_hazards import check_proportional_hazards
 from sksurvomics.metrics import concordance_index
+
+_OF_THE_HEAD = (
+    *("baseline_", "unique_times_", "time_unit_", "endpoint_", "cause_names_"),
+    *("recalibration_slope_", "risk_tertiles_", "outcome_digest_"),
+)
 
 
 class SurvivalHead(CurveModel, ViewEstimator):
@@ -154,3 +161,51 @@ class SurvivalHead(CurveModel, ViewEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "baseline_")
+
+
+class PipelineHead(CurveModel, ViewEstimator):
+    """Base class of the models that take raw values, and predict by a ``pipeline_`` of their own.
+
+    They have the fitted attributes of :class:`SurvivalHead`, which are those of its last step.
+    """
+
+    pipeline_: Pipeline
+    _reads_outcome_in_full = True
+
+    def _input(self, X: Features) -> Features:
+        """Return ``X`` as the pipeline takes it."""
+        check_is_fitted(self)
+        return X
+
+    def predict(self, X: Features) -> Floats:
+        """Return each patient's log hazard ratio; see :meth:`SurvivalHead.predict`."""
+        X = self._input(X)
+        return self.pipeline_.predict(X)
+
+    def score(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> float:
+        """Return Harrell's C, comparing patients within strata."""
+        X = self._input(X)
+        return self.pipeline_[-1].score(self.pipeline_[:-1].transform(X), y, sample_weight)
+
+    check_proportional_hazards = SurvivalHead.check_proportional_hazards
+
+    def _hazard(self, X: Features, times: Floats, starts: Floats | None) -> tuple[Floats, Floats]:
+        scaled = self.pipeline_[:-1].transform(self._input(X))
+        return self.pipeline_[-1]._hazard(scaled, times, starts)
+
+    def _stands_for(self) -> Pipeline | None:
+        """Return the fitted pipeline, if it takes the user's own table."""
+        return vars(self).get("pipeline_")
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _OF_THE_HEAD and "pipeline_" in vars(self):
+            return getattr(self.pipeline_[-1], name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "pipeline_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,6 +1,7 @@
 """Multi-view Cox regression that takes on as much structure as the data support."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._closed_form import EvidenceHead, Stage
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class AdaptiveCox(EvidenceHead):
     """:class:`MultiViewCox` with splines, strong features, interactions and changing effects.
 
@@ -68,6 +70,15 @@ class AdaptiveCox(EvidenceHead):
     True
     """
 
+    bends: bool = True
+    sparse: bool = True
+    interactions: bool = True
+    time_varying: bool = True
+    prior: Prior | None = None
+    ties: str = "efron"
+    max_iter: int = 30
+    views: Mapping[str, Any] | None = None
+
     _parameter_constraints = {
         "bends": ["boolean"],
         "sparse": ["boolean"],
@@ -79,26 +90,6 @@ class AdaptiveCox(EvidenceHead):
         "views": [Mapping, None],
     }
 
-    def __init__(
-        self,
-        *,
-        bends: bool = True,
-        sparse: bool = True,
-        interactions: bool = True,
-        time_varying: bool = True,
-        prior: Prior | None = None,
-        ties: str = "efron",
-        max_iter: int = 30,
-        views: Mapping[str, Any] | None = None,
-    ):
-        self.bends = bends
-        self.sparse = sparse
-        self.interactions = interactions
-        self.time_varying = time_varying
-        self.prior = prior
-        self.ties = ties
-        self.max_iter = max_iter
-        self.views = views
 
     def _stages(self) -> list[Stage]:
         wanted: dict[Stage, bool] = {

@@ -1,5 +1,6 @@
 """Competing causes, through one model of the hazard for each."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ def _from_step(index: int, name: str) -> property:
     return property(lambda self: getattr(walk(self.estimator_).steps[index], name))
 
 
+@dataclass(eq=False, repr=False)
 class CauseSpecific(CurveModel):
     """A model of competing causes: one copy of a survival model for each cause.
 
@@ -66,6 +68,9 @@ class CauseSpecific(CurveModel):
     (3, 2)
     """
 
+    estimator: BaseEstimator
+    cause: int = 1
+
     _parameter_constraints = {"estimator": "no_validation", "cause": [COUNT]}
     _reads_outcome_in_full = True
 
@@ -74,9 +79,6 @@ class CauseSpecific(CurveModel):
     column_numbers_ = _from_step(0, "column_numbers_")
     views_ = _from_step(0, "views_")
 
-    def __init__(self, estimator: BaseEstimator, cause: int = 1):
-        self.estimator = estimator
-        self.cause = cause
 
     def fit(
         self, X: Features, y: Target | Outcome, sample_weight: ArrayLike | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sksurvomics.heads._closed_form import EvidenceHead, Stage
 from sksurvomics.heads.terms import add_ridges
 
 
+@dataclass(eq=False, repr=False)
 class MultiViewCox(EvidenceHead):
     """Ridge Cox regression with a penalty per view, learned by marginal likelihood.
 
@@ -69,6 +71,14 @@ class MultiViewCox(EvidenceHead):
     True
     """
 
+    penalties: Mapping[str, float] | None = None
+    _: KW_ONLY
+    hyperprior: bool = True
+    prior: Prior | None = None
+    ties: str = "efron"
+    max_iter: int = 30
+    views: Mapping[str, Any] | None = None
+
     _parameter_constraints = {
         "penalties": [Mapping, None],
         "hyperprior": ["boolean"],
@@ -78,22 +88,6 @@ class MultiViewCox(EvidenceHead):
         "views": [Mapping, None],
     }
 
-    def __init__(
-        self,
-        penalties: Mapping[str, float] | None = None,
-        *,
-        hyperprior: bool = True,
-        prior: Prior | None = None,
-        ties: str = "efron",
-        max_iter: int = 30,
-        views: Mapping[str, Any] | None = None,
-    ):
-        self.penalties = penalties
-        self.hyperprior = hyperprior
-        self.prior = prior
-        self.ties = ties
-        self.max_iter = max_iter
-        self.views = views
 
     def _stages(self) -> list[Stage]:
         fixed = self.penalties or {}

@@ -1,6 +1,7 @@
 """Cox regression with a ridge, lasso or elastic-net penalty."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from sksurvomics.heads._proportional_hazards import schoenfeld_test
 from sksurvomics.metrics import wald_table
 
 
+@dataclass(eq=False, repr=False)
 class PenalizedCox(ClosedFormHead):
     """Cox regression with a ridge, lasso or elastic-net penalty.
 
@@ -73,6 +75,16 @@ class PenalizedCox(ClosedFormHead):
     (3, 2)
     """
 
+    alpha: float = 0.1
+    l1_ratio: float = 0.0
+    ties: str = "efron"
+    standardize: bool = True
+    penalty_factor: Any = None
+    _: KW_ONLY
+    views: Mapping[str, Any] | None = None
+    max_iter: int = 100
+    tol: float = 1e-9
+
     _parameter_constraints = {
         "alpha": [NON_NEGATIVE],
         "l1_ratio": [SHARE],
@@ -84,26 +96,6 @@ class PenalizedCox(ClosedFormHead):
         "tol": [POSITIVE],
     }
 
-    def __init__(
-        self,
-        alpha: float = 0.1,
-        l1_ratio: float = 0.0,
-        ties: str = "efron",
-        standardize: bool = True,
-        penalty_factor: Any = None,
-        *,
-        views: Mapping[str, Any] | None = None,
-        max_iter: int = 100,
-        tol: float = 1e-9,
-    ):
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.ties = ties
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.views = views
-        self.max_iter = max_iter
-        self.tol = tol
 
     def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
         solver = PenalizedPath(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)

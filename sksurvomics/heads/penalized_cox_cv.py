@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Real
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from sksurvomics.heads.penalized_cox import PenalizedCox
 _SINGLE_PRECISION = 200_000  # cells, from which an inner fold of float32 input is not promoted
 
 
+@dataclass(eq=False, repr=False)
 class PenalizedCoxCV(ClosedFormHead):
     """:class:`PenalizedCox` with ``alpha`` chosen along a path, by inner cross-validation.
 
@@ -30,14 +32,8 @@ class PenalizedCoxCV(ClosedFormHead):
     alphas : array of float, optional
         Penalties to try. By default, a grid as in :func:`cox_path`, whose last third is
         skipped if the loss has already passed its minimum.
-    l1_ratio : float, default=0
-        0 is ridge and 1 is the lasso.
-    ties : {"efron", "breslow"}, default="efron"
-        Treatment of tied event times.
-    standardize : bool, default=True
-        Whether the penalty applies to columns of unit standard deviation.
-    penalty_factor : mapping of str to float, or array of shape (n_features,), optional
-        Multiplies the penalty, by view or by column. By default clinical columns are barely shrunk.
+    l1_ratio, ties, standardize, penalty_factor, views, max_iter
+        As in :class:`PenalizedCox`.
     n_alphas : int, default=20
         Length of the default grid.
     alpha_min_ratio : float, optional
@@ -45,10 +41,6 @@ class PenalizedCoxCV(ClosedFormHead):
         outnumber patients, and 1e-3 when they do not.
     cv : int, splitter or list of splits, default=5
         A number gives folds balanced on status, stratum and time, with no randomness.
-    views : mapping of str to slice, optional
-        The views of an array, or of a frame without prefixes.
-    max_iter : int, default=100
-        Most Newton steps.
     tol : float, default=5e-5
         Along the path, the solver stops when its steps move the risks by less than this.
 
@@ -69,6 +61,19 @@ class PenalizedCoxCV(ClosedFormHead):
     Medicine 12:2305.
     """
 
+    alphas: Any = None
+    l1_ratio: float = 0.0
+    ties: str = "efron"
+    standardize: bool = True
+    penalty_factor: Any = None
+    _: KW_ONLY
+    n_alphas: int = 20
+    alpha_min_ratio: float | None = None
+    cv: Any = 5
+    views: Mapping[str, Any] | None = None
+    max_iter: int = 100
+    tol: float = PATH_TOL
+
     _parameter_constraints = {
         **{k: v for k, v in PenalizedCox._parameter_constraints.items() if k != "alpha"},
         "alphas": ["array-like", None],
@@ -77,32 +82,6 @@ class PenalizedCoxCV(ClosedFormHead):
         "cv": ["cv_object"],
     }
 
-    def __init__(
-        self,
-        alphas: Any = None,
-        l1_ratio: float = 0.0,
-        ties: str = "efron",
-        standardize: bool = True,
-        penalty_factor: Any = None,
-        *,
-        n_alphas: int = 20,
-        alpha_min_ratio: float | None = None,
-        cv: Any = 5,
-        views: Mapping[str, Any] | None = None,
-        max_iter: int = 100,
-        tol: float = PATH_TOL,
-    ):
-        self.alphas = alphas
-        self.l1_ratio = l1_ratio
-        self.ties = ties
-        self.standardize = standardize
-        self.penalty_factor = penalty_factor
-        self.n_alphas = n_alphas
-        self.alpha_min_ratio = alpha_min_ratio
-        self.cv = cv
-        self.views = views
-        self.max_iter = max_iter
-        self.tol = tol
 
     def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
         solver = self._solver(data, cox)

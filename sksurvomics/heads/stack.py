@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from sksurvomics.metrics import predict_risk
 from sksurvomics.preprocessing import SelectViews
 
 
+@dataclass(eq=False, repr=False)
 class SurvivalStack(SurvivalHead):
     """Combine any survival estimators with non-negative weights, learned out of sample.
 
@@ -72,6 +74,14 @@ class SurvivalStack(SurvivalHead):
     True
     """
 
+    estimators: Sequence[tuple[Any, ...]]
+    _: KW_ONLY
+    cv: Any = 5
+    shrinkage: float = 30.0
+    ties: str = "efron"
+    n_jobs: int | None = None
+    views: Mapping[str, Any] | None = None
+
     _parameter_constraints = {
         "estimators": [list, tuple],
         "cv": ["cv_object"],
@@ -81,22 +91,6 @@ class SurvivalStack(SurvivalHead):
         "views": [Mapping, None],
     }
 
-    def __init__(
-        self,
-        estimators: Sequence[tuple[Any, ...]],
-        *,
-        cv: Any = 5,
-        shrinkage: float = 30.0,
-        ties: str = "efron",
-        n_jobs: int | None = None,
-        views: Mapping[str, Any] | None = None,
-    ):
-        self.estimators = estimators
-        self.cv = cv
-        self.shrinkage = shrinkage
-        self.ties = ties
-        self.n_jobs = n_jobs
-        self.views = views
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters; with ``deep``, the members and theirs too."""

@@ -12,6 +12,7 @@ from sksurvomics.heads.terms._spline import Spline, add_spline
 from sksurvomics.heads.terms._strong import STRONG, add_strong_features
 from sksurvomics.heads.terms._time import TimeEffect, add_time_effects
 from sksurvomics.heads.terms._training import Training
+from sksurvomics.heads.terms._treatment import add_treatment
 from sksurvomics.heads.terms._uncertainty import Uncertainty
 
 __all__ = [
@@ -31,5 +32,6 @@ __all__ = [
     "add_spline",
     "add_strong_features",
     "add_time_effects",
+    "add_treatment",
     "quadratic_attribution",
 ]

@@ -190,7 +190,7 @@ def _feature_pairs(
     width = min(sum(len(view.positions) for view in views.values()), _PAIRED_COLUMNS + len(views))
     Z = np.empty((width, len(cox.weight[rows])), np.float32)
     for done, view in enumerate(sorted(views, key=lambda view: len(views[view].positions))):
-        score, variance = training.scores(view)
+        score, variance = training.scores(views[view])
         room = max(1, (_PAIRED_COLUMNS - len(features)) // (len(views) - done))
         best = np.argsort(-(score**2) / variance, kind="stable")[:room]
         for part in np.array_split(best, len(best) // _AT_ONCE + 1):

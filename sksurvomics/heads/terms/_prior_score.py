@@ -7,7 +7,6 @@ from scipy import special, stats
 
 from sksurvomics.cox import Floats
 from sksurvomics.heads.terms import _priors
-from sksurvomics.heads.terms._base import LinearTerm
 from sksurvomics.heads.terms._training import N_AXES, Training, TrainingView
 
 _EFFECTS = np.linspace(0.005, 2, 400)
@@ -38,8 +37,7 @@ def add_prior_scores(training: Training, scores: Mapping[str, Floats]) -> None:
         training.other_variance += chance @ (effects - effect) ** 2
         training.shift(effect * score, relearn=False)
         at = np.flatnonzero(weights)
-        coef = effect / spread * weights[at] / view.scale[at]
-        training.add(LinearTerm("prior score", name, view.positions[at], coef))
+        training.add(view.term("prior score", name, at, effect / spread * weights[at]))
 
 
 def _is_incoherent(view: TrainingView, weights: Floats, spread: float, weight: Floats) -> bool:

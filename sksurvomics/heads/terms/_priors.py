@@ -28,6 +28,12 @@ TIME_ODDS = (0.25, 2.0)
 TIME_VARIANCES = (0.01, 0.04, 0.15)
 TIME_GAMMA = (2.0, 10.0)
 
+#: The gamma prior on what a view adds by modifying a treatment's effect.
+MODIFIER_GAMMA = (2.0, 8.0)
+CLINICAL_MODIFIER_GAMMA = (1.0, 20.0)  # the data can refute a few columns, so its mode is near 0
+MODIFIER_ODDS = 0.2  # that each of the strong modifiers exists
+TREATMENT_VARIANCE = 25.0  # of the average log hazard ratio, which is then hardly shrunk
+
 PRIOR_ODDS = 0.6  # that scores from elsewhere apply to these patients
 INCOHERENT = 10  # divides those odds, for scores that ignore how the genes vary together
 #: If they do, the gamma prior on the log hazard ratio per standard deviation of the prior score.

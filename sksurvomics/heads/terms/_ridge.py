@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.cox import Block
 from sksurvomics.heads.terms import _priors
-from sksurvomics.heads.terms._base import LinearTerm
 from sksurvomics.heads.terms._training import Training
 
 RIDGE = "ridge"
@@ -22,4 +21,4 @@ def add_ridges(
         if penalties and name in penalties:
             block.theta = view.size / (training.cox.weight.sum() * penalties[name])
             block.prior = None
-        training.add(LinearTerm(RIDGE, name, view.positions, 1 / view.scale), block)
+        training.add(view.term(RIDGE, name, slice(None), 1), block)

@@ -8,8 +8,7 @@ import numpy as np
 
 from sksurvomics.cox import Floats
 from sksurvomics.heads.terms import _priors
-from sksurvomics.heads.terms._base import LinearTerm
-from sksurvomics.heads.terms._training import Training
+from sksurvomics.heads.terms._training import Training, TrainingView
 
 STRONG = "strong features"
 _CANDIDATES = 300
@@ -17,19 +16,26 @@ _MAX_CELLS = 20_000_000  # of the candidates' columns; very many patients need f
 _CELLS_AT_ONCE = 2_000_000
 
 
-def add_strong_features(training: Training) -> None:
-    """Let omics features that stand out among their view's escape its shrinkage."""
-    if not (views := training.omics):
+def add_strong_features(
+    training: Training,
+    views: dict[str, TrainingView] | None = None,
+    prior_odds: float = _priors.STRONG_ODDS,
+) -> None:
+    """Let features that stand out escape their view's shrinkage; by default, those of the omics."""
+    views = training.omics if views is None else views
+    if not views:
         return
     widths = np.array([len(view.positions) for view in views.values()])
     edges = np.cumsum(widths)[:-1]
     # Each view is as likely as another to hold one.
-    odds = _priors.STRONG_ODDS * _priors.event_factor(training.cox) ** 2 / len(views) / widths
+    odds = prior_odds * _priors.event_factor(training.cox) ** 2 / len(views) / widths
     log_odds = np.repeat(np.log(odds), widths)
     count = int(np.clip(_MAX_CELLS // len(training.cox), 30, _CANDIDATES))
     coef = np.zeros(widths.sum())
     for _ in range(4):
-        score, variance = map(np.concatenate, zip(*map(training.scores, views), strict=True))
+        score, variance = map(
+            np.concatenate, zip(*map(training.scores, views.values()), strict=True)
+        )
         promise = log_odds + (score + variance * coef) ** 2 / variance / 2
         chosen = coef != 0
         chosen[np.argsort(-promise, kind="stable")[:count]] = True
@@ -46,10 +52,10 @@ def add_strong_features(training: Training) -> None:
             break
     spread = np.einsum("ij,ij->j", columns, columns) @ squares - np.sum((columns @ means.T) ** 2)
     training.other_variance += max(float(spread), 0) / len(columns)
-    training.strong_variance = float(np.var(columns @ coef[chosen]))
+    training.strong_variance += float(np.var(columns @ coef[chosen]))
     for (name, view), part in zip(views.items(), np.split(coef, edges), strict=True):
         if len(at := np.flatnonzero(part)):
-            training.add(LinearTerm(STRONG, name, view.positions[at], part[at] / view.scale[at]))
+            training.add(view.term(STRONG, name, at, part[at]))
 
 
 def _single_effects(score: Floats, precision: Floats, log_odds: Floats) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 import warnings
 from copy import copy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sksurvomics.core.views import CLINICAL, Views
 from sksurvomics.cox import Block, Columns, Floats, PartialLikelihood, Posterior, posterior
 from sksurvomics.heads._linear import Design
-from sksurvomics.heads.terms._base import Patients, Term
+from sksurvomics.heads.terms._base import LinearTerm, Patients, Term
 
 _MAX_COPY = 50_000_000  # cells; a larger omics view is centred as it is read
 _SINGLE_PRECISION = 200_000  # cells; a larger float32 view is not promoted
@@ -27,6 +28,10 @@ class TrainingView:
     mean: Floats
     scale: Floats
     size: float  # mean squared length of the row of a patient who has the view
+
+    def term(self, kind: str, view: str, at: NDArray[np.intp] | slice, coef: Any) -> Term:
+        """Return the term that has these coefficients on some columns of ``Z``."""
+        return LinearTerm(kind, view, self.positions[at], coef / self.scale[at])
 
 
 def _training_view(data: Views, view: str, weight: Floats) -> TrainingView:
@@ -122,9 +127,9 @@ class Training:
         self._changed = False
         return self._posterior
 
-    def scores(self, view: str) -> tuple[Floats, Floats]:
+    def scores(self, view: TrainingView) -> tuple[Floats, Floats]:
         """Return each column's score against the residuals so far, and a bound on its variance."""
-        likelihood, Z = self.cox.at(self.posterior.risk), self.views[view].Z
+        likelihood, Z = self.cox.at(self.posterior.risk), view.Z
         return -Z.transposed_dot(likelihood.gradient), Z.squares(likelihood.expected) + 1e-12
 
     def finish(self) -> Floats:

@@ -11,6 +11,8 @@ _OWN = {
     "heads._baseline": "BaselineHazard",
     "heads.terms._uncertainty": "Uncertainty",
     "heads.adaptive_cox": "AdaptiveCox",
+    "heads.benefit_cox": "ArmCox BenefitCox",
+    "heads.terms._treatment": "Modifier",
     "heads.cause_specific": "CauseSpecific",
     "heads.deep_cox": "DeepCox",
     "heads.multiview_cox": "MultiViewCox",
