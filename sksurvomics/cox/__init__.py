@@ -3,7 +3,7 @@
 from sksurvomics.cox._columns import Columns
 from sksurvomics.cox._curvature import Curvature
 from sksurvomics.cox._elastic_net import elastic_net_path
-from sksurvomics.cox._solvers import posterior
+from sksurvomics.cox._follow_up import split_periods, training_data
 from sksurvomics.cox._inference import (
     coefficient_covariance,
     redundant_columns,
@@ -11,8 +11,6 @@ from sksurvomics.cox._inference import (
     unidentified,
 )
 from sksurvomics.cox._likelihood import Floats, Likelihood, PartialLikelihood
-from sksurvomics.cox._follow_up import training_data
-from sksurvomics.cox._follow_up import split_periods
 from sksurvomics.cox._posterior import Block, Posterior
 from sksurvomics.cox._ridge import (
     KeptHessian,
@@ -24,6 +22,7 @@ from sksurvomics.cox._ridge import (
     ridge_path,
 )
 from sksurvomics.cox._score_test import ScoreTest
+from sksurvomics.cox._solvers import posterior
 from sksurvomics.cox._threads import one_blas_pool
 
 __all__ = [

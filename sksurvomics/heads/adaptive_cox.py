@@ -1,7 +1,7 @@
 """Multi-view Cox regression that takes on as much structure as the data support."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -89,7 +89,6 @@ class AdaptiveCox(EvidenceHead):
         "max_iter": [COUNT],
         "views": [Mapping, None],
     }
-
 
     def _stages(self) -> list[Stage]:
         wanted: dict[Stage, bool] = {

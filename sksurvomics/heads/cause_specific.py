@@ -1,6 +1,6 @@
 """Competing causes, through one model of the hazard for each."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,6 @@ class CauseSpecific(CurveModel):
     feature_names_in_ = _from_step(0, "feature_names_in_")
     column_numbers_ = _from_step(0, "column_numbers_")
     views_ = _from_step(0, "views_")
-
 
     def fit(
         self, X: Features, y: Target | Outcome, sample_weight: ArrayLike | None = None

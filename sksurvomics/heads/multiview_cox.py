@@ -1,8 +1,8 @@
 """Cox regression that learns how much each view is worth."""
 
 from collections.abc import Mapping
-from functools import partial
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,7 +87,6 @@ class MultiViewCox(EvidenceHead):
         "max_iter": [COUNT],
         "views": [Mapping, None],
     }
-
 
     def _stages(self) -> list[Stage]:
         fixed = self.penalties or {}

@@ -96,7 +96,6 @@ class PenalizedCox(ClosedFormHead):
         "tol": [POSITIVE],
     }
 
-
     def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
         solver = PenalizedPath(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
         alphas = np.array([self.alpha], dtype=np.float64)

@@ -1,8 +1,8 @@
 """Penalised Cox regression that tunes its own penalty."""
 
 from collections.abc import Mapping
-from numbers import Real
 from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,6 @@ class PenalizedCoxCV(ClosedFormHead):
         "alpha_min_ratio": [Interval(Real, 0, 1, closed="neither"), None],
         "cv": ["cv_object"],
     }
-
 
     def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
         solver = self._solver(data, cox)

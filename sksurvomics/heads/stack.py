@@ -1,8 +1,8 @@
 """Late fusion of survival estimators."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,7 +90,6 @@ class SurvivalStack(SurvivalHead):
         "n_jobs": [Integral, None],
         "views": [Mapping, None],
     }
-
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters; with ``deep``, the members and theirs too."""
