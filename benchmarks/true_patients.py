@@ -17,9 +17,14 @@ from sksurvomics.preprocessing import UnfamiliarDataWarning
 
 ALTERATIONS = {
     "a view unlogged": lambda block: 2 ** block.clip(upper=30),
+    "a view 2 deviations higher, in 5 patients": lambda block: block + 2 * spread(block),
     "a view times 10": lambda block: block * 10,
     "half a view blank": lambda block: block.assign(**dict.fromkeys(block.columns[::2], np.nan)),
 }
+
+
+def spread(block):
+    return (block.quantile(0.84) - block.quantile(0.16)) / 2
 
 
 def response(scaler, X, show=None):
@@ -43,6 +48,14 @@ def most_extreme(scaled, count):
     return sorted(ids)
 
 
+def extreme_groups(scaled, size):
+    """Yield the patients with the highest values in each view, and those with the lowest."""
+    data = parse_views(scaled)
+    for view in data.omics:
+        level = data.frame(view).mean(axis=1).dropna()
+        yield from (level.nlargest(size).index, level.nsmallest(size).index)
+
+
 def trials(name, X, y, quick):
     """Yield the kind of each trial, and the scaler's response."""
     for train, test in folds(y)[: 1 if quick else None]:
@@ -52,13 +65,17 @@ def trials(name, X, y, quick):
         scaler.set_params(check=True)
         for patient in most_extreme(scaled, 3):
             yield "an extreme patient alone", response(scaler, held.loc[[patient]], patient)
+        for size in 2, 3, 5, 9:
+            for group in extreme_groups(scaled, size):
+                yield "2 to 9 extreme patients", response(scaler, held.loc[group], f"{list(group)}")
     data = parse_views(held)
     for view in [view for view in data.omics if data.frame(view).stack().nunique() > 10]:
         for kind, alter in ALTERATIONS.items():
             altered = pd.concat(
                 [held.drop(columns=data.names(view)), alter(data.frame(view))], axis=1
             )
-            yield kind, response(scaler, altered)
+            few = altered[data.present(view)][:5]
+            yield kind, response(scaler, few if "5 patients" in kind else altered)
     everyone = ViewScaler().fit(X)
     groups = {column: X[column] for column in X.select_dtypes(exclude="number")}
     if X.index.str.startswith("TCGA-").all():

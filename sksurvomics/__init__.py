@@ -11,8 +11,6 @@ __version__ = "0.3.0"
 _PACKAGES = ("io", "nn", "plotting", "report")
 _EXPORTS = {
     "core.cohort": ["Cohort"],
-    "core.combined": ["combine_cohorts"],
-    "core.matching": ["align_features"],
     "core.prior": ["Prior"],
     "core.outcome": ["make_outcome"],
     "io": [
@@ -34,7 +32,8 @@ _EXPORTS = {
         "fetch_pancancer_demo",
         "fetch_pancancer_prior",
     ],
-    "preprocessing": ["ViewScaler", "CoxScreen", "SelectViews", "PresenceFlags", "adapt"],
+    "preprocessing": ["ViewScaler", "CoxScreen", "SelectViews", "PresenceFlags"],
+    "transfer": ["diagnose", "adapt", "align_features", "prediction_table", "combine_cohorts"],
     "representation": ["DLVPM", "CLIP", "VICReg", "LeJEPA", "DGCCA", "Pretrained"],
     "heads": [
         "PenalizedCox",

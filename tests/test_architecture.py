@@ -14,6 +14,7 @@ LAYERS = [
     ["plotting"],
     ["inspection"],
     ["evaluation"],
+    ["transfer"],
     ["model_selection", "presets"],
     ["preprocessing", "representation", "heads"],
     ["nn", "cox", "metrics"],

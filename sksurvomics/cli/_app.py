@@ -266,6 +266,10 @@ def predict(
     adapt: Annotated[
         bool, Option("--adapt", help="First carry the model to these patients' platform and units.")
     ] = False,
+    same_case_mix: Annotated[
+        bool,
+        Option("--same-case-mix", help="State that they are, on average, like the training ones."),
+    ] = False,
     intervals: Annotated[
         bool, Option("--intervals", help="Add a 95% interval to each chance of survival.")
     ] = False,
@@ -276,11 +280,14 @@ def predict(
     horizons = check.times(times)
     if intervals and not horizons:
         raise Mistake("--intervals are for survival at given times. Add --times, as in 1y,5y.")
+    if same_case_mix and not adapt:
+        raise Mistake("--same-case-mix is for a model that is carried to them. Add --adapt.")
     if output is not None:
         output = check.prediction_file(output, source.path, [model, *source.inputs])
     from sksurvomics.cli._predict import predict_source
 
-    predict_source(model, source, horizons, output, allow_absent, adapt, intervals)
+    options = {"allow_absent": allow_absent, "adapt": adapt, "same_case_mix": same_case_mix}
+    predict_source(model, source, output, times=horizons, intervals=intervals, **options)
 
 
 @app.command()

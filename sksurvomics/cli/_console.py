@@ -35,6 +35,7 @@ _SPELLINGS = {
     "endpoint": "--endpoint NAME",
     "exclude": "--prior-exclude CANCER",
     "model_time_unit": "--model-time-unit UNIT",
+    "same_case_mix": "--same-case-mix",
     "subgroups": "--subgroups COLUMN",
     **{name: " ".join(option[:2]).strip() for name, option in READING_OPTIONS.items()},
 }

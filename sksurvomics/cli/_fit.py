@@ -8,12 +8,12 @@ from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say, tell, working
 from sksurvomics.cli._fit_plan import FitPlan
 from sksurvomics.cli._formula import check_formula, write_formula
-from sksurvomics.cli._predict import horizons
 from sksurvomics.cli._prior import say_trust
 from sksurvomics.cli._source import Source, excluding, open_together
 from sksurvomics.core.messages import listing
 from sksurvomics.core.units import DAYS
 from sksurvomics.core.views import CLINICAL
+from sksurvomics.transfer import named_times
 
 
 def fit_sources(sources: dict[str, Source], plan: FitPlan) -> None:
@@ -45,7 +45,7 @@ def fit_sources(sources: dict[str, Source], plan: FitPlan) -> None:
     del cohort  # X is a copy of its views
     if plan.preset == CLINICAL:  # so that new patients need no assay
         X = sk.SelectViews(CLINICAL).fit_transform(X)
-    times = list(horizons(plan.times, unit, last).values())
+    times = list(named_times(plan.times, unit, last).values())
     if any(time > last for time in times):
         raise ValueError(
             f"--times must lie within follow-up, which ends at {_follow_up(last, unit)}"

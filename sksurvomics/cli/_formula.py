@@ -52,4 +52,4 @@ def write_formula(table: pd.DataFrame, X: pd.DataFrame, files: dict[str, Path], 
 
 
 def _corrects_for_depth(X: pd.DataFrame) -> bool:
-    return bool(sk.ViewScaler().fit(X).describe_columns().before.str.contains("depth").any())
+    return bool(sk.ViewScaler().fit(X).describe_columns().needs_view.any())

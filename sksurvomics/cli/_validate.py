@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 import sksurvomics as sk
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say, tell, with_options, working
-from sksurvomics.cli._predict import horizons, load_survival_model
+from sksurvomics.cli._predict import load_survival_model
 from sksurvomics.cli._prior import say_trust
 from sksurvomics.cli._source import Source, excluding, reading_notes
 from sksurvomics.cli._validation_plan import PAGE, ValidationPlan
@@ -19,6 +19,7 @@ from sksurvomics.core.matching import fitted_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, SEPARATOR
 from sksurvomics.metrics import model_cause
+from sksurvomics.transfer import named_times
 
 
 def validate_sources(sources: dict[str, Source], plan: ValidationPlan) -> None:
@@ -104,6 +105,6 @@ def _check_choices(cohort: Cohort, plan: ValidationPlan, causes: bool) -> None:
         choices = listing(labels.values(), 20)
         raise Mistake(f"{endpoint} has competing causes. Choose a --cause from {choices}.")
     if cohort.endpoints and cohort.time_unit:
-        horizons(
+        named_times(
             plan.times, cohort.time_unit, cohort.outcomes.filter(regex="_time$").max(axis=None)
         )

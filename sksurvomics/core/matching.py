@@ -8,12 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
+from sksurvomics.core.clinical import column_key
 from sksurvomics.core.genes import match_genes
-from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import (
     CLINICAL,
-    ORIGIN,
     RESERVED,
     STRATA,
     UNNAMED,
@@ -24,12 +23,8 @@ from sksurvomics.core.views import (
     parse_views,
     side_by_side,
     split_name,
-    view_positions,
 )
 from sksurvomics.core.walker import walk
-
-#: The key in ``X.attrs`` by which the user has agreed to the imputing of absent features.
-ALLOW_ABSENT = "allow_absent"
 
 
 def _labels(X: Features) -> NDArray[Any] | None:
@@ -63,7 +58,7 @@ def match_columns(wanted: Iterable[object], offered: Iterable[object]) -> NDArra
     """Return the position in ``offered`` of each wanted column, or -1 if it is not there.
 
     Genes match by identity, and clinical columns regardless of case and punctuation. A view may go
-    by another name for its assay, and a stratum may be offered as a clinical column.
+    by another name for its assay, and strata and clinical columns may stand for each other.
     """
     wanted, offered = list(wanted), list(offered)
     found = pd.Index(offered).get_indexer(wanted)
@@ -73,10 +68,13 @@ def match_columns(wanted: Iterable[object], offered: Iterable[object]) -> NDArra
     for view, features in ours.items():
         where = np.array(list(features))
         if view in RESERVED:
-            sources = [CLINICAL, view] if view in theirs or CLINICAL in theirs else [UNNAMED]
-            known = {name_key(f): at for v in sources for at, f in theirs.get(v, {}).items()}
-            by_key = [known.get(name_key(feature), -1) for feature in features.values()]
-            found[where] = np.where(found[where] >= 0, found[where], by_key)
+            other_kind = STRATA if view == CLINICAL else CLINICAL
+            sources = [other_kind, view] if set(RESERVED) & set(theirs) else [UNNAMED]
+            spare = [item for v in sources for item in theirs.get(v, {}).items()]
+            known = {column_key(feature): at for at, feature in spare if at not in found[where]}
+            for at, feature in features.items():
+                if found[at] < 0:
+                    found[at] = known.pop(column_key(feature), -1)
         elif (other := same_view(view, ours, theirs)) is not None:
             matches = match_genes(features.values(), theirs[other].values())
             found[where] = np.append(list(theirs[other]), -1)[matches]
@@ -113,7 +111,10 @@ def _by_view(columns: list[object]) -> dict[str, dict[int, str]]:
 def with_columns(
     X: pd.DataFrame, positions: NDArray[np.intp], names: Iterable[object]
 ) -> pd.DataFrame:
-    """Return some columns under new names, with NaN where the position is -1."""
+    """Return some columns under new names, with NaN where the position is -1.
+
+    What is declared of a column, in ``attrs["columns"]``, follows it to its new name.
+    """
     found, labels = positions >= 0, pd.Index(names)
     table = X.iloc[:, positions[found]]
     table.columns = labels[found]
@@ -121,7 +122,12 @@ def with_columns(
     if not found.all():  # reindex would make them float64, and with them their whole view
         table = side_by_side([table, pd.DataFrame(blank, X.index, labels[~found], copy=False)])
         table = table.iloc[:, table.columns.get_indexer(labels)]
-    table.attrs = dict(X.attrs)
+    facts = X.attrs.get("columns", {})
+    table.attrs = X.attrs | {"columns": {}}
+    for old, new in zip(X.columns[positions[found]], labels[found], strict=True):
+        # Messages must name a clinical column as the user does.
+        if old in facts or (old != new and split_name(new)[0] == CLINICAL):
+            table.attrs["columns"][new] = {"name": split_name(old)[1]} | facts.get(old, {})
     return table
 
 
@@ -165,57 +171,3 @@ def input_names(estimator: Any) -> NDArray[np.object_]:
     if hasattr(estimator, "feature_names_in_"):
         return estimator.feature_names_in_
     return np.array([f"x{i}" for i in range(estimator.n_features_in_)], dtype=object)
-
-
-def align_features(model: Any, X: pd.DataFrame, *, allow_absent: bool = False) -> pd.DataFrame:
-    """Give new patients the columns that a model was fitted on.
-
-    Genes are matched by identity, so symbols, Entrez and Ensembl IDs find one another. Extra
-    columns are dropped, and a view that is wholly absent becomes a missing view. The values stay
-    as they are: for another platform, see :func:`adapt`.
-
-    Parameters
-    ----------
-    model : estimator
-        A model or pipeline fitted on a DataFrame.
-    X : DataFrame
-        New patients, with ``view__feature`` columns in any order.
-    allow_absent : bool, default=False
-        Whether features absent from a view that is otherwise there become NaN, for
-        ``ViewScaler`` to impute. By default they are an error that names them.
-
-    Returns
-    -------
-    DataFrame
-        ``X`` with the model's columns, in the model's order.
-    """
-    if (fitted := fitted_columns(model)) is None:
-        raise ValueError("The model has no column names to align to. Fit it on a DataFrame first.")
-    positions = match_columns(fitted, check_table(X).columns)
-    known = positions >= 0
-    offered = view_positions(X.columns.tolist())
-    if not known.any():
-        raise ValueError(
-            f"X has none of the model's columns: it has {listing(X.columns, 3)}, "
-            f"and the model needs {listing(fitted, 3)}."
-        )
-    for view, where in (views := view_positions(fitted.tolist())).items():
-        absent = fitted[where[~known[where]]]
-        if ORIGIN in absent.tolist():
-            raise ValueError(
-                f"The model scales each of its cohorts on its own. Name one in {ORIGIN!r} or, for "
-                "a new cohort, use sksurvomics.adapt(model, X), or the option --adapt."
-            )
-        if len(absent) and view == STRATA:
-            raise ValueError(f"The model has a baseline for each stratum: add {listing(absent)}.")
-        if len(absent) and same_view(view, views, offered) and not allow_absent:
-            raise ValueError(
-                f"View {view!r} lacks {len(absent)} of the model's {len(where)} features: "
-                f"{listing(absent, 10)}. Add them, leave the whole view out, or pass "
-                "allow_absent=True to impute them. For another platform, use "
-                "sksurvomics.adapt(model, X), or the option --adapt."
-            )
-    aligned = with_columns(X, positions, fitted)
-    if allow_absent:
-        aligned.attrs[ALLOW_ABSENT] = True
-    return aligned

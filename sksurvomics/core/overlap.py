@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sized
+from itertools import product
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -29,7 +31,9 @@ _COHORT = 20  # patients, from which a cohort's own means and axes can be estima
 _STANDS_OUT = 6.5  # deviations above a patient's correlations with everyone else
 _BEYOND_DOUBT = 0.7  # a correlation, once the main axes are removed
 _SAME_COPY_NUMBERS = 0.95  # unrelated tumours gain and lose the same arms
-_ROWS = 500  # compared at a time
+_ROWS = 500  # of each cohort, from which its main axes are found
+_ALL_PAIRS = 4096  # patients, up to which each is compared with every other
+_ROUNDS, _BUCKET = 32, 128  # beyond that, each meets so many likely matches so many times
 
 
 def shared_patients(first: Cohort | pd.DataFrame, second: Cohort | pd.DataFrame) -> pd.DataFrame:
@@ -38,7 +42,8 @@ def shared_patients(first: Cohort | pd.DataFrame, second: Cohort | pd.DataFrame)
     Two patients are the same if their omics profiles match far better than any other pair's, on
     whatever platforms, or if they share an ID. Since unrelated studies reuse IDs such as ``1`` or
     ``P001``, an ID that no registry issued counts only if the patients' data agree, or if there
-    are no data to compare and the ID is more than a number.
+    are no data to compare and the ID is more than a number. The time taken grows in step with the
+    patients: if both cohorts have over 4,096, only likely pairs of profiles are compared.
 
     Parameters
     ----------
@@ -138,7 +143,7 @@ def _common_views(ours: Tables, theirs: Tables) -> Iterator[tuple[str, pd.DataFr
             continue
         matches = match_genes(a.columns, theirs[other].columns)
         common = np.flatnonzero(matches >= 0)
-        common = common[:: -(-len(common) // _MOST_FEATURES) or 1]
+        common = common[:: max(ceil(len(common) / _MOST_FEATURES), 1)]
         if len(common) >= _FEWEST_FEATURES:
             a, b = a.iloc[:, common], theirs[other].iloc[:, matches[common]]
             a, b = a[has_values(a)], b[has_values(b)]
@@ -161,7 +166,7 @@ class _Profiles:
             scores = [_standardised(t.rank(pct=True).to_numpy(np.float32)) for t in (a, b)]
             scores = [_standardised(s - s.mean(axis=1, keepdims=True)) for s in scores]
         # Patients of one subtype are alike along the main axes, and only there.
-        sample = np.vstack([s[:: -(-len(s) // _ROWS)] for s in scores])
+        sample = np.vstack([s[:: ceil(len(s) / _ROWS)] for s in scores])
         count = min(30, len(sample) // 10, sample.shape[1] // 5)
         axes = np.linalg.svd(sample, full_matrices=False)[2][:count]
         self.a, self.b = (_unit_rows(s - s @ axes.T @ axes) for s in scores)
@@ -169,7 +174,7 @@ class _Profiles:
 
     def matches(self, copy_numbers: bool) -> list[tuple[object, object]]:
         """Return the pairs that are each other's best match, and far better than the next best."""
-        forward, backward = _best_matches(self.a, self.b), _best_matches(self.b, self.a)
+        forward, backward = _best_matches(self.a, self.b)
         found = {}
         for i, (j, best, usual) in enumerate(zip(*forward, strict=True)):
             usual = max(usual, backward[2][j])
@@ -191,9 +196,9 @@ class _Profiles:
         both = np.flatnonzero((i >= 0) & (j >= 0))[:_ROWS]
         if not len(both):
             return None
-        correlation = self.a[i[both]] @ self.b.T
-        own = correlation[np.arange(len(both)), j[both]]
-        closest = (correlation > own[:, None]).mean(axis=1) < 0.02
+        own = np.einsum("ij,ij->i", self.a[i[both]], self.b[j[both]])
+        others = self.a[i[both]] @ self.b[:: ceil(len(self.b) / _ALL_PAIRS)].T
+        closest = (others > own[:, None] + 1e-5).mean(axis=1) < 0.02
         return bool(np.mean(closest & (own > self.least / 3)) > 0.5)
 
 
@@ -206,13 +211,34 @@ def _unit_rows(values: Matrix) -> Matrix:
     return values / (np.linalg.norm(values, axis=1, keepdims=True) + 1e-6)
 
 
-def _best_matches(a: Matrix, b: Matrix) -> tuple[NDArray[np.intp], Matrix, Matrix]:
-    """Return each row's best match in ``b``, their correlation, and the third best's Fisher z."""
-    parts = []
-    for start in range(0, len(a), _ROWS):
-        correlation = np.clip(a[start : start + _ROWS] @ b.T, 0, 0.9999)
-        # The second best may be a further sample of the same patient.
-        third = np.partition(correlation, -3)[:, -3] if len(b) > 2 else np.zeros(len(correlation))
-        parts.append((correlation.argmax(axis=1), correlation.max(axis=1), np.arctanh(third)))
-    at, best, third = map(np.concatenate, zip(*parts, strict=True))
-    return at, best, third.astype(np.float32)
+def _best_matches(a: Matrix, b: Matrix) -> list[tuple[NDArray[np.intp], Matrix, Matrix]]:
+    """Return, for each side, its rows' best match, their correlation, and the third best's z."""
+    sides = [(np.full(len(s), -1), *np.zeros((2, len(s)), np.float32)) for s in (a, b)]
+    for rows, columns in _likely_pairs(a, b):
+        block = np.clip(a[rows] @ b[columns].T, 0, 0.9999)
+        views = (block, rows, columns), (block.T, columns, rows)
+        for (at, best, third), (correlation, own, other) in zip(sides, views, strict=True):
+            top = correlation.max(axis=1)
+            better = top > best[own]
+            at[own[better]] = other[correlation.argmax(axis=1)[better]]
+            best[own[better]] = top[better]
+            if len(other) > 2:  # the second best may be a further sample of the same patient
+                third[own] = np.maximum(third[own], np.partition(correlation, -3)[:, -3])
+    return [(at, best, np.arctanh(third)) for at, best, third in sides]
+
+
+def _likely_pairs(a: Matrix, b: Matrix) -> Iterator[tuple[NDArray[np.intp], ...]]:
+    """Yield rows of each cohort to compare with one another.
+
+    In large cohorts, those are the rows on the same side of several random planes (Charikar,
+    2002). Of 40,000 patients, a pair with a correlation of 0.7 meets in some round 19 times in 20.
+    """
+    rng, exhaustive = np.random.default_rng(0), min(len(a), len(b)) <= _ALL_PAIRS
+    n_planes = 0 if exhaustive else round(np.log2(np.sqrt(len(a) * len(b)) / _BUCKET))
+    for _ in range(1 if exhaustive else _ROUNDS):
+        planes = rng.standard_normal((a.shape[1], n_planes), dtype=np.float32)
+        codes = [(side @ planes > 0) @ 2 ** np.arange(n_planes) for side in (a, b)]
+        ours, theirs = (pd.Series(code).groupby(code).indices for code in codes)
+        for code in ours.keys() & theirs.keys():
+            buckets = ours[code], theirs[code]
+            yield from product(*(np.array_split(r, ceil(len(r) / _ALL_PAIRS)) for r in buckets))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -97,6 +97,25 @@ def walk(model: BaseEstimator) -> Walk:
     found = Walk()
     _visit(model, "", found)
     return found
+
+
+def edited_copy(value: Any, edit: Callable[[Any], Any]) -> Any:
+    """Return ``value`` with every estimator in it replaced by an edited, shallow copy."""
+    from sklearn.base import BaseEstimator
+
+    if type(value) in (list, tuple):
+        return type(value)(edited_copy(item, edit) for item in value)
+    if type(value) is dict:
+        return {key: edited_copy(item, edit) for key, item in value.items()}
+    if type(value).__module__ == "torch" and type(value).__name__ == "device":
+        return str(value)  # which can be saved, and serves as well
+    if not isinstance(value, BaseEstimator):
+        return value
+    copy = object.__new__(type(value))
+    vars(copy).update(vars(value))
+    edit(copy)
+    vars(copy).update(edited_copy(vars(copy), edit))
+    return copy
 
 
 def _visit(model: Any, name: str, found: Walk) -> None:

@@ -16,11 +16,10 @@ from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.prior import refuse_own_prior
 from sksurvomics.core.training_patients import has_same_thirds, outcome_digest, shares_event_times
 from sksurvomics.core.units import describe_time
-from sksurvomics.core.views import CLINICAL, SEPARATOR, STRATA, parse_views, split_name
+from sksurvomics.core.views import CLINICAL, SEPARATOR, STRATA, Views, parse_views, split_name
 from sksurvomics.cox import Floats
 from sksurvomics.evaluation._added_value import added_value
 from sksurvomics.evaluation._adjusted import ADJUSTED, ALONE, OMICS_PART, Covariates
-from sksurvomics.evaluation._carried import Carried, as_scored
 from sksurvomics.evaluation._characteristics import (
     OTHER,
     as_levels,
@@ -44,6 +43,7 @@ from sksurvomics.metrics import (
     predict_incidence,
 )
 from sksurvomics.preprocessing import NoSharedFeaturesError
+from sksurvomics.transfer import Carried, matched_views
 
 FEWEST_EVENTS = 10  # with fewer, intervals are not to be trusted and nothing is concluded
 RISK_GROUPS = ["Low", "Middle", "High"]
@@ -83,9 +83,9 @@ class Assessment:
         cohort: NewCohort,
         settings: Settings,
     ):
-        self.cohort, data, self.coverage = as_scored(model, cohort)
+        self.cohort, data, self.coverage = _as_scored(model, cohort)
         self.settings, self.cause = settings, cohort.cause
-        self.carried = Carried(model, self.cohort, settings.adapt, settings.model_time_unit)
+        self.carried = self._carry(model, settings.adapt)
         outcome = self.cohort.outcome
         if outcome.time_unit is None and self.carried.why_no_probabilities is None:
             outcome = replace(outcome, time_unit=self.carried.time_unit)
@@ -178,9 +178,13 @@ class Assessment:
             table[[f"{kind}_{time:.12g}" for time in self.times]] = self.curves
         return table
 
+    def _carry(self, model: BaseEstimator, adapt: bool) -> Carried:
+        cohort, unit = self.cohort, self.settings.model_time_unit
+        return Carried(model, cohort.X, cohort.outcome, cohort.cause, adapt=adapt, time_unit=unit)
+
     def _carry_rival(self, model: BaseEstimator) -> Carried | None:
         try:
-            return Carried(model, self.cohort, True, self.settings.model_time_unit)
+            return self._carry(model, True)
         except NoSharedFeaturesError:
             self.notes.append("The cohort has none of the clinical model's columns.")
             return None
@@ -333,6 +337,19 @@ class Assessment:
                     outcome = self.outcome.rows(rows)
                     score = c_index(outcome, self.risk[rows], self.cause, self.settings.level)
                 yield name, level, rows.sum(), count, *score[:3]
+
+
+def _as_scored(model: BaseEstimator, cohort: NewCohort) -> tuple[NewCohort, Views, pd.DataFrame]:
+    """Drop the patients whom the model cannot predict for; see ``matched_views`` for the rest."""
+    data, present = matched_views(model, cohort.X)
+    lacking = ~present.any(axis=1).to_numpy()
+    blank = np.zeros(len(data), dtype=bool)
+    if STRATA in data.positions:
+        blank = data.frame(STRATA).isna().any(axis=1).to_numpy()
+    cohort = cohort.without(lacking, "none of the model's features")
+    cohort = cohort.without(blank[~lacking], "no stratum")
+    kept = ~(lacking | blank)
+    return cohort, data if kept.all() else data.rows(kept), present[kept]
 
 
 def _n_followed(outcome: Outcome, times: Floats) -> NDArray[np.intp]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sksurvomics.core.clinical import grade, has_order, means_unknown, same_label
+from sksurvomics.core.clinical import grade, has_order, means_unknown, same_labels
 from sksurvomics.core.views import BLANK_AMONG_NUMBERS, CLINICAL, STRATA, Views, label, split_name
 
 CHARACTERISTICS = ["variable", "level", "n_patients", "share", "median", "q1", "q3", "n_missing"]
@@ -90,7 +90,7 @@ def _category(name: str, text: pd.Series, order: list[str] | None) -> pd.Series:
             text = text.map(lambda level: whole.get(level, level))
             places = {whole[level]: (stage, "") for level, (stage, _) in places.items()}
         order = sorted(places, key=places.__getitem__)
-    order = order or [level for level in labels if same_label(level.casefold(), ["no"])]
+    order = order or [level for level in labels if same_labels([level.casefold()], ["no"])]
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     common = counts.index[counts >= _FEWEST_PATIENTS][:_MOST_LEVELS]
     ladder = [level for level in order or () if level in common]

@@ -24,7 +24,7 @@ from sksurvomics.evaluation._scores import cox_loss, loss_if_omics_shuffled, sco
 from sksurvomics.evaluation._tables import SCORES
 from sksurvomics.metrics import concordance_index, predict_risk
 from sksurvomics.model_selection import Fold, spread
-from sksurvomics.preprocessing import NoSharedFeaturesError, made_up_patients
+from sksurvomics.preprocessing import NoSharedFeaturesError, without_checks
 
 Record = dict[str, Any]
 
@@ -100,8 +100,7 @@ def _evaluate(job: Job, task: Task) -> Record:
     start = perf_counter()
     model = train.fit_copy(task.model)
     fit_time = perf_counter() - start
-    with made_up_patients():  # the training patients need no check against themselves
-        train_risk = predict_risk(model, train.data.X)
+    train_risk = predict_risk(without_checks(model), train.data.X)  # they are what it checks by
     scores: dict[str, Any] = dict.fromkeys([*SCORES, "auc", "brier"])
     scores["train_c_index"] = concordance_index(train.outcome, train_risk, cause=train.cause)
     scores["fit_time"] = fit_time

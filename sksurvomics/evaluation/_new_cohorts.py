@@ -14,6 +14,7 @@ from sksurvomics.core.cohort import Cohort, DroppedPatientsWarning
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
 from sksurvomics.core.overlap import shared_patients
+from sksurvomics.core.recoding import Declarations, recode
 from sksurvomics.core.units import conversion
 from sksurvomics.core.views import ORIGIN, Features, check_table, label
 from sksurvomics.evaluation._characteristics import dropped_patients
@@ -67,7 +68,10 @@ class Choice(NamedTuple):
 
 
 def new_cohorts(
-    X: Features | Cohort | Mapping[str, Patients], y: Target | str | None, choice: Choice
+    X: Features | Cohort | Mapping[str, Patients],
+    y: Target | str | None,
+    choice: Choice,
+    declared: Declarations | None = None,
 ) -> list[NewCohort]:
     """Return each cohort that is given, alone, by name or combined, in the first one's unit."""
     if isinstance(X, Cohort | Mapping):
@@ -89,6 +93,8 @@ def new_cohorts(
     names = pd.Index([cohort.name for cohort in cohorts])
     if names.has_duplicates:
         raise ValueError(f"Several cohorts are called {listing(names[names.duplicated()])}.")
+    if declared:
+        cohorts = [replace(cohort, X=recode(cohort.X, declared)) for cohort in cohorts]
     for cohort in cohorts:
         if isinstance(cohort.X, pd.DataFrame) and (ids := cohort.X.index).has_duplicates:
             raise ValueError(

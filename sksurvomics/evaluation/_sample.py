@@ -23,7 +23,8 @@ from sksurvomics.model_selection import (
     group_codes,
     patient_codes,
 )
-from sksurvomics.preprocessing import ViewScaler, adapt
+from sksurvomics.preprocessing import ViewScaler
+from sksurvomics.transfer import carry
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Sample:
         """Return a model that was fitted here, adapted to any test cohort that it has not seen."""
         new = test.data.cohorts().keys() - self.data.cohorts().keys()
         if new and any(isinstance(step, ViewScaler) for _, step in walk(model).everything()):
-            return adapt(model, test.data.X)
+            return carry(model, test.data.X)[0]
         return model
 
 

@@ -25,7 +25,7 @@ from sksurvomics.metrics import (
     uno_concordance,
     within_follow_up,
 )
-from sksurvomics.preprocessing import made_up_patients
+from sksurvomics.preprocessing import without_checks
 
 Floats = NDArray[np.float64]
 
@@ -78,8 +78,7 @@ def loss_if_omics_shuffled(model: BaseEstimator, test: Sample, c_index: float) -
     own = [at for view in RESERVED for at in data.positions.get(view, ())]
     for position in own:
         shuffled.isetitem(position, data.X.iloc[:, position].array)
-    with made_up_patients():  # true patients were checked, and warned of, already
-        risk = predict_risk(model, shuffled)
+    risk = predict_risk(without_checks(model), shuffled)  # the true patients were checked already
     return c_index - concordance_index(test.outcome, risk, cause=test.cause)
 
 

@@ -14,11 +14,11 @@ from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.gene_sets import GeneSets, read_gene_sets
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target, as_outcome, make_outcome
+from sksurvomics.core.recoding import Declarations
 from sksurvomics.core.units import DAYS, describe_time, parse_times, unit_name
 from sksurvomics.core.views import Features
 from sksurvomics.cox import Floats
 from sksurvomics.evaluation._assessment import Assessment, Settings, subgroup_key
-from sksurvomics.evaluation._carried import final_head
 from sksurvomics.evaluation._design import default_horizons, default_tau
 from sksurvomics.evaluation._new_cohorts import (
     TRAINING,
@@ -32,6 +32,7 @@ from sksurvomics.evaluation._new_cohorts import (
 from sksurvomics.evaluation._refit import refit
 from sksurvomics.evaluation._validation import Validation
 from sksurvomics.metrics import model_cause
+from sksurvomics.transfer import final_head
 
 
 def validate(
@@ -48,6 +49,7 @@ def validate(
     subgroups: Sequence[str] | None = None,
     gene_sets: GeneSets | None = None,
     adapt: bool = True,
+    recode: Declarations | None = None,
     drop_shared: bool = False,
     model_time_unit: str | None = None,
     confidence_level: float = 0.95,
@@ -94,6 +96,8 @@ def validate(
         and the page shows what it adds to the model's risk.
     adapt : bool, default=True
         False uses the model as it is, which then refuses data on another scale.
+    recode : mapping, optional
+        What the new patients' clinical columns mean, as in :meth:`Cohort.recode`.
     drop_shared : bool, default=False
         Whether a patient who is in two cohorts, ``training`` included, is left out of the later
         one. By default that is an error.
@@ -139,10 +143,10 @@ def validate(
     choice, sizes = Choice(y if isinstance(y, str) else endpoint, None, cause, strata), None
     if training is None:
         choice = choice._replace(usual_endpoint=getattr(final_head(model), "endpoint_", None))
-        cohorts = independent(new_cohorts(X, y, choice), drop_shared)
+        cohorts = independent(new_cohorts(X, y, choice, recode), drop_shared)
     else:
         seen = as_cohort(TRAINING, training, choice)
-        cohorts = new_cohorts(X, y, choice._replace(usual_endpoint=seen.outcome.endpoint))
+        cohorts = new_cohorts(X, y, choice._replace(usual_endpoint=seen.outcome.endpoint), recode)
         _check_same_cause(seen, cohorts)
         cohorts = independent([seen, *cohorts], drop_shared)[1:]
         model, baseline, sizes = refit(model, seen, cohorts, random_state)

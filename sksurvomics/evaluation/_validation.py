@@ -13,12 +13,12 @@ from sklearn.base import BaseEstimator, clone
 import sksurvomics
 from sksurvomics.core.units import describe_time
 from sksurvomics.evaluation._assessment import Assessment, Settings
-from sksurvomics.evaluation._carried import final_head
 from sksurvomics.evaluation._design import versions
 from sksurvomics.evaluation._fingerprint import describe
 from sksurvomics.evaluation._refit import Training
 from sksurvomics.metrics import MetricEstimate, PooledEstimate, pool_estimates
 from sksurvomics.model_selection import steadied_errors
+from sksurvomics.transfer import final_head
 
 # Each measure, in the order of the tables, and the scale on which cohorts are pooled.
 _SCALES = {
@@ -78,6 +78,8 @@ class Validation:
         How many were read, left out and analysed; their clinical columns, with missing values.
     gene_sets : DataFrame
         :func:`added_value` of each gene set in the new patients, if sets were given.
+    diagnosis : DataFrame
+        What :func:`diagnose` found in each cohort, before any adaptation.
     notes : list of str
         What was adapted, assumed or left out.
     model, clinical_model : estimator
@@ -106,6 +108,8 @@ class Validation:
         self.endpoint = ", ".join(filter(None, endpoints)) or trained_for or "survival"
         self.description, self.versions = _parameters(model), versions()
         self.clinical_description = None if clinical_model is None else _parameters(clinical_model)
+        diagnoses = {name: part.carried.diagnosis for name, part in self.parts.items()}
+        self.diagnosis = pd.concat(diagnoses, names=["cohort", None]).reset_index("cohort")
         self.notes = [*_training_notes(training), *_cohort_notes(parts)]
 
         found = {key for part in parts for key in part.scores}

@@ -58,7 +58,11 @@ class BaselineHazard:
         Where each segment starts and ends.
     thin : ndarray of shape (n_stretches, 3)
         The segment, start and end of each stretch of time in which hardly anyone was at risk.
+    withheld : str or None
+        Why no curve is given, if ``adapt`` has left the patients' average risk unknown.
     """
+
+    withheld: str | None = None
 
     def __init__(self, data: Views, outcome: Outcome, risks: Floats, cuts: Floats):
         self.cuts, self.labels = cuts, list[str]()
@@ -104,6 +108,8 @@ class BaselineHazard:
 
         ``times`` is a vector for all patients, or has a row for each.
         """
+        if self.withheld:
+            raise ValueError(self.withheld)
         hazard = np.zeros((len(risks), times.shape[-1]))
         for segment in np.unique(segments):
             rows = segments == segment

@@ -20,6 +20,7 @@ from sksurvomics.core.views import (
     SEPARATOR,
     Features,
     Views,
+    assay_of,
     parse_views,
     split_name,
 )
@@ -33,6 +34,8 @@ from sksurvomics.preprocessing import MatchFeatures, ViewScaler
 # Ridge penalties of the projection, per patient. A strong one favours several genes that carry the
 # same signal, whose mean holds up on another platform. Calls and clinical columns get next to none.
 _OMICS_RIDGE, _LEAST_RIDGE = 2.0, 1e-4
+# That sequencing depth changes no risk is a nudge while features are chosen, and then a constraint.
+_CONSTRAINT = 100.0
 _OF_THE_HEAD = (
     *("baseline_", "unique_times_", "time_unit_", "endpoint_", "cause_names_"),
     *("recalibration_slope_", "risk_tertiles_", "outcome_digest_"),
@@ -66,7 +69,8 @@ class SignatureCox(SurvivalHead):
     It first fits a linear :class:`AdaptiveCox` to every feature. Features are then chosen one by
     one to reproduce that model's risk, which is far less noisy than the outcome. The choice is made
     inside ``fit``, so cross-validation scores it honestly. It scales the features itself, each on
-    its own: give it raw values. New patients need only the chosen features.
+    its own: give it raw values. New patients need only the chosen features. The weights of raw
+    counts balance one another, so that sequencing depth cancels out of the risk.
 
     Parameters
     ----------
@@ -149,8 +153,10 @@ class SignatureCox(SurvivalHead):
         scaled: pd.DataFrame = ViewScaler().fit_transform(X)
         risk = full.fit(scaled, outcome).predict(scaled)
 
-        scaled, calls = ViewScaler(per_feature=True).fit_transform(X), _calls(parse_views(X))
-        chosen = _Projection(scaled, calls, risk, outcome).choose(self.n_features)
+        scaler, calls = ViewScaler(per_feature=True), _calls(parse_views(X))
+        scaled, sequenced = scaler.fit_transform(X), _sequenced_views(data)
+        depth = scaler._depth_effects(X, sequenced)
+        chosen = _Projection(scaled, calls, risk, outcome, depth).choose(self.n_features)
         self.features_, self.prior_trust_ = scaled.columns[chosen].tolist(), full.prior_trust_
         needed = [*self.features_, *(c for c in X.columns if split_name(c)[0] in RESERVED)]
         if not self.features_ and CLINICAL not in data.positions:  # nothing varies
@@ -158,7 +164,8 @@ class SignatureCox(SurvivalHead):
 
         steps = [("select", MatchFeatures(needed)), ("scale", ViewScaler(per_feature=True))]
         scaled = Pipeline(steps).fit_transform(X)
-        coef, self.fidelity_ = _Projection(scaled, calls, risk, outcome).solve()
+        depth = _CONSTRAINT * steps[1][1]._depth_effects(steps[0][1].transform(X), sequenced)
+        coef, self.fidelity_ = _Projection(scaled, calls, risk, outcome, depth).solve()
         self.pipeline_ = Pipeline(
             [*steps, ("cox", FixedCox(coef, self.prior).fit(scaled, outcome))]
         )
@@ -226,10 +233,29 @@ def _calls(data: Views) -> list[str]:
     return names
 
 
-class _Projection:
-    """The ridge regression of a risk on scaled columns, within strata."""
+def _sequenced_views(data: Views) -> list[str]:
+    """Name the views whose raw counts, if they hold any, would rise with sequencing depth."""
+    return [
+        view
+        for view in data.omics
+        if len(data.positions[view]) >= (10 if assay_of(view) in ("rna", "mirna") else 100)
+    ]
 
-    def __init__(self, X: pd.DataFrame, calls: list[str], risk: Floats, outcome: Outcome):
+
+class _Projection:
+    """The ridge regression of a risk on scaled columns, within strata.
+
+    Each row of ``neutral`` is a change in the columns that should leave the risk as it is.
+    """
+
+    def __init__(
+        self,
+        X: pd.DataFrame,
+        calls: list[str],
+        risk: Floats,
+        outcome: Outcome,
+        neutral: pd.DataFrame,
+    ):
         self._design = design = Design(
             parse_views(X), outcome.weight, False, False, single_from=10**6
         )
@@ -247,6 +273,9 @@ class _Projection:
         # A feature that is mostly constant has little variance, and the whole ridge would crush it.
         variance = np.minimum(2 * np.einsum("ij,ij->j", self._Z, self._Z), 1)
         self._penalty = np.maximum(self._shrunk * _OMICS_RIDGE * variance, _LEAST_RIDGE)
+        if len(neutral):
+            self._Z = np.vstack([self._Z, neutral.to_numpy(self._Z.dtype)[:, design.positions]])
+            self._risk = np.append(self._risk, np.zeros(len(neutral)))
 
     def choose(self, count: int) -> NDArray[np.intp]:
         """Add omics columns to the clinical ones, each time the one that lowers the loss most."""

@@ -22,7 +22,6 @@ from sksurvomics.inspection._baselines import Baselines
 from sksurvomics.inspection._explained import ExplainedModel, Group, Matrix, Patients, Rows
 from sksurvomics.inspection._sampling import SampledShap
 from sksurvomics.inspection._steps import closed_form, model_views, risk_steps
-from sksurvomics.preprocessing import made_up_patients
 
 _N_BASELINES = {"exact": 256, "integrated_gradients": 16, "shap": 8}
 _SMALL_BACKGROUND = 64  # one that the user chose, up to this size, is used whole
@@ -121,8 +120,8 @@ def explain(
     explained = ExplainedModel(steps, data, factor)
     patients = explained.patients(data)
     others = patients if background is None else explained.patients(reference)
-    with made_up_patients():
-        baselines = Baselines(explained, reference, others, baseline)
+    explained.allow_made_up_rows()
+    baselines = Baselines(explained, reference, others, baseline)
     baselines.check_covers(patients)
     if background is None and len(data) == 1 and set(baselines.rules) != {"zero"}:
         raise ValueError("One patient needs others to be compared with: pass background=X_train.")
@@ -143,14 +142,10 @@ def explain(
     else:
         seed = int(np.random.default_rng(random_state).integers(2**31))
         probes = baselines.draw("", 16, match_mean=False)
-        with made_up_patients():
-            compute = SampledShap(
-                explained, patients, probes, max_features, n_steps, seed
-            ).attribute
+        compute = SampledShap(explained, patients, probes, max_features, n_steps, seed).attribute
     # Shifted baselines could be impossible patients, which only our own steps are sure to accept.
     draw = partial(baselines.draw, count=n_baselines, match_mean=method != "shap")
-    with made_up_patients():
-        values, base = _attribute(explained, patients, data.X.shape[1], draw, compute, progress)
+    values, base = _attribute(explained, patients, data.X.shape[1], draw, compute, progress)
 
     name = "risk" if factor is None else f"{LATENT}{SEPARATOR}{factor}"
     result = Attributions(data, values, base, patients.output, spread, method, name)

@@ -7,17 +7,19 @@ output, and its results are summed back onto the columns that they came from.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from sksurvomics.core.matching import fitted_columns
+from sksurvomics.core.matching import fitted_columns, match_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import Features, Views, as_index
 from sksurvomics.inspection._steps import is_columnwise, reads_numbers, source_columns, step_input
 from sksurvomics.metrics import predict_log_hazard
+from sksurvomics.preprocessing import without_checks
 
 Matrix = NDArray[np.floating]
 Rows = NDArray[np.intp]
@@ -98,15 +100,18 @@ class ExplainedModel:
         self.core, self.factor, self.views = list(steps[len(self.front) :]), factor, data.features
         self._order = _fitted_order(steps[0], data)
         self.sources = self._order
-        for previous, step in zip([None, *self.front], self.front, strict=False):
-            read = self.sources if previous is None else self.sources[step_input(previous, step)]
-            self.sources = np.append(read, -1)[source_columns(step)]
+        for _, read, sources in trace_columns(self.front):
+            self.sources = np.append(self.sources[read], -1)[sources]
         view_of = np.full(data.X.shape[1] + 1, -1)
         for v, view in enumerate(self.views):
             view_of[data.positions[view]] = v
         self.view_of = view_of[self.sources]
         self.labels: dict[int, pd.Index] = {}
         self._columns: pd.Index | None = None
+
+    def allow_made_up_rows(self) -> None:
+        """Stop checking that rows can be true patients, once the true ones have passed."""
+        self.front, self.core = without_checks([self.front, self.core])
 
     def patients(self, data: Views) -> Patients:
         """Run the column-wise steps on a table with the user's columns, and predict."""
@@ -177,6 +182,15 @@ class ExplainedModel:
             yield Group(members, varied, fitted, float(self.output(fitted).mean()))
 
 
+def trace_columns(steps: Sequence[BaseEstimator]) -> Iterator[tuple[Any, Rows | slice, Rows]]:
+    """Yield each column-wise step, which of the previous one's columns it reads, and its sources.
+
+    The sources are positions among the columns that it reads; -1 for a column that it adds.
+    """
+    for at, step in enumerate(steps):
+        yield step, step_input(steps[at - 1], step) if at else slice(None), source_columns(step)
+
+
 def _fitted_order(step: BaseEstimator, data: Views) -> Rows:
     """Return the position in the user's table of each column that the model was fitted on."""
     width = data.X.shape[1]
@@ -185,7 +199,7 @@ def _fitted_order(step: BaseEstimator, data: Views) -> Rows:
         if width != (fitted := getattr(step, "n_features_in_", width)):
             raise ValueError(f"X has {width} columns, but the model was fitted on {fitted}.")
         return np.arange(width)
-    order = data.X.columns.get_indexer(names)
+    order = match_columns(names, data.X.columns)
     if (order < 0).any():
         raise ValueError(
             f"X lacks the model's columns {listing(names[order < 0])}. "

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 
 from sksurvomics.core.messages import listing
 from sksurvomics.core.units import describe_time, parse_time, parse_times, round_horizons
-from sksurvomics.core.views import ANY_OTHER, STRATA, split_name
+from sksurvomics.core.views import ANY_OTHER, ORIGIN, STRATA, split_name
 from sksurvomics.core.walker import walk
 from sksurvomics.heads import CauseSpecific, ClosedFormHead
 from sksurvomics.heads.terms import LinearTerm
@@ -19,17 +19,15 @@ from sksurvomics.inspection._linear import (
     in_own_units,
     is_of_cohort,
     linear_part,
-    lower_of_two_values,
 )
 from sksurvomics.metrics import step_values
-from sksurvomics.preprocessing import MatchFeatures
+from sksurvomics.preprocessing import MatchFeatures, ViewScaler
 
-#: The stratum whose baseline is that of all training patients together.
-#: For combined cohorts, the transforms that the user has to make within their own cohort.
-Z_SCORE, CENTRED = "z-score within the cohort", "minus the cohort's mean"
+#: For combined cohorts, the transform that the user has to make within their own cohort.
+Z_SCORE = "z-score within the cohort"
 
 _COLUMNS = [
-    *["kind", "coefficient", "view", "column", "level"],
+    *["kind", "coefficient", "view", "column", "title", "unit", "level"],
     *["transform", "centre", "scale", "lower", "upper", "blank", "typical"],
     *["stratum", "time", "time_unit", "survival", "rule"],
 ]
@@ -43,6 +41,7 @@ _RULES = {
     "baseline": "The patient's chance of no event by this time is survival ^ exp(risk).",
 }
 _GIVEN = " That is for a patient who is event-free at the time in the column given."
+_WITHIN = " Take the z-score of arcsinh(value) if the values are abundances, and not logged yet."
 _EACH_CAUSE = " Work this out for each cause, from that cause's rows, and multiply the results."
 _NEEDS_OTHERS = (
     "Use the preset signature, or ViewScaler(per_feature=True), which scale each feature on its own"
@@ -84,7 +83,7 @@ def formula(
 
         - ``"number"``: z is ``(transform(value) - centre) / scale``, kept between ``lower`` and
           ``upper``, or ``blank`` for a blank. The risk gains ``coefficient * z``. ``typical``
-          shows what kind of value the ``column`` takes.
+          shows what kind of value the ``column`` takes, beside any declared ``title`` and ``unit``.
         - ``"level"`` and ``"blank"``: the risk gains ``coefficient`` if the ``column`` has this
           ``level``, or is blank.
         - ``"constant"``: the risk gains ``coefficient``. A patient who lacks a ``view`` gets
@@ -121,6 +120,7 @@ def formula(
         if given is not None:
             table["given"] = np.where(table.kind == "baseline", start, np.nan)
             table.loc[table.kind == "baseline", "rule"] += _GIVEN
+        table.loc[table["transform"] == Z_SCORE, "rule"] += _WITHIN
         if by_cause:
             table.loc[table.kind == "baseline", "rule"] += _EACH_CAUSE
             table = table.add_prefix(f"cause {cause}: ", axis=0)
@@ -134,25 +134,17 @@ def formula(
 def as_formula(source: pd.DataFrame | BaseEstimator) -> pd.DataFrame:
     """Return a model's formula, or a table that is one already."""
     table = source if isinstance(source, pd.DataFrame) else formula(source)
-    if not set(_COLUMNS) <= set(table) or not (table.kind == "baseline").any():
+    if not set(_COLUMNS) - {"title", "unit"} <= set(table) or not (table.kind == "baseline").any():
         raise ValueError("Pass a fitted model, or the whole table that formula(model) returns.")
     if table.column.isna().all():
         raise ValueError("This model uses no column: it predicts the same for every patient.")
     return table
 
 
-def used_columns(model: BaseEstimator) -> list[str] | None:
-    """Return the features that a model's formula uses, or None if it has no formula."""
-    try:
-        return formula(model, times=0).column.dropna().unique().tolist()
-    except ValueError:
-        return None
-
-
 def _check_can_be_written(part: LinearPart) -> None:
     used = part.columns[(part.columns.coef != 0) & (part.columns.kind != "unused")]
     terms = getattr(part.head, "terms_", ())
-    dependent = used[used.before.str.contains("depth|rank")]
+    dependent = used[used.needs_view]
     within_cohort = used.centre[used.kind == "number"].isna().any()
     if others := [term.name for term in terms if not isinstance(term, LinearTerm)]:
         reason = (
@@ -169,11 +161,17 @@ def _check_can_be_written(part: LinearPart) -> None:
         reason = f"it scales by {curved.iloc[0]}. Use ViewScaler's method auto, standard or minmax"
     elif part.scaler is not None and used.blank[used.view != STRATA].isna().any():
         reason = "a step ahead of ViewScaler fills in blanks. Leave that to ViewScaler"
-    elif within_cohort and not (part.scaler and part.scaler.per_feature):
+    elif within_cohort and not (part.scaler and _takes_z_scores(part.scaler)):
         reason = f"each of its cohorts has its own units. Name one with cohort=. {_NEEDS_OTHERS}"
     else:
         return
     raise ValueError(f"This model has no formula: {reason}.")
+
+
+def _takes_z_scores(scaler: ViewScaler) -> bool:
+    """Whether a new cohort's features would each be a plain z-score within that cohort."""
+    by_cohort = [s for view in scaler.scalers_.values() if len(view) > 1 for s in view.values()]
+    return scaler.per_feature and all(s.method == "standard" and not s.counts for s in by_cohort)
 
 
 def _number_rows(part: LinearPart) -> pd.DataFrame:
@@ -181,17 +179,15 @@ def _number_rows(part: LinearPart) -> pd.DataFrame:
     within = columns.centre.isna()
     mean = np.where(within, 0, in_own_units(columns, columns.blank))
     spread = np.where(within, 1, in_own_units(columns, columns.blank + 1) - mean)
-    typical = list(map(_typical, lower_of_two_values(columns), mean, spread))
+    typical = list(map(_typical, columns.low, mean, spread))
     rows = {
         "kind": "number",
         "coefficient": columns.coef * columns.slope,
         "view": columns.view,
         "column": columns.source,
-        "transform": np.where(
-            within,
-            np.where(columns.scale.isna(), Z_SCORE, CENTRED),
-            columns.before.where(columns.before != "", "none"),
-        ),
+        "title": columns.title,
+        "unit": columns.unit,
+        "transform": np.where(within, Z_SCORE, columns.before.where(columns.before != "", "none")),
         "centre": columns.centre.fillna(0.0),
         "scale": columns.scale.fillna(1.0),
         "lower": columns.lower,
@@ -224,6 +220,7 @@ def _level_rows(part: LinearPart) -> Iterator[pd.DataFrame]:
                 ],
                 "view": columns.view.iloc[0],
                 "column": source,
+                "title": columns.title.iloc[0],
                 "level": [*codes.index, None],
                 "at": codes.columns[0],
             }
@@ -258,9 +255,8 @@ def _horizons(
     unit, (first, last) = getattr(head, "time_unit_", None), head.unique_times_[[0, -1]]
     if times is None:
         times = round_horizons(unit, last)
-        if (
-            times is None or times[-1] < first or times[0] <= start
-        ):  # with delayed entry, time may be a patient's age
+        # With delayed entry, time may be a patient's age.
+        if times is None or times[-1] < first or times[0] <= start:
             times = [float(f"{time:.2g}") for time in np.linspace(max(first, start), last, 5)[1:-1]]
         return np.unique(np.minimum(times, last))
     horizons = np.unique(parse_times(times, unit))
@@ -282,7 +278,9 @@ def _baseline(
         strata = [*head.baseline_.labels, ANY_OTHER] if head.baseline_.labels else []
         if cohort is not None:
             strata = [stratum for stratum in strata if is_of_cohort(stratum, cohort)]
-        elif _lacks_strata(part):
+        elif (absent := _absent_strata(part)) == [ORIGIN]:  # the user's own, over all cohorts
+            strata = [stratum for stratum in strata if is_of_cohort(stratum, ANY_OTHER)]
+        elif absent:
             strata = strata[-1:]
         baseline = head.baseline_
         segments = pd.Index([*baseline.labels, ANY_OTHER]).get_indexer(strata or [ANY_OTHER])
@@ -305,14 +303,15 @@ def _baseline(
     return rows.assign(kind="baseline", time_unit=unit, survival=survival.ravel())
 
 
-def _lacks_strata(part: LinearPart) -> bool:
-    """Whether the model was adapted to patients who are in none of its strata."""
-    return any(
-        split_name(column)[0] == STRATA and source < 0
+def _absent_strata(part: LinearPart) -> list[str]:
+    """Return the columns of strata that a model's new cohort lacked when it was adapted."""
+    return [
+        column
         for step in part.steps
         if isinstance(step, MatchFeatures)
         for column, source in zip(step.columns, step.sources_, strict=True)
-    )
+        if split_name(column)[0] == STRATA and source < 0
+    ]
 
 
 def _zeros(part: LinearPart) -> pd.DataFrame | NDArray[np.float64]:

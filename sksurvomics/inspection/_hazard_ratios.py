@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from sksurvomics.core.checks import check_level
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.core.units import parse_time
+from sksurvomics.core.units import DAYS, parse_time
 from sksurvomics.core.views import CLINICAL, UNNAMED, label, split_name
 from sksurvomics.core.walker import walk
 from sksurvomics.heads import ClosedFormHead
@@ -23,12 +23,10 @@ from sksurvomics.inspection._linear import (
     check_cohort,
     in_own_units,
     linear_part,
-    lower_of_two_values,
 )
 from sksurvomics.metrics import wald_table
 
 _AGE = re.compile(r"((patient|diagnosis)_)?age|age_(at|of)_.*")
-_NAMED_UNIT = re.compile(r".*_(?:(year|month|week|day)s|(mm|cm|kg))")
 _LOGGED = {
     "log1p": "per doubling of 1 + the value",
     "arcsinh": "per doubling",
@@ -147,7 +145,6 @@ def _number_rows(part: LinearPart, covariance: NDArray[np.float64] | None) -> pd
         columns["redundant"] = part.head.unidentified_[:, columns.index].any(axis=0)
     columns = columns[(columns.coef != 0) | (columns.note != "") | columns.redundant]
     columns = columns.assign(
-        low=lower_of_two_values(columns),
         average=in_own_units(columns, 0),
         above_average=in_own_units(columns, 1),
         lowest=in_own_units(columns, columns.lower),
@@ -190,12 +187,12 @@ def _unit(column: pd.Series) -> tuple[float, str]:
 
 
 def _unit_name(column: pd.Series) -> str:
-    """Return the unit that a clinical column's name tells."""
+    """Return the unit that was declared, or that a clinical column's name tells."""
+    if isinstance(column.unit, str):
+        return column.unit.removesuffix("s") if column.unit in DAYS else column.unit
     if column.view not in (CLINICAL, UNNAMED):
         return "unit"
     name = name_key(split_name(column.source)[1])
-    if match := _NAMED_UNIT.fullmatch(name):
-        return match[1] or match[2]
     # Children's ages in months may have such a mean too, but they vary far more.
     adults = 30 < column.average < 100 and column.scale < column.average / 2
     return "year" if adults and _AGE.fullmatch(name) else "unit"

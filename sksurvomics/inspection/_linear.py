@@ -1,6 +1,7 @@
 """A model's coefficients, traced back through its steps to the user's own columns."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,18 +11,14 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 
+from sksurvomics.core.clinical import same_labels, split_unit
 from sksurvomics.core.matching import fitted_columns, input_names
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import assay_of, split_name
+from sksurvomics.core.views import CLINICAL, UNNAMED, label, split_name
 from sksurvomics.heads import ClosedFormHead, SignatureCox
-from sksurvomics.inspection._steps import (
-    Columnwise,
-    coefficients,
-    risk_steps,
-    source_columns,
-    step_input,
-)
-from sksurvomics.preprocessing import PresenceFlags, SelectViews, ViewScaler
+from sksurvomics.inspection._explained import trace_columns
+from sksurvomics.inspection._steps import Columnwise, coefficients, risk_steps
+from sksurvomics.preprocessing import MatchFeatures, PresenceFlags, SelectViews, ViewScaler
 
 # Each multiplies a column by a number, and adds another.
 _RESCALERS = (
@@ -39,6 +36,10 @@ _AS_GIVEN = {
     "lower": -np.inf,
     "upper": np.inf,
     "blank": np.nan,
+    "low": np.nan,
+    "needs_view": False,
+    "title": None,
+    "declared": None,
 }
 _UNTOUCHED = {"slope": 1.0, "offset": 0.0, "filled": np.nan}
 
@@ -98,20 +99,22 @@ def linear_part(
     names = fitted_columns(steps[0])
     names = input_names(steps[0]) if names is None else names
     table = _as_given(names, _view_names(steps[0], names))
-    for previous, step in zip([None, *front], front, strict=False):
-        if previous is not None:
-            table = table.iloc[step_input(previous, step)]
-        name = type(step).__name__
+    for step in front:
+        if not isinstance(
+            step, (Columnwise, SelectorMixin, SimpleImputer, PresenceFlags, *_RESCALERS)
+        ):
+            reason = f"your columns cannot be followed through {type(step).__name__}"
+            raise ValueError(_has_none(wanted, reason))
+    for at, (step, read, sources) in enumerate(trace_columns(front)):
+        table = table.iloc[read]
         if isinstance(step, ViewScaler):
-            if any(isinstance(s, (ViewScaler, *_RESCALERS)) for s in front[: front.index(step)]):
+            if any(isinstance(earlier, (ViewScaler, *_RESCALERS)) for earlier in front[:at]):
                 raise ValueError(_has_none(wanted, "it scales twice. Let ViewScaler come first"))
-            table = _scaled(table, step, cohort)
+            table = _scaled(table.iloc[sources], step, cohort)
         elif isinstance(step, _RESCALERS):
             table = _rescaled(table, step)
-        elif isinstance(step, Columnwise | SelectorMixin | SimpleImputer | PresenceFlags):
-            table = _selected(table, step)
         else:
-            raise ValueError(_has_none(wanted, f"your columns cannot be followed through {name}"))
+            table = _selected(table, step, sources)
     return LinearPart(steps, table.reset_index(drop=True).assign(coef=coef))
 
 
@@ -122,18 +125,6 @@ def in_own_units(columns: pd.DataFrame, z: ArrayLike) -> NDArray[np.float64]:
         logged = columns.before.str.startswith(name).to_numpy(dtype=bool)
         value[logged] = inverse(value[logged])
     return value
-
-
-def lower_of_two_values(columns: pd.DataFrame) -> pd.Series:
-    """Return 0 for a column coded 0 and 1, 1 for one coded 1 and 2, and NaN for a measurement.
-
-    The scale tells: it is half the step, or the standard deviation of a share.
-    """
-    lower = np.floor(columns.centre)
-    share = columns.centre - lower
-    binary = (columns.scale == 0.5) | np.isclose(columns.scale**2, share * (1 - share), atol=0)
-    copy_number = [view for view in columns.view.unique() if assay_of(view) == "cnv"]
-    return lower.where(binary & (columns.before == "") & ~columns.view.isin(copy_number))
 
 
 def _has_none(wanted: str, reason: str) -> str:
@@ -152,25 +143,51 @@ def _view_names(step: BaseEstimator, names: NDArray[np.object_]) -> NDArray[np.o
 
 
 def _as_given(names: ArrayLike, views: ArrayLike) -> pd.DataFrame:
-    return pd.DataFrame({"source": names, "view": views, **_AS_GIVEN, **_UNTOUCHED})
+    table = pd.DataFrame({"source": names, "view": views, **_AS_GIVEN, **_UNTOUCHED})
+    named = table.source[table.view.isin([CLINICAL, UNNAMED])]
+    return table.assign(unit=named.map(lambda name: split_unit(split_name(name)[1])[1]))
 
 
 def _scaled(table: pd.DataFrame, scaler: ViewScaler, cohort: str | None) -> pd.DataFrame:
-    sources = scaler.source_columns()
+    """Follow the scaler. ``table`` has the row of each of its output columns' source."""
     described = scaler.describe_columns(cohort).reset_index(drop=True).assign(**_UNTOUCHED)
     described[["before", "after"]] = described[["before", "after"]].map(_text)
-    described["source"] = table.source.to_numpy()[sources]
-    described["view"] = _view_names(scaler, input_names(scaler))[sources]
-    described.loc[described.kind == "stratum", list(_AS_GIVEN)] = list(_AS_GIVEN.values())
+    described["source"] = table.source.to_numpy()
+    described["view"] = _view_names(scaler, input_names(scaler))[scaler.source_columns()]
+    strata = described.kind == "stratum"
+    for name in "kind", "centre", "scale", "lower", "upper":
+        described.loc[strata, name] = _AS_GIVEN[name]
     described["filled"] = described.blank.where(described.view.isin(scaler.imputed_))
     # An earlier step has filled in the blanks, so the scaler's own value is never used.
-    described.loc[table.filled.notna().to_numpy()[sources], "blank"] = np.nan
-    cohorts = {name for scalers in scaler.scalers_.values() for name in scalers}
-    if cohort is None and len(cohorts) > 1:  # calls, such as mutations, have one scale in them all
-        scales = pd.DataFrame({name: scaler.describe_columns(name).scale for name in cohorts})
-        shared = scales.max(axis=1).where(scales.nunique(axis=1) == 1).to_numpy()
-        described["scale"] = np.where(described.view.isin(scaler.scalers_), shared, described.scale)
-    return described
+    described.loc[table.filled.notna().to_numpy(), "blank"] = np.nan
+    rows = zip(described.to_dict("records"), table.declared, strict=True)
+    if table.declared.notna().any():
+        described = pd.DataFrame([_before_recoding(row, declared) for row, declared in rows])
+    return described.assign(declared=None)
+
+
+def _before_recoding(row: dict[str, Any], declared: dict[str, Any] | None) -> dict[str, Any]:
+    """Return a row of the scaler's description in the new cohort's own numbers and labels."""
+    if not isinstance(declared, dict) or row["kind"] == "unused":
+        return row
+    labels, factor = declared.get("labels", {}), declared.get("factor", 1)
+    if row["kind"] != "number":
+        codes = {level.casefold(): code for level, code in row["codes"].items()}
+        new = {label(old): label(value).casefold() for old, value in labels.items()}
+        same = same_labels(set(new.values()), codes)
+        own = {old: codes.get(same.get(key), row["blank"]) for old, key in new.items()}
+        replaced = {*same.values(), *map(str.casefold, new)}
+        kept = {k: code for k, code in row["codes"].items() if k.casefold() not in replaced}
+        return row | {"codes": kept | own}
+    if labels or (row["before"] and factor != 1):
+        raise ValueError(
+            f"Column {row['source']!r} cannot be followed through recode=. Recode the cohort "
+            "itself, with Cohort.recode, and adapt the model to that."
+        )
+    if factor == 1:
+        return row
+    rescaled = {"centre": row["centre"] / factor, "scale": row["scale"] / factor}
+    return row | rescaled | {"unit": None, "low": np.nan}
 
 
 def _text(cell: object) -> str:
@@ -189,7 +206,7 @@ def _rescaled(table: pd.DataFrame, step: BaseEstimator) -> pd.DataFrame:
     )
 
 
-def _selected(table: pd.DataFrame, step: BaseEstimator) -> pd.DataFrame:
+def _selected(table: pd.DataFrame, step: BaseEstimator, sources: NDArray[np.intp]) -> pd.DataFrame:
     """Follow a step that picks columns, fills in their blanks, or adds flags of what is missing."""
     fill: ArrayLike = np.nan
     if isinstance(step, SimpleImputer):
@@ -199,13 +216,15 @@ def _selected(table: pd.DataFrame, step: BaseEstimator) -> pd.DataFrame:
     elif isinstance(step, PresenceFlags) and step.omics == "zero":
         fill = np.where(table.view.isin(step.flagged_), 0, np.nan)
     table = table.assign(filled=np.where(table.filled.isna(), fill, table.filled))
-    sources = source_columns(step)
     if (sources < 0).any():
         names = step.get_feature_names_out()[sources < 0]
         added = _as_given(names, [split_name(name)[0] for name in names])
         sources = np.where(sources < 0, len(table) + np.cumsum(sources < 0) - 1, sources)
         table = pd.concat([table, added], ignore_index=True)
-    return table.iloc[sources]
+    table = table.iloc[sources]
+    if isinstance(step, MatchFeatures):
+        table = table.assign(declared=[step.declared_.get(column) for column in step.columns])
+    return table
 
 
 def check_cohort(part: LinearPart, cohort: str | None) -> None:

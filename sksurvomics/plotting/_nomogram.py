@@ -11,7 +11,7 @@ from sksurvomics.core.matching import match_columns
 from sksurvomics.core.messages import ENDPOINT_NAMES, listing
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL, ORIGIN, label
-from sksurvomics.inspection import ANY_OTHER, CENTRED, Z_SCORE, as_formula
+from sksurvomics.inspection import ANY_OTHER, Z_SCORE, as_formula
 from sksurvomics.plotting._canvas import PAGE, Canvas, Display, Place
 from sksurvomics.plotting._inputs import FEW_VALUES
 from sksurvomics.plotting._style import BLUE, FAINT, GREY, INK, TEXT, mpl
@@ -93,7 +93,7 @@ def plot_nomogram(
         ticks = _round_numbers(score.to_numpy(), 10)
         rulers.append(_Ruler("Omics score", _texts(ticks), ticks, unknown=0.0))
         notes.append(f"The omics score is the sum of the formula's rows for {n_omics:,} features.")
-    elif table["transform"].isin([CENTRED, Z_SCORE]).any():
+    elif (table["transform"] == Z_SCORE).any():
         notes.append("Omics features are standardised within the patient's cohort.")
     if len(rulers) > MOST_NOMOGRAM_SCALES:
         raise ValueError(
@@ -130,10 +130,9 @@ def _values(rows: pd.DataFrame, X: pd.DataFrame) -> pd.DataFrame:
     if (positions < 0).any():
         raise ValueError(f"X lacks the formula's {listing(transforms.index[positions < 0])}.")
     values = X.iloc[:, positions].set_axis(transforms.index, axis=1).copy()
-    for column, transform in transforms[transforms.isin([CENTRED, Z_SCORE])].items():
+    for column in transforms.index[transforms == Z_SCORE]:
         cohorts = values[column].groupby(np.asarray(X.get(ORIGIN, np.zeros(len(X)))))
-        deviation = cohorts.transform("std") if transform == Z_SCORE else 1
-        values[column] = (values[column] - cohorts.transform("mean")) / deviation
+        values[column] = (values[column] - cohorts.transform("mean")) / cohorts.transform("std")
     return values
 
 

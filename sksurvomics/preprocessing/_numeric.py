@@ -1,31 +1,39 @@
 """Scaling of one numeric view."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
+from math import ceil
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from sksurvomics.core.views import as_index, column_chunks
-from sksurvomics.preprocessing._moments import (
+from sksurvomics.preprocessing._kernels import (
     CLIP,
     DEVIATION,
     HIGH,
     LOW,
     MEAN,
     SCALE,
+    TWO_VALUED,
     Floats,
     Values,
     describe,
+    rank_within_patients,
     rescale,
 )
-from sksurvomics.preprocessing._ranks import rank_within_patients
 
 FEWEST_PATIENTS = 5  # a summary of fewer would give their values away
 _QUANTILES = 101
 _DEPTH_FEATURES = 100  # fewer counts are a panel whose total is itself the signal
 _SAMPLE_COLUMNS, _SAMPLE_ROWS = 1000, 2000  # these decide what kind of view this is
 _RANGE_IN_DEVIATIONS = 5  # of a few hundred normal values
+_MOST_STRETCH = 5.0
+_CALLS = 7  # distinct whole numbers, at most, in mutation or copy-number calls
+_AFTER = {"tanh": "tanh", "arcsinh": "arcsinh", "rank": "rank among training patients"}
 
 
 class InfiniteValueError(ValueError):
@@ -45,8 +53,8 @@ class NumericScaler:
         The logarithm to take first; ``"detect"`` takes ``arcsinh`` of abundances.
     correct_depth : bool
         Whether raw counts are divided by the patient's sequencing depth.
-    rank_values : ndarray, optional
-        If given, each patient's values are replaced by these, in the order of their ranks. Raw
+    rank : bool
+        Whether each patient's values are replaced by the normal quantiles of their ranks. Raw
         counts are corrected for depth instead.
     fewest : int
         Nothing is learned from a column with fewer values.
@@ -55,16 +63,20 @@ class NumericScaler:
     ----------
     kept : ndarray
         The columns that are written.
-    centre, gain, fill : ndarray
-        A kept column becomes ``(x - centre) * gain``, or ``fill`` where it is blank.
-    used : ndarray of shape (p,)
-        The columns that are read, if patients are ranked.
+    centre, gain, caps, fill
+        A kept column becomes ``(x - centre) * gain`` within ``caps``, or ``fill`` if it is blank.
+    binary : ndarray
+        Which columns are coded 0 and 1, or 1 and 2.
+    counts : bool
+        Whether the view holds raw counts.
+    used, rank_values : ndarray
+        If patients are ranked, which columns are read, and the values that the ranks are given.
     stretch : float
         A last factor on every column, which makes up for absent ones.
     missing : bool
         Whether the view counts as missing for every patient.
-    ranges, values, n_patients, risk_variance
-        What ``summarise`` found of the training patients, for the checks of new ones.
+    profile : dict or None
+        What the training patients were like, for the checks of new ones; see ``ViewCheck``.
     """
 
     def __init__(
@@ -73,33 +85,37 @@ class NumericScaler:
         method: str,
         log: str | None = None,
         correct_depth: bool = True,
-        rank_values: Floats | None = None,
+        rank: bool = False,
         fewest: int = FEWEST_PATIENTS,
     ):
         self.method, self.log = method, "log1p" if log == "log1p" else None
+        self.caps = {"auto": (-CLIP, CLIP), "minmax": (0.0, 1.0)}.get(method, (-np.inf, np.inf))
         self.reference, self.reference_level = np.zeros(0, dtype=np.intp), np.zeros(0)
         self.rank_values, self.used = np.zeros(0), np.zeros(0, dtype=bool)
-        self.stretch, self.missing = 1.0, False
-        self.ranges: dict[str, tuple[float, float]] | None = {}  # None: nothing is checked
-        self.values: str | None = None
-        self.n_patients, self.risk_variance = 0, 0.0
+        self.counts, self.stretch, self.missing = False, 1.0, False
+        self.profile: dict[str, Any] | None = None
         if log == "detect":
-            self._detect_abundances(block, correct_depth)
-        if rank_values is not None and not len(self.reference):
-            self.log, self.rank_values, self.used = None, rank_values, varying(block)
+            self._detect_abundances(block)
+        if self.counts and correct_depth and block.shape[1] >= _DEPTH_FEATURES:
+            self._choose_reference(block, fewest)
+        if rank and not len(self.reference):
+            self.log, self.used = None, varying(block)
+            self.rank_values = normal_quantiles(int(self.used.sum()))
         self._fit(self.ranked(block), fewest)
 
     def _fit(self, block: Values, fewest: int) -> None:
-        table = np.empty((block.shape[1], 5))
+        table = np.empty((block.shape[1], 6))
         for at, columns in self._chunks(block, self._depth(block)):
             table[at, LOW], table[at, HIGH] = np.fmin.reduce(columns, 1), np.fmax.reduce(columns, 1)
             if np.isinf(table[at, LOW : HIGH + 1]).any():
                 raise InfiniteValueError
             describe(columns, self.method == "auto", fewest, table[at])
+        low, span = table[:, LOW], table[:, HIGH] - table[:, LOW]
+        self.binary = (table[:, TWO_VALUED] > 0) & (span == 1) & (low % 1 == 0)
         self.kept, self.deviation = np.arange(len(table)), table[:, DEVIATION].copy()
         self.centre, scale = table[:, MEAN].copy(), table[:, SCALE]
         if self.method == "minmax":
-            self.centre, scale = np.nan_to_num(table[:, LOW]), table[:, HIGH] - table[:, LOW]
+            self.centre, scale = np.nan_to_num(low), span
         self.gain = np.divide(1, scale, out=np.zeros(len(scale)), where=scale > 0)
         self.fill = (table[:, MEAN] - self.centre) * self.gain
         self.quantiles = np.zeros((len(table), 0))
@@ -111,14 +127,58 @@ class NumericScaler:
     def keeping(self, which: NDArray[np.intp]) -> "NumericScaler":
         """Return a copy that writes only some of the kept columns."""
         part = copy(self)
-        for name in "kept", "centre", "gain", "fill", "deviation", "quantiles":
+        for name in "kept", "centre", "gain", "fill", "binary", "deviation", "quantiles":
             setattr(part, name, getattr(self, name)[which])
         return part
 
+    def changed(self, **attributes: Any) -> "NumericScaler":
+        """Return a copy with some attributes replaced."""
+        other = copy(self)
+        vars(other).update(attributes)
+        return other
+
+    def on_scale(self, log: str | None, change: Callable[[Floats], Floats]) -> "NumericScaler":
+        """Return a copy for values that are ``change`` of the training values, each after its log.
+
+        Each column takes the straight line through ``change`` at one deviation on either side.
+        """
+        which = np.flatnonzero(self.gain)
+        mean, scale = self.mean_and_scale(which)
+        below, above = change(mean - scale), change(mean + scale)
+        slope, offset = np.ones(len(self.gain)), np.zeros(len(self.gain))
+        slope[which] = (above - below) / (2 * scale)
+        offset[which] = (above + below) / 2 - slope[which] * mean
+        return self.changed(
+            log=log,
+            counts=False,
+            binary=np.zeros(len(slope), dtype=bool),
+            centre=slope * self.centre + offset,
+            gain=self.gain / slope,
+            deviation=self.deviation * slope,
+            quantiles=slope[:, None] * self.quantiles + offset[:, None],
+        )
+
+    def by_ranks(self, width: int) -> "NumericScaler":
+        """Return a copy that gives a patient the training values, in the order of their ranks."""
+        mean, scale = self.mean_and_scale(np.flatnonzero(self.gain))
+        values = np.sort((mean[:, None] + scale[:, None] * normal_quantiles(16)).ravel())
+        return self.changed(
+            rank_values=values.reshape(-1, 16).mean(axis=1),
+            used=np.isin(np.arange(width), self.kept[self.gain > 0]),
+            log=None,
+            reference=self.reference[:0],
+            stretch=1.0,
+        )
+
+    def stretch_by(self, factor: float) -> None:
+        """Make up for absent features, unless the method has a fixed range."""
+        if self.method in ("auto", "standard"):
+            self.stretch = float(min(factor, _MOST_STRETCH))
+
     @property
-    def caps(self) -> tuple[float, float]:
-        """The least and the greatest value of ``(x - centre) * gain`` that is written."""
-        return {"auto": (-CLIP, CLIP), "minmax": (0.0, 1.0)}.get(self.method, (-np.inf, np.inf))
+    def needs_view(self) -> bool:
+        """Whether a column's result depends on the patient's other columns."""
+        return bool(len(self.reference) or len(self.rank_values))
 
     def mean_and_scale(self, which: NDArray[np.intp] | int) -> tuple[Floats, Floats]:
         """Return what turns some kept columns, whose gain is not 0, into z-scores."""
@@ -136,7 +196,10 @@ class NumericScaler:
 
     def logged(self, block: Values, which: NDArray[np.intp]) -> Floats:
         """Return some of the kept columns as they are just before they are centred."""
-        chunks = self._chunks(block[:, self.kept[which]], self._depth(block))
+        values = block[:, self.kept[which]]
+        if self.log == "log1p":  # so that the checks can say that the scale is another
+            values = np.maximum(values, -0.999)
+        chunks = self._chunks(values, self._depth(block))
         return np.vstack([columns for _, columns in chunks], dtype=np.float64).T
 
     def transform(self, block: Values, out: Values) -> None:
@@ -156,29 +219,51 @@ class NumericScaler:
             if self.stretch != 1:
                 target *= self.stretch
 
-    def _detect_abundances(self, block: Values, correct_depth: bool) -> None:
-        block = block[:: -(-len(block) // _SAMPLE_ROWS)]
-        sample = block[:, :: -(-block.shape[1] // _SAMPLE_COLUMNS)]
+    def describe(self) -> pd.DataFrame:
+        """Return the kept columns' rows of ``ViewScaler.describe_columns``."""
+        before = self.log or ""
+        if self.needs_view:
+            ranks = len(self.rank_values)
+            before = "rank within patient" if ranks else "arcsinh of depth-corrected counts"
+        used = self.gain > 0
+        rows = {
+            "kind": np.where(used, "number", "unused"),
+            "before": before,
+            "needs_view": self.needs_view,
+            "centre": np.where(used, self.centre, np.nan),
+            "scale": 1 / np.where(used, self.gain * self.stretch, np.nan),
+            "after": _AFTER.get(self.method, ""),
+            "lower": self.caps[0] * self.stretch,
+            "upper": self.caps[1] * self.stretch,
+            "blank": self.fill,
+            "low": np.where(self.binary, np.floor(self.centre), np.nan),
+        }
+        return pd.DataFrame(rows)
+
+    def _detect_abundances(self, block: Values) -> None:
+        sample = _sample(block)
         if (sample < 0).any() or not (sample > 50).any() or np.isinf(sample).any():
             return
         sample = sample[:, (sample > 0).any(axis=0)].astype(np.float64)
         centred = sample - np.nanmean(sample, axis=0)
         squares = centred * centred
         skewed = np.nanmean(squares * centred, axis=0) > 0.5 * np.nanmean(squares, axis=0) ** 1.5
-        counts = not (sample % 1 > 0).any() and not _has_ceiling(sample)
-        if not counts and skewed.mean() < 0.5:
-            return
-        self.log = "arcsinh"
-        if counts and correct_depth and block.shape[1] >= _DEPTH_FEATURES:
-            # Median of ratios (Anders and Huber, 2010), on well-covered features.
-            failed = np.fmax.reduce(block, axis=1) <= 0  # a sample with no reads at all
-            floor = np.fmin.reduce(block[~failed] if failed.any() else block, axis=0)
-            floor = np.nan_to_num(floor, posinf=0)
-            best = np.argsort(-floor, kind="stable")[:_SAMPLE_COLUMNS]
-            best = np.sort(best[floor[best] > 0])
-            if len(best := best[(block[:, best] > 0).sum(axis=0) >= FEWEST_PATIENTS]) >= 20:
-                self.reference = best
-                self.reference_level = np.nanmean(_log_positive(block[:, best]), axis=0)
+        self.counts = is_whole(sample) and not _has_ceiling(sample)
+        if self.counts or skewed.mean() >= 0.5:
+            self.log = "arcsinh"
+
+    def _choose_reference(self, block: Values, fewest: int) -> None:
+        """Choose well-covered features, for the median of ratios (Anders and Huber, 2010)."""
+        block = block[:: every(len(block), _SAMPLE_ROWS)]
+        failed = np.fmax.reduce(block, axis=1) <= 0  # a sample with no reads at all
+        floor = np.fmin.reduce(block[~failed] if failed.any() else block, axis=0)
+        floor = np.nan_to_num(floor, posinf=0)
+        best = np.argsort(-floor, kind="stable")[:_SAMPLE_COLUMNS]
+        best = np.sort(best[floor[best] > 0])
+        best = best[(block[:, best] > 0).sum(axis=0) >= max(fewest, FEWEST_PATIENTS)]
+        if len(best) >= 20:
+            self.reference = best
+            self.reference_level = np.nanmean(_log_positive(block[:, best]), axis=0)
 
     def _depth(self, block: Values) -> Values | None:
         """Return each patient's sequencing depth relative to the training patients'."""
@@ -203,6 +288,48 @@ class NumericScaler:
                 columns = log(columns if depth is None else columns / depth)
                 columns.flags.writeable = False
             yield at, columns
+
+
+def even_rows(ids: pd.Index, block: NDArray[Any]) -> tuple[NDArray[np.intp] | slice, int]:
+    """Return rows in which each patient weighs the same, and how many of them each patient has.
+
+    A patient's start–stop rows are one row if they are all alike, and else an even spread.
+    """
+    if ids.is_unique:
+        return slice(None), 1
+    patient = ids.factorize(use_na_sentinel=False)[0]
+    order, sizes = np.argsort(patient, kind="stable"), np.bincount(patient)
+    starts = np.cumsum(sizes) - sizes
+    if np.array_equal(block, block[order[starts]][patient], equal_nan=True):
+        return order[starts], 1
+    each = min(sizes.max(), ceil(2 * sizes.mean()))
+    steps = np.rint(np.outer(sizes - 1, np.linspace(0, 1, each))).astype(np.intp)
+    return order[(starts[:, None] + steps).ravel()], int(each)
+
+
+def every(length: int, most: int) -> int:
+    """Return the step that leaves at most ``most`` of ``length`` items."""
+    return max(ceil(length / most), 1)
+
+
+def _sample(block: Values) -> Values:
+    return block[:: every(len(block), _SAMPLE_ROWS), :: every(block.shape[1], _SAMPLE_COLUMNS)]
+
+
+def is_whole(values: Values) -> bool:
+    """Whether no value has a fraction."""
+    return not (values > np.floor(values)).any()
+
+
+def holds_calls(block: Values) -> bool:
+    """Whether a view holds a few whole numbers, as mutation and copy-number calls do."""
+    values = _sample(block)
+    return is_whole(values) and len(pd.unique(values[~np.isnan(values)])) <= _CALLS
+
+
+def normal_quantiles(count: int) -> Floats:
+    """Return the values that ``count`` ranks have in a standard normal distribution."""
+    return ndtri((np.arange(count) + 0.5) / count)
 
 
 def varying(block: Values) -> NDArray[np.bool_]:

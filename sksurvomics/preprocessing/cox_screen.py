@@ -13,7 +13,7 @@ from sksurvomics.core.matching import match_views
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.views import Features, check_view_names, take_columns
 from sksurvomics.cox import score_statistics, training_data
-from sksurvomics.preprocessing._selector import ColumnSelector
+from sksurvomics.preprocessing.select_views import ColumnSelector
 
 
 class CoxScreen(ColumnSelector):

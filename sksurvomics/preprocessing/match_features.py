@@ -13,6 +13,7 @@ from sksurvomics.core.base import ViewTransformer
 from sksurvomics.core.matching import match_columns, with_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target
+from sksurvomics.core.recoding import Declarations, recode
 from sksurvomics.core.views import STRATA, check_table, split_name
 
 NEW_COHORT = "new cohort"
@@ -32,6 +33,8 @@ class MatchFeatures(ViewTransformer):
     ----------
     columns : list
         The columns that the model was fitted on.
+    recode : mapping, optional
+        What the cohort's clinical columns mean, as in :meth:`Cohort.recode`.
 
     Attributes
     ----------
@@ -39,10 +42,13 @@ class MatchFeatures(ViewTransformer):
         For each of ``columns``, the position of its match in ``feature_names_in_``; -1 for none.
     feature_names_in_ : ndarray
         The cohort's columns that are used.
+    declared_ : dict
+        What ``recode`` says of each of ``columns``.
     """
 
-    def __init__(self, columns: Collection[Any]):
+    def __init__(self, columns: Collection[Any], recode: Declarations | None = None):
         self.columns = columns
+        self.recode = recode
 
     def fit(self, X: pd.DataFrame, y: Target | None = None) -> "MatchFeatures":
         """Find the model's columns in ``X``.
@@ -57,7 +63,18 @@ class MatchFeatures(ViewTransformer):
         -------
         self
         """
-        positions = match_columns(self.columns, _frame(X).columns)
+        recoded = _frame(X)
+        if self.recode:
+            recoded = X.copy(deep=False)
+            recoded.attrs = {}
+            recoded = recode(recoded, self.recode)
+        positions = match_columns(self.columns, recoded.columns)
+        facts = recoded.attrs["columns"] if self.recode else {}
+        self.declared_ = {
+            column: facts[recoded.columns[at]]
+            for column, at in zip(self.columns, positions, strict=True)
+            if facts and at >= 0 and recoded.columns[at] in facts
+        }
         is_feature = [split_name(column)[0] != STRATA for column in self.columns]
         if not (positions[is_feature] >= 0).any():
             raise NoSharedFeaturesError(
@@ -92,7 +109,7 @@ class MatchFeatures(ViewTransformer):
         for column in table.columns[self.sources_ < 0]:
             if split_name(column)[0] == STRATA:
                 table[column] = NEW_COHORT
-        return table
+        return recode(table, self.declared_) if self.declared_ else table
 
     def source_columns(self) -> NDArray[np.intp]:
         """Return, for each output column, its position in ``feature_names_in_``; -1 for none."""

@@ -79,7 +79,10 @@ class PresenceFlags(ViewTransformer):
             blocks = [np.where(np.isnan(block), 0, block) for block in blocks]
         flags = np.column_stack([data.present(view) for view in self.flagged_])
         block = np.hstack([*blocks, flags], dtype=np.float32)
-        return data.output(block, self._output_names()[: block.shape[1]])
+        table = data.output(block, self._output_names()[: block.shape[1]])
+        if data.is_frame:
+            table.attrs = data.X.attrs  # what is declared of the clinical columns
+        return table
 
     def _output_names(self) -> list[str]:
         def names(views: Sequence[str]) -> list[str]:

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from sklearn.utils import Tags
 
+from sksurvomics.core.base import ViewTransformer
+from sksurvomics.core.matching import input_names, match_views
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.views import (
     CLINICAL,
@@ -15,8 +18,29 @@ from sksurvomics.core.views import (
     Features,
     check_view_names,
     side_by_side,
+    take_columns,
 )
-from sksurvomics.preprocessing._selector import ColumnSelector
+
+
+class ColumnSelector(ViewTransformer):
+    """A transformer that keeps the columns at ``selected_``."""
+
+    selected_: NDArray[np.intp]
+
+    def source_columns(self) -> NDArray[np.intp]:
+        """Return, for each output column, its position in the input."""
+        return self.selected_
+
+    def _output_names(self) -> NDArray[np.object_]:
+        return input_names(self)[self.selected_]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "selected_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
 
 class SelectViews(ColumnSelector):
@@ -102,7 +126,7 @@ class SelectViews(ColumnSelector):
         -------
         DataFrame or ndarray
         """
-        X = super().transform(X)
+        X = take_columns(match_views(self, X).X, self.selected_)
         if self.fill_missing is None:
             return X
         if isinstance(X, np.ndarray):

@@ -1,6 +1,6 @@
 """Imputation, encoding and scaling, view by view."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
@@ -8,36 +8,59 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import Interval, StrOptions, ViewTransformer
-from sksurvomics.core.matching import ALLOW_ABSENT, input_names, match_views
+from sksurvomics.core.genes import gene_symbols
+from sksurvomics.core.matching import input_names, match_views
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.views import (
     CLINICAL,
     EVERYONE,
+    EXPRESSION,
+    ORIGIN,
     STRATA,
     Features,
     Views,
     any_known,
     as_index,
+    assay_of,
     check_view_names,
+    label,
+    split_name,
     take_columns,
 )
-from sksurvomics.preprocessing._clinical import Encoder, fit_encoder
-from sksurvomics.preprocessing._cohorts import (
-    STRETCHED_METHODS,
-    scale_cohort,
-    stretch_short_lists,
+from sksurvomics.core.walker import edited_copy
+from sksurvomics.preprocessing._checks import (
+    ADAPT,
+    COHORT,
+    GROUP,
+    Finding,
+    ViewCheck,
+    announce,
 )
-from sksurvomics.preprocessing._describe import describe_encoder, describe_scaler, joined
-from sksurvomics.preprocessing._findings import ADAPT, CHECKING, COHORT, Finding, announce
-from sksurvomics.preprocessing._moments import Values
-from sksurvomics.preprocessing._numeric import FEWEST_PATIENTS, InfiniteValueError, NumericScaler
-from sksurvomics.preprocessing._view_checks import ViewCheck, summarise
+from sksurvomics.preprocessing._clinical import CategoryEncoder, NumberEncoder, fit_encoder
+from sksurvomics.preprocessing._kernels import CLIP, Values
+from sksurvomics.preprocessing._numeric import (
+    FEWEST_PATIENTS,
+    InfiniteValueError,
+    NumericScaler,
+    even_rows,
+    every,
+    holds_calls,
+    varying,
+)
 
+Scalers = dict[str, NumericScaler]  # of one view, by cohort
+
+_FEWEST_RANKED = 200  # among fewer genes, ranks lost as much as they gained
+_DESCRIPTION = [
+    *["source", "title", "unit", "kind", "before", "needs_view", "centre", "scale", "after"],
+    *["lower", "upper", "blank", "low", "level", "reference", "codes"],
+]
 _METHODS = ("auto", "standard", "minmax", "tanh", "arcsinh", "rank")
 
 
@@ -48,11 +71,12 @@ class ViewScaler(ViewTransformer):
     stays missing. Clinical categories become 0/1 indicators, where a rare or unseen stage is
     read as its neighbours, and any other such label or a blank takes the training mean.
     Strata pass through. Nothing is learned from a view or column that fewer than five patients
-    have. Cohorts joined by :func:`combine_cohorts` are each scaled on their own.
+    have, and a patient with several rows counts once. Cohorts joined by :func:`combine_cohorts`
+    are each scaled on their own, even one that cross-validation has held out.
 
     New patients are refused if they cannot be what the scaler was fitted on: an assay on another
-    scale, a number in another unit, recoded labels, or many absent features. :func:`adapt`
-    carries a model to such data.
+    scale, a number in another unit, recoded labels, or many absent features. :func:`diagnose`
+    lists what is amiss, and :func:`adapt` carries a model to such data.
 
     Parameters
     ----------
@@ -151,49 +175,82 @@ class ViewScaler(ViewTransformer):
                 check_view_names(
                     value, data.omics if name == "max_features" else data.features, name
                 )
-        fewest = min(FEWEST_PATIENTS, len(data))
+        fewest = min(FEWEST_PATIENTS, data.ids.nunique(dropna=False))
         scalers, encoders = {}, []
         for view in data.features:
             with naming_infinite(data, view):
                 if view == CLINICAL:
                     method, log1p, _ = self._settings(view)
-                    columns = data.frame(view).items()
-                    encoders = [fit_encoder(c, method, log1p, fewest) for _, c in columns]
+                    encoders = [fit_encoder(*c, method, log1p, fewest) for c in _clinical(data)]
                 else:
                     scalers[view] = self._fit_view(data, view, fewest)
-        self.scalers_: dict[str, dict[str, NumericScaler]] = scalers
-        self.encoders_: list[Encoder] = encoders
-        self.trained_: tuple[dict[str, dict[str, NumericScaler]], list[Encoder]] | None = None
+        self.scalers_: dict[str, Scalers] = scalers
+        self.encoders_: list[NumberEncoder | CategoryEncoder] = encoders
+        self.trained_: tuple[dict[str, Scalers], list[Any]] | None = None
         self.imputed_: list[str] = []
         return self
 
-    def _fit_view(self, data: Views, view: str, fewest: int) -> dict[str, NumericScaler]:
-        method, log1p, limit = self._settings(view)
-        block, scalers = data.raw(view), {}
-        present = any_known(block)
-        for cohort, rows in data.cohorts().items():
-            if cohort == EVERYONE:
-                log = "log1p" if log1p else "detect" if method == "auto" else None
-                scaler = NumericScaler(block, method, log, not self.per_feature, fewest=fewest)
-            else:
-                part, names = block[as_index(rows)], data.names(view)
-                scaler = scale_cohort(view, part, names, method, self.per_feature)
-            scaler.missing = bool(present[rows].sum() < fewest)
-            scalers[cohort] = scaler
+    def _fit_view(self, data: Views, view: str, fewest: int) -> Scalers:
+        block, cohorts = data.raw(view), data.cohorts()
+        present, limit = any_known(block), self._settings(view)[2]
+        if EVERYONE not in cohorts and _are_calls_of_one_kind(block, cohorts, present):
+            cohorts = {EVERYONE: np.arange(len(data))}
+        scalers = {
+            cohort: self._fit_rows(data, view, block, rows, fewest, within=cohort != EVERYONE)
+            for cohort, rows in cohorts.items()
+        }
         if limit is not None:
             deviation = sum(s.deviation / (s.deviation.max() or 1) for s in scalers.values())
             best = np.sort(np.argsort(-deviation, kind="stable")[:limit])
             scalers = {cohort: scaler.keeping(best) for cohort, scaler in scalers.items()}
-        for cohort, rows in data.cohorts().items():
-            summarise(scalers[cohort], block, rows[present[rows]])
-        if method in STRETCHED_METHODS and not self.per_feature:
-            stretch_short_lists(scalers.values())
+        for cohort, rows in cohorts.items():
+            scaler, having = scalers[cohort], rows[present[rows]]
+            scaler.profile = ViewCheck(scaler, data, view, block, having).profile()
+        # A cohort with fewer of the features reaches as wide a range of risks as the others, so far
+        # as correlated features stand in for each other.
+        total = np.any([scaler.gain > 0 for scaler in scalers.values()], axis=0).sum()
+        for scaler in scalers.values():
+            if scaler.profile and not self.per_feature:
+                common = max(1 - 1 / scaler.profile["risk_variance"], 0)
+                scaler.stretch_by(1 + common * (total / np.count_nonzero(scaler.gain) - 1))
         return scalers
+
+    def _fit_rows(
+        self,
+        data: Views,
+        view: str,
+        block: Values,
+        rows: NDArray[np.intp],
+        fewest: int = FEWEST_PATIENTS,
+        within: bool = True,
+    ) -> NumericScaler:
+        """Fit to some rows of a view; ``within`` one cohort, to be comparable with other ones."""
+        method, log1p, _ = self._settings(view)
+        block, ids = block[as_index(rows)], data.ids[rows]
+        present = any_known(block)
+        missing, each = ids[present].nunique(dropna=False) < fewest, 1
+        if not (ids.is_unique or missing):
+            chosen, each = even_rows(ids[present], block[present])
+            block = block[present][chosen]
+        log = "detect" if within or method == "auto" else None
+        log = "log1p" if log1p and not within else log
+        rank = within and not self.per_feature and _can_be_ranked(view, block, data.names(view))
+        # The formula of several cohorts asks its reader for plain z-scores.
+        plain = within and self.per_feature and method == "auto" and ORIGIN in input_names(self)
+        least = len(block) + 1 if missing else fewest * each
+        scaler = NumericScaler(
+            block, "standard" if plain else method, log, not self.per_feature, rank, least
+        )
+        scaler.missing = missing
+        if self.per_feature and method == "auto":
+            # A cap would keep a change in depth from cancelling between features.
+            scaler.caps = (-np.inf, np.inf) if scaler.counts else (-CLIP, CLIP)
+        return scaler
 
     def fit_transform(self, X: Features, y: Target | None = None) -> Features:
         """Fit, and return the training patients scaled; see :meth:`transform`."""
         data = match_views(self.fit(X, y), X)
-        return self._table(data, self._scaled(data, check=False))
+        return self._table(data, self._scaled(data))
 
     def transform(self, X: Features) -> Features:
         """Return the omics views, then the clinical columns, then any strata.
@@ -212,70 +269,146 @@ class ViewScaler(ViewTransformer):
             float32, but a float64 array stays float64.
         """
         data = match_views(self, X)
-        return self._table(data, self._scaled(data, self.check and CHECKING.get()))
+        announce(self._findings(data) if self.check else self._new_cohorts(data))
+        return self._table(data, self._scaled(data))
 
     def _table(self, data: Views, scaled: Values) -> Features:
         table = data.output(scaled, self._feature_names(), keep=[STRATA])
         return table if self.views is None else take_columns(table, self._order())
 
-    def _scaled(self, data: Views, check: bool) -> Values:
-        width = len(self._sources()) - len(self.views_.get(STRATA, ()))
+    def _scaled(self, data: Views) -> Values:
+        widths = [len(self._kept(view)) for view in self.scalers_]
+        widths += [len(encoder.names) for encoder in self.encoders_]
         double = not data.is_frame and data.X.dtype == np.float64
-        out = np.empty((width, len(data)), dtype=np.float64 if double else np.float32)
-        findings: list[Finding] = []
-        stop = 0
+        out = np.empty((sum(widths), len(data)), dtype=np.float64 if double else np.float32)
+        parts = iter(np.split(out, np.cumsum(widths)))
         for view in self.scalers_:
-            part = out[stop : (stop := stop + len(self._kept(view)))]
             with naming_infinite(data, view):
-                findings += self._scale_view(data, view, part, check)
-        columns = [column for _, column in data.frame(CLINICAL).items()] if self.encoders_ else []
-        if check and columns:
-            findings += self._check_clinical(data, columns)
-        announce(findings)
-        start = stop
-        for encoder, column in zip(self.encoders_, columns, strict=True):
+                self._scale_view(data, view, next(parts))
+        for encoder, (column, _), part in zip(self.encoders_, _clinical(data), parts, strict=False):
             with naming_infinite(data, CLINICAL):
-                encoder.transform(column, out[stop : (stop := stop + len(encoder.names))])
-        if columns and CLINICAL not in self.imputed_:
-            out[start:, ~data.present(CLINICAL)] = np.nan
+                encoder.transform(column, part)
+        if self.encoders_ and CLINICAL not in self.imputed_:
+            out[sum(widths[: len(self.scalers_)]) :, ~data.present(CLINICAL)] = np.nan
         return out.T
 
-    def _scale_view(self, data: Views, view: str, out: Values, check: bool) -> list[Finding]:
+    def _scale_view(self, data: Views, view: str, out: Values) -> None:
         """Write one view to ``out``, each cohort by its own scaler."""
-        scalers, block = self.scalers_[view], data.raw(view)
+        block = data.raw(view)
         present = any_known(block)
-        cohorts = {EVERYONE: np.arange(len(data))} if EVERYONE in scalers else data.cohorts()
-        if unseen := [cohort for cohort in cohorts if cohort not in scalers]:
-            raise ValueError(
-                f"Each cohort is scaled on its own, and the model has not seen {listing(unseen)}. "
-                f"Use {ADAPT}."
-            )
-        findings: list[Finding] = []
-        for cohort, rows in cohorts.items():
-            scaler, at = scalers[cohort], as_index(rows)
-            values = scaler.ranked(block[at])
+        for scaler, rows in self._cohort_scalers(data, view, block).values():
+            at = as_index(rows)
             scaled = out[:, at]
-            scaler.transform(values, scaled)
+            scaler.transform(scaler.ranked(block[at]), scaled)
             if view not in self.imputed_:
                 scaled[:, ~present[rows] | scaler.missing] = np.nan
             if not isinstance(at, slice):
                 out[:, at] = scaled
-            if check and scaler.ranges is not None:
-                having, ids = np.flatnonzero(present[rows]), data.ids[rows]
-                found = ViewCheck(scaler, view, values, having, ids, data.names(view))
-                findings += found.findings(_allows_absent(data))
-        return findings
 
-    def _check_clinical(self, data: Views, columns: list[pd.Series]) -> Iterator[Finding]:
-        many = data.present(CLINICAL).sum() >= COHORT and not _allows_absent(data)
-        for encoder, column in zip(self.encoders_, columns, strict=True):
+    def _cohort_scalers(
+        self, data: Views, view: str, block: Values
+    ) -> dict[str, tuple[NumericScaler, NDArray[np.intp]]]:
+        """Return each cohort's scaler and rows. One that training lacked is fitted here."""
+        scalers, found = self.scalers_[view], {}
+        if EVERYONE in scalers:
+            return {EVERYONE: (scalers[EVERYONE], np.arange(len(data)))}
+        for cohort, rows in data.cohorts().items():
+            if self._knows(view, cohort, data.ids[rows]):
+                scaler = scalers[cohort]
+            else:
+                scaler = self._fit_rows(data, view, block, rows).keeping(self._kept(view))
+                having = rows[any_known(block)[rows]]
+                scaler.profile = ViewCheck(scaler, data, view, block, having).profile()
+            found[cohort] = scaler, rows
+        return found
+
+    def _knows(self, view: str, cohort: str, ids: pd.Index) -> bool:
+        """Whether training had a cohort, and more than the handful that a fold's edge may leave."""
+        if cohort not in self.scalers_[view]:
+            return False
+        n_trained = (self.scalers_[view][cohort].profile or {}).get("n_patients", 0)
+        is_edge = n_trained < COHORT <= ids.nunique()
+        return cohort == EVERYONE or self.trained_ is not None or not is_edge
+
+    def _for_cohorts(self, data: Views) -> dict[str, Scalers]:
+        """Return scalers that treat the omics of any cohorts as training treated its own."""
+        found = {view: self._cohort_scalers(data, view, data.raw(view)) for view in self.scalers_}
+        return {view: {name: pair[0] for name, pair in own.items()} for view, own in found.items()}
+
+    def _findings(self, data: Views) -> list[Finding]:
+        """Return all the ways in which patients are unlike the training patients."""
+        findings = list(self._new_cohorts(data))
+        for view, scalers in self.scalers_.items():
+            block = data.raw(view)
+            present = any_known(block)
+            cohorts = {EVERYONE: np.arange(len(data))} if EVERYONE in scalers else data.cohorts()
+            for cohort, rows in cohorts.items():
+                if self._knows(view, cohort, data.ids[rows]) and scalers[cohort].profile:
+                    with naming_infinite(data, view):
+                        check = ViewCheck(scalers[cohort], data, view, block, rows[present[rows]])
+                    findings += check.findings()
+            if EVERYONE in scalers and self._is_combined(data):  # each cohort has its own panel
+                findings = [f for f in findings if f[:2] != (view, "absent_features")]
+        return findings + self._clinical_findings(data)
+
+    def _clinical_findings(self, data: Views) -> list[Finding]:
+        findings = []
+        many = bool(self.encoders_) and data.ids[data.present(CLINICAL)].nunique() >= COHORT
+        for encoder, (column, facts) in zip(self.encoders_, _clinical(data), strict=True):
             if not encoder.informative:
                 continue
             if many and column.isna().all():
-                text = f"Column {column.name!r} is blank for every patient, so all get its mean."
-                yield Finding("absent", False, text)
-            elif finding := encoder.check(column):
-                yield finding
+                detail = f"Column {column.name!r} is blank for every patient."
+                findings.append(Finding(column.name, "absent", False, detail, "All get its mean."))
+            elif finding := encoder.check(column, facts):
+                findings.append(finding)
+        return findings
+
+    def _new_cohorts(self, data: Views) -> Iterator[Finding]:
+        """Refuse a cohort that training lacked, unless it was held out of the same table."""
+        by_cohort = [scalers for scalers in self.scalers_.values() if EVERYONE not in scalers]
+        unseen = [name for name in data.cohorts() if name not in by_cohort[0]] if by_cohort else []
+        if not unseen:
+            return
+        detail = f"Each cohort is scaled on its own, and {listing(unseen)} is new to the model."
+        listed = data.X[ORIGIN].cat.categories.map(label) if self._is_combined(data) else []
+        if set(by_cohort[0]) <= set(listed) and data.ids.nunique() >= GROUP:
+            remedy = "It is centred on the patients given, as if they were like the training ones."
+            yield Finding(ORIGIN, "new_cohort", False, detail, remedy)
+        else:
+            yield Finding(ORIGIN, "new_cohort", True, detail, f"Use {ADAPT}.")
+
+    @staticmethod
+    def _is_combined(data: Views) -> bool:
+        return data.is_frame and ORIGIN in data.X and data.X[ORIGIN].dtype == "category"
+
+    def _filled(self, data: Views) -> Iterator[tuple[str, NDArray[np.bool_]]]:
+        """Yield which cells of each view are filled in, where training learned from the column."""
+        scalers, encoders = self.trained_ or (self.scalers_, self.encoders_)
+        for view, trained in scalers.items():
+            block, kept = data.raw(view), self._kept(view)
+            used = np.any([scaler.gain > 0 for scaler in trained.values()], axis=0)
+            filled = np.zeros(block.shape, dtype=bool)
+            for scaler, rows in self._cohort_scalers(data, view, block).values():
+                blank = np.isnan(block[np.ix_(rows, kept)]) | (scaler.gain == 0)
+                filled[np.ix_(rows, kept)] = blank & used
+            yield view, filled & any_known(block)[:, None]
+        if encoders:
+            columns = zip(encoders, self.encoders_, _clinical(data), strict=True)
+            cells = [now.filled(column) & was.informative for was, now, (column, _) in columns]
+            yield CLINICAL, np.column_stack(cells) & data.present(CLINICAL)[:, None]
+
+    def _depth_effects(self, X: pd.DataFrame, views: Collection[str]) -> pd.DataFrame:
+        """Return how the outputs rise with log sequencing depth, for each cohort's counts."""
+        data, effects = match_views(self, X), []
+        for view in (view for view in self.scalers_ if view in views):
+            block = data.raw(view)
+            for scaler, rows in self._cohort_scalers(data, view, block).values():
+                if scaler.counts:
+                    counts = np.nan_to_num(block[rows[any_known(block)[rows]]])
+                    slopes = (counts / np.hypot(counts, 1)).mean(axis=0)  # of arcsinh
+                    effects.append(pd.Series(slopes * scaler.gain, data.names(view)))
+        return pd.DataFrame(effects, columns=self._output_names()).fillna(0.0)
 
     def describe_columns(self, cohort: str | None = None) -> pd.DataFrame:
         """Say how each output column follows from the user's own.
@@ -294,12 +427,14 @@ class ViewScaler(ViewTransformer):
         DataFrame
             A row for each output column, in order, with:
 
-            - ``source``: the input column;
+            - ``source``: the input column, with its ``title`` and ``unit`` if they are known;
             - ``kind``: ``"number"``, ``"indicator"`` of one ``level``, ``"step"`` (that level or
               a higher one), ``"stratum"``, or ``"unused"`` if the input changes nothing;
-            - ``before``: ``""``, ``"log1p"``, ``"arcsinh"``, or one that depends on the patient's
-              other features: ``"arcsinh of depth-corrected counts"`` or ``"rank within patient"``;
+            - ``before``: ``""``, ``"log1p"``, ``"arcsinh"``, or one that ``needs_view``, that is
+              the patient's other features: ``"arcsinh of depth-corrected counts"`` or
+              ``"rank within patient"``;
             - ``centre``, ``scale``, ``lower``, ``upper``, ``blank``;
+            - ``low``: 0 for a number coded 0 and 1, 1 for one coded 1 and 2, and else NaN;
             - ``after``: ``""``, ``"tanh"``, ``"arcsinh"`` or ``"rank among training patients"``;
             - ``level``, and the ``reference`` that it is compared with: for a step, the one below;
             - ``codes``: a dict of each label's value.
@@ -314,11 +449,33 @@ class ViewScaler(ViewTransformer):
         clinical__sex=m  indicator     NaN    NaN         f
         """
         check_is_fitted(self)
-        parts = [describe_scaler(scalers, cohort) for scalers in self.scalers_.values()]
-        parts += [describe_encoder(encoder) for encoder in self.encoders_]
-        table = joined(parts, len(self.views_.get(STRATA, ()))).iloc[self._order()]
-        table.insert(0, "source", input_names(self)[self.source_columns()])
+        parts = [self._describe_view(view, cohort) for view in self.scalers_]
+        for encoder in self.encoders_:
+            part = encoder.describe().assign(title=encoder.title)
+            parts.append(part if encoder.informative else part.assign(kind="unused"))
+        parts += [pd.DataFrame({"kind": ["stratum"]})] * len(self.views_.get(STRATA, ()))
+        table = pd.concat([part.dropna(axis=1, how="all") for part in parts], ignore_index=True)
+        table = table.reindex(columns=_DESCRIPTION).iloc[self._order()]
+        table["source"] = input_names(self)[self.source_columns()]
+        table["needs_view"] = table["needs_view"].eq(True)
         return table.set_axis(pd.Index(self._output_names()))
+
+    def _describe_view(self, view: str, cohort: str | None) -> pd.DataFrame:
+        scalers = self.scalers_[view]
+        if cohort is not None and cohort not in scalers and EVERYONE not in scalers:
+            raise ValueError(f"Unknown cohort {cohort!r}. Choose from {listing(scalers, 20)}.")
+        chosen = [scalers[cohort]] if cohort in scalers else list(scalers.values())
+        tables = [s.describe() for s in chosen if s.gain.any()] or [chosen[0].describe()]
+        table = tables[0]
+        if len(chosen) > 1:
+            used = np.any([scaler.gain > 0 for scaler in chosen], axis=0)
+            table["kind"] = np.where(used, "number", "unused")
+            table[["centre", "scale", "low"]] = np.nan
+            table["needs_view"] = any(scaler.needs_view for scaler in chosen)
+            if len({part["before"].iloc[0] for part in tables}) > 1:
+                table["before"] = "differs between cohorts"
+        # Copy numbers can be -1 or 2 in the next patient.
+        return table.assign(low=np.nan) if assay_of(view) == "cnv" else table
 
     def _kept(self, view: str) -> NDArray[np.intp]:
         return next(iter(self.scalers_[view].values())).kept
@@ -375,8 +532,43 @@ class ViewScaler(ViewTransformer):
         return tags
 
 
-def _allows_absent(data: Views) -> bool:
-    return data.is_frame and bool(data.X.attrs.get(ALLOW_ABSENT))
+def without_checks(model: BaseEstimator) -> Any:
+    """Return a fitted model whose scalers take made-up rows. It shares the model's arrays."""
+
+    def edit(step: BaseEstimator) -> None:
+        if isinstance(step, ViewScaler):
+            step.check = False
+
+    return edited_copy(model, edit)
+
+
+def _clinical(data: Views) -> list[tuple[pd.Series, Mapping[str, Any]]]:
+    """Return each clinical column, with what is declared of it."""
+    if CLINICAL not in data.positions:
+        return []
+    facts = data.X.attrs.get("columns", {}) if data.is_frame else {}
+    return [(column, facts.get(name, {})) for name, column in data.frame(CLINICAL).items()]
+
+
+def _are_calls_of_one_kind(
+    block: Values, cohorts: dict[str, NDArray[np.intp]], present: NDArray[np.bool_]
+) -> bool:
+    """Whether a view holds calls, such as mutations, with one code for normal in all cohorts."""
+    if not holds_calls(block):
+        return False
+    parts = [block[rows[present[rows]][:200]] for rows in cohorts.values()]
+    codes = [(np.nanmin(part), np.nanmedian(part)) for part in parts if len(part)]
+    return bool(codes) and not np.ptp(codes, axis=0).all()
+
+
+def _can_be_ranked(view: str, block: Values, features: pd.Index) -> bool:
+    """Whether a view is the expression of many genes, by its name or else by its features'."""
+    if varying(block).sum() < _FEWEST_RANKED or holds_calls(block):
+        return False
+    if (assay := assay_of(view)) is not None:
+        return assay in EXPRESSION
+    names = [split_name(name)[1] for name in features[:: every(len(features), 100)]]
+    return bool(np.mean([symbol is not None for symbol in gene_symbols(names)]) > 0.5)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import sksurvomics
 from sksurvomics.core.output import jsonable
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL, UNNAMED, split_name
-from sksurvomics.inspection import CENTRED, Z_SCORE, as_formula
+from sksurvomics.inspection import Z_SCORE, as_formula
 from sksurvomics.report._html import write_page
 from sksurvomics.report._wording import endpoint_name
 
@@ -78,7 +78,7 @@ def write_calculator(
         views={_HEADINGS.get(view, view): own for view, own in views.items()},
         strata=baselines.stratum.dropna().unique().tolist(),
         times=[describe_time(time, unit) + condition for time in baselines.time.unique()],
-        within_cohort=table["transform"].isin([CENTRED, Z_SCORE]).any(),
+        within_cohort=(table["transform"] == Z_SCORE).any(),
         causes=jsonable([_constants(rows, columns, table) for rows in causes]),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -89,11 +89,11 @@ def write_calculator(
 def _field(rows: pd.DataFrame, number: int) -> dict[str, object]:
     """Return what the form shows for one column."""
     row = rows.iloc[0]
-    hints = [row.typical, row["transform"] if row["transform"] in (CENTRED, Z_SCORE) else None]
+    hints = [row.get("unit"), row.typical, Z_SCORE if row["transform"] == Z_SCORE else None]
     return {
         "number": number,
         "view": row["view"],
-        "name": split_name(row.column)[1],
+        "name": row.title if pd.notna(row.get("title")) else split_name(row.column)[1],
         "levels": rows.level.dropna().unique().tolist(),
         "hint": ", ".join(filter(pd.notna, hints)),
     }

@@ -70,12 +70,19 @@ def _adaptation(result: Validation) -> str:
     rescaled = dict.fromkeys(
         v for views in done for v in views.index[views.treatment == "rescaled"]
     )
+    lacking = [row for views in done for row in views.itertuples() if row.n_found < row.n_features]
+    stretched = dict.fromkeys(row.Index for row in lacking if row.stretch > 1)
+    filled = dict.fromkeys(r.Index for r in lacking if r.stretch == 1 and r.treatment != "missing")
     return sentences(
         rescaled
         and f"The {joined(rescaled)} data were brought to the training scale without any "
         "outcome, as the notes on adaptation detail.",
-        any((views.n_found < views.n_features).any() for views in done)
-        and "Features that a cohort lacked were given their training means.",
+        any(row.treatment == "missing" for row in lacking)
+        and "A view that a cohort lacked was left out.",
+        stretched
+        and f"Where {joined(stretched)} features were absent, the others were scaled up by as much "
+        "as their correlation lets them stand in.",
+        filled and f"Absent {joined(filled)} features were given their training means.",
     )
 
 

@@ -122,7 +122,7 @@ class Pretrained(ViewTransformer):
         matched = match.fit_transform(X)
         # Only the clinical columns keep what this scaler learns from the cohort.
         scaler = clone(trained_scaler).set_params(method="auto", log1p=False).fit(matched)
-        scaler.scalers_ = deepcopy(trained_scaler.scalers_)
+        scaler.scalers_ = deepcopy(trained_scaler._for_cohorts(match_views(scaler, matched)))
         scaled = scaler.transform(matched)
 
         if self.max_epochs:

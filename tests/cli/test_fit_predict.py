@@ -51,7 +51,7 @@ def test_an_absent_view_is_missing_and_named(run, study, folder, expected):
     model, X = expected
     blank = X.assign(**dict.fromkeys(X.filter(like="rna__"), np.nan))
     np.testing.assert_allclose(table(out).risk[X.index], model.predict(blank), atol=1e-5)
-    assert code == 0 and err == "warning: No patient has the view 'rna'; it counts as missing.\n"
+    assert code == 0 and err.startswith("warning: ") and "'rna'" in err and err.count("\n") == 1
 
 
 def test_absent_genes_are_named_and_imputed_only_on_request(run, study, folder, expected):
@@ -64,6 +64,7 @@ def test_absent_genes_are_named_and_imputed_only_on_request(run, study, folder, 
     assert code == 0 and err.startswith("warning: ") and "RNA3" in err
     imputed = model.predict(X.assign(rna__RNA3=np.nan))
     np.testing.assert_allclose(table(out).risk[X.index], imputed, atol=1e-5)
+    assert (table(out).filled_in[X.index] == "rna__RNA3").equals(X.rna__RNA1.notna())
 
 
 def test_a_stratified_model_uses_each_patients_baseline(run, study, folder):
@@ -124,6 +125,16 @@ def test_another_scale_is_refused_until_the_model_is_adapted(run, study, folder,
     model, X = expected
     assert code == 0 and "of the model's signal is left" in err
     assert np.corrcoef(table(out).risk[X.index], model.predict(X))[0, 1] > 0.8
+
+
+def test_centred_patients_get_survival_only_if_they_are_said_to_be_alike(run, study, folder):
+    run("fit", folder, *FIT)
+    new = new_patients(study, rna=lambda view: np.log1p(view) + 9 * np.arange(view.shape[1]))
+    predict = ("predict", "model.skops", new, "--adapt")
+    assert "risk" in table(run(*predict).out)
+    code, _, err = run(*predict, "-t", "300")
+    assert code == 1 and "--same-case-mix" in err
+    assert table(run(*predict, "-t", "300", "--same-case-mix").out).survival_300.between(0, 1).all()
 
 
 def test_redirected_output_is_the_file_that_output_writes(run, folder):

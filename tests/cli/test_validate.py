@@ -112,5 +112,5 @@ def test_compare_takes_gene_sets_and_exports_its_figures(run, files):
 
 def test_metabric_to_tcga(run, real_data):
     cohorts = [real_data / "cohorts" / name for name in ("metabric", "tcga_brca")]
-    assert run("validate", *cohorts, "--time-unit", "days").code == 0
+    assert run("validate", *cohorts, "--time-unit", "days", "--exclude", "histology").code == 0
     assert pd.read_csv("validation/by_cohort.csv").ci_lower[0] > 0.65

@@ -42,7 +42,6 @@ from sksurvomics import (
     make_survival_scorer,
     permutation_test,
 )
-from sksurvomics.preprocessing import made_up_patients
 
 
 def ridge(alpha=0.1):
@@ -224,14 +223,13 @@ def test_a_test_fold_cannot_change_the_model_fitted_for_it(xy):
             return self
 
     (X, y), probe = xy, xy[0].copy()
-    pipeline = make_pipeline(ViewScaler(), CoxScreen(3), PenalizedCox())
+    pipeline = make_pipeline(ViewScaler(check=False), CoxScreen(3), PenalizedCox())
     search = {"m": Spy(pipeline, {"penalizedcox__alpha": [0.01, 1]}, cv=2)}
     cv = [(np.arange(50, 150), np.arange(50))]
     before = compare(search, X, y, cv)
     X.iloc[:50, :8] = X.iloc[100:, :8].to_numpy()
     y["event"][:50], y["time"][:50] = ~y["event"][:50], 3 * y["time"][:50][::-1]
-    with made_up_patients():
-        after = compare(search, X, y, cv)
+    after = compare(search, X, y, cv)
     assert_allclose(*fitted, rtol=0)
     assert before.summary.c_index["m"] != after.summary.c_index["m"]
     assert before.best_params["m"].equals(after.best_params["m"])

@@ -72,3 +72,19 @@ def test_size_and_stability_show_the_planted_features(fitted):
     frequency = sk.selection_frequency(sk.SignatureCox(5), X, y, n_resamples=7)
     assert (frequency[PLANTED] == 1).all()
     assert frequency.sum() == pytest.approx(5)
+
+
+def test_sequencing_depth_cancels_out_of_a_signature_on_counts():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=500)
+    logs = 5 + np.outer(z, np.arange(150) < 20) / 2 + rng.normal(0, 0.4, (500, 150))
+    mean = pd.DataFrame(np.exp(logs + rng.normal(0, 0.3, (500, 1)))).add_prefix("rna__g")
+    y = sk.make_outcome(np.ones(300), rng.exponential(np.exp(-z[:300])))
+    model = sk.make_model("signature").fit(mean[:300].round(), y)
+    X, deeper = mean[300:].round(), (mean[300:] * rng.uniform(0.5, 2, (200, 1))).round()
+    assert np.corrcoef(model.predict(X), z[300:])[0, 1] > 0.9
+    np.testing.assert_allclose(model.predict(deeper), model.predict(X), atol=0.05)
+    bias = rng.lognormal(0.5, 1, 150)
+    X, deeper = ((t * bias).round().drop(columns=model[-1].features_[5]) for t in (X, deeper))
+    adapted = sk.adapt(model, deeper).set_params(cox_scale__check=False)
+    np.testing.assert_allclose(adapted.predict(deeper), adapted.predict(X), atol=0.1)

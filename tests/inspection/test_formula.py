@@ -116,6 +116,52 @@ def test_adapted_and_recalibrated_models_are_in_the_new_cohorts_units(xy):
     check(sk.recalibrate(adapted, new, y), new)
 
 
+def z_scores(X, view, cohorts):
+    groups = X.filter(like=view).astype(float).groupby(cohorts, observed=True)
+    return X.assign(**groups.transform(lambda x: (x - x.mean()) / x.std(ddof=0)))
+
+
+def test_a_joint_formula_is_the_adapted_model_whatever_features_its_cohorts_had():
+    views = {"rna": ("continuous", 8), "mutation": ("binary", 3)}
+    a, b, c = (
+        sk.make_cohort(120, views, missing=0, omics_effect=2, random_state=k) for k in range(3)
+    )
+    b.views["rna"] = b.views["rna"].iloc[:, 3:] * 3 - 40
+    for cohort in a, b, c:
+        cohort.views["rna"]["fusion"] = (cohort.views["rna"].iloc[:, -1].rank() > 100) * np.float32(
+            1
+        )
+    model = sk.make_model("signature").fit(
+        *sk.combine_cohorts({"a": a, "b": b}).to_xy("os", strata="sex")
+    )
+    X = c.to_x(strata="sex")
+    X = X.assign(**X.filter(like="rna__") ** 3 / 5)
+    adapted = sk.adapt(model, X, same_case_mix=True)
+    strata = (X.strata__sex.astype(str) + " / (any other)").tolist()
+    worked = by_hand.survival(formula(model, TIMES), z_scores(X, "rna", np.zeros(len(X))), strata)
+    np.testing.assert_allclose(worked, adapted.predict_survival_function(X, times=TIMES), atol=1e-5)
+    assert set(check(adapted, X, strata=strata).stratum.dropna()) == {*strata, "(any other)"}
+    with pytest.raises(ValueError, match="same_case_mix"):
+        formula(sk.adapt(model, X))
+
+
+def test_a_recoded_cohort_has_a_formula_in_its_own_labels_and_declared_units(xy):
+    X, y = xy[0].copy(), xy[1]
+    X.attrs["columns"] = {"clinical__age": {"unit": "yr", "title": "Age at surgery"}}
+    model = sk.make_model("clinical").fit(X, y)
+    assert formula(model).loc["clinical__age", ["title", "unit"]].tolist() == [
+        "Age at surgery",
+        "yr",
+    ]
+    assert sk.hazard_ratios(model).unit["clinical__age"] == "per yr"
+    new = X.drop(columns="clinical__sex").assign(clinical__age=X.clinical__age * 12)
+    new["clinical__g"], new.attrs = np.where(X.clinical__sex == "male", "1", "2"), {}
+    recode = {"age": {"factor": 1 / 12}, "g": {"rename": "sex", "labels": {1: "M", 2: "F"}}}
+    adapted = sk.adapt(model, new, recode=recode)
+    np.testing.assert_allclose(adapted.predict(new), model.predict(X), atol=1e-5)
+    check(adapted, new)
+
+
 def test_combined_cohorts_in_one_cohorts_units_or_as_z_scores():
     views = {"rna": ("continuous", 6), "mutation": ("binary", 2)}
     a, b = (sk.make_cohort(80, views, missing=0, omics_effect=2, random_state=k) for k in (0, 1))
@@ -123,17 +169,13 @@ def test_combined_cohorts_in_one_cohorts_units_or_as_z_scores():
     X, y = sk.combine_cohorts({"a": a, "b": b}).to_xy("os")
     model, cohorts = sk.make_model("signature").fit(X, y), X.strata__cohort_of_origin
     check(model, X[cohorts == "b"], formula(model, TIMES, cohort="b"))
-    scaled = X.copy()
-    for view, scale in ("rna", True), ("mutation", False):
-        groups = X.filter(like=view).astype(float).groupby(cohorts, observed=True)
-        z = groups.transform(lambda x, s=scale: (x - x.mean()) / (x.std(ddof=0) if s else 1))
-        scaled[z.columns] = z
+    scaled = z_scores(X, "rna", cohorts)
     expected = model.predict_survival_function(X, times=TIMES)
     worked = by_hand.survival(formula(model, TIMES), scaled, cohorts.tolist())
     np.testing.assert_allclose(worked, expected, atol=1e-6)
     units = sk.hazard_ratios(model).unit
     assert set(units.filter(like="rna")) == {"per standard deviation within its cohort"}
-    assert set(units.filter(like="mutation")) == {"per unit"}
+    assert set(units.filter(like="mutation")) == {"1 vs 0"}
     per_unit = [np.log(sk.hazard_ratios(model, cohort=c).hazard_ratio.rna__RNA1) for c in "ab"]
     deviations = X.rna__RNA1.groupby(cohorts, observed=True).std()
     assert np.ptp(per_unit * deviations.to_numpy()) < 1e-6

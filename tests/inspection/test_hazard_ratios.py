@@ -12,7 +12,7 @@ from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 
 import sksurvomics as sk
 from sksurvomics import PenalizedCox, ViewScaler, hazard_ratios
-from sksurvomics.preprocessing import made_up_patients
+from sksurvomics.preprocessing import without_checks
 
 BOUNDS = ["hazard_ratio", "ci_lower", "ci_upper", "p_value"]
 
@@ -121,8 +121,8 @@ def test_only_an_age_in_years_is_called_so(name, factor, trial):
 def ratio_by_prediction(model, X, column, low, high):
     rows = X.dropna().iloc[[0, 0]].copy()
     rows[column] = [low, high]
-    with made_up_patients():
-        return np.exp(np.diff(model.predict(rows))[0])
+    model = without_checks(model)
+    return np.exp(np.diff(model.predict(rows))[0])
 
 
 def stated_values(unit, typical):

@@ -36,9 +36,13 @@ def test_plain_methods_match_their_definitions_on_new_patients():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_blanks_are_imputed_constants_vanish_and_missing_views_stay(method):
-    X = pd.DataFrame(
-        {"a__x": [1, 3, np.nan, np.nan], "a__same": [0.1, 0.1, 0.1, np.nan], "a__none": np.nan}
-    ).iloc[[0, 1, 2, 3] * 3]
+    X = (
+        pd.DataFrame(
+            {"a__x": [1, 3, np.nan, np.nan], "a__same": [0.1, 0.1, 0.1, np.nan], "a__none": np.nan}
+        )
+        .iloc[[0, 1, 2, 3] * 3]
+        .reset_index(drop=True)
+    )
     scaler = ViewScaler(method, check=False).fit(X)
     out = scaler.transform(X)
     assert out.iloc[3].isna().all()
@@ -101,7 +105,7 @@ def test_categories_blank_unseen_and_respelled():
     ],
 )
 def test_ordered_levels_become_steps(levels):
-    out = scale(clinical__x=pd.Series(levels).repeat(2).iloc[::-1])
+    out = scale(clinical__x=pd.Series(levels).repeat(2).array[::-1])
     np.testing.assert_array_equal(out.iloc[::2], [[1, 1], [1, 0], [0, 0]])
 
 
@@ -218,12 +222,16 @@ def test_depth_is_the_median_ratio_over_the_features_with_reads():
         ("cluster", ["I", "II", "III"], False),
         ("group", ["G1", "G2", "G3"], False),
         ("finding", ["T1", "N1", "M1"], False),
+        ("tissue_source", ["02", "06", "12"], False),
+        ("recipient_ward", ["1", "2", "3"], False),
+        ("staging_centre", ["1", "2", "3"], False),
+        ("iss", ["1", "2", "3"], True),
         ("gleason", pd.Categorical([8, 9, 10]), True),
         ("risk_group", ["I", "II", "III"], True),
     ],
 )
 def test_no_order_is_invented(name, labels, ordered):
-    out = scale(**{f"clinical__{name}": pd.Series(labels).repeat(3)})
+    out = scale(**{f"clinical__{name}": pd.Series(labels).repeat(3).array})
     assert [">=" in column for column in out] == [ordered] * (len(labels) - 1)
 
 
@@ -290,3 +298,36 @@ def test_features_scaled_on_their_own_need_no_others():
     for per_feature in True, False:
         whole, part = (ViewScaler(per_feature=per_feature).fit_transform(t) for t in (X, X[few]))
         assert whole[part.columns].equals(part) == per_feature
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_patient_counts_once_however_many_rows_they_have(method):
+    X = make_cohort(60, {"rna": ("count", 110)}, missing=0.1, random_state=0).to_x()
+    X["clinical__record"] = "MRN-" + X.index
+    X["protein__a"] = np.where(np.arange(60) < 4, np.arange(60), np.nan)
+    rows = X.loc[X.index.repeat(np.r_[200, np.arange(59) % 7 + 1])]
+    once, often = (ViewScaler(method).fit(table) for table in (X, rows))
+    pd.testing.assert_frame_equal(often.transform(X), once.transform(X), atol=1e-5)
+    assert "mrn" not in str([vars(encoder) for encoder in often.encoders_]).lower()
+    assert often.transform(X)["protein__a"].isna().all()
+
+
+def test_a_value_that_changes_over_time_is_kept_and_each_patient_weighs_the_same():
+    ids = np.repeat(np.arange(40), [300, *[3] * 39])
+    last = np.append(np.diff(ids) > 0, True)
+    marker = np.where(ids == 0, 100, np.random.default_rng(0).normal(size=len(ids)))
+    X = pd.DataFrame(
+        {"clinical__marker": marker, "clinical__graft": np.where(last, "yes", "no")}, ids
+    )
+    described = ViewScaler("standard").fit(X).describe_columns()
+    assert described.centre["clinical__marker"] == pytest.approx(100 / 40, abs=0.3)
+    assert "indicator" in described.kind.tolist()
+
+
+def test_declared_units_and_titles_are_kept_and_a_name_states_a_unit():
+    X = pd.DataFrame({"clinical__size": range(12), "clinical__depth_mm": range(12)})
+    X["clinical__treated"] = [1, 2, 2] * 4
+    X.attrs["columns"] = {"clinical__size": {"unit": "cm", "title": "Tumour size"}}
+    described = ViewScaler().fit(X).describe_columns()
+    assert described.unit[:2].tolist() == ["cm", "mm"] and described.title.iloc[0] == "Tumour size"
+    assert described.low.fillna(-1).tolist() == [-1, -1, 1]

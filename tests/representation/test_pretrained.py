@@ -155,3 +155,15 @@ def test_other_models_and_their_parameters_are_refused(trained):
         sk.Pretrained(public).fit(X.filter(like="clinical"))
     with pytest.raises(ValueError, match="fixed in pre-training"):
         pipeline(public).set_params(embed__model__dlvpm__lr=1)
+
+
+def test_a_network_of_combined_cohorts_scales_a_new_one_on_its_own():
+    X = PUBLIC[0].filter(regex="^(?!strata)")
+    joint = X.assign(strata__cohort_of_origin=np.resize(["a", "b"], len(X)))
+    public = make_pipeline(sk.ViewScaler(), sk.DLVPM(4, max_epochs=2, random_state=0)).fit(joint)
+    own = X[::2]
+    moved = own.assign(**own.filter(like="protein__") * 3 + 50)
+    expected = latent(public.transform(joint[::2]))
+    pd.testing.assert_frame_equal(
+        latent(sk.Pretrained(public).fit_transform(moved)), expected, atol=1e-3
+    )

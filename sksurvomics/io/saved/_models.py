@@ -4,7 +4,7 @@ import json
 import sys
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from importlib import import_module
 from io import BytesIO
 from pathlib import Path
@@ -15,6 +15,7 @@ import numpy as np
 from sksurvomics import __version__
 from sksurvomics.core.messages import listing
 from sksurvomics.core.output import atomic_path
+from sksurvomics.core.walker import edited_copy
 from sksurvomics.io.options import PathLike
 from sksurvomics.io.saved._migrations import FORMAT_VERSION
 from sksurvomics.io.saved._stored import STORED, current_type, with_stand_ins
@@ -58,7 +59,7 @@ def save_model(model: Any, path: PathLike) -> None:
         raise TypeError("The model comes first: save_model(model, path).")
     check_is_fitted(model)
     skops = _skops()
-    lean = _edited(model, _for_saving)
+    lean = edited_copy(model, _for_saving)
     try:
         data = skops.dumps(lean, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
         types = skops.get_untrusted_types(data=data)
@@ -118,7 +119,7 @@ def load_model(path: PathLike, trusted: Iterable[Any] = ()) -> Any:
             f"{path.name} uses {listing(foreign, 10)}, which is not trusted; nothing was loaded. "
             f"If you know the file's source and that code, pass trusted={foreign}."
         )
-    return _edited(model, _after_loading)
+    return edited_copy(model, _after_loading)
 
 
 def _skops() -> Any:
@@ -160,25 +161,6 @@ def _refuse_bytes(archive: zipfile.ZipFile) -> None:
         raise TypeError("a step keeps its state as raw bytes")
 
 
-def _edited(value: Any, edit: Callable[[Any], None]) -> Any:
-    """Return ``value`` with every estimator in it replaced by an edited, shallow copy."""
-    from sklearn.base import BaseEstimator
-
-    if type(value) in (list, tuple):
-        return type(value)(_edited(item, edit) for item in value)
-    if type(value) is dict:
-        return {key: _edited(item, edit) for key, item in value.items()}
-    if _name(value) == "torch.device":
-        return str(value)
-    if not isinstance(value, BaseEstimator):
-        return value
-    copy = object.__new__(type(value))
-    vars(copy).update(vars(value))
-    edit(copy)
-    vars(copy).update(_edited(vars(copy), edit))
-    return copy
-
-
 def _for_saving(estimator: Any) -> None:
     from sklearn.pipeline import Pipeline
 
@@ -214,7 +196,7 @@ def _slim_search(state: dict[str, Any]) -> None:
     if _name(state["scorer_"]) not in TRUSTED:
         state["scoring"] = state["scorer_"] = None
     elif state["scoring"] is None:
-        state["scorer_"] = type(state["scorer_"])(_edited(state["estimator"], _for_saving))
+        state["scorer_"] = type(state["scorer_"])(edited_copy(state["estimator"], _for_saving))
 
 
 def _after_loading(estimator: Any) -> None:

@@ -30,7 +30,6 @@ _OWN = {
     "nn._encoders": "LinearEncoder MLPEncoder ResidualEncoder",
     "preprocessing._clinical": "CategoryEncoder NumberEncoder",
     "preprocessing._numeric": "NumericScaler",
-    "preprocessing.adaptation": "Adaptation",
     "preprocessing.cox_screen": "CoxScreen",
     "preprocessing.match_features": "MatchFeatures",
     "preprocessing.presence_flags": "PresenceFlags",
@@ -42,6 +41,7 @@ _OWN = {
     "representation.lejepa": "LeJEPA",
     "representation.pretrained": "Pretrained PretrainedNetwork",
     "representation.vicreg": "VICReg",
+    "transfer._adapt": "Adaptation RisksOnly",
 }
 _OTHERS = {
     "sksurv.ensemble.boosting": (

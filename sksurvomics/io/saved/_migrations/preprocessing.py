@@ -27,12 +27,7 @@ def _numeric_scaler(state: State) -> None:
 
 
 def _number_encoder(state: State) -> None:
-    """Guess the range of the training values, which was not stored, from their mean and scale."""
     state.update(range=None, codes=[], ignored=False)
-    if (scaler := state["scaler"]).gain[0]:
-        mean, scale = scaler.mean_and_scale(0)
-        limits = mean + scale * np.array([-2.5, 2.5])
-        state["range"] = tuple((np.expm1(limits) if scaler.log else limits).tolist())
 
 
 def _view_scaler(state: State) -> None:
@@ -49,4 +44,75 @@ TO_FORMAT_2: dict[str, Callable[[State], None]] = {
     "ViewScaler": _view_scaler,
 }
 
-TO_FORMAT_3: dict[str, Callable[[State], None]] = {}
+
+def _scaler_states_what_it_knows(state: State) -> None:
+    caps = {"auto": (-4.0, 4.0), "minmax": (0.0, 1.0)}
+    state["caps"] = caps.get(state["method"], (-np.inf, np.inf))
+    state["counts"] = bool(len(state["reference"]))
+    scale = 1 / np.where(state["gain"] > 0, state["gain"], np.nan)
+    # The scale of a column with two values is half their step, or the deviation of a share.
+    share = state["centre"] % 1
+    two_values = (scale == 0.5) | np.isclose(scale**2, share * (1 - share), atol=0)
+    as_given = state["log"] is None and not len(state["rank_values"])
+    state["binary"] = two_values & as_given
+    if not state["deviation"].any():
+        state["deviation"] = np.nan_to_num(scale)
+    ranges, values = state.pop("ranges"), state.pop("values")
+    n_patients, risk_variance = state.pop("n_patients"), state.pop("risk_variance")
+    tails = {name: np.array([[5, *ends]]) for name, ends in (ranges or {}).items()}
+    state["profile"] = None
+    if ranges is not None:
+        state["profile"] = {
+            "n_patients": n_patients or np.inf,
+            "values": values,
+            "tails": tails or {name: np.array(rows) for name, rows in _ANY_PATIENTS.items()},
+            "typical": {
+                "distance": 1.0,
+                "level": 0.0,
+                "spread": 1.0,
+                "variation": 1.0 if tails else np.nan,
+            },
+            # Two genes have a squared correlation of about 0.02.
+            "risk_variance": risk_variance or 1 + 0.02 * np.count_nonzero(state["gain"]),
+        }
+
+
+# For a scaler that stored nothing of its patients: what any of them, or any ten, may have had.
+_ANY_PATIENTS = {
+    "distance": [[1, 0, 3.8], [5, 0, 2]],
+    "level": [[1, -3.8, 3.8], [5, -1, 1]],
+    "spread": [[1, 0, np.inf], [5, 0, 2.2]],
+    "blank": [[1, 0, 1], [5, 0, 0.1]],
+    "zero": [[1, 0, 1]],
+}
+
+
+def _number_encoder_has_tails(state: State) -> None:
+    ends, scaler = state.pop("range"), state["scaler"]
+    state.update(unit=None, title=None, tails=None if ends is None else np.array([[5, *ends]]))
+    if ends is None and scaler.gain[0]:  # the mean and scale suggest a range, but bound no patient
+        mean, scale = scaler.mean_and_scale(0)
+        ends = mean + scale * np.array([-2.5, 2.5])
+        ends = np.expm1(ends) if scaler.log else ends
+        state["tails"] = np.array([[1, -np.inf, np.inf], [5, *ends]])
+
+
+def _match_features(state: State) -> None:
+    state["recode"] = None
+    if "sources_" in state:
+        state["declared_"] = {}
+
+
+def _adaptation(state: State) -> None:
+    for row in state["_views"].values():
+        row["stretch"] = np.nan
+
+
+TO_FORMAT_3: dict[str, Callable[[State], None]] = {
+    "Adaptation": _adaptation,
+    # The number of labels that were not kept is unknown, so any lone one may be a training label.
+    "CategoryEncoder": lambda state: state.update(unit=None, title=None, n_rare=10**9),
+    "MatchFeatures": _match_features,
+    "NumberEncoder": _number_encoder_has_tails,
+    "NumericScaler": _scaler_states_what_it_knows,
+}

@@ -10,8 +10,9 @@ from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 import sksurvomics as sk
-from sksurvomics.preprocessing import views_to_adapt
-from sksurvomics.preprocessing._ranks import normal_quantiles, rank_within_patients
+from sksurvomics.preprocessing import without_checks
+from sksurvomics.preprocessing._kernels import rank_within_patients
+from sksurvomics.preprocessing._numeric import normal_quantiles
 
 pytestmark = pytest.mark.filterwarnings("error::sksurvomics.preprocessing.UnfamiliarDataWarning")
 
@@ -55,7 +56,7 @@ def test_a_cohort_gets_the_risks_that_it_has_on_the_training_platform(model, new
     other, right = with_rna(new, PLATFORMS[platform]), model.predict(new)
     adapted = sk.adapt(model, other)
     assert_alike(adapted.predict(other), right)
-    assert views_to_adapt(model, other) == ["rna"]
+    assert sk.diagnose(model, other).query("finding != 'ok'").name.tolist() == ["rna"]
     np.testing.assert_allclose(adapted.predict(other[:1]), adapted.predict(other)[:1], atol=1e-5)
     np.testing.assert_array_equal(model.predict(new), right)  # the model itself is as it was
 
@@ -75,18 +76,64 @@ def test_a_small_panel_is_rescaled_too(study, new):
         assert_alike(sk.adapt(model, other).predict(other), model.predict(X[300:]))
 
 
-def test_a_few_genes_are_ranked_if_the_arrays_differ_in_level(model, new):
-    other = with_rna(new, lambda rna: microarray(rna).iloc[:, ::3])
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [
+        (np.asarray, lambda rna: np.log2(rna + 1)),
+        (np.asarray, lambda rna: rna * 30),
+        (np.log1p, lambda rna: rna),
+        (np.log1p, lambda rna: np.log10(rna + 1) + 5),
+    ],
+)
+@pytest.mark.parametrize("count", [1, 10, 30])
+def test_sicker_patients_on_another_scale_keep_their_survival(study, new, trained, given, count):
+    X, own = (with_rna(table, lambda rna: 0 * rna + trained(rna)) for table in (study[0], new))
+    model = sk.make_model("multiview-cox").fit(X[:300], study[1][:300])
+    sick = np.argsort(-model.predict(own))[5 : 5 + count]
+    other = with_rna(new, given).iloc[sick]
     adapted = sk.adapt(model, other)
-    assert "ranked within each patient" in str(adapted.adaptation_)
-    assert np.corrcoef(adapted.predict(other), model.predict(new))[0, 1] > 0.95
+    right = model.predict_survival_function(own.iloc[sick], times=[0.3])
+    np.testing.assert_allclose(
+        adapted.predict_survival_function(other, times=[0.3]), right, atol=0.05
+    )
+    assert not adapted.adaptation_.recentred
+
+
+def test_a_shift_that_could_be_the_signal_gives_no_probabilities():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(900, 1)) + rng.normal(size=(900, 60))).add_prefix("rna__g")
+    y = sk.make_outcome(np.ones(900), rng.exponential(np.exp(-X.mean(axis=1))))
+    model, sick = sk.make_model("auto").fit(X[:400], y[:400]), X[400:].query("rna__g0 > 1") * 2 + 8
+    with pytest.raises(ValueError, match="same_case_mix"):
+        sk.adapt(model, sick).predict_survival_function(sick, times=[1])
+
+
+@pytest.mark.parametrize("head", [sk.MultiViewCox(), CoxPHSurvivalAnalysis(100)], ids=str)
+def test_a_centred_model_gives_probabilities_only_when_told_or_recalibrated(
+    study, new, head, tmp_path
+):
+    X, y = study[0].filter(like="rna__").iloc[:, :60], study[1]
+    model, other = scaled(head).fit(X[:300], y[:300]), microarray(X[300:])
+    sk.save_model(sk.adapt(model, other), tmp_path / "model.skops")
+    adapted, alike = (
+        sk.load_model(tmp_path / "model.skops"),
+        sk.adapt(model, other, same_case_mix=True),
+    )
+    np.testing.assert_array_equal(adapted.predict(other), alike.predict(other))
+    with pytest.raises(ValueError, match="same_case_mix"):
+        adapted.predict_survival_function(other)
+    assert len(alike.predict_survival_function(other)) == 100
+    assert len(sk.adapt(adapted, X[300:]).predict_survival_function(X[300:])) == 100
+    assert np.isfinite(sk.validate(adapted, other, y[300:], [1]).predictions.survival_1).all()
+    if isinstance(head, sk.MultiViewCox):
+        assert len(sk.recalibrate(adapted, other, y[300:]).predict_survival_function(other)) == 100
 
 
 def test_data_as_in_training_keep_their_risks_even_if_they_are_one_subtype(model, new, study):
     for X in new, new[study[2][300:, 0] > 0.3], new[:1]:
         adapted = sk.adapt(model, X)
         np.testing.assert_array_equal(adapted.predict(X), model.predict(X))
-        assert views_to_adapt(model, X) == [] and adapted.adaptation_.signal_left == 1
+        assert set(sk.diagnose(model, X).finding) == {"ok"} and adapted.adaptation_.signal_left == 1
         assert "nothing was changed" in str(adapted.adaptation_)
     assert sk.adapt(model, new, rescale=["rna"]).adaptation_.recentred
 
@@ -98,25 +145,44 @@ def test_single_patients_and_a_handful(model, new):
     arrays = with_rna(new, microarray)[:12]
     adapted = sk.adapt(model, arrays)
     assert np.corrcoef(adapted.predict(arrays), right)[0, 1] > 0.9
-    assert "under 20 patients" in str(adapted.adaptation_)
+    for few in arrays, arrays[:1]:
+        with pytest.raises(ValueError, match="no probabilities"):
+            sk.adapt(model, few).predict_survival_function(few, times=[1])
+    with pytest.raises(ValueError, match="no probabilities"):
+        sk.adapt(model, few, same_case_mix=True).predict_survival_function(few, times=[1])
 
 
-def test_units_are_converted_and_unknown_codes_left_out(model, new):
-    other = new.assign(
-        clinical__age=new.clinical__age * 365.25, clinical__size=new.clinical__size / 10
+def test_only_known_units_are_converted(study, new):
+    names = {"clinical__size": "clinical__size_mm"}
+    model = sk.make_model("multiview-cox").fit(study[0][:300].rename(columns=names), study[1][:300])
+    right, tenth = model.predict(new.rename(columns=names)), new.clinical__size / 10
+    rest = new.drop(columns=["clinical__age", "clinical__size"])
+    other = rest.assign(
+        **{"clinical__Age": new.clinical__age * 365.25, "clinical__Size (cm)": tenth}
     )
-    other = other.rename(columns={"clinical__age": "clinical__Age"})
-    np.testing.assert_allclose(sk.adapt(model, other).predict(other), model.predict(new), atol=1e-5)
-    other["clinical__smoker"] = (new.clinical__smoker == "yes") + 1
+    assert set(sk.diagnose(model, other).query("refused").finding) == {"unit"}
     adapted = sk.adapt(model, other)
-    blank = model.predict(new[:9].assign(clinical__smoker=None))
-    np.testing.assert_allclose(adapted.predict(other)[:9], blank, atol=1e-5)
-    assert "'age' seems to be in another unit, so it was divided by 365.25" in str(
-        adapted.adaptation_
-    )
-    assert "'smoker' is coded in another way" in str(adapted.adaptation_)
-    with pytest.raises(ValueError, match="clinical__age"):  # the checks follow the new unit
+    np.testing.assert_allclose(adapted.predict(other), right, atol=1e-5)
+    with pytest.raises(ValueError, match="another unit"):  # the checks follow the new unit
         adapted.predict(other.assign(clinical__Age=new.clinical__age))
+    other = rest.assign(clinical__age=new.clinical__age * 12, clinical__size_mm=tenth)
+    with pytest.raises(ValueError, match=r"(?s)columns.age.*0.08333.*columns.size_mm.*factor = 10"):
+        sk.adapt(model, other)
+    for size in {"factor": 10}, {"unit": "cm"}:
+        recode = {"age": {"factor": 1 / 12}, "size_mm": size}
+        np.testing.assert_allclose(
+            sk.adapt(model, other, recode=recode).predict(other), right, atol=1e-5
+        )
+    found = sk.validate(model, other, study[1][300:], recode=recode)
+    np.testing.assert_allclose(found.predictions.risk, right, atol=1e-5)
+
+
+def test_older_patients_are_older_once_the_user_says_so(model, new):
+    old = new.assign(clinical__age=new.clinical__age / 5 + 100)
+    with pytest.raises(ValueError, match=r"columns\.age"):
+        sk.adapt(model, old)
+    adapted = sk.adapt(model, old, recode={"age": {"factor": 1}})
+    np.testing.assert_array_equal(adapted.predict(old), without_checks(model).predict(old))
 
 
 @pytest.mark.parametrize("absent", ["rna", "clinical", r"rna__gene_\d*[1-9]$", "clinical__age"])
@@ -125,7 +191,24 @@ def test_the_signal_left_is_the_share_of_the_risk_still_explained(model, new, ab
     adapted = sk.adapt(model, other)
     explained = np.corrcoef(adapted.predict(other), model.predict(new))[0, 1] ** 2
     assert adapted.adaptation_.signal_left == pytest.approx(explained, abs=0.12)
-    assert "of the model's signal is left" in str(adapted.adaptation_)
+
+
+def test_a_strong_clinical_column_is_missed_beside_many_correlated_genes():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(700, 1)) + rng.normal(size=(700, 400))).add_prefix("rna__g")
+    X["clinical__stage"], X["clinical__age"] = (
+        rng.choice(["I", "II", "III"], 700),
+        rng.normal(size=700),
+    )
+    risk = 0.7 * (X.rna__g0 - X.rna__g1) + X.clinical__stage.str.len()
+    y = sk.make_outcome(np.ones(700), rng.exponential(np.exp(-risk)))
+    model, other = (
+        sk.make_model("auto").fit(X[:500], y[:500]),
+        X[500:].drop(columns="clinical__stage"),
+    )
+    adapted = sk.adapt(model, other)
+    explained = np.corrcoef(adapted.predict(other), model.predict(X[500:]))[0, 1] ** 2
+    assert adapted.adaptation_.signal_left == pytest.approx(explained, abs=0.1)
 
 
 def test_independent_features_cannot_stand_in_for_a_strong_one():
@@ -135,7 +218,7 @@ def test_independent_features_cannot_stand_in_for_a_strong_one():
     model, other = sk.make_model("multiview-cox").fit(X[:400], y[:400]), X[400:].iloc[:, 1:]
     adapted = sk.adapt(model, other)
     assert adapted.adaptation_.signal_left < 0.25
-    imputed = model.predict(sk.align_features(model, other, allow_absent=True))
+    imputed = sk.prediction_table(model, other.assign(rna__g0=X.rna__g0[:400].mean())).risk
     np.testing.assert_allclose(adapted.predict(other), imputed, atol=0.05)
 
 
@@ -202,13 +285,17 @@ def test_a_model_of_competing_causes_is_carried_cause_by_cause(study, new):
     y = sk.make_outcome(y["event"] * np.resize([1, 1, 2], 300), y["time"])
     model = sk.CauseSpecific(sk.make_model("multiview-cox")).fit(X, y)
     other = with_rna(new, microarray).drop(columns="clinical__site")
-    found = sk.adapt(model, other).predict_cumulative_incidence(other, [1])
+    found = sk.adapt(model, other, same_case_mix=True).predict_cumulative_incidence(other, [1])
+    with pytest.raises(ValueError, match="same_case_mix"):
+        sk.adapt(model, other).predict_cumulative_incidence(other, [1])
     assert np.abs(found - model.predict_cumulative_incidence(new, [1])).mean() < 0.04
 
 
 def test_the_notes_quote_no_value_of_a_single_patient(model, new):
-    notes = str(sk.adapt(model, new[:1].assign(clinical__age=1234567, clinical__sex=7)).adaptation_)
-    assert "'age' is in an unknown unit, so" in notes and "'sex' is coded in another way," in notes
+    notes = str(
+        sk.adapt(model, new[:1].assign(clinical__age=21987, clinical__site="St X")).adaptation_
+    )
+    assert "'age'" in notes and "'site'" in notes and "21987" not in notes and "St X" not in notes
 
 
 def test_what_cannot_be_adapted_is_refused(model, new, study):
@@ -233,9 +320,15 @@ def test_ranks_within_patients_are_scipys():
     assert np.isnan(found[:, 3]).all() and len(set(found[:, 0])) == 1
 
 
-def test_features_that_may_be_absent_are_not_taken_for_another_scale():
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(150, 400))).add_prefix("rna__g")
-    scaler = sk.ViewScaler().fit(X[:100])
-    scaled = scaler.transform(sk.align_features(scaler, X[100:].iloc[:, :14], allow_absent=True))
-    np.testing.assert_allclose(scaled.iloc[:, :14], scaler.transform(X[100:]).iloc[:, :14])
+def test_the_table_of_predictions_names_what_was_filled_in(model, new):
+    X = new[:4].drop(columns=["rna__gene_7"]).assign(clinical__stage=["I", "IV", None, "Stage 2a"])
+    X.iloc[0, :25], X.loc["P303", X.columns.str.startswith("mutation")] = np.nan, np.nan
+    with pytest.raises(ValueError, match="rna__gene_7"):
+        sk.prediction_table(model, X)
+    with pytest.warns(UserWarning):
+        table = sk.prediction_table(model, X, [1], allow_absent=True)
+        right = model.predict_survival_function(X.assign(rna__gene_7=np.nan), times=[1])
+    np.testing.assert_allclose(table[["survival_1"]], right, atol=1e-6)
+    assert table.filled_in.iloc[0].split("; ")[9:] == ["rna__gene_9", "16 more of rna"]
+    assert table.filled_in[1:].tolist() == ["rna__gene_7; clinical__stage"] * 2 + ["rna__gene_7"]
+    assert table.missing_views.tolist() == ["", "", "", "mutation"]

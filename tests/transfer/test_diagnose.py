@@ -1,15 +1,19 @@
 """Plain prediction is right, or refused; true patients pass."""
 
+import re
+import tomllib
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.pipeline import make_pipeline
 
 import sksurvomics as sk
-from sksurvomics.preprocessing import UnfamiliarDataWarning, made_up_patients
+from sksurvomics.preprocessing import UnfamiliarDataWarning, without_checks
 from tests.fixtures.make_fixtures import read_patients
 
 pytestmark = pytest.mark.filterwarnings("error::sksurvomics.preprocessing.UnfamiliarDataWarning")
@@ -40,41 +44,97 @@ def test_an_assay_on_another_scale_is_refused(model, new, change, count):
         model.predict(changed(new[:count], "rna", ASSAYS[change]))
 
 
+def words(**labels):
+    return lambda column: column.replace(labels)
+
+
 @pytest.mark.parametrize(
-    ("view", "change", "cause"),
+    ("name", "change", "finding"),
     [
-        ("rna", lambda rna: rna.assign(**dict.fromkeys(rna.columns[:30], 0)), "is 0 for every"),
-        (
-            "rna",
-            lambda rna: rna.where(np.arange(100)[:, None] + 0 * rna < 70, np.log1p(rna)),
-            "30 of",
-        ),
-        ("rna", lambda rna: rna * np.exp(np.random.default_rng(0).normal(0, 2, 300)), "typical"),
-        ("rna", lambda rna: (rna > 50) + 1, "whole numbers"),
+        ("rna", lambda rna: rna.assign(**dict.fromkeys(rna.columns[:30], 0)), "absent_features"),
+        ("rna", lambda rna: pd.concat([rna[:70], np.log1p(rna[70:])]), "mixed"),
+        ("rna", lambda rna: rna * np.exp(np.random.default_rng(0).normal(0, 2, 300)), "scale"),
+        ("rna", lambda rna: (rna > 50) + 1, "scale"),
         ("mutation", lambda calls: calls + 1, "scale"),
         (
             "mutation",
             lambda calls: calls + np.random.default_rng(0).random(calls.shape) / 9,
-            "calls",
+            "scale",
         ),
-        ("clinical__age", lambda age: age * 365.25, "unit"),
         ("clinical__age", lambda age: age * 12, "unit"),
         ("clinical__age", lambda age: (age - 60) / 10, "unit"),
         ("clinical__size", lambda size: size / 10, "unit"),
-        ("clinical__treated", lambda treated: treated + 1, "coded 1 and 2"),
-        ("clinical__sex", lambda sex: (sex == "male") * 1, "Recode"),
-        ("clinical__sex", lambda sex: sex.replace({"female": "weiblich"}), "weiblich"),
-        ("clinical__smoker", lambda smoker: (smoker == "yes") + 1, "Recode"),
-        (
-            "clinical__stage",
-            lambda s: s.replace({"I": "early", "II": "late", "III": "late"}),
-            "late",
-        ),
+        ("clinical__treated", lambda treated: treated + 1, "labels"),
+        ("clinical__treated", lambda t: t.replace({0: "negative", 1: "positive"}), "labels"),
+        ("clinical__sex", lambda sex: (sex == "male") * 1, "labels"),
+        ("clinical__sex", words(female="weiblich"), "labels"),
+        ("clinical__smoker", lambda smoker: (smoker == "yes") + 1, "labels"),
+        ("clinical__smoker", words(no="0", yes="1+"), "labels"),
+        ("clinical__stage", words(I="early", II="late", III="late"), "labels"),
+        ("clinical__stage", words(I="T1", II="T2", III="T3"), "labels"),
+        ("clinical__site", words(a="ay"), "labels"),
     ],
 )
-def test_a_cohort_that_cannot_be_the_same_is_refused_by_name(model, new, view, change, cause):
-    with pytest.raises(ValueError, match=f"'{view}'.*{cause}"):
-        model.predict(changed(new, view, change))
+def test_prediction_raises_what_diagnose_refuses(model, new, name, change, finding):
+    other = changed(new, name, change)
+    (row,) = sk.diagnose(model, other).query("finding != 'ok'").itertuples()
+    assert (row.name, row.matched, row.finding, row.refused) == (name, name, finding, True)
+    with pytest.raises(ValueError, match=re.escape(f"{row.detail} {row.remedy}")):
+        model.predict(other)
+    if name.startswith("clinical"):  # the suggested lines settle it
+        with pytest.raises(ValueError, match=re.escape(row.remedy)):
+            sk.adapt(model, other)
+        recode = tomllib.loads(row.remedy.partition("\n")[2] or "columns = {}")["columns"]
+        assert not recode or not sk.diagnose(model, other, recode).refused.any()
+
+
+def test_names_are_matched_and_what_is_absent_gets_a_suggestion(model, new):
+    other = new.rename(
+        columns={"clinical__sex": "clinical__Gender", "clinical__size": "clinical__tumour_size"}
+    )
+    other = other.rename(columns=lambda name: name.replace("rna__", "mrna__")).iloc[:, 1:]
+    table = sk.diagnose(model, other.drop(columns=other.filter(like="mutation").columns)).set_index(
+        "name"
+    )
+    assert table.matched[["rna", "mutation", "clinical__sex"]].tolist() == [
+        "mrna",
+        None,
+        "clinical__Gender",
+    ]
+    assert table.query("finding != 'ok'").finding.to_dict() == {
+        "rna": "absent_features",
+        "mutation": "absent",
+        "clinical__size": "absent",
+    }
+    assert '[columns.tumour_size]\n    rename = "size"' in table.remedy["clinical__size"]
+    adapted = sk.adapt(model, other)
+    again = sk.diagnose(adapted, changed(other, "mrna", np.log)).query("refused")
+    assert again[["name", "finding"]].to_numpy().tolist() == [["mrna", "scale"]]
+
+
+@pytest.mark.parametrize("count", [2, 5, 9, 10])
+def test_a_few_patients_are_refused_as_ten_are(study, count):
+    X = np.log(study[0].iloc[:, :20])
+    X = (X - X.mean()) / X.std()
+    scaler = sk.ViewScaler().fit(X[:300])
+    assert sk.diagnose(scaler, X[300 : 300 + count] + 2.2).finding.tolist() == ["scale"]
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.sampled_from(["auto", "standard"]), st.integers(1, 25))
+def test_no_training_patients_are_refused_however_they_are_chosen(seed, method, count):
+    rng, n = np.random.default_rng(seed), 120
+    X = pd.DataFrame(rng.standard_t(2, (n, 30)) * rng.lognormal(0, 1, (n, 1))).add_prefix("rna__g")
+    X.iloc[:12, :15] = np.nan
+    X["clinical__psa"], X["clinical__site"] = rng.lognormal(0, 2, n), rng.zipf(1.5, n).astype(str)
+    X["clinical__site"] = "site " + X.clinical__site
+    scaler, rarity = (
+        sk.ViewScaler(method).fit(X),
+        X.clinical__site.map(X.clinical__site.value_counts()),
+    )
+    for key in X.clinical__psa, X.iloc[:, :30].abs().mean(axis=1), X.rna__g0.notna(), rarity:
+        for rows in key.sort_values().index[:count], key.sort_values().index[-count:]:
+            assert not sk.diagnose(scaler, X.loc[rows]).refused.any()
 
 
 def test_one_patients_age_in_days_is_refused_alone_and_named_in_a_batch(model, new):
@@ -94,6 +154,7 @@ def test_one_patients_age_in_days_is_refused_alone_and_named_in_a_batch(model, n
         ("smoker", {"no": False, "yes": True}),
         ("smoker", {"no": "neg", "yes": "+"}),
         ("stage", {"I": "Stage IA", "II": "Stage IIA", "III": "stage_3"}),
+        ("stage", {"I": "WHO I", "II": "WHO grade II", "III": "AJCC stage III"}),
         ("stage", {"I": 1, "II": 2, "III": 3}),
         ("treated", {0: "No", 1: "Yes"}),
     ],
@@ -115,8 +176,12 @@ def test_true_patients_pass(model, new, study):
     ]
     for X in [*groups, extreme, *(new.iloc[[i]] for i in np.argsort(factor)[[0, -1]])]:
         assert np.isfinite(model.predict(X)).all()
-    with pytest.warns(UnfamiliarDataWarning, match="'x', 'y'.*counts as a blank"):
-        model.predict(new.assign(clinical__site=["x", "y"] * 50))
+    # A table that lists the model's labels too holds further kinds of patient.
+    held_out = new.assign(clinical__site=pd.Categorical(["x", "y"] * 50, [*"abcdefghxy"]))
+    assert sk.diagnose(model, held_out).finding.iloc[-1] == "new_labels"
+    with pytest.warns(UnfamiliarDataWarning):
+        blank = model.predict(new.assign(clinical__site=None))
+        np.testing.assert_array_equal(model.predict(held_out), blank)
 
 
 def test_a_batch_effect_is_not_silent(model, new):
@@ -149,8 +214,8 @@ def test_the_made_up_rows_of_explanations_pass(study, new):
 
 def test_the_checks_can_be_turned_off(model, study, new):
     sk.ViewScaler(check=False).fit(study[0]).transform(changed(new, "rna", np.log))
-    with made_up_patients():
-        model.predict(changed(new, "rna", np.log))
+    assert np.isfinite(without_checks(model).predict(changed(new, "rna", np.log))).all()
+    assert model[0].check
 
 
 def test_a_model_from_an_earlier_release_has_the_checks_and_can_be_adapted():
@@ -160,7 +225,7 @@ def test_a_model_from_an_earlier_release_has_the_checks_and_can_be_adapted():
     other["clinical__age"] *= 12
     with pytest.raises(ValueError, match=r"(?s)'protein'.*'clinical__age'"):
         model.predict(other)
-    adapted = sk.adapt(model, other)
+    adapted = sk.adapt(model, other, recode={"age": {"factor": 1 / 12}})
     assert np.corrcoef(adapted.predict(other), model.predict(X))[0, 1] > 0.9
 
 

@@ -1,4 +1,4 @@
-"""Compiled column statistics and scaling that pass over NaN."""
+"""The compiled loops of scaling: column statistics, z-scores and ranks, which pass over NaN."""
 
 from typing import Any
 
@@ -13,7 +13,9 @@ Values = NDArray[np.floating[Any]]  # float32 or float64
 CLIP = 4.0  # deviations from the centre at which "auto" caps a value
 
 # Columns of the table that `describe` fills.
-MEAN, DEVIATION, LOW, HIGH, SCALE = range(5)
+MEAN, DEVIATION, LOW, HIGH, SCALE, TWO_VALUED = range(6)
+
+_CHUNK_CELLS = 2**21
 
 
 @simd_kernel
@@ -77,9 +79,9 @@ def _describe(columns: Floats, robust: bool, fewest: int, table: Floats, usual: 
                 mean, deviation = _moments(column, mean, mean - reach, mean + reach)
                 if deviation > 0.999 * before:
                     break
-        two_values = robust and low < high and at_ends == count
-        table[j, MEAN], table[j, DEVIATION] = mean, deviation
-        table[j, SCALE] = (high - low) / 2 if two_values else deviation
+        two_values = low < high and at_ends == count
+        table[j, MEAN], table[j, DEVIATION], table[j, TWO_VALUED] = mean, deviation, two_values
+        table[j, SCALE] = (high - low) / 2 if robust and two_values else deviation
 
 
 @kernel
@@ -116,3 +118,41 @@ def rescale(
             target[i] = value if value == value else blank
             infinite += abs(column[i]) == np.inf
     return infinite > 0
+
+
+def rank_within_patients(block: Values, used: NDArray[np.bool_], quantiles: Floats) -> Values:
+    """Replace each patient's used values by the ``quantiles`` of their ranks; the rest by NaN."""
+    out = np.full(block.shape, np.nan, dtype=np.float32)
+    columns = np.flatnonzero(used)
+    height = max(16, _CHUNK_CELLS // block.shape[1])
+    for start in range(0, len(block), height):
+        rows = np.ascontiguousarray(block[start : start + height].T[columns].T)
+        # NumPy sorts several times faster without NaN.
+        known = len(columns) - (blank := np.isnan(rows)).sum(axis=1)
+        rows[blank] = np.inf
+        _assign(rows, np.argsort(rows, axis=1), known, columns, quantiles, out[start:])
+    return out
+
+
+@kernel
+def _assign(
+    rows: Values,
+    order: NDArray[np.intp],
+    known: NDArray[np.intp],
+    columns: NDArray[np.intp],
+    quantiles: Floats,
+    out: Values,
+) -> None:
+    for i in range(len(rows)):
+        first = 0
+        while first < known[i]:
+            stop = first + 1
+            while stop < known[i] and rows[i, order[i, stop]] == rows[i, order[i, first]]:
+                stop += 1
+            # Ties share their mean rank. The lowest are undetected genes, whose number follows the
+            # sequencing depth, so they all get the lowest rank.
+            middle = (first + stop) / 2 if first else 0.0
+            value = quantiles[int(middle / known[i] * len(quantiles))]
+            for k in range(first, stop):
+                out[i, columns[order[i, k]]] = value
+            first = stop

@@ -1,0 +1,289 @@
+"""How a new table differs from the one that a model was fitted on."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from sksurvomics.core import recoding
+from sksurvomics.core.clinical import age_unit, split_unit, stated_unit, unit_factor
+from sksurvomics.core.matching import fitted_columns, match_columns, match_views
+from sksurvomics.core.messages import listing
+from sksurvomics.core.recoding import Declarations
+from sksurvomics.core.views import (
+    CLINICAL,
+    ORIGIN,
+    RESERVED,
+    STRATA,
+    Features,
+    Views,
+    split_name,
+    view_positions,
+)
+from sksurvomics.core.walker import Walk, walk
+from sksurvomics.heads import CauseSpecific
+from sksurvomics.preprocessing import (
+    ADAPT,
+    Finding,
+    MatchFeatures,
+    NumberEncoder,
+    ViewScaler,
+    announce,
+)
+
+
+def diagnose(model: BaseEstimator, X: Features, recode: Declarations | None = None) -> pd.DataFrame:
+    """Say whether new patients can have been measured as a model's training patients were.
+
+    Prediction raises or warns of these findings, and :func:`adapt` acts on them. They come from
+    what the model's :class:`ViewScaler` stores; without one, only the names are compared.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model, pipeline or search.
+    X : DataFrame
+        New patients, under their own column names.
+    recode : mapping, optional
+        What ``X``'s clinical columns mean, as in :meth:`Cohort.recode`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each of the model's omics views, clinical columns and strata. It has the model's
+        ``name`` for it, the name ``matched`` in ``X``, the ``finding``, whether prediction is
+        ``refused``, and the ``detail`` and ``remedy`` in words. The findings are:
+
+        - ``"ok"``;
+        - ``"absent"``: ``X`` lacks it; ``"absent_features"``: ``X`` lacks some of a view;
+        - ``"scale"``: an assay on another scale; ``"shift"``: another batch or cancer type;
+        - ``"unit"``: a number that is, or may be, in another unit;
+        - ``"labels"``: labels that may be the model's in other words; ``"new_labels"``: new kinds;
+        - ``"outliers"``: a few patients far from the rest; ``"mixed"``: many such patients;
+        - ``"new_cohort"``: the model is of combined cohorts, and these patients are of none.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_cohort, make_model
+    >>> X, y = make_cohort(200, {"rna": ("count", 60)}, random_state=0).to_xy("os")
+    >>> model = make_model("auto").fit(X[:150], y[:150])
+    >>> new = X[150:].assign(clinical__age=X["clinical__age"] * 12)
+    >>> diagnose(model, new).query("refused")[["name", "finding"]].values.tolist()
+    [['clinical__age', 'unit']]
+    """
+    check_is_fitted(model)
+    matched: dict[str, Any] = {}
+    findings: list[Finding] = []
+    if fitted_columns(model) is not None:
+        match = Match(model, X, recode)
+        matched, findings, X = match.names(), list(match.findings()), match.table
+    settled = {finding.name for finding in findings if finding.code in ("absent", "unit")}
+    first = walk(model).steps[0]
+    for found in first_scalers(walk(model), X):
+        matched = matched or {view: view for view in found.data.omics}
+        own = (f._replace(name=_input_name(first, f.name)) for f in found.findings())
+        findings += [finding for finding in own if finding.name not in settled]
+    gravest = {f.name: f for f in sorted(reversed(findings), key=lambda f: f.refused)}
+    rows = [
+        (name, matched.get(name, name), *gravest.get(name, (name, "ok", False, "", ""))[1:])
+        for name in matched | gravest
+    ]
+    return pd.DataFrame(rows, columns=["name", "matched", "finding", "refused", "detail", "remedy"])
+
+
+def align_features(model: Any, X: pd.DataFrame, *, allow_absent: bool = False) -> pd.DataFrame:
+    """Give new patients the columns that a model was fitted on.
+
+    Genes are matched by identity, so symbols, Entrez and Ensembl IDs find one another. Extra
+    columns are dropped, and a view that is wholly absent becomes a missing view. The values stay
+    as they are: for another platform, see :func:`adapt`.
+
+    Parameters
+    ----------
+    model : estimator
+        A model or pipeline fitted on a DataFrame.
+    X : DataFrame
+        New patients, with ``view__feature`` columns in any order.
+    allow_absent : bool, default=False
+        Whether features absent from a view that is otherwise there become NaN. By default they
+        are an error that names them. ``ViewScaler`` imputes a few; many need :func:`adapt`.
+
+    Returns
+    -------
+    DataFrame
+        ``X`` with the model's columns, in the model's order.
+    """
+    match = Match(model, X)
+    announce(finding for finding in match.findings(allow_absent) if finding.refused)
+    return match.table
+
+
+class Conversion(NamedTuple):
+    """A column of a new table in a known unit, and the factor that turns it into the model's."""
+
+    column: str
+    unit: str
+    factor: float
+
+
+class Match:
+    """A new table's columns, found by the names that a model has for them.
+
+    Attributes
+    ----------
+    columns : ndarray
+        The model's.
+    step : MatchFeatures
+    table : DataFrame
+        The new patients with the model's columns, blank where they are absent.
+    conversions : dict of str to Conversion
+        By the model's column. They are not applied to ``table``.
+    """
+
+    def __init__(self, model: BaseEstimator, X: pd.DataFrame, recode: Declarations | None = None):
+        self.columns = needed_columns(model)
+        self.step = MatchFeatures(self.columns, recode).fit(X)
+        self.table = self.step.transform(X)
+        self.found = self.step.sources_ >= 0
+        self._X = recoding.recode(X, recode) if recode else X
+        spare = self._X.columns[~X.columns.isin(self.step.feature_names_in_)]
+        self._spare = [column for column in spare if split_name(column)[0] == CLINICAL]
+        self.conversions = dict(self._conversions(model))
+
+    def names(self) -> dict[str, Any]:
+        """Return the new table's name for each omics view and each reserved column, or None."""
+        theirs = np.array([*self.step.feature_names_in_, None], dtype=object)[self.step.sources_]
+        names: dict[str, Any] = {}
+        for view, where in view_positions(self.columns.tolist()).items():
+            if view in RESERVED:
+                names |= dict(zip(self.columns[where], theirs[where], strict=True))
+            else:
+                first = next((name for name in theirs[where] if name is not None), None)
+                names[view] = None if first is None else split_name(first)[0]
+        return names | {name: found.column for name, found in self.conversions.items()}
+
+    def findings(self, allow_absent: bool = False) -> Iterator[Finding]:
+        """Yield what is absent, and what is known to be in another unit."""
+        fill = f"Add what is absent, or pass allow_absent=True to fill it in, or use {ADAPT}."
+        fill = "The training means stand in." if allow_absent else fill
+        for view, where in view_positions(self.columns.tolist()).items():
+            absent = self.columns[where[~self.found[where]]].tolist()
+            refused = len(absent) < len(where) and not allow_absent
+            if view in RESERVED:
+                absent = [column for column in absent if column not in self.conversions]
+                yield from (self._absent_column(column, refused, fill) for column in absent)
+            elif len(absent) == len(where):
+                detail = f"No patient has the view {view!r}."
+                yield Finding(view, "absent", False, detail, "It counts as missing.")
+            elif absent:
+                detail = f"View {view!r} lacks {len(absent)} of the model's {len(where)} features"
+                detail += f": {listing(absent, 10)}."
+                yield Finding(view, "absent_features", refused, detail, fill)
+        for name, (column, unit, _) in self.conversions.items():
+            detail = f"Column {split_name(column)[1]!r} is in {unit}, unlike the model's {name!r}."
+            yield Finding(name, "unit", True, detail, f"To convert it, use {ADAPT}.")
+
+    def _absent_column(self, column: str, refused: bool, fill: str) -> Finding:
+        view, feature = split_name(column)
+        if column == ORIGIN:
+            detail = "The model is of combined cohorts, and X does not say which these are from."
+            remedy = f"Name one in {ORIGIN!r} or, for a new cohort, use {ADAPT}."
+            return Finding(column, "new_cohort", True, detail, remedy)
+        if view == STRATA:
+            detail, refused = f"The model is stratified by {feature!r}.", True
+            remedy = "Add it to the clinical table."
+        else:
+            detail, remedy = f"The clinical data lack {feature!r}.", fill
+        if near := self.likely_name(feature):
+            lines = recoding.toml_lines({"columns": {near: {"rename": feature}}})
+            remedy += f" If it is {near!r}, say so in cohort.toml, or recode=:\n{lines}"
+        return Finding(column, "absent", refused, detail, remedy)
+
+    def likely_name(self, feature: str) -> str | None:
+        """Return a clinical column that nothing matched, and whose name is like this one."""
+        spare = [split_name(column)[1] for column in self._spare]
+        inside = [name for name in spare if feature.lower() in name.lower().split("_")]
+        return next(iter(inside or get_close_matches(feature, spare, 1, 0.9)), None)
+
+    def _conversions(self, model: BaseEstimator) -> Iterator[tuple[str, Conversion]]:
+        if hasattr(model, "adaptation_"):  # its scalers know the columns by other names
+            return
+        scalers = [step for _, step in walk(model).everything() if isinstance(step, ViewScaler)]
+        encoders = {e.names[0]: e for scaler in reversed(scalers) for e in scaler.encoders_}
+        for name, encoder in encoders.items():
+            if not isinstance(encoder, NumberEncoder) or encoder.scaler.log:
+                continue
+            feature, (at,) = split_name(name)[1], match_columns([name], self._X.columns)
+            ends = np.zeros(0) if encoder.tails is None else encoder.tails[-1, 1:]
+            own_unit, stem = encoder.unit or age_unit(feature, {}, ends), split_unit(feature)[0]
+            alike = [c for c in self._spare if split_unit(split_name(c)[1])[0] == stem]
+            for column in [self._X.columns[at]] if at >= 0 else alike:
+                theirs, facts = (
+                    split_name(column)[1],
+                    self._X.attrs.get("columns", {}).get(column, {}),
+                )
+                values = pd.to_numeric(self._X[column].astype(object), errors="coerce")
+                unit = stated_unit(theirs, facts) or age_unit(theirs, facts, values)
+                factor = unit_factor(unit, own_unit)
+                if unit and factor and (factor != 1 or at < 0):
+                    yield name, Conversion(column, unit, factor)
+
+
+def needed_columns(model: BaseEstimator) -> NDArray[Any]:
+    """Return the columns that a model takes. With competing causes, each may have its own."""
+    parts = walk(model)
+    by_cause = len(parts.steps) == 1 and isinstance(parts.head, CauseSpecific)
+    columns = [
+        fitted_columns(m) for m in (parts.head.estimators_.values() if by_cause else [model])
+    ]
+    if columns[0] is None:
+        raise ValueError("The model has no column names to align to. Fit it on a DataFrame first.")
+    return pd.unique(np.concatenate(columns))  # type: ignore[arg-type]
+
+
+class ScalerInput(NamedTuple):
+    """A model's first scaler, the new patients as they reach it, and the named steps after it."""
+
+    scaler: ViewScaler
+    data: Views
+    later: list[tuple[str, Any]]
+
+    def findings(self) -> list[Finding]:
+        """Return what the scaler finds amiss."""
+        return self.scaler._findings(self.data)
+
+
+def first_scalers(parts: Walk, X: Features) -> Iterator[ScalerInput]:
+    """Pass patients through a model as far as its scaler, or as far as each member's."""
+    steps = named_steps(parts)
+    for at, (_, step) in enumerate(steps):
+        if isinstance(step, ViewScaler):
+            yield ScalerInput(step, match_views(step, X), steps[at + 1 :])
+            return
+        if step is not parts.head:
+            X = step.transform(X)
+    for member in parts.members.values():
+        columns = (
+            None if isinstance(member.steps[0], MatchFeatures) else fitted_columns(member.steps[0])
+        )
+        yield from first_scalers(member, X if columns is None else X[columns])
+
+
+def named_steps(parts: Walk) -> list[tuple[str, Any]]:
+    """Return a model's steps, under names that one pipeline can have."""
+    return [(name.replace("__", "_") or "model", step) for name, step in parts.named_steps.items()]
+
+
+def _input_name(first: BaseEstimator, name: str) -> str:
+    """Return what an adapted model's input calls a view or column of its scaler."""
+    if isinstance(first, MatchFeatures):
+        for column, source in zip(first.columns, first.sources_, strict=True):
+            if source >= 0 and name in (column, split_name(column)[0]):
+                theirs = first.feature_names_in_[source]
+                return theirs if name == column else split_name(theirs)[0]
+    return name
