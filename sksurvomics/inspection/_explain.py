@@ -1,10 +1,11 @@
-"""Attribution of a model's output to the user's own columns."""
+"""Attribution of a model's output to the user's own columns, against reference patients."""
 
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,22 +15,33 @@ from sklearn.base import BaseEstimator
 from sksurvomics.core.checks import check_count
 from sksurvomics.core.messages import listing
 from sksurvomics.core.progress import progress_meter
-from sksurvomics.core.views import LATENT, SEPARATOR, Features, Views, parse_views
+from sksurvomics.core.views import (
+    LATENT,
+    SEPARATOR,
+    Features,
+    Views,
+    as_index,
+    check_view_names,
+    parse_views,
+)
 from sksurvomics.heads import ClosedFormHead
-from sksurvomics.inspection import _exact, _gradients
+from sksurvomics.inspection import _attribution_methods as methods
 from sksurvomics.inspection._attributions import Attributions
-from sksurvomics.inspection._baselines import Baselines
-from sksurvomics.inspection._explained import ExplainedModel, Group, Matrix, Patients, Rows
-from sksurvomics.inspection._sampling import SampledShap
-from sksurvomics.inspection._steps import closed_form, model_views, risk_steps
+from sksurvomics.inspection._steps import (
+    EncodedPatients,
+    ExplainedModel,
+    Matrix,
+    Rows,
+    model_views,
+    risk_steps,
+)
 
 _N_BASELINES = {"exact": 256, "integrated_gradients": 16, "shap": 8}
 _SMALL_BACKGROUND = 64  # one that the user chose, up to this size, is used whole
 _MAX_GAP = 0.05
 _SINGLE_PRECISION_CELLS = 2**24
 
-#: A way to compute a group's attributions, some patients at a time.
-Method = Callable[[Group], Iterator[tuple[Rows, Matrix]]]
+_RULES = ("sample", "mean", "zero")
 
 
 class CompletenessWarning(UserWarning):
@@ -126,26 +138,24 @@ def explain(
     if background is None and len(data) == 1 and set(baselines.rules) != {"zero"}:
         raise ValueError("One patient needs others to be compared with: pass background=X_train.")
 
-    method = _choose(method, explained)
-    whole = background is not None and len(reference) <= _SMALL_BACKGROUND
-    if method == "exact" and (head := closed_form(steps[-1])) and head.is_linear:
-        n_baselines = 1  # it is shifted to the mean, which is all that a linear model sees
-    n_baselines = n_baselines or (_SMALL_BACKGROUND if whole else _N_BASELINES[method])
+    method = methods.choose(method, explained)
     spread = float(np.append(patients.output, others.output).std())
-    compute: Method
+    whole = background is not None and len(reference) <= _SMALL_BACKGROUND
+    n_baselines = n_baselines or (_SMALL_BACKGROUND if whole else _N_BASELINES[method])
+    way: Any
     if method == "exact":
-        compute = partial(_exact.attribute, explained, patients)
+        way = methods.Exact(explained)
+        if way.head.is_linear:
+            n_baselines = 1  # it is shifted to the mean, which is all that a linear model sees
     elif method == "integrated_gradients":
-        if n_steps == 1:
-            raise ValueError("Integrated gradients need n_steps of 2 or more.")
-        compute = _gradients.IntegratedGradients(explained, patients, n_steps, spread).attribute
+        way = methods.IntegratedGradients(explained, n_steps, spread)
     else:
         seed = int(np.random.default_rng(random_state).integers(2**31))
         probes = baselines.draw("", 16, match_mean=False)
-        compute = SampledShap(explained, patients, probes, max_features, n_steps, seed).attribute
+        way = methods.SampledShap(explained, patients.matrix, probes, max_features, n_steps, seed)
     # Shifted baselines could be impossible patients, which only our own steps are sure to accept.
     draw = partial(baselines.draw, count=n_baselines, match_mean=method != "shap")
-    values, base = _attribute(explained, patients, data.X.shape[1], draw, compute, progress)
+    values, base = _attribute(way, patients, data.X.shape[1], draw, progress)
 
     name = "risk" if factor is None else f"{LATENT}{SEPARATOR}{factor}"
     result = Attributions(data, values, base, patients.output, spread, method, name)
@@ -161,28 +171,23 @@ def explain(
 
 
 def _attribute(
-    explained: ExplainedModel,
-    patients: Patients,
-    width: int,
-    draw: Callable[[str], Matrix],
-    compute: Method,
-    progress: bool,
+    way: Any, patients: EncodedPatients, width: int, draw: Callable[[str], Matrix], progress: bool
 ) -> tuple[Matrix, Matrix]:
     """Return the values, summed onto the user's columns, and the base values."""
-    n = len(patients.matrix)
+    n, explained = len(patients.matrix), way.model
     values = np.zeros((n, width), np.float32 if n * width > _SINGLE_PRECISION_CELLS else np.float64)
     base = np.empty(n)
     with progress_meter("explain", n, "patients", progress) as advance:
-        for stratum in np.unique(patients.strata):
-            members = np.flatnonzero(patients.strata == stratum)
-            for group in explained.groups(patients, members, draw(stratum)):
-                base[group.rows] = group.base_value
-                moved = np.flatnonzero(group.varied)
-                cells = np.ones(len(moved)), (explained.sources[moved], moved)
-                collect = sparse.csr_array(cells, shape=(width, len(group.varied)))
-                for rows, part in compute(group):
+        for group in explained.groups(patients, draw):
+            base[group.rows], moved = group.base_value, np.flatnonzero(group.varied)
+            cells = np.ones(len(moved)), (explained.sources[moved], moved)
+            collect = sparse.csr_array(cells, shape=(width, len(group.varied)))
+            for rows in explained.chunks(group.rows):
+                if len(moved):
+                    change = patients.output[rows] - group.base_value
+                    part = way.attribute(patients.matrix[rows], change, group)
                     values[rows] = (collect @ part.T).T
-                    advance(len(rows))
+                advance(len(rows))
     return values, base
 
 
@@ -226,14 +231,103 @@ def _with_same_columns(data: Views, background: Features) -> Views:
     return Views(table, data.positions)
 
 
-def _choose(method: str, explained: ExplainedModel) -> str:
-    obstacles = {
-        "exact": _exact.obstacle(explained),
-        "integrated_gradients": _gradients.obstacle(explained),
-        "shap": None,
-    }
-    if method == "auto":
-        return next(name for name, obstacle in obstacles.items() if obstacle is None)
-    if obstacles[method]:
-        raise ValueError(f"method={method!r} does not apply: {obstacles[method]}. Use 'auto'.")
-    return method
+class Baselines:
+    """Makes baselines that have every view, from background patients who may not.
+
+    Parameters
+    ----------
+    model : ExplainedModel
+    data : Views
+        The background, with the user's columns.
+    background : EncodedPatients
+        The same after the column-wise steps.
+    rule : str or mapping of view to str
+        The argument ``baseline`` of ``explain``.
+    """
+
+    def __init__(
+        self,
+        model: ExplainedModel,
+        data: Views,
+        background: EncodedPatients,
+        rule: str | Mapping[str, str],
+    ):
+        rules = rule if isinstance(rule, Mapping) else dict.fromkeys(model.views, rule)
+        check_view_names(rules, model.views, "baseline")
+        if unknown := [rule for rule in rules.values() if rule not in _RULES]:
+            raise ValueError(f"Unknown baseline {listing(unknown, 1)}. Use {listing(_RULES)}.")
+        self.model, self.background = model, background
+        self.rules = [rules.get(view, "sample") for view in model.views]
+        zeroed = [view for view in model.views if rules.get(view) == "zero"]
+        self.zero = model.encode(_zero_row(data, zeroed))[0] if zeroed else np.zeros(0)
+        for j in model.labels:
+            if (v := model.view_of[j]) >= 0 and self.rules[v] == "mean":
+                raise ValueError(
+                    f"View {model.views[v]!r} holds labels, which have no mean. Give it the "
+                    "baseline 'sample', or put ViewScaler first."
+                )
+
+    def check_covers(self, patients: EncodedPatients) -> None:
+        """Refuse a background that offers no comparison for a view that the patients have."""
+        for v, view in enumerate(self.model.views):
+            needed = patients.present[:, v].any() and (self.model.view_of == v).any()
+            if needed and self.rules[v] != "zero" and not self.background.present[:, v].any():
+                raise ValueError(
+                    f"No background patient has the view {view!r}, so there is nothing to compare "
+                    "it with. Pass the training patients as background."
+                )
+
+    def draw(self, stratum: str, count: int, match_mean: bool) -> Matrix:
+        """Return at most ``count`` baselines for the patients of a stratum.
+
+        They are the background patients at evenly spaced quantiles of the output. One who lacks
+        a view borrows it from a neighbour in that order. With ``match_mean``, all are then
+        shifted by the same amount, so that their mean is that of the whole background.
+        """
+        background = self.background
+        ranked = np.argsort(background.output, kind="stable")
+        peers = background.strata[ranked] == stratum
+        pool = np.flatnonzero(peers) if peers.sum() > 1 else np.arange(len(ranked))
+        count = min(count, len(pool)) if "sample" in self.rules else 1
+        chosen = pool[((np.arange(count) + 0.5) * len(pool) / count).astype(np.intp)]
+        baselines = background.matrix[ranked[chosen]]
+        for v, rule in enumerate(self.rules):
+            columns = as_index(np.flatnonzero(self.model.view_of == v))
+            has = background.present[ranked, v]
+            donors = pool[has[pool]] if has[pool].sum() > 1 else np.flatnonzero(has)
+            if rule == "zero":
+                baselines[:, columns] = self.zero[columns]
+            elif len(donors) and rule == "mean":
+                baselines[:, columns] = self._mean(ranked[donors], columns)
+            elif len(donors):
+                nearest = donors[np.searchsorted(donors, chosen).clip(max=len(donors) - 1)]
+                block = background.matrix[ranked[nearest]][:, columns]
+                if match_mean:
+                    block = block + self._mean(ranked[donors], columns) - block.mean(0, np.float64)
+                baselines[:, columns] = block
+        return baselines
+
+    def _mean(self, rows: Rows, columns: Rows | slice) -> Matrix:
+        total, count = np.zeros((2, self.background.matrix[0, columns].size))
+        for part in self.model.chunks(rows):
+            block = self.background.matrix[part][:, columns]
+            total += np.nansum(block, axis=0, dtype=np.float64)
+            count += (~np.isnan(block)).sum(axis=0)
+        with np.errstate(invalid="ignore"):
+            return total / count
+
+
+def _zero_row(data: Views, views: list[str]) -> Features:
+    """Return one patient whose values in these views are 0, in the user's own units."""
+    row = pd.DataFrame(data.X).iloc[:1]
+    for view in views:
+        frame = data.frame(view).infer_objects()
+        if text := [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
+            raise ValueError(
+                f"View {view!r} has no zero, as {listing(text)} hold labels. Set baselines by "
+                "view, as in baseline={'mutation': 'zero'}."
+            )
+    where = np.concatenate([data.positions[view] for view in views])
+    zeros = pd.DataFrame(np.zeros((1, len(where)), np.float32), row.index, row.columns[where])
+    row = pd.concat([row.drop(columns=zeros.columns), zeros], axis=1)[row.columns]
+    return row if data.is_frame else row.to_numpy()

@@ -13,13 +13,7 @@ from sksurvomics.core.views import ANY_OTHER, ORIGIN, STRATA, split_name
 from sksurvomics.core.walker import walk
 from sksurvomics.heads import CauseSpecific, ClosedFormHead
 from sksurvomics.heads.terms import LinearTerm
-from sksurvomics.inspection._linear import (
-    LinearPart,
-    check_cohort,
-    in_own_units,
-    is_of_cohort,
-    linear_part,
-)
+from sksurvomics.inspection._linear import LinearPart, in_own_units, is_of_cohort, linear_part
 from sksurvomics.metrics import step_values
 from sksurvomics.preprocessing import MatchFeatures, ViewScaler
 
@@ -107,7 +101,6 @@ def formula(
     tables = []
     for cause in causes:
         part = linear_part(model, "formula", cause, cohort)
-        check_cohort(part, cohort)
         _check_can_be_written(part)
         start = -1 if given is None else parse_time(given, getattr(head, "time_unit_", None))
         horizons = _horizons(times, start, head if by_cause else part.head)

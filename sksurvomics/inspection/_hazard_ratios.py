@@ -1,7 +1,8 @@
-"""Hazard ratios in the units of the user's own columns."""
+"""Hazard ratios: in the units of the user's own columns, and over time."""
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,13 @@ from sksurvomics.core.checks import check_level
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.units import DAYS, parse_time
-from sksurvomics.core.views import CLINICAL, UNNAMED, label, split_name
+from sksurvomics.core.views import CLINICAL, UNNAMED, Features, label, split_name
 from sksurvomics.core.walker import walk
-from sksurvomics.heads import ClosedFormHead
+from sksurvomics.heads import ClosedFormHead, SurvivalHead
 from sksurvomics.heads.terms import Interaction, Spline, TimeEffect
-from sksurvomics.inspection._linear import (
-    LinearPart,
-    check_cohort,
-    in_own_units,
-    linear_part,
-)
+from sksurvomics.inspection._explain import explain
+from sksurvomics.inspection._linear import LinearPart, in_own_units, linear_part
+from sksurvomics.inspection._steps import model_views, risk_steps
 from sksurvomics.metrics import wald_table
 
 _AGE = re.compile(r"((patient|diagnosis)_)?age|age_(at|of)_.*")
@@ -93,7 +91,6 @@ def hazard_ratios(
     """
     check_level(level, "level")
     part = linear_part(model, "hazard ratios", cause, cohort)
-    check_cohort(part, cohort)
     if time is not None and isinstance(part.head, ClosedFormHead):
         part.steps[-1] = part.head.at_time(parse_time(time, part.head.time_unit_))
         part.columns["coef"] = part.head.coef_
@@ -108,6 +105,8 @@ def hazard_ratios(
         table = table[["hazard_ratio"]].copy()
         table.attrs["no_intervals"] = reason
     table["unit"], table["note"] = rows.unit, rows.note.str.strip()
+    titles = part.columns.dropna(subset="title").set_index("source").title
+    table.attrs["columns"] = {column: {"title": title} for column, title in titles.items()}
     return table.rename_axis("term")
 
 
@@ -266,3 +265,55 @@ def _outer_slopes(head: BaseEstimator) -> dict[int, NDArray[np.float64]]:
             own = spline.columns == column
             slopes[column] = weights[own] @ ([-1, 1] - spline.slope[own, None])
     return slopes
+
+
+def time_effects(model: BaseEstimator, X: Features) -> pd.DataFrame:
+    """Return the effect of each omics view and clinical column in each period of follow-up.
+
+    An effect is the log hazard ratio between patients whose share of the risk, from that view or
+    column, differs by one standard deviation. It is the same in every period unless ``auto``
+    found evidence of change. Below 0, the effect has reversed.
+
+    Parameters
+    ----------
+    model : estimator, pipeline or search
+        Fitted, and ending in one of this package's heads.
+    X : DataFrame
+        Patients like those it was trained on, such as the training patients.
+
+    Returns
+    -------
+    DataFrame
+        ``term``, ``start``, ``end`` and ``log_hazard_ratio``, for
+        :func:`~sksurvomics.plotting.plot_time_effects`.
+    """
+    average = _shares(model, X, None)
+    if not isinstance(head := risk_steps(model)[-1], SurvivalHead):
+        raise ValueError(
+            f"time_effects needs one of sksurvomics' heads, not {type(head).__name__}."
+        )
+    average = average.loc[:, average.std() > 0]
+    standard = (average - average.mean()) / average.std()
+    edges, parts = [0, *head.baseline_.cuts, head.unique_times_[-1]], []
+    for start, end in pairwise(edges):
+        shares = average if len(edges) == 2 else _shares(model, X, end)[average.columns]
+        effect = (standard * shares).sum() / (standard.count() - 1)
+        columns = {"term": effect.index, "start": start, "end": end, "log_hazard_ratio": effect}
+        parts.append(pd.DataFrame(columns))
+    table = pd.concat(parts, ignore_index=True)
+    table.attrs["time_unit"] = head.time_unit_
+    return table
+
+
+def _shares(model: BaseEstimator, X: Features, time: float | None) -> pd.DataFrame:
+    """Return each omics view's and clinical column's attribution; NaN without the view."""
+    values, data = np.asarray(explain(model, X, time=time).values), model_views(model, X)
+    shares: dict[str, NDArray[np.floating]] = {}
+    for view in data.features:
+        part = np.where(data.present(view)[:, None], values[:, data.positions[view]], np.nan)
+        if view == CLINICAL:
+            names = [split_name(column)[1] for column in data.frame(view).columns]
+            shares |= dict(zip(names, part.T, strict=True))
+        else:
+            shares[view] = part.sum(axis=1)
+    return pd.DataFrame(shares)

@@ -16,8 +16,7 @@ from sksurvomics.core.matching import fitted_columns, input_names
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, UNNAMED, label, split_name
 from sksurvomics.heads import ClosedFormHead, SignatureCox
-from sksurvomics.inspection._explained import trace_columns
-from sksurvomics.inspection._steps import Columnwise, coefficients, risk_steps
+from sksurvomics.inspection._steps import Columnwise, coefficients, risk_steps, trace_columns
 from sksurvomics.preprocessing import MatchFeatures, PresenceFlags, SelectViews, ViewScaler
 
 # Each multiplies a column by a number, and adds another.
@@ -115,6 +114,10 @@ def linear_part(
             table = _rescaled(table, step)
         else:
             table = _selected(table, step, sources)
+    strata = head.baseline_.labels if isinstance(head, ClosedFormHead) else []
+    if cohort is not None and not any(is_of_cohort(stratum, cohort) for stratum in strata):
+        known = f"Its strata are {listing(strata, 20)}." if strata else "It has only one."
+        raise ValueError(f"The model was not trained on a cohort named {cohort!r}. {known}")
     return LinearPart(steps, table.reset_index(drop=True).assign(coef=coef))
 
 
@@ -225,14 +228,6 @@ def _selected(table: pd.DataFrame, step: BaseEstimator, sources: NDArray[np.intp
     if isinstance(step, MatchFeatures):
         table = table.assign(declared=[step.declared_.get(column) for column in step.columns])
     return table
-
-
-def check_cohort(part: LinearPart, cohort: str | None) -> None:
-    """Refuse the name of a cohort that the model was not trained on."""
-    strata = part.head.baseline_.labels if isinstance(part.head, ClosedFormHead) else []
-    if cohort is not None and not any(is_of_cohort(stratum, cohort) for stratum in strata):
-        known = f"Its strata are {listing(strata, 20)}." if strata else "It has only one."
-        raise ValueError(f"The model was not trained on a cohort named {cohort!r}. {known}")
 
 
 def is_of_cohort(stratum: str, cohort: str) -> bool:

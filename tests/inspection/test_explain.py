@@ -370,7 +370,7 @@ def test_mistakes_are_named(xy, linear, network):
 
 
 def test_memory_is_a_few_times_the_table(monkeypatch):
-    monkeypatch.setattr("sksurvomics.inspection._explained.CHUNK_CELLS", 2**15)
+    monkeypatch.setattr("sksurvomics.inspection._steps.CHUNK_CELLS", 2**15)
     X, y = sk.make_cohort(300, {"rna": ("noise", 4000)}, random_state=0).to_xy("os")
     model = make_pipeline(ViewScaler(), PenalizedCox(10)).fit(X, y)
     monkeypatch.setattr("sksurvomics.inspection._explain._SINGLE_PRECISION_CELLS", 2**15)

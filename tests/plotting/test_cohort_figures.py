@@ -10,12 +10,13 @@ from sksurv.compare import compare_survival
 from sksurv.nonparametric import kaplan_meier_estimator
 from sksurv.util import Surv
 
-from sksurvomics import Cohort, explain, make_model, make_outcome, read_cohort
+from sksurvomics import Cohort, explain, hazard_ratios, make_model, make_outcome, read_cohort
 from sksurvomics.metrics import aalen_johansen, cox_ratios, gray_test
 from sksurvomics.plotting import (
     plot_calibration_curve,
     plot_coverage,
     plot_cumulative_incidence,
+    plot_forest,
     plot_kaplan_meier,
     plot_nomogram,
     plot_oncoprint,
@@ -166,6 +167,7 @@ def test_declared_titles_and_units_are_shown(cohort):
     ):
         text = " ".join(check_layout(display.figure_)).replace("\n", " ")
         assert "Age at diagnosis (years)" in text
+    assert "Age at diagnosis, per year" in check_layout(plot_forest(hazard_ratios(model)).figure_)
 
 
 @given(st.lists(st.integers(0, 8), min_size=1, max_size=40), st.integers(2, 5))
