@@ -240,7 +240,7 @@ def row_axes(
     needed = text_width(*map(str, names)) + right + 2.3
     canvas = Canvas(ax, float(np.clip(needed, COLUMN, PAGE)) if wide else COLUMN)
     room = canvas.width - right
-    labels = fit_names(names, max(0.42 * room, min(0.58 * room, room - 1.2) if wide else 0), 2)
+    labels = fit_names(names, max(0.42 * room, min(0.58 * room, room - 1.0) if wide else 0), 2)
     height = max(len(labels) * (row_height(labels) + 0.03), 0.19 * len(notes))
     height += 0.62 + LINE * label.count("\n")
     margin = text_width(*labels) + right + 0.2

@@ -27,7 +27,7 @@ _POINTS = np.array([0.0, 100, 50, 20, 40, 60, 80, 10, 30, 70, 90])
 _CHANCES = np.array([0.5, 0.9, 0.1, 0.7, 0.3, 0.99, 0.8, 0.95, 0.6, 0.4, 0.2, 0.01, 0.05, 0.98])
 _TRANSFORMS = {"log1p": (np.log1p, np.expm1), "arcsinh": (np.arcsinh, np.sinh)}
 _AS_GIVEN = np.asarray, np.asarray
-_GAP, _TICK, _MARGIN = 0.1, 0.04, 0.42  # inches
+_GAP, _TICK, _MARGIN = 0.08, 0.04, 0.42  # inches
 
 
 class _Ruler(NamedTuple):
