@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test docs bench
+.PHONY: demo test test-bounds test-lowest test-newest docs bench
 
 # make demo: every preset on a simulated cohort. make demo DATA=folder: the main job on yours.
 demo: $(READY)
@@ -20,6 +20,16 @@ test: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist loadgroup
+
+# The tests again, on the lowest versions that pyproject.toml allows and on the newest releases.
+test-bounds: test-lowest test-newest
+
+test-lowest test-newest: test-%:
+	$(PYTHON) -m venv --clear build/$*
+	$(if $(filter lowest,$*),$(PYTHON) scripts/lowest_bounds.py,true) > build/$*/pins.txt
+	build/$*/bin/pip install --quiet torch==2.13.0
+	build/$*/bin/pip install --quiet --constraint build/$*/pins.txt --editable ".[dev]"
+	build/$*/bin/pytest -q -n 2 --dist loadgroup
 
 docs: $(READY)
 	$(BIN)/sphinx-build -q -W --keep-going docs build/docs

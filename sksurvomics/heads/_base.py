@@ -163,14 +163,13 @@ class SurvivalHead(CurveModel, ViewEstimator):
         return hasattr(self, "baseline_")
 
 
-class PipelineHead(CurveModel, ViewEstimator):
+class PipelineHead(SurvivalHead):
     """Base class of the models that take raw values, and predict by a ``pipeline_`` of their own.
 
-    They have the fitted attributes of :class:`SurvivalHead`, which are those of its last step.
+    The fitted attributes of a head are then those of its last step.
     """
 
     pipeline_: Pipeline
-    _reads_outcome_in_full = True
 
     def _input(self, X: Features) -> Features:
         """Return ``X`` as the pipeline takes it."""
@@ -186,8 +185,6 @@ class PipelineHead(CurveModel, ViewEstimator):
         """Return Harrell's C, comparing patients within strata."""
         X = self._input(X)
         return self.pipeline_[-1].score(self.pipeline_[:-1].transform(X), y, sample_weight)
-
-    check_proportional_hazards = SurvivalHead.check_proportional_hazards
 
     def _hazard(self, X: Features, times: Floats, starts: Floats | None) -> tuple[Floats, Floats]:
         scaled = self.pipeline_[:-1].transform(self._input(X))

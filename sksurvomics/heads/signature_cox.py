@@ -1,6 +1,8 @@
 """A short signature: a few features that reproduce a full model's risk."""
 
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +27,7 @@ from sksurvomics.core.views import (
     split_name,
 )
 from sksurvomics.cox import Floats, PartialLikelihood, dot, training_data
-from sksurvomics.heads._base import SurvivalHead
+from sksurvomics.heads._base import PipelineHead
 from sksurvomics.heads._closed_form import ClosedFormHead
 from sksurvomics.heads._linear import Design
 from sksurvomics.heads.adaptive_cox import AdaptiveCox
@@ -36,10 +38,6 @@ from sksurvomics.preprocessing import MatchFeatures, ViewScaler
 _OMICS_RIDGE, _LEAST_RIDGE = 2.0, 1e-4
 # That sequencing depth changes no risk is a nudge while features are chosen, and then a constraint.
 _CONSTRAINT = 100.0
-_OF_THE_HEAD = (
-    *("baseline_", "unique_times_", "time_unit_", "endpoint_", "cause_names_"),
-    *("recalibration_slope_", "risk_tertiles_", "outcome_digest_"),
-)
 _WIDEST_CALLS = 4  # whole numbers within this range are calls, as GISTIC's −2 to 2 are
 
 
@@ -63,7 +61,8 @@ class FixedCox(ClosedFormHead):
         return self._store(design, self.coef[design.positions])
 
 
-class SignatureCox(SurvivalHead):
+@dataclass(eq=False, repr=False)
+class SignatureCox(PipelineHead):
     """A Cox model of at most ``n_features`` omics features, plus the clinical columns.
 
     It first fits a linear :class:`AdaptiveCox` to every feature. Features are then chosen one by
@@ -109,25 +108,18 @@ class SignatureCox(SurvivalHead):
     (200,)
     """
 
+    n_features: int = 20
+    _: KW_ONLY
+    prior: Prior | None = None
+    ties: str = "efron"
+    views: Mapping[str, Any] | None = None
+
     _parameter_constraints = {
         "n_features": [COUNT],
         "prior": [Prior, None],
         "ties": [TIES],
         "views": [Mapping, None],
     }
-
-    def __init__(
-        self,
-        n_features: int = 20,
-        *,
-        prior: Prior | None = None,
-        ties: str = "efron",
-        views: Mapping[str, Any] | None = None,
-    ):
-        self.n_features = n_features
-        self.prior = prior
-        self.ties = ties
-        self.views = views
 
     def fit(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> "SignatureCox":
         """Fit the full model, choose the features, and estimate their weights and the baseline.
@@ -145,6 +137,14 @@ class SignatureCox(SurvivalHead):
         -------
         self
         """
+        (fitted,) = self.fit_sizes(X, y, [self.n_features], sample_weight)
+        self.__dict__.update(vars(fitted))
+        return self
+
+    def fit_sizes(
+        self, X: Features, y: Target, sizes: list[int], sample_weight: ArrayLike | None = None
+    ) -> list["SignatureCox"]:
+        """Return a fitted copy for each number of features, from one fit of the full model."""
         data, cox = training_data(self._start_fit(X), y, sample_weight, self.ties)
         X, outcome = self._named(data), cox.outcome
         full = AdaptiveCox(
@@ -156,43 +156,26 @@ class SignatureCox(SurvivalHead):
         scaler, calls = ViewScaler(per_feature=True), _calls(parse_views(X))
         scaled, sequenced = scaler.fit_transform(X), _sequenced_views(data)
         depth = scaler._depth_effects(X, sequenced)
-        chosen = _Projection(scaled, calls, risk, outcome, depth).choose(self.n_features)
-        self.features_, self.prior_trust_ = scaled.columns[chosen].tolist(), full.prior_trust_
-        needed = [*self.features_, *(c for c in X.columns if split_name(c)[0] in RESERVED)]
-        if not self.features_ and CLINICAL not in data.positions:  # nothing varies
-            needed.append(X.columns[data.positions[data.omics[0]][0]])
+        order = _Projection(scaled, calls, risk, outcome, depth).choose(max(sizes))
+        reserved = [column for column in X.columns if split_name(column)[0] in RESERVED]
+        if not len(order) and CLINICAL not in data.positions:  # nothing varies
+            reserved.append(X.columns[data.positions[data.omics[0]][0]])
 
-        steps = [("select", MatchFeatures(needed)), ("scale", ViewScaler(per_feature=True))]
-        scaled = Pipeline(steps).fit_transform(X)
-        depth = _CONSTRAINT * steps[1][1]._depth_effects(steps[0][1].transform(X), sequenced)
-        coef, self.fidelity_ = _Projection(scaled, calls, risk, outcome, depth).solve()
-        self.pipeline_ = Pipeline(
-            [*steps, ("cox", FixedCox(coef, self.prior).fit(scaled, outcome))]
-        )
-        return self
-
-    def predict(self, X: Features) -> Floats:
-        """Return each patient's log hazard ratio. ``X`` needs only the signature's own columns."""
-        X = self._input(X)
-        return self.pipeline_.predict(X)
-
-    def score(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> float:
-        """Return Harrell's C, comparing patients within strata."""
-        X = self._input(X)
-        return self.pipeline_[-1].score(self.pipeline_[:-1].transform(X), y, sample_weight)
-
-    def _hazard(self, X: Features, times: Floats, starts: Floats | None) -> tuple[Floats, Floats]:
-        scaled = self.pipeline_[:-1].transform(self._input(X))
-        return self.pipeline_[-1]._hazard(scaled, times, starts)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _OF_THE_HEAD and "pipeline_" in vars(self):
-            return getattr(self.pipeline_[-1], name)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        signatures = [copy(self) for _ in sizes]
+        for signature, size in zip(signatures, sizes, strict=True):
+            signature.n_features, signature.prior_trust_ = size, full.prior_trust_
+            signature.features_ = scaled.columns[order[:size]].tolist()
+            select = MatchFeatures([*signature.features_, *reserved])
+            selected, scaler = select.fit_transform(X), ViewScaler(per_feature=True)
+            own = scaler.fit_transform(selected)
+            depth = _CONSTRAINT * scaler._depth_effects(selected, sequenced)
+            coef, signature.fidelity_ = _Projection(own, calls, risk, outcome, depth).solve()
+            head = FixedCox(coef, self.prior).fit(own, outcome)
+            signature.pipeline_ = Pipeline([("select", select), ("scale", scaler), ("cox", head)])
+        return signatures
 
     def _stands_for(self) -> Pipeline | None:
-        """Return the fitted pipeline, if it takes the user's own table."""
-        return self.pipeline_ if self.__sklearn_is_fitted__() and self._keeps_names else None
+        return super()._stands_for() if self._keeps_names else None
 
     @property
     def _keeps_names(self) -> bool:
@@ -211,14 +194,6 @@ class SignatureCox(SurvivalHead):
         return pd.concat(frames, axis=1).iloc[
             :, np.argsort(np.concatenate([*data.positions.values()]))
         ]
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "pipeline_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _calls(data: Views) -> list[str]:
