@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator
 from sksurvomics.core.checks import check_count
 from sksurvomics.core.messages import listing
 from sksurvomics.core.progress import progress_meter
+from sksurvomics.core.units import parse_time
 from sksurvomics.core.views import (
     LATENT,
     SEPARATOR,
@@ -24,7 +25,8 @@ from sksurvomics.core.views import (
     check_view_names,
     parse_views,
 )
-from sksurvomics.heads import ClosedFormHead
+from sksurvomics.core.walker import walk
+from sksurvomics.heads import BenefitCox, ClosedFormHead
 from sksurvomics.inspection import _attribution_methods as methods
 from sksurvomics.inspection._attributions import Attributions
 from sksurvomics.inspection._steps import (
@@ -55,7 +57,7 @@ def explain(
     method: str = "auto",
     target: str | int = "risk",
     *,
-    time: float | None = None,
+    time: float | str | None = None,
     baseline: str | Mapping[str, str] = "sample",
     n_baselines: int | None = None,
     n_steps: int | None = None,
@@ -79,9 +81,10 @@ def explain(
     method : {"auto", "exact", "integrated_gradients", "shap"}, default="auto"
         ``"auto"`` takes the first that applies: exact Shapley values for a linear or quadratic
         head, integrated gradients for networks, and sampled SHAP values for any other model.
-    target : "risk", int or str, default="risk"
-        The risk, or a latent factor as ``0`` or ``"latent__0"``.
-    time : float, optional
+    target : "risk", "benefit", int or str, default="risk"
+        The risk, or a latent factor as ``0`` or ``"latent__0"``. For :class:`BenefitCox`,
+        ``"benefit"`` is the log hazard ratio of control against treatment: higher is more benefit.
+    time : float or str, optional
         Explain the log hazard ratio at this time, for an ``auto`` model whose effects change. By
         default, the average over follow-up, which ``predict`` returns.
     baseline : {"sample", "mean", "zero"}, or mapping of view to one of them, default="sample"
@@ -124,9 +127,11 @@ def explain(
     counts = {"n_baselines": n_baselines, "n_steps": n_steps, "max_features": max_features}
     for name, count in counts.items():
         check_count(1 if count is None else count, name)
+    if target == "benefit":
+        return _explain_benefit(model, X, background, time)
     steps, factor = _steps_to_target(model, target)
     if time is not None and isinstance(steps[-1], ClosedFormHead):
-        steps[-1] = steps[-1].at_time(time)
+        steps[-1] = steps[-1].at_time(parse_time(time, steps[-1].time_unit_))
     data = model_views(model, X)
     reference = data if background is None else _with_same_columns(data, background)
     explained = ExplainedModel(steps, data, factor)
@@ -168,6 +173,26 @@ def explain(
             stacklevel=2,
         )
     return result
+
+
+def _explain_benefit(
+    model: BaseEstimator, X: Features, background: Features | None, time: float | str | None
+) -> Attributions:
+    """Return what each column adds to the risk under control, less what it adds under treatment."""
+    trial = next((step for step in walk(model).wrappers if isinstance(step, BenefitCox)), None)
+    if trial is None:
+        raise ValueError("target='benefit' needs a fitted BenefitCox.")
+    others = X if background is None else background
+    control, treated = (
+        explain(trial, trial.in_arm(X, arm), trial.in_arm(others, arm), time=time)
+        for arm in (False, True)
+    )
+    values, base, output = (
+        (getattr(control, name) - getattr(treated, name)).to_numpy()
+        for name in ("values", "base_value", "prediction")
+    )
+    data = model_views(trial, control.data)
+    return Attributions(data, values, base, output, float(output.std()), "exact", "benefit")
 
 
 def _attribute(

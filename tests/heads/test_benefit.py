@@ -55,6 +55,11 @@ def test_it_is_searched_explained_and_given_intervals():
     explained = sk.explain(model, X)
     total = explained.values.sum(axis=1) + explained.base_value
     np.testing.assert_allclose(total, model.predict(X), atol=1e-5)
+    benefit = sk.explain(search, X.drop(columns="clinical__arm"), target="benefit")
+    total = benefit.values.sum(axis=1) + benefit.base_value
+    np.testing.assert_allclose(total, -model.predict_log_hazard_ratio(X), atol=1e-5)
+    assert benefit.values.abs().mean().idxmax() == "rna__g1"
+    assert np.corrcoef(benefit.values.rna__g1, X.rna__g1)[0, 1] < -0.9
     lower, upper = sk.predict_interval(model, model.in_arm(X, True), [1])
     assert np.mean((lower[:, 0] < np.exp(-hazards[1])) & (np.exp(-hazards[1]) < upper[:, 0])) > 0.9
 
