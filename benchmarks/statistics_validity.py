@@ -23,8 +23,9 @@ from sksurvomics import (
     concordance_index,
     permutation_test,
 )
-from sksurvomics.core.outcome import as_outcome
-from sksurvomics.model_selection import N_COMPARED_FITS, HeldOutRisks, corrected_t_test
+from sksurvomics.core.views import parse_views
+from sksurvomics.evaluation import Prediction, Record, Settings, check_sample
+from sksurvomics.model_selection import corrected_t_test
 
 
 def outcome(risk, rng):
@@ -69,23 +70,23 @@ def cross_validated(X, y, rng, **models):
         name: [model.fit(X[train, columns], y[train]).predict(X[:, columns]) for train, _ in folds]
         for name, (model, columns) in models.items()
     }
-    first = {name: risks[:N_COMPARED_FITS] for name, risks in everyone.items()}
-    found = {}
-    for label, n_folds in ("one round", 5), ("ten rounds", 50):
-        tests = [test for _, test in folds[:n_folds]]
-        risks = {name: [everyone[name][k][test] for k, test in enumerate(tests)] for name in models}
-        patients, n_train = np.arange(len(y)), 0.8 * len(y)
-        held_out = HeldOutRisks(as_outcome(y), None, patients, None, tests, n_train, risks, first)
-        found[label] = held_out.statistics(0.95, 0, 0)
-    return found
+    sample = check_sample(parse_views(X[:, :1]), y, None, None, None)
+    whole = sample.as_set(Settings(np.zeros(0), np.zeros(0), 0.95, 0))
+    sets = [whole.take(test) for _, test in folds]
+    for k, held in enumerate(sets):
+        for name, risks in everyone.items():
+            held.predictions[name] = Prediction(risks[k][folds[k][1]], cohort_risk=risks[k])
+    rounds = {"one round": sets[:5], "ten rounds": sets}
+    return {label: Record(own, whole, 0.8 * len(y)) for label, own in rounds.items()}
 
 
 def rejections(found):
     """Whether 'a' and 'b' differ at 0.05, by our test and by Nadeau and Bengio's."""
     rows = {}
     for label, statistics in found.items():
-        rows[label.capitalize()] = statistics.difference("a", "b")[-1] < 0.05
-        peer = corrected_t_test(statistics.scores["a"], statistics.scores["b"], 1 / 4)
+        rows[label.capitalize()] = statistics.gain("a", "b").p_value < 0.05
+        a, b = ([Record([fold]).score(name).estimate for fold in statistics.sets] for name in "ab")
+        peer = corrected_t_test(a, b, 1 / 4)
         rows[f"{label.capitalize()}, by the corrected t-test"] = peer.pvalue < 0.05
     return rows
 
@@ -108,7 +109,7 @@ def equal_ridges(rng):
     found = cross_validated(*draw(200), rng, **halves)
     rows = rejections(found)
     for label, statistics in found.items():
-        _, lower, upper = statistics.interval("a")
+        _, lower, upper = statistics.score("a")[:3]
         rows[f"95% interval across folds, coverage, {label}"] = lower <= truth <= upper
     return rows
 

@@ -8,7 +8,7 @@ from typing import Any
 
 __version__ = "0.3.0"
 
-_PACKAGES = ("io", "nn", "plotting", "report")
+_PACKAGES = ("evaluation", "io", "nn", "plotting", "report")
 _EXPORTS = {
     "core.cohort": ["Cohort"],
     "core.prior": ["Prior"],
@@ -75,6 +75,7 @@ _EXPORTS = {
         "Comparison",
         "validate",
         "Validation",
+        "fit_model",
         "added_value",
         "signature_sizes",
         "selection_frequency",

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -17,6 +18,13 @@ _EXTRAS = {
     "plot": ("jinja2", "matplotlib"),
     "explain": ("captum", "shap"),
     "dask": ("distributed",),
+}
+# For each kind of output: its endings, and how an earlier one of ours starts.
+_OUTPUTS = {
+    "formula": ((".csv", ".tsv"), rb'"term".*"coefficient"'),
+    "predictions": ((".csv", ".tsv"), rb'"patient_id"[,\t]"risk"'),
+    "nomogram": ((".pdf", ".svg", ".png"), b""),
+    "calculator": ((".html", ".htm"), rb"(?s).* calculator</title>"),
 }
 
 
@@ -34,12 +42,15 @@ def items(values: Iterable[str] | None) -> list[str]:
     return list(dict.fromkeys(filter(None, entries)))
 
 
-def preset(name: str) -> str:
+def preset(name: str, n_features: int | None = None) -> str:
     """Return a preset's name as the library spells it."""
-    if (key := name.strip().lower().replace("_", "-")) in PRESETS:
-        return key
-    hint = "".join(f" Did you mean {match!r}?" for match in get_close_matches(key, PRESETS, 1))
-    raise Mistake(f"Unknown preset {name!r}.{hint} Choose from {', '.join(PRESETS)}.")
+    key = name.strip().lower().replace("_", "-")
+    if key not in PRESETS:
+        hint = "".join(f" Did you mean {match!r}?" for match in get_close_matches(key, PRESETS, 1))
+        raise Mistake(f"Unknown preset {name!r}.{hint} Choose from {', '.join(PRESETS)}.")
+    if n_features is not None and key != "signature":
+        raise Mistake("--n-features goes with --model signature.")
+    return key
 
 
 def presets(values: Iterable[str] | None) -> list[str]:
@@ -50,21 +61,29 @@ def presets(values: Iterable[str] | None) -> list[str]:
     return list(dict.fromkeys(name for group in groups for name in group))
 
 
-def times(values: Iterable[str] | None) -> list[str]:
-    """Return the times that ``--times`` lists, as typed: the outcome's unit is not yet known."""
-    try:
-        for entry in items(values):
+def times(values: Iterable[str] | None, given: str | None) -> list[str]:
+    """Check ``--times`` and ``--given``. The times stay as typed, as no unit is known yet."""
+    typed = [("--times", entry) for entry in items(values)]
+    for option, entry in typed if given in (None, "entry") else [*typed, ("--given", str(given))]:
+        try:
             parse_time(entry, "days")
-    except ValueError as error:
-        raise Mistake(f"--times: {error}") from None
+        except ValueError as error:
+            raise Mistake(f"{option}: {error}") from None
     return items(values)
 
 
-def gene_sets(path: Path | None) -> Path | None:
-    """Return the file that ``--gene-sets`` names, which must exist."""
-    if path is not None and not (path := path.expanduser()).is_file():
-        raise Mistake(f"There is no file {str(path)!r}. --gene-sets takes a GMT file.")
-    return path
+def input_file(path: Path | None, option: str) -> Path | None:
+    """Return the file that an option names, which must exist."""
+    if path is not None and not path.expanduser().is_file():
+        raise Mistake(f"There is no file {str(path)!r}, which {option} names.")
+    return path and path.expanduser()
+
+
+def model_file(path: Path) -> Path:
+    """Return the file of a saved model, which must exist."""
+    if not path.expanduser().is_file():
+        raise Mistake(f"There is no model file {str(path)!r}. Give the model, then the patients.")
+    return path.expanduser()
 
 
 def is_neural(models: Iterable[str]) -> bool:
@@ -72,8 +91,8 @@ def is_neural(models: Iterable[str]) -> bool:
     return any(name in NEURAL_PRESETS for name in models)
 
 
-def need_extras(needs: dict[str, str | None]) -> None:
-    """Name every extra that is needed but not installed; None marks one that is not needed."""
+def need_extras(**needs: Any) -> None:
+    """Name every extra that is needed but not installed. Each says what it is for, if anything."""
     absent = {
         extra: purpose
         for extra, purpose in needs.items()
@@ -86,26 +105,26 @@ def need_extras(needs: dict[str, str | None]) -> None:
         )
 
 
-def writable(path: Path, *, folder: bool = False) -> Path:
+def _writable(path: Path, *, folder: bool = False) -> Path:
     """Return an output path, or say why nothing could be written there."""
     path = path.expanduser()
     if path.exists() and path.is_dir() != folder:
         found, wanted = ("file", "folder") if folder else ("folder", "file")
-        raise Mistake(f"--output {path} is a {found}. Name a {wanted}.")
-    places = [path.absolute()] * folder + list(path.absolute().parents)
+        raise Mistake(f"The output {path} is a {found}. Name a {wanted}.")
+    places = [path.absolute(), *path.absolute().parents] if folder else path.absolute().parents
     nearest = next(place for place in places if place.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         raise Mistake(f"Cannot write {path}: {nearest} is not a folder that you may write to.")
     return path
 
 
-def run_folder(path: Path, inputs: Iterable[Path] = ()) -> Path:
-    """Return a run folder in which nothing of the user's would be replaced."""
-    path = writable(path, folder=True)
+def run_folder(path: Path, inputs: Iterable[Path] = (), mark: str = "run.json") -> Path:
+    """Return a folder for results, which holds the file ``mark`` if it holds a report of ours."""
+    path = _writable(path, folder=True)
     if is_among(path, inputs):
         raise Mistake(f"--output {path} is the cohort itself. Name another folder.")
-    if (path / "report.html").exists() and not (path / "run.json").exists():
-        raise Mistake(f"{path / 'report.html'} is not from a run. Name another --output folder.")
+    if (path / "report.html").exists() and not (path / mark).exists():
+        raise Mistake(f"{path / 'report.html'} is not from this command. Name another --output.")
     return path
 
 
@@ -114,16 +133,22 @@ def is_among(path: Path, others: Iterable[Path]) -> bool:
     return path.exists() and any(other.exists() and path.samefile(other) for other in others)
 
 
-def prediction_file(path: Path, cohort: Path, inputs: Iterable[Path]) -> Path:
-    """Return a file for predictions that replaces nothing but earlier predictions."""
-    path = writable(path)
-    if path.suffix.lower() not in (".csv", ".tsv"):
-        raise Mistake(f"--output {path} must end in .csv or .tsv.")
-    if is_among(path.absolute().parent, [cohort]):
+def output_file(path: Path, kind: str, inputs: list[Path]) -> Path:
+    """Return a file to write, which replaces nothing but an earlier one of its kind."""
+    path = _writable(path)
+    if path.resolve() in [other.resolve() for other in inputs] or is_among(path, inputs):
+        raise Mistake(f"{path} is one of the inputs, or the model. Name another file.")
+    if kind == "model":
+        if path.exists() and path.suffix != ".skops":
+            raise Mistake(f"{path} exists, and only a .skops file is replaced. Name another file.")
+        return path
+    endings, start = _OUTPUTS[kind]
+    if path.suffix.lower() not in endings:
+        raise Mistake(f"The {kind} {path} must end in {' or '.join(endings)}.")
+    if ".csv" in endings and is_among(path.absolute().parent, inputs):
         raise Mistake(f"{path} would be read as one of the cohort's tables. Write it elsewhere.")
     if path.exists():
         with path.open("rb") as file:
-            ours = re.match(rb'"patient_id"[,\t]"risk"', file.read(32))
-        if not ours or is_among(path, inputs):
-            raise Mistake(f"{path} exists, and holds no earlier predictions. Name another file.")
+            if not re.match(start, file.read(4096)):
+                raise Mistake(f"{path} exists, and is no earlier {kind}. Name another file.")
     return path

@@ -34,9 +34,11 @@ _SPELLINGS = {
     "drop_shared": "--drop-shared",
     "endpoint": "--endpoint NAME",
     "exclude": "--prior-exclude CANCER",
+    "given": "--given T",
     "model_time_unit": "--model-time-unit UNIT",
     "same_case_mix": "--same-case-mix",
     "subgroups": "--subgroups COLUMN",
+    "trained_on": "--trained-on COHORT",
     **{name: " ".join(option[:2]).strip() for name, option in READING_OPTIONS.items()},
 }
 _KEYWORD = re.compile(rf"\b({'|'.join(_SPELLINGS)})=")
@@ -45,6 +47,13 @@ _KEYWORD = re.compile(rf"\b({'|'.join(_SPELLINGS)})=")
 def say(text: str = "") -> None:
     """Print one line of results."""
     _write(printable(text), sys.stdout)
+
+
+def say_result(result: object) -> None:
+    """Print a result's tables and findings, with the options that they call for."""
+    text = "\n\n".join(map(with_options, str(result).split("\n\n")))
+    for line in ["", *text.splitlines(), ""]:
+        say(line)
 
 
 def tell(text: str) -> None:

@@ -1,25 +1,34 @@
 """``sksurvomics describe``."""
 
 import warnings
-from typing import get_args
+from typing import TYPE_CHECKING, Annotated, get_args
 
-import pandas as pd
+from typer import Option
 
 import sksurvomics as sk
+from sksurvomics.cli._app import app
 from sksurvomics.cli._console import say, say_table, with_options
-from sksurvomics.cli._source import Source
-from sksurvomics.core.cohort import Cohort, NoteKind, ReadWarning
-from sksurvomics.core.views import CLINICAL, label
-from sksurvomics.io import AmbiguityError
+from sksurvomics.cli._source import Source, reads_cohort
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from sksurvomics.core.cohort import Cohort
+
+_WRITE = Option("--write", help="Draft the cohort's cohort.toml, with any open questions.")
 
 
-def describe_source(source: Source, write: bool) -> None:
-    """Print what is read from a cohort, or why nothing is; and perhaps draft its cohort.toml."""
+@app.command()
+@reads_cohort
+def describe(source: Source, *, write: Annotated[bool, _WRITE] = False) -> None:
+    """Show what is read, matched and dropped from a cohort."""
+    from sksurvomics.core.cohort import ReadWarning
+
     draft = sk.draft_cohort_toml(source.path, **source.options) if write else None
     try:
         with warnings.catch_warnings(action="ignore", category=ReadWarning):  # all are listed
             _describe(source.open(), source.title)
-    except AmbiguityError as error:
+    except sk.io.AmbiguityError as error:
         if not write:
             raise
         _say_lines(str(error))
@@ -27,7 +36,9 @@ def describe_source(source: Source, write: bool) -> None:
         say(f"Wrote {draft}. Its open questions are comments: check and uncomment their lines.")
 
 
-def _describe(cohort: Cohort, title: str) -> None:
+def _describe(cohort: "Cohort", title: str) -> None:
+    from sksurvomics.core.cohort import NoteKind
+
     coverage = cohort.coverage
     has_any, has_all = coverage.any(axis=1), coverage.all(axis=1)
     say(
@@ -42,16 +53,16 @@ def _describe(cohort: Cohort, title: str) -> None:
     say_table(["View", "Patients", "Features", "Blank cells"], rows)
     say()
     _describe_endpoints(cohort, has_any)
-    if CLINICAL in cohort.views:
+    if "clinical" in cohort.views:
         _say_lines("\nClinical columns")
-        for name, column in cohort.views[CLINICAL].items():
+        for name, column in cohort.views["clinical"].items():
             say(f"  {name}: {_summary(column, cohort.columns.get(name, {}).get('unit'))}")
     for kind in get_args(NoteKind):
         if notes := [f"  {note}" for note in cohort.notes if note.kind == kind]:
             _say_lines("\n".join(["", kind.capitalize(), *notes]))
 
 
-def _describe_endpoints(cohort: Cohort, has_view: pd.Series) -> None:
+def _describe_endpoints(cohort: "Cohort", has_view: "pd.Series") -> None:
     if not cohort.endpoints:
         return say("No outcomes: these patients can be predicted for, but not trained on.")
     rows, remarks = [], ["Patients are left out if they have no view, or no known time or status."]
@@ -74,7 +85,9 @@ def _describe_endpoints(cohort: Cohort, has_view: pd.Series) -> None:
         say(remark)
 
 
-def _summary(column: pd.Series, unit: str | None) -> str:
+def _summary(column: "pd.Series", unit: str | None) -> str:
+    from sksurvomics.core.views import label
+
     known = column.dropna()
     if column.dtype.kind in "iuf":
         text = f"numbers from {known.min():.4g} to {known.max():.4g} {unit or ''}".strip()

@@ -170,19 +170,29 @@ def open_together(
 
 def _choose_endpoints(cohort: "Cohort", names: list[str]) -> list[str]:
     """Return the endpoints that ``--endpoint`` names; by default the only one, or ``os``."""
-    known, names = cohort.endpoints, list(dict.fromkeys(name.lower() for name in names))
-    for name in (names or ["os"]) if known else cohort.refused:
-        if name in cohort.refused:  # an endpoint with a fault is never passed over for another
-            raise ValueError(cohort.refused[name])
-    if not known:
-        raise ValueError("The cohort has no outcomes. Add outcome.csv, or give --outcome FILE.")
-    if "all" in names or (not names and len(known) == 1 and not cohort.refused):
-        return known
-    if not names and "os" not in known:
-        raise Mistake(f"Choose an --endpoint from {listing([*known, *cohort.refused], 20)}.")
-    if unknown := [name for name in names if name not in known]:
-        raise Mistake(f"Unknown endpoint {listing(unknown)}. Choose from {listing(known, 20)}.")
-    return names or ["os"]
+    from sksurvomics.evaluation import choose_endpoint
+
+    if "all" in map(str.lower, names):
+        return cohort.endpoints or [choose_endpoint(cohort)]
+    try:
+        chosen = dict.fromkeys(choose_endpoint(cohort, name) for name in names)
+        return list(chosen) or [choose_endpoint(cohort)]
+    except ValueError as error:
+        if not cohort.endpoints or str(error) in cohort.refused.values():  # a fault of the data
+            raise
+        raise Mistake(str(error)) from None
+
+
+def chosen_cause(
+    cohort: "Cohort", endpoint: str, cause: str | None, among: list[str]
+) -> int | None:
+    """Return the code of ``--cause``, which is for those of some endpoints that have causes."""
+    if endpoint in cohort.causes and cause is None:
+        choices = listing(cohort.causes[endpoint].values(), 20)
+        raise Mistake(f"{endpoint} has competing causes. Choose a --cause from {choices}.")
+    if cause is not None and (endpoint in cohort.causes or not cohort.causes.keys() & among):
+        return cohort.cause_code(endpoint, cause)
+    return None
 
 
 def excluding(names: Sequence[str], *cohorts: "Cohort") -> list["Cohort"]:

@@ -1,110 +1,154 @@
 """``sksurvomics validate``."""
 
 import warnings
-from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from sklearn.base import BaseEstimator
+from typer import Argument, Option
 
 import sksurvomics as sk
+from sksurvomics.cli import _app as shared
+from sksurvomics.cli import _checks as check
 from sksurvomics.cli._checks import Mistake
-from sksurvomics.cli._console import say, tell, with_options, working
-from sksurvomics.cli._predict import load_survival_model
-from sksurvomics.cli._prior import say_trust
-from sksurvomics.cli._source import Source, excluding, reading_notes
-from sksurvomics.cli._validation_plan import PAGE, ValidationPlan
-from sksurvomics.core.cohort import Cohort, ReadWarning
-from sksurvomics.core.gene_sets import read_gene_sets
-from sksurvomics.core.matching import fitted_columns
-from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL, SEPARATOR
-from sksurvomics.metrics import model_cause
-from sksurvomics.transfer import named_times
+from sksurvomics.cli._console import say, say_result, tell, working
+from sksurvomics.cli._source import (
+    JoinEndpoints,
+    MoreCohorts,
+    Source,
+    all_sources,
+    excluding,
+    reading_notes,
+    reads_cohort,
+)
+from sksurvomics.core.files import EXPORTED
+from sksurvomics.core.units import DAYS, unit_name
+from sksurvomics.core.walker import walk
+
+_MODEL = Argument(metavar="MODEL", help="A .skops file that fit wrote, or a cohort to fit one on.")
+_OUTPUT = Option("--output", "-o", metavar="DIR", help="For the report, figures and tables.")
+_TRAINED_ON = Option(metavar="COHORT", help="A saved model's own cohorts, to search for overlap.")
+_PRESET = Option("--model", "-m", metavar="NAME", help="The preset for a training cohort; auto.")
+_DROP_SHARED = Option("--drop-shared", help="Leave out patients who are in an earlier cohort.")
+_UNIT = Option(metavar="UNIT", help="The unit of the training times, if it is not known.")
 
 
-def validate_sources(sources: dict[str, Source], plan: ValidationPlan) -> None:
-    """Validate a saved model, or one fitted on a training cohort, and write the page."""
-    options: dict[str, Any] = {"gene_sets": plan.gene_sets and read_gene_sets(plan.gene_sets)}
-    endpoint = "_or_".join(plan.joined_endpoints) or plan.endpoint
-    if plan.training is None:
-        model = load_survival_model(plan.model_file)
-        features = list(fitted_columns(model))  # type: ignore[arg-type]
-        causes = plan.cause is not None or model_cause(model) is not None
+@shared.app.command()
+@reads_cohort
+def validate(
+    model: Annotated[str, _MODEL],
+    source: Source,
+    more: MoreCohorts = None,
+    *,
+    output: Annotated[Path, _OUTPUT] = Path("validation"),
+    endpoint: shared.Endpoint = None,
+    join_endpoints: JoinEndpoints = None,
+    times: shared.Times = None,
+    given: shared.Given = None,
+    cause: shared.Cause = None,
+    strata: shared.Strata = None,
+    weights: shared.Weights = None,
+    subgroups: Annotated[list[str] | None, Option(metavar="COLUMN", help="To give C by.")] = None,
+    exclude: shared.Exclude = None,
+    gene_sets: shared.GeneSetFile = None,
+    clinical: Annotated[
+        Path | None, Option(metavar="FILE", help="A model to compare with.")
+    ] = None,
+    trained_on: Annotated[list[str] | None, _TRAINED_ON] = None,
+    adapt: Annotated[bool, Option(help="Carry the model to each cohort's platform.")] = True,
+    same_case_mix: shared.SameCaseMix = False,
+    drop_shared: Annotated[bool, _DROP_SHARED] = False,
+    model_time_unit: Annotated[str | None, _UNIT] = None,
+    seed: shared.Seed = 0,
+    preset: Annotated[str | None, _PRESET] = None,
+    n_features: shared.SignatureSize = None,
+    prior: shared.PriorName = None,
+    prior_exclude: shared.PriorExclude = None,
+) -> None:
+    """Judge a model on other cohorts, and write a report."""
+    is_saved = Path(model).suffix.lower() in (".skops", ".pkl", ".pickle", ".joblib")
+    if is_saved and (preset or n_features or prior):
+        raise Mistake(
+            "--model, --n-features and --prior are for a cohort. A saved model is not refitted."
+        )
+    if trained_on and not is_saved:
+        raise Mistake("--trained-on is for a saved model. A training cohort is always searched.")
+    if endpoint and join_endpoints:
+        raise Mistake("--join-endpoints takes the place of --endpoint.")
+    if model_time_unit and unit_name(model_time_unit) not in DAYS:
+        raise Mistake(f"--model-time-unit takes {', '.join(DAYS)}.")
+    file = check.model_file(Path(model)) if is_saved else Path(model).expanduser()
+    name, horizons = check.preset(preset or "auto", n_features), check.times(times, given)
+    sources = all_sources(source, more, shared=bool(trained_on) or not is_saved)
+    in_its_unit = source.options | ({"time_unit": model_time_unit} if model_time_unit else {})
+    earlier = [
+        Source(each, in_its_unit, True) for each in (trained_on or () if is_saved else [model])
+    ]
+    inputs = [path for each in (*sources.values(), *earlier) for path in each.inputs]
+    inputs += [file, *shared.prior_files(prior, prior_exclude, [name])]
+    output = check.run_folder(output, inputs, EXPORTED)
+    options: dict[str, Any] = {"gene_sets": check.input_file(gene_sets, "--gene-sets")}
+    clinical = clinical and check.model_file(clinical)
+    check.need_extras(plot="the report", neural=check.is_neural([name]) and f"the preset {name}")
+
+    has_causes = bool(cause)
+    if is_saved:
+        fitted, columns = shared.load_survival_model(file)
+        has_causes |= hasattr(walk(fitted).head, "predict_cumulative_incidence")
+        known = {str(k): _read(each, columns, has_causes) for k, each in enumerate(earlier, 1)}
+        options |= {"trained_on": known or None, "model_time_unit": model_time_unit}
     else:
-        model, causes = _preset(plan), plan.cause is not None
-        unit = {"time_unit": plan.model_time_unit} if plan.model_time_unit else {}
-        source = replace(plan.training, options=plan.training.options | unit)
-        training = source.open(causes=causes)
-        features = [
-            f"{v}{SEPARATOR}{name}" for v, table in training.views.items() for name in table
+        fitted = shared.make_preset(name, seed, shared.load_prior(prior, prior_exclude), n_features)
+        options["training"] = training = earlier[0].open(causes=has_causes)
+        columns = [
+            f"{view}__{column}" for view in training.views for column in training.views[view]
         ]
-    if plan.clinical is not None:
-        options["clinical"] = load_survival_model(plan.clinical)
-        features += list(fitted_columns(options["clinical"]))  # type: ignore[arg-type]
+        tell(f"Fitting {name} on {earlier[0].title}, with the features in common.")
+    if clinical is not None:
+        options["clinical"], further = shared.load_survival_model(clinical)
+        columns += further
     # The new cohort's own clinical columns are read too, to adjust for.
-    features += [f"{CLINICAL}{SEPARATOR}{name}" for name in ("age", *plan.subgroups)]
-    cohorts = {name: _read(source, features, causes) for name, source in sources.items()}
-    read = excluding(plan.exclude, *cohorts.values(), *([training] if plan.training else []))
-    cohorts = dict(zip(cohorts, read, strict=False))
-    if plan.training is not None:
-        options["training"] = read[-1]
-        tell(f"Fitting {plan.preset} on {plan.training.title}, with the features in common.")
-    for cohort in cohorts.values():
-        _check_choices(cohort, plan, causes)
+    columns += [f"clinical__{column}" for column in ("age", *check.items(subgroups))]
+    read = [_read(each, columns, has_causes) for each in sources.values()]
+    read = excluding(check.items(exclude), *read, *([] if is_saved else [training]))
+    if not is_saved:
+        options["training"] = read.pop()
     with working("Validating"):
         result = sk.validate(
-            model,
-            cohorts,
-            times=plan.times or None,
-            endpoint=endpoint,
-            cause=plan.cause,
-            strata=plan.strata,
-            subgroups=plan.subgroups or None,
-            adapt=plan.adapt,
-            drop_shared=plan.drop_shared,
-            model_time_unit=None if plan.training else plan.model_time_unit,
-            random_state=plan.seed,
+            fitted,
+            dict(zip(sources, read, strict=True)),
+            times=horizons or None,
+            endpoint="_or_".join(check.items(join_endpoints)) or endpoint,
+            cause=cause,
+            strata=strata,
+            sample_weight=weights,
+            given=given,
+            subgroups=check.items(subgroups) or None,
+            adapt=adapt,
+            same_case_mix=same_case_mix,
+            drop_shared=drop_shared,
+            random_state=seed,
             **options,
         )
-    text = "\n\n".join(map(with_options, str(result).split("\n\n")))
-    for line in ["", *text.splitlines(), ""]:
-        say(line)
-    if plan.prior is not None:
-        say_trust(result.model)
-    name = f"{plan.preset} of {plan.training.title}" if plan.training else plan.model_file.name
+    say_result(result)
+    if prior is not None:
+        shared.say_trust(result.model)
+    title = f"{file.name if is_saved else f'{name} of {earlier[0].title}'} in {', '.join(sources)}"
     with working("Drawing the report"):
         page = result.to_html(
-            plan.output / PAGE,
-            title=f"{name} in {', '.join(sources)}",
-            notes=reading_notes(*cohorts.values()),
-            export=plan.output,
+            output / "report.html", export=output, title=title, notes=reading_notes(*read)
         )
-    say(f"Tables and figures: {plan.output}")
+    result.save(output)
+    say(f"Tables and figures: {output}")
     say(f"Report:             {page}")
 
 
-def _preset(plan: ValidationPlan) -> BaseEstimator:
-    prior = plan.prior.load() if plan.prior else None
-    model = sk.make_model(plan.preset, random_state=plan.seed, prior=prior)
-    return model if plan.n_features is None else model.set_params(cox__n_features=plan.n_features)
-
-
-def _read(source: Source, features: list[str], causes: bool) -> Cohort:
+def _read(source: Source, columns: list[str], causes: bool) -> Any:
     """Read only the views that the model has, and name the cohort in each warning."""
+    from sksurvomics.core.cohort import ReadWarning
+
     with warnings.catch_warnings(action="ignore", category=ReadWarning):
-        cohort = source.open(features=list(dict.fromkeys(features)), causes=causes)
+        cohort = source.open(features=list(dict.fromkeys(columns)), causes=causes)
     for note in cohort.notes:
         if note.kind == "dropped":
             warnings.warn(f"{source.title}: {note}", ReadWarning, stacklevel=1)
     return cohort
-
-
-def _check_choices(cohort: Cohort, plan: ValidationPlan, causes: bool) -> None:
-    if cohort.causes and not causes:
-        endpoint, labels = next(iter(cohort.causes.items()))
-        choices = listing(labels.values(), 20)
-        raise Mistake(f"{endpoint} has competing causes. Choose a --cause from {choices}.")
-    if cohort.endpoints and cohort.time_unit:
-        named_times(
-            plan.times, cohort.time_unit, cohort.outcomes.filter(regex="_time$").max(axis=None)
-        )

@@ -97,6 +97,8 @@ class Cohort:
         The causes of each endpoint that has them.
     columns : dict of str to dict
         What has been declared of each clinical column, such as its ``unit``; see :meth:`recode`.
+    set_aside : DataFrame
+        The clinical columns that give an outcome away. They are no features, but may be weights.
     refused : dict of str to str
         The endpoints that cannot be used, and why. Asking for one raises that message.
     notes : list of Note
@@ -140,11 +142,14 @@ class Cohort:
             if name not in self.refused
         }
         self.views: dict[str, pd.DataFrame] = {}
+        self.set_aside = pd.DataFrame()
         for name, table in views.items():
             table = check_view(name, table)
             if leaks := outcome_columns(table, self.outcomes, genes=name not in RESERVED):
                 text = f"left out {listing(leaks, 20)}: an outcome is never a feature."
                 self.notes.append(Note("dropped", f"View {name!r}", text))
+                if name == CLINICAL:
+                    self.set_aside = table[leaks]
                 table = table.drop(columns=leaks)
             if not table.empty:
                 self.views[name] = table

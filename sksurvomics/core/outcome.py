@@ -28,6 +28,8 @@ _LABELS = ("time_unit", "endpoint", "cause_names")
 class UnknownCurveError(ValueError):
     """The data say nothing reliable about a probability that was asked for."""
 
+    given: float  # the end of the stretch that stands in the way
+
 
 class RiskSets(NamedTuple):
     """Patients grouped by stratum and distinct time, earliest first.
@@ -395,11 +397,13 @@ def refuse_thin_stretches(
     if len(crossed):
         since, until = crossed[-1]
         when = f"from {describe_time(rounded_up(since), unit)} to" if since else "before"
-        raise UnknownCurveError(
+        error = UnknownCurveError(
             f"Hardly any of {whose} were under observation {when} {describe_time(until, unit)}, so "
             "survival through that time is unknown. Ask for the survival of patients who are "
             f"event-free at a later time: given={until:g} or more."
         )
+        error.given = float(until)
+        raise error
 
 
 def rounded_up(time: float) -> float:

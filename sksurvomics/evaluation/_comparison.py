@@ -1,30 +1,48 @@
 """The result of ``compare``."""
 
 import os
+import warnings
 from collections.abc import Collection
-from pathlib import Path
-from typing import Any
+from functools import cached_property
+from itertools import combinations
+from typing import Any, cast
 
+import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 import sksurvomics
 from sksurvomics.core.messages import listing
-from sksurvomics.evaluation._clinical_tables import characteristics_of, ratios_of
-from sksurvomics.evaluation._fingerprint import Json
+from sksurvomics.core.outcome import Target
+from sksurvomics.core.prior import Prior
+from sksurvomics.core.views import CLINICAL, parse_views
+from sksurvomics.evaluation._choices import take_weights
 from sksurvomics.evaluation._folder import RunFolder
-from sksurvomics.evaluation._information import information_found, information_table, tested_rows
-from sksurvomics.evaluation._summary import summarise
-from sksurvomics.evaluation._tables import (
-    BASELINES,
-    curve_name,
-    history_table,
-    prediction_table,
-    score_table,
-    stored_outcome,
+from sksurvomics.evaluation._measures import MEASURES
+from sksurvomics.evaluation._models import BASELINES, fit_model, is_preset, make_compared
+from sksurvomics.evaluation._patients import patient_flow
+from sksurvomics.evaluation._record import HeldOutSet, Json, Prediction, table_from_json
+from sksurvomics.evaluation._result import (
+    POOLED,
+    Assessment,
+    Result,
+    by_cohort,
+    median_follow_up,
+    stacked,
 )
+from sksurvomics.evaluation._sample import check_sample
+from sksurvomics.evaluation._scoring import Record
+from sksurvomics.model_selection import ALPHA, holm, pairwise_table
+
+SINGLE_SPLIT = "single split"
+BY_COHORT = "leave one cohort out"
+POWER = 0.8
+
+_OF_FITS = ["train_c_index", "fit_time", "loss_if_omics_shuffled"]
+_FEW_EVENTS = 30  # with fewer, the test misses even a strong effect more often than not
 
 
-class Comparison:
+class Comparison(Result):
     """Models evaluated on shared folds. Get one from :func:`compare` or :meth:`load`.
 
     Attributes
@@ -34,31 +52,31 @@ class Comparison:
         Harrell's C. For each baseline, as for ``clinical``: ``delta_vs_clinical``, its
         ``_lower`` and ``_upper`` bounds, and the Holm-adjusted ``p_vs_clinical``.
         ``gain_established`` says that the omics holds information, and that the model uses it and
-        beats every baseline. Then the means over folds: ``train_c_index``, ``uno_c_index``,
-        ``integrated_brier``, ``fit_time`` (seconds), the AUC and Brier score at each horizon, as
-        in ``auc_5_years``, and ``loss_if_omics_shuffled`` (in C). ``p_added_value`` repeats the
-        test of all omics. Last come ``n_folds``, ``status`` and ``error``. A model that lacks a
-        fold has no scores.
+        beats every baseline. Then come the other measures of :class:`Validation` and their bounds,
+        and the means of ``train_c_index``, ``fit_time`` (seconds) and ``loss_if_omics_shuffled``
+        (in C). ``p_added_value`` repeats the test of all omics. Last come ``n_folds``, ``status``
+        and ``error``. A model that lacks a fold has no scores.
+    estimates, record
+        As in :class:`Validation`.
     added_value : DataFrame
         The result of :func:`added_value` on all patients. It is empty if the test was not run.
     gene_sets : DataFrame
         The same test of each gene set, if any were given.
     characteristics : DataFrame
         The patients' clinical columns: counts or quartiles, and missing values.
-    hazard_ratios : DataFrame
-        Of the leader's held-out risk and, in one Cox model, of the clinical columns and the part
-        of that risk that they do not explain.
+    hazard_ratios, decision_curves : DataFrame
+        Those of the leader, as in :class:`Validation`.
     omics_information : str
         What that test found: ``"shown"``, ``"not shown"``, ``"too few events"``, ``"no omics"``
         or ``"not tested"``.
     horizon_scores : DataFrame
-        A row per model and horizon: ``auc``, ``brier``, and the mean ``predicted_survival`` beside
-        the ``observed_survival``. For a competing cause, the last two are incidences.
+        A row per model and horizon: the measures, and the mean ``predicted_survival`` beside the
+        ``observed_survival``. For a competing cause, the last two are incidences.
     pairwise : DataFrame
         A test of each pair of models, with Benjamini–Hochberg's adjustment.
     by_cohort, pooled : DataFrame
-        If one cohort was left out at a time: each model's C and gain over the clinical baseline
-        in each cohort; and their random-effects means, which ``summary`` repeats, with a
+        If one cohort was left out at a time: each model's measures in each cohort;
+        and their random-effects means, which ``summary`` repeats, with a
         prediction interval for a new cohort, ``tau`` and ``i_squared``. Otherwise empty.
     scores : DataFrame
         A row per model and fold.
@@ -83,9 +101,9 @@ class Comparison:
     n_tried : int
         The number of models that the p-values are adjusted for. It counts those that earlier calls
         put in the same output folder.
-    endpoint, time_unit, cause
-        The label of the outcome, the unit of every time if it is known, and the cause that was
-        scored if causes compete.
+    endpoint, time_unit, cause, given
+        The label of the outcome, the unit of every time if it is known, the cause that was scored
+        if causes compete, and the time from which patients were scored.
     y, patients
         The outcomes and the IDs of all patients.
     cohort, design, versions : dict
@@ -93,55 +111,61 @@ class Comparison:
     """
 
     def __init__(
-        self, run: Json, models: Json, records: list[Json], only: Collection[str] | None = None
+        self, run: Json, models: Json, fits: list[Json], only: Collection[str] | None = None
     ):
-        self.endpoint: str = run["endpoint"]
-        self.cohort, self.design, self.versions = run["cohort"], run["design"], run["versions"]
-        self.time_unit, self.cause = self.design["time_unit"], self.design["cause"]
-        self.y, self.patients = stored_outcome(run).to_array(), pd.Index(run["patients"])
-        self.horizons = {f"{curve_name(run)}_{time:.12g}": time for time in run["horizons"]}
-        self.added_value, self.omics_information = information_table(run), information_found(run)
+        self.cohort, self.design = run["cohort"], run["design"]
+        fits = sorted(fits, key=lambda fit: (fit["repeat"], fit["fold"]))
+        self._run, self._fits = run, {m: [f for f in fits if f["model"] == m] for m in models}
         self.baselines = [name for name in BASELINES if name in models]
         self.n_tried = len(models) - len(self.baselines)
+        record = Record.from_json(run, models, fits)
+        states = pd.DataFrame(map(self._state, models), pd.Index(list(models), name="model"))
+        finished = states.index[states.status == "ok"].tolist()
+        rivals = dict.fromkeys(finished, BASELINES)
+        cause_name, self._everyone = self.design["cause_name"], cast(HeldOutSet, record.everyone)
+        super().__init__(record, rivals, run["endpoint"], cause_name, run["versions"])
+        self.y, self.patients = self._everyone.outcome.to_array(), pd.Index(run["patients"])
+        self.given, curve = self._everyone.given, self._everyone.curve_name
+        self.horizons = {f"{curve}_{time:.12g}": time for time in run["horizons"]}
+        self.added_value = _tested(run["added_value"]["rows"], "view")
+        self.added_value.attrs["why_not"] = run["added_value"]["why_not"]
+        self.gene_sets = _tested(run["gene_sets"], "set")
+        self.characteristics = table_from_json(run["characteristics"])
+        self.flow = patient_flow(self.cohort["n_patients"], self.cohort["dropped"])
 
-        results: dict[str, list[Json]] = {name: [] for name in models}
-        for record in sorted(records, key=lambda record: (record["repeat"], record["fold"])):
-            results[record["model"]].append(record)
-        summary, pairs, *tables = summarise(run, results)
         # The tests allow for every model that was tried, also where only some are shown.
+        summary, pairs = self._summary(finished).join(states), self._pairwise(finished)
         shown = [name for name in models if only is None or name in (*only, *BASELINES)]
-        self.models = {name: models[name] for name in shown}
-        results = {name: results[name] for name in shown}
-        self.summary = summary[summary.index.isin(shown)].copy()
-        self.pairwise = pairs[pairs.method_a.isin(shown) & pairs.method_b.isin(shown)]
-        self.pairwise = self.pairwise.reset_index(drop=True)
-        self.horizon_scores, self.by_cohort, self.pooled = (
-            table[table.model.isin(shown)].reset_index(drop=True) for table in tables
-        )
-
-        records = [record for folds in results.values() for record in folds]
-        self.scores = score_table(run, records)
-        failed = self.scores[self.scores.error.notna()]
-        self.failures = failed[["model", "repeat", "fold", "error"]].reset_index(drop=True)
-        self.predictions = prediction_table(run, records, list(self.horizons))
+        self._all_models, self.models = models, {name: models[name] for name in shown}
+        self.summary = summary.loc[shown].sort_values("c_index", ascending=False, kind="stable")
+        pairs = pairs[pairs.method_a.isin(shown) & pairs.method_b.isin(shown)]
+        self.pairwise = pairs.reset_index(drop=True)
+        self.estimates = self.estimates[self.estimates.model.isin(shown)].reset_index(drop=True)
         ranked = self.summary.index[self.summary.c_index.notna()]
         self.leader: str | None = next((name for name in ranked if name not in BASELINES), None)
-        self.characteristics = characteristics_of(run)
-        self.gene_sets = tested_rows(run["gene_sets"], "set")
-        self.hazard_ratios = ratios_of(run, self.leader or next(iter(ranked), None))
+        #: The model that the figures and ratios are of: the leader, or else the best baseline.
+        self.featured: str | None = self.leader or next(iter(ranked), None)
+        self.assessments = {
+            name: Assessment(record.together(name), name, (CLINICAL,)) for name in ranked
+        }
+        ratios = {c: own[self.featured] for c, own in run["ratios"].items() if self.featured in own}
+        self.ratios_by_cohort = {name: table_from_json(table) for name, table in ratios.items()}
+        self.hazard_ratios = by_cohort(self.ratios_by_cohort)
+        self.scores = self._scores()
+        failed = self.scores[self.scores.error.notna()]
+        self.failures = failed[["model", "repeat", "fold", "error"]].reset_index(drop=True)
+        self.by_cohort, self.pooled = self._cohort_tables()
 
         self.histories: dict[str, pd.DataFrame] = {}
         self.best_params: dict[str, pd.DataFrame] = {}
-        for name, folds in results.items():
-            if len(history := history_table(folds)):
-                self.histories[name] = history
-            if searched := [fold for fold in folds if fold.get("best_params")]:
-                self.best_params[name] = pd.DataFrame(
-                    [
-                        {"repeat": f["repeat"], "fold": f["fold"], **f["best_params"]}
-                        for f in searched
-                    ]
-                )
+        for name in shown:
+            own = [({"repeat": f["repeat"], "fold": f["fold"]}, f) for f in self._fits[name]]
+            epochs = [_epochs(at, *step) for at, f in own for step in f.get("history", {}).items()]
+            chosen = [at | fit["best_params"] for at, fit in own if fit.get("best_params")]
+            if epochs:
+                self.histories[name] = pd.concat(epochs, ignore_index=True)
+            if chosen:
+                self.best_params[name] = pd.DataFrame(chosen)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], endpoint: str | None = None) -> "Comparison":
@@ -160,6 +184,42 @@ class Comparison:
             Of every model that was run into the folder for that endpoint.
         """
         return cls(*RunFolder.existing(folder, endpoint).load())
+
+    def findings(self) -> list[Any]:
+        """Return what is shown: for each finding a ``code``, an ``answer`` and its ``evidence``."""
+        return sksurvomics.report.comparison_findings(self)
+
+    def methods(self) -> str:
+        """Return paragraphs on the design, the models and the statistics, with the versions."""
+        return sksurvomics.report.comparison_methods(self)
+
+    def page(self, **options: Any) -> Any:
+        """Return the sections that :meth:`to_html` writes and ``print`` shows."""
+        return sksurvomics.report.comparison_page(self, **options)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the run folder that ``compare(output=)`` writes, for :meth:`load`.
+
+        Parameters
+        ----------
+        folder : path
+            It must not hold results of this endpoint yet.
+        """
+        run_folder = RunFolder(folder, self.endpoint)
+        with run_folder.lock():
+            if run_folder.stored_design() is not None:
+                raise FileExistsError(f"{run_folder.path} holds a run. Choose another folder.")
+            run_folder.start({"fingerprints": {}} | self._run, self._all_models)
+            for fits in self._fits.values():
+                for fit in fits:
+                    run_folder.write(fit)
+            run_folder.write_tables(self.load(folder, self.endpoint).tables())
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the tables that a run folder holds, by name."""
+        names = ["summary", "added_value", "horizon_scores", "pairwise", "scores", "predictions"]
+        names += [name for name in ("by_cohort", "pooled", "gene_sets") if len(getattr(self, name))]
+        return {name: getattr(self, name) for name in names}
 
     def held_out(self, model: str) -> pd.DataFrame:
         """Return one held-out prediction per patient, for risk groups and calibration.
@@ -185,34 +245,219 @@ class Comparison:
         stratum = ["stratum"] if "stratum" in rows else []
         risks = rows.groupby(["repeat", "fold", *stratum]).risk
         rows = rows.assign(risk_percentile=(risks.rank() - 0.5) / risks.transform("size"))
-        known = ["patient", "time", "event", "entry", "weight", "stratum"]
+        known = ["patient", "time", "event", "entry", "weight", "stratum", "given"]
         patients = rows.groupby([name for name in known if name in rows], sort=False, dropna=False)
         table = patients[["risk_percentile", *self.horizons]].mean().reset_index()
         position = self.patients.unique().get_indexer(table.patient)
         return table.iloc[position.argsort(kind="stable")].set_index("patient")
 
-    def verdict(self) -> str:
-        """Return the answer in plain words: whether omics holds information, and what it gains."""
-        return sksurvomics.report.verdict(self)
+    def explain(
+        self,
+        X: pd.DataFrame,
+        y: Target,
+        cv: Any = None,
+        *,
+        prior: Prior | None = None,
+        sample_weight: Any = None,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> Json:
+        """Refit the best preset on all patients, and find the features and views that it uses.
 
-    def methods(self) -> str:
-        """Return paragraphs on the design, the models and the statistics, with the versions."""
-        return sksurvomics.report.methods(self)
-
-    def to_html(self, path: str | os.PathLike[str], **options: Any) -> Path:
-        """Write a self-contained report; see :func:`sksurvomics.report.write_report`.
+        A step that fails gives a warning and a note. For a cause, the features are of its hazard.
 
         Parameters
         ----------
-        path : path
-            The file to write.
-        **options
-            Passed to ``write_report``.
+        X, y, sample_weight
+            What was compared.
+        cv, n_jobs, progress
+            As in :func:`~sksurvomics.view_importance`.
+        prior : Prior, optional
+            The prior that the compared presets had.
+
+        Returns
+        -------
+        dict
+            Arguments for :meth:`to_html`: the name ``explained``, the fitted ``model``, its
+            ``attributions`` and ``importance``, and ``notes``. With no preset, only the notes.
         """
-        return sksurvomics.report.write_report(self, path, **options)
+        found: Json = {"notes": []}
+        seed, (X, weights) = self.design["random_state"], take_weights(X, sample_weight)
+        stored = {n: m.get("estimator") if self.cause else m for n, m in self.models.items()}
+        ranked = sorted(self.assessments, key=lambda name: name in BASELINES)
+        name = next((name for name in ranked if is_preset(name, stored[name], seed, prior)), None)
+        if name is None:
+            return found
+        found["explained"], preset = name, make_compared(name, seed, prior)
 
-    def __repr__(self) -> str:
-        return sksurvomics.report.as_text(self)
+        def features() -> None:
+            own = check_sample(parse_views(X), y, None, None, self.cause).outcome.of_interest
+            found["model"] = fit_model(preset, X, own.to_array(), sample_weight=weights)
+            found["attributions"] = sksurvomics.explain(found["model"], X, progress=progress)
 
-    def _repr_html_(self) -> str:
-        return sksurvomics.report.as_html(self)
+        def views() -> None:
+            if len(self.cohort["views"]) > 1 and name not in BASELINES:
+                options = {"cause": self.cause, "sample_weight": weights, "random_state": seed}
+                found["importance"] = sksurvomics.view_importance(
+                    preset, X, y, cv, n_jobs=n_jobs, progress=progress, **options
+                )
+
+        for step in features, views:
+            try:
+                step()
+            except Exception as error:
+                found["notes"].append(
+                    f"The {step.__name__} of {name} could not be explained. {error}"
+                )
+                warnings.warn(found["notes"][-1], stacklevel=2)
+        return found
+
+    @property
+    def omics_information(self) -> str:
+        """What the test of all omics found."""
+        if self.added_value.empty:
+            return "not tested" if self.added_value.attrs["why_not"] else "no omics"
+        pvalue = self.added_value.pvalue["all"]
+        if pvalue < ALPHA:
+            return "shown"
+        is_few = self.cohort["n_events"] < _FEW_EVENTS or np.isnan(pvalue)
+        return "too few events" if is_few else "not shown"
+
+    @property
+    def median_follow_up(self) -> float:
+        """By reverse Kaplan–Meier, of all patients."""
+        return median_follow_up(self._everyone.outcome)
+
+    @property
+    def detectable_gain(self) -> float:
+        """The gain in C over clinical data that a study like this has an 80% chance of showing."""
+        bounds = self.summary.filter(regex=f"delta_vs_{CLINICAL}_").reindex([self.leader])
+        error = np.ptp(bounds.to_numpy()) / 2 / ndtri((1 + self.confidence_level) / 2)
+        return float(error * (ndtri(1 - ALPHA / 2) + ndtri(POWER)))
+
+    @property
+    def decision_curves(self) -> pd.DataFrame:
+        """The net benefit of the leader and of the clinical baseline."""
+        found = self.assessments.get(self.featured or "")
+        return stacked(found.decision_curves if found else {}, "model")
+
+    @cached_property
+    def horizon_scores(self) -> pd.DataFrame:
+        """A row per model and horizon."""
+        names, rows = [measure.name for measure in MEASURES if measure.at_horizons], []
+        for model, assessment in self.assessments.items():
+            scores = self.scores_of(model)
+            for time, row in assessment.at_horizons.iterrows():
+                values = [scores[name, time].estimate for name in names]
+                rows.append([model, time, self.time_unit, *values, row.predicted, row.observed])
+        curves = [f"{kind}_{self._everyone.curve_name}" for kind in ("predicted", "observed")]
+        return pd.DataFrame(rows, columns=["model", "horizon", "time_unit", *names, *curves])
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """A row per model, fold and held-out patient."""
+        tests = {(fold["repeat"], fold["fold"]): fold["test"] for fold in self._run["folds"]}
+        fits = [f for name in self.models for f in self._fits[name] if f.get("risk") is not None]
+        rows = [tests[fit["repeat"], fit["fold"]] for fit in fits]
+        values = [np.zeros((0, 1 + len(self.horizons)))]
+        for fit in fits:
+            found = Prediction.from_json(fit, self._everyone.curve_name)
+            blank = np.full((len(found.risk), len(self.horizons)), np.nan)
+            values.append(
+                np.column_stack([found.risk, blank if found.curves is None else found.curves])
+            )
+        places = pd.DataFrame(fits, columns=["model", "repeat", "fold"])
+        parts = [
+            places.loc[places.index.repeat([len(test) for test in rows])],
+            self._everyone.table().iloc[[row for test in rows for row in test]],
+            pd.DataFrame(np.concatenate(values), columns=["risk", *self.horizons]),
+        ]
+        table = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
+        return table if self.time_unit is None else table.assign(time_unit=self.time_unit)
+
+    def _state(self, model: str) -> Json:
+        fits = self._fits[model]
+        errors = [fit["error"] for fit in fits if fit["error"] is not None]
+        status = "ok" if len(fits) == self.design["n_folds"] else "incomplete"
+        return {
+            "n_folds": len(fits) - len(errors),
+            "status": "failed" if errors else status,
+            "error": next(iter(errors), None),
+        }
+
+    def _summary(self, finished: list[str]) -> pd.DataFrame:
+        names = list(self._flatten(self.record.scores(None, BASELINES)))
+        index = pd.Index(list(self._fits), name="model")
+        table = pd.DataFrame(map(self._flat, finished), finished, names, dtype=float).reindex(index)
+        is_candidate = ~index.isin(BASELINES)
+        for name in BASELINES:
+            table.loc[is_candidate, f"p_vs_{name}"] = holm(table.loc[is_candidate, f"p_vs_{name}"])
+        fits = [item for held in self.record.pooled_sets for item in held.predictions.items()]
+        means = pd.DataFrame([found.scores for _, found in fits], [n for n, _ in fits], _OF_FITS)
+        means = means.astype(float).groupby(level=0).mean().reindex(index)
+        uses_omics = (means.loss_if_omics_shuffled > 0) & (self.omics_information == "shown")
+        first = names[: names.index(f"p_vs_{BASELINES[-1]}") + 1]
+        others = sorted(names[len(first) :], key=lambda name: name.endswith(("_lower", "_upper")))
+        summary = table[first].assign(gain_established=beats_baselines(table) & uses_omics)
+        pvalue = np.where(index.isin(finished), self.added_value.pvalue.get("all", np.nan), np.nan)
+        return summary.join([table[others], means]).assign(p_added_value=pvalue)
+
+    def _pairwise(self, finished: list[str]) -> pd.DataFrame:
+        record, pairs, rows = self.record, list(combinations(finished, 2)), []
+        c_index = {name: record.score(name).estimate for name in finished}
+        for a, b in pairs:
+            gain = record.gain(a, b)
+            rows.append((a, b, c_index[a], c_index[b], *gain[:3], gain.p_value))
+        table = pairwise_table(rows, ["delta_lower", "delta_upper", "p_value"])
+        if self.design["kind"] == SINGLE_SPLIT:
+            (held,), count = record.sets, self.design["n_resamples"]
+            pvalues = [held.permutation_pvalue(a, b, count) for a, b in pairs]
+            table.insert(table.shape[1] - 2, "permutation_p_value", np.array(pvalues))
+        return table
+
+    def _scores(self) -> pd.DataFrame:
+        folds = {(fold["repeat"], fold["fold"]): fold for fold in self._run["folds"]}
+        rows = []
+        for fit in (fit for name in self.models for fit in self._fits[name]):
+            fold = folds[fit["repeat"], fit["fold"]]
+            rows.append(fit | fold | {"n_test": len(fold["test"])} | fit.get("scores", {}))
+        numbers = ["c_index", "train_c_index", "uno_c_index", "integrated_brier", "fit_time"]
+        columns = ["model", "repeat", "fold", "n_train", "n_test", *numbers, "error"]
+        return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(numbers, float))
+
+    def _cohort_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        pooled_names = [held.cohort for held in self.record.pooled_sets]
+        rows = [
+            {"model": model, "cohort": held.cohort, **held.sizes()}
+            | {"is_pooled": held.cohort in pooled_names, **self._flat(model, held.cohort)}
+            for model in self.estimates.model.unique()
+            for held in self.record.cohorts
+        ]
+        if not rows:
+            return pd.DataFrame(columns=["model"]), pd.DataFrame(columns=["model"])
+        pooled = self.estimates[self.estimates.cohort.isna() & (self.estimates.n_cohorts > 0)]
+        pooled = pooled.rename(columns={"measure": "score"})[["model", "score", "horizon", *POOLED]]
+        return pd.DataFrame(rows), pooled.astype({"n_cohorts": int}).reset_index(drop=True)
+
+
+def beats_baselines(summary: pd.DataFrame) -> pd.Series:
+    """Say of each model whether its C is significantly above that of every baseline."""
+    baselines = [name for name in BASELINES if name in summary.index]
+    beats = pd.Series(~summary.index.isin(BASELINES) & bool(baselines), summary.index)
+    for name in baselines:
+        beats &= (summary[f"delta_vs_{name}"] > 0) & (summary[f"p_vs_{name}"] < ALPHA)
+    return beats
+
+
+def _tested(rows: Json, kind: str) -> pd.DataFrame:
+    """Return the stored tests of views or gene sets, as ``added_value`` gave them."""
+    columns = ["statistic", "pvalue", "pvalue_adjusted", "n_features"]
+    table = pd.DataFrame(rows.values(), pd.Index(list(rows), name=kind), columns, dtype=float)
+    return table.astype({"n_features": int})
+
+
+def _epochs(place: Json, step: str, history: Json) -> pd.DataFrame:
+    """Return a row for each epoch of one neural step in one fold."""
+    terms = {term: pd.to_numeric(values) for term, values in history["epochs"].items()}
+    marks = {key: history[key] for key in ("best_epoch", "burn_in")}
+    return pd.DataFrame(place | {"step": step} | marks | terms)

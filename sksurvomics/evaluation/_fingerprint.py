@@ -4,11 +4,14 @@ import copyreg
 import hashlib
 import json
 import pickle
+import platform
 import re
 import site
 import sys
 import sysconfig
 from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from inspect import unwrap
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -17,9 +20,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import sksurvomics
 from sksurvomics.core.output import jsonable
-
-Json = dict[str, Any]
 
 # These change how a fit runs, not what it finds.
 _IGNORED = {"n_jobs", "verbose", "memory", "pre_dispatch"}
@@ -27,6 +29,18 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuse
 _COLUMNS_AT_ONCE = 1024
 # These parts of the package only read files or show results. All others, and any new one, count.
 _NO_EFFECT_ON_FITS = {"__init__.py", "cli", "datasets", "inspection", "io", "plotting", "report"}
+_PACKAGES = ("scikit-learn", "scikit-survival", "numpy", "scipy", "pandas", "torch", "skorch")
+# Docstrings, lines of comment and blank lines. Parsing the source would slow every start.
+_PROSE = re.compile(r'^ *(r?""".*?"""|#[^\n]*)?\n', re.MULTILINE | re.DOTALL)
+
+
+def versions() -> dict[str, str]:
+    """Return the version of each package that results depend on."""
+    found = {"sksurvomics": sksurvomics.__version__, "Python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            found[package] = version(package)
+    return found
 
 
 def source_digest(package: Path) -> str:
@@ -34,7 +48,7 @@ def source_digest(package: Path) -> str:
     state = hashlib.sha256()
     for name in sorted(path.relative_to(package).parts for path in package.rglob("*.py")):
         if name[0] not in _NO_EFFECT_ON_FITS:
-            state.update(package.joinpath(*name).read_bytes().replace(b"\r\n", b"\n"))
+            state.update(_PROSE.sub("", package.joinpath(*name).read_text("utf-8")).encode())
     return state.hexdigest()[:32]
 
 
@@ -145,12 +159,12 @@ def _describe_code(value: Any, seen: tuple[int, ...]) -> str:
         members = [m for base in value.__mro__ if _is_users(base) for m in vars(base).values()]
         methods = [unwrap(getattr(m, "fget", m)) for m in members]
         for method in (m for m in methods if isinstance(m, FunctionType)):
-            content, used = _read_code(method.__code__)
+            content, used = _read_code(method.__code__, method.__doc__)
             named = (method.__globals__.get(key) for key in sorted(used))
             helpers = [h for h in named if isinstance(h, type | FunctionType) and _is_users(h)]
             parts.append([content, helpers])
     elif _is_users(value) or "<" in name:
-        content, used = _read_code(value.__code__)
+        content, used = _read_code(value.__code__, value.__doc__)
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         outer = {key: value.__globals__[key] for key in used if key in value.__globals__}
         parts = [content, value.__defaults__, value.__kwdefaults__, cells, outer]
@@ -160,14 +174,15 @@ def _describe_code(value: Any, seen: tuple[int, ...]) -> str:
     return f"{str(value.__module__).partition('._')[0]}.{value.__qualname__}"
 
 
-def _read_code(code: CodeType) -> tuple[list[Any], set[str]]:
-    """Return what compiled code does, without its line numbers, and the names that it uses."""
-    content, used = [code.co_code, code.co_names], set(code.co_names)
+def _read_code(code: CodeType, docstring: str | None = None) -> tuple[list[Any], set[str]]:
+    """Return what compiled code does, without line numbers or docstring, and the names it uses."""
+    content: list[Any] = [code.co_code, code.co_names]
+    used = set(code.co_names)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             constant, inner = _read_code(constant)
             used |= inner
-        content.append(constant)
+        content.append(None if constant is docstring else constant)
     return content, used
 
 

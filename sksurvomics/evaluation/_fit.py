@@ -1,4 +1,4 @@
-"""One model on one fold, wherever it runs; the result is a JSON record."""
+"""One model on one fold, wherever it runs; the result is JSON."""
 
 import sys
 import threading
@@ -8,25 +8,27 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
 from sksurvomics.core.output import jsonable
+from sksurvomics.core.views import RESERVED, strata_codes
 from sksurvomics.core.walker import walk
+from sksurvomics.cox import PartialLikelihood
 from sksurvomics.evaluation._fingerprint import SOURCE_DIGEST, describe
+from sksurvomics.evaluation._measures import MEASURES
+from sksurvomics.evaluation._models import BASELINES
+from sksurvomics.evaluation._patients import without_rare_labels
+from sksurvomics.evaluation._predict import predict, without_omics
+from sksurvomics.evaluation._record import HeldOutSet, Json
 from sksurvomics.evaluation._sample import Sample
-from sksurvomics.evaluation._scores import cox_loss, loss_if_omics_shuffled, score_fold
-from sksurvomics.evaluation._tables import SCORES
+from sksurvomics.evaluation._scoring import score_set
 from sksurvomics.metrics import concordance_index, predict_risk
 from sksurvomics.model_selection import Fold, spread
 from sksurvomics.preprocessing import NoSharedFeaturesError, without_checks
-
-Record = dict[str, Any]
 
 # Thread limits and warning filters belong to the whole process, so its fits take turns.
 _TURN = threading.RLock()
@@ -37,8 +39,8 @@ class Job:
     """What all fits of a comparison share. It is sent to each worker once."""
 
     sample: Sample
-    times: NDArray[np.float64]  # the grid of the integrated Brier score; it ends at tau
-    horizons: NDArray[np.float64]
+    everyone: HeldOutSet
+    is_cross_validation: bool
     n_threads: int
     source: str = SOURCE_DIGEST  # of the caller; a cluster's workers have their own install
 
@@ -53,7 +55,7 @@ class Task:
     in_depth: bool  # whether to keep the training risks too, and to try shuffled omics
 
 
-def run_task(job: Job, task: Task) -> Record:
+def run_task(job: Job, task: Task) -> Json:
     """Fit and score a model. An exception becomes a failed record, so that the others go on."""
     with (
         _TURN,
@@ -64,11 +66,13 @@ def run_task(job: Job, task: Task) -> Record:
             result = _evaluate(job, task)
         except Exception as error:
             result = failure(task, error)
+            for key in "error", "traceback":
+                result[key] = without_rare_labels(result[key], job.sample.data, job.sample.outcome)
     messages = dict.fromkeys(f"{w.category.__name__}: {w.message}" for w in caught)
     return jsonable({**result, "warnings": list(messages)})
 
 
-def failure(task: Task, error: BaseException) -> Record:
+def failure(task: Task, error: BaseException) -> Json:
     """Return the record of a fit that raised an error."""
     return {
         **_place(task),
@@ -78,7 +82,7 @@ def failure(task: Task, error: BaseException) -> Record:
     }
 
 
-def _place(task: Task) -> Record:
+def _place(task: Task) -> Json:
     return {"model": task.name, "repeat": task.fold.repeat, "fold": task.fold.fold}
 
 
@@ -93,59 +97,84 @@ def limit_threads(n_threads: int) -> Iterator[None]:
         yield
 
 
-def _evaluate(job: Job, task: Task) -> Record:
+def _evaluate(job: Job, task: Task) -> Json:
     if job.source != SOURCE_DIGEST:
         raise RuntimeError("This worker has another version of sksurvomics. Install the caller's.")
-    train, test = job.sample.rows(task.fold.train), job.sample.rows(task.fold.test)
+    fold = task.fold
+    train, test = job.sample.rows(fold.train), job.sample.rows(fold.test)
+    held = job.everyone.take(fold.test)
+    if not job.is_cross_validation:
+        held = held.as_cohort(fold.cohort)
     start = perf_counter()
     model = train.fit_copy(task.model)
-    fit_time = perf_counter() - start
+    scores = {"fit_time": perf_counter() - start}
     train_risk = predict_risk(without_checks(model), train.data.X)  # they are what it checks by
-    scores: dict[str, Any] = dict.fromkeys([*SCORES, "auc", "brier"])
-    scores["train_c_index"] = concordance_index(train.outcome, train_risk, cause=train.cause)
-    scores["fit_time"] = fit_time
-    curve = "survival" if test.cause is None else "incidence"
-    record = {**_place(task), "error": None, "scores": scores, "risk": None, curve: None}
+    scores["train_c_index"] = concordance_index(train.outcome, train_risk)
+    result = {**_place(task), "error": None, "scores": scores, "risk": None}
+    new = test
+    if fold.cohort is not None and held.given is not None:  # its case mix is that at the origin
+        new = job.sample.rows(job.sample.data.cohorts()[fold.cohort])
     try:
-        carried = train.carried_to(test, model)
+        carried = train.carried_to(new, model)
     except NoSharedFeaturesError:
-        if task.fold.cohort is None:
+        if fold.cohort is None:
             raise
-        return record  # the other cohorts are pooled without this one
+        return result  # the other cohorts are pooled without this one
     if carried is not model:  # that is the design
         warnings.filterwarnings("ignore", "No training patient was in stratum")
-    record["risk"] = risk = predict_risk(carried, test.data.X)
-    held_out, record[curve] = score_fold(carried, test, risk, job.times, job.horizons)
-    scores |= held_out
+    found = held.predictions[task.name] = predict(carried, test.data.X, held)
+    if task.name not in BASELINES and found.log_hazard is not None:
+        found.without_omics = without_omics(carried, test.data.X)
+    score_set(held, task.name, [m for m in MEASURES if m.by_fold], not job.is_cross_validation)
+    found.scores |= scores
     if task.in_depth:
-        rows = np.concatenate([task.fold.train, task.fold.test])
-        record["cohort_risk"] = spread(np.append(train_risk, risk), rows, len(job.sample.data))
-        scores["loss_if_omics_shuffled"] = loss_if_omics_shuffled(carried, test, scores["c_index"])
+        rows = np.concatenate([fold.train, fold.test])
+        found.cohort_risk = spread(np.append(train_risk, found.risk), rows, len(job.sample.data))
+        shuffled = _c_if_omics_shuffled(carried, test, held)
+        found.scores["loss_if_omics_shuffled"] = found.scores["c_index"] - shuffled
+    result |= found.to_json(held.curve_name)
 
-    parts = walk(getattr(model, "estimator_", model) if test.cause is not None else model)
-    history = {
-        name or "model": _history(step)
-        for name, step in parts.named_steps.items()
-        if _has_history(step)
-    }
-    record["best_params"] = {
+    parts = walk(model if held.curve_name == "survival" else getattr(model, "estimator_", model))
+    steps = parts.named_steps.items()
+    history = {name or "model": _history(step) for name, step in steps if _has_history(step)}
+    result["best_params"] = {
         key: describe(value)
         for search in parts.searches
         for key, value in getattr(search, "best_params_", {}).items()
     }
-    record["best_epoch"] = {
+    loss, own = None, held.followed.of_interest
+    if found.log_hazard is not None:
+        loss = PartialLikelihood(own).at(found.log_hazard).loss / own.n_events
+    result["best_epoch"] = {
         "epoch": [*history.values()][-1]["best_epoch"] if history else None,
-        "valid_survival_loss": cox_loss(model, test, risk),
-        "valid_metric": scores["c_index"],
+        "valid_survival_loss": loss,
+        "valid_metric": found.scores["c_index"],
     }
-    return record | ({"history": history} if history else {})
+    return result | ({"history": history} if history else {})
+
+
+def _c_if_omics_shuffled(model: BaseEstimator, test: Sample, held: HeldOutSet) -> float:
+    """Return C when patients get one another's omics; the same C if the model ignores it."""
+    data = test.data
+    if not data.is_frame:
+        return np.nan
+    # Within strata, since combined cohorts are each on a scale of their own.
+    strata, order = strata_codes(data.strata(), len(data)), np.empty(len(data), dtype=np.intp)
+    mixed = np.random.default_rng(0).permutation(len(data))
+    order[np.argsort(strata, kind="stable")] = mixed[np.argsort(strata[mixed], kind="stable")]
+    shuffled = data.X.iloc[order]
+    shuffled.index = data.X.index
+    for position in (at for view in RESERVED for at in data.positions.get(view, ())):
+        shuffled.isetitem(position, data.X.iloc[:, position].array)
+    risk = predict_risk(without_checks(model), shuffled)  # the true patients were checked already
+    return concordance_index(held.followed, risk)
 
 
 def _has_history(step: BaseEstimator) -> bool:
     return isinstance(getattr(step, "history_", None), pd.DataFrame)
 
 
-def _history(step: BaseEstimator) -> Record:
+def _history(step: BaseEstimator) -> Json:
     return {
         "best_epoch": getattr(step, "best_epoch_", None),
         "burn_in": getattr(step, "burn_in", 0),

@@ -11,6 +11,7 @@
     <endpoint>/<model>/<endpoint>_shuffle<s>_fold<f>.json
 """
 
+import filecmp
 import json
 import os
 import warnings
@@ -22,20 +23,15 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.output import safe_name, write_json, write_table, write_text
-from sksurvomics.evaluation._fingerprint import Json, digest, first_difference
+from sksurvomics.core.output import safe_name, write_json, write_table
+from sksurvomics.evaluation._fingerprint import digest, first_difference
 from sksurvomics.evaluation._migrations import FORMAT_VERSION, migrate
+from sksurvomics.evaluation._record import Json
 
 REPORT = "report.html"
-#: A report carries this, with its endpoint's folder name, where a warning can later be put.
-REPORT_MARK = "<!-- results of {} -->"
-
+_OLD_REPORT = "report-out-of-date.html"
 _FIRST_TABLES = ("summary", "pairwise", "scores", "predictions")
 _SCORES = "model_scores.json"
-_OUT_OF_DATE = (
-    '<p class="warning">This page is out of date: the run folder has gained or changed results '
-    "since it was written. Write the report again.</p>"
-)
 
 
 class StaleResultsError(ValueError):
@@ -51,7 +47,7 @@ class RunFolder:
         if self.root.exists() and not self.root.is_dir():
             raise ValueError(f"{self.root} is a file. Name a folder for the run.")
         if (self.root / "run.json").exists():
-            _check_format(self.root)
+            read_stored(self.root / "run.json")
         self._refuse_foreign(
             self.root / "run.json", [self.root / _SCORES, self.path / "design.json"]
         )
@@ -65,7 +61,7 @@ class RunFolder:
         root = Path(root).expanduser()
         if not (root / "run.json").is_file():
             raise FileNotFoundError(f"{root} has no run.json. Give the folder passed as output=.")
-        _check_format(root)
+        read_stored(root / "run.json")
         endpoints = [_read(path)["endpoint"] for path in sorted(root.glob("*/design.json"))]
         if endpoint is None and len(endpoints) == 1:
             endpoint = endpoints[0]
@@ -115,7 +111,7 @@ class RunFolder:
         """Store the design, and register the models."""
         known, self._run, self._models = self.models(), run, models
         write_json(self.root / "run.json", {"format_version": FORMAT_VERSION})
-        write_json(self.path / "design.json", {"format_version": FORMAT_VERSION, **run})
+        write_json(self.path / "design.json", {**run, "format_version": FORMAT_VERSION})
         positions = list({**known, **models})
         for name, params in models.items():
             entry = {"name": name, "position": positions.index(name), "params": params}
@@ -132,7 +128,7 @@ class RunFolder:
             "random_state": self._run["design"]["random_state"],
             "params": params,
         }
-        write_json(self._fold_path(record["model"], record), {**head, **record})
+        write_json(self._fold_path(record["model"], record), {**record, **head})
 
     def models(self) -> Json:
         """Return the parameters of every model in the folder, in the order they were added."""
@@ -151,6 +147,7 @@ class RunFolder:
                         f"{self._fold_path(name, record)} belongs to another run. Delete it, and "
                         "call compare again to refit that fold."
                     )
+        migrate("run", run, fits=records, models=models)
         return run, models, records
 
     def write_tables(self, tables: dict[str, pd.DataFrame]) -> None:
@@ -159,8 +156,8 @@ class RunFolder:
         before = summary.read_bytes() if summary.exists() else None
         for name, table in tables.items():
             write_table(table, self.path / f"{name}.csv", index=table.index.name is not None)
-        if summary.read_bytes() != before:
-            self._mark_reports_out_of_date()
+        if before not in (None, summary.read_bytes()):
+            self._set_reports_aside()
         own = {name: {self.endpoint: _score(row)} for name, row in tables["summary"].iterrows()}
         write_json(self.path / _SCORES, own, indent=1)
         with FileLock(self.root / ".lock"):  # another endpoint may be finishing too
@@ -171,11 +168,14 @@ class RunFolder:
                         gathered.setdefault(name, {}).update(scores)
             write_json(self.root / _SCORES, gathered, indent=1)
 
-    def _mark_reports_out_of_date(self) -> None:
-        mark = REPORT_MARK.format(self.path.name)
-        for page in filter(Path.is_file, (self.path / REPORT, self.root / REPORT)):
-            if mark in (text := page.read_text("utf-8", errors="replace")):
-                write_text(page, text.replace(mark, _OUT_OF_DATE))
+    def _set_reports_aside(self) -> None:
+        """Rename this endpoint's pages, so that none is read beside tables that it contradicts."""
+        own, first = self.path / REPORT, self.root / REPORT
+        is_alone = len(list(self.root.glob("*/design.json"))) == 1
+        if first.is_file() and (is_alone or (own.is_file() and filecmp.cmp(own, first, False))):
+            first.replace(first.with_name(_OLD_REPORT))
+        if own.is_file():
+            own.replace(own.with_name(_OLD_REPORT))
 
     def _fold_path(self, model: str, fold: Json) -> Path:
         name = f"{self.path.name}_shuffle{fold['repeat']}_fold{fold['fold']}.json"
@@ -218,7 +218,7 @@ class RunFolder:
         """Return the libraries whose own methods fitted stored folds, and did not just compute."""
         folds = (record for name in self.models() for record in self._records(run, name))
         neural = any("history" in record for record in folds)
-        return ["scikit-learn", "scikit-survival", *["torch", "skorch"] * neural]
+        return ["scikit-learn", "scikit-survival", *(["torch", "skorch"] if neural else [])]
 
     def _refuse_foreign(self, marker: Path, files: list[Path]) -> None:
         if not marker.exists() and (found := [path for path in files if path.exists()]):
@@ -244,16 +244,19 @@ def _read(path: Path) -> Json:
     except ValueError as error:
         raise ValueError(f"{path} is damaged ({error}).") from None
     if not isinstance(content, dict):
-        raise ValueError(f"{path} was not written by compare.")
+        raise ValueError(f"{path} was not written by sksurvomics.")
     return content
 
 
-def _check_format(root: Path) -> None:
-    version = _read(root / "run.json").get("format_version")
+def read_stored(path: Path) -> Json:
+    """Return a file that states its format, which must be one that this release reads."""
+    content = _read(path)
+    version = content.get("format_version")
     if not isinstance(version, int):
-        raise ValueError(f"{root / 'run.json'} was not written by compare. Choose another folder.")
+        raise ValueError(f"{path} was not written by sksurvomics. Choose another folder.")
     if version > FORMAT_VERSION:
         raise ValueError(
-            f"{root} has run format {version}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade sksurvomics."
+            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade "
+            "sksurvomics."
         )
+    return content

@@ -4,22 +4,54 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
 from sksurvomics.core.messages import listing
+from sksurvomics.core.outcome import Target
 from sksurvomics.core.prior import Prior, refuse_own_prior
-from sksurvomics.core.views import CLINICAL, UNNAMED
+from sksurvomics.core.views import CLINICAL, UNNAMED, Features, parse_views
 from sksurvomics.core.walker import walk
-from sksurvomics.evaluation._comparison import Comparison
+from sksurvomics.evaluation._choices import take_weights
 from sksurvomics.evaluation._fingerprint import describe, digest
-from sksurvomics.evaluation._sample import Sample
-from sksurvomics.evaluation._tables import AVAILABILITY, BASELINES
-from sksurvomics.heads import CauseSpecific, SurvivalHead
+from sksurvomics.evaluation._sample import Sample, check_sample
+from sksurvomics.heads import CauseSpecific
 from sksurvomics.metrics import concordance_scorer, model_cause
 from sksurvomics.model_selection import seeded_splitter
 from sksurvomics.preprocessing import PresenceFlags, SelectViews
 from sksurvomics.presets import DEFAULT_PRESETS, PRESETS, PRIOR_PRESETS, make_model
+
+AVAILABILITY = "availability"
+BASELINES = (CLINICAL, AVAILABILITY)
+
+
+def fit_model(
+    model: BaseEstimator | str,
+    X: Features,
+    y: Target,
+    *,
+    cause: int | str | None = None,
+    sample_weight: ArrayLike | str | None = None,
+    random_state: int = 0,
+) -> BaseEstimator:
+    """Fit a copy of a model on all patients, just as :func:`compare` fits it in a fold.
+
+    Parameters
+    ----------
+    model : estimator, search or preset name
+        It is not changed.
+    X, y, cause, sample_weight, random_state
+        As in :func:`compare`.
+
+    Returns
+    -------
+    estimator
+        With competing causes, a :class:`CauseSpecific`.
+    """
+    X, weights = take_weights(X, sample_weight)
+    sample = check_sample(parse_views(X), y, None, weights, cause)
+    return sample.fit_copy(prepare_model("to fit", model, sample, random_state))
 
 
 def resolve_models(named: dict[str, Any], sample: Sample, seed: int) -> dict[str, BaseEstimator]:
@@ -58,12 +90,10 @@ def make_compared(name: str, seed: int, prior: Prior | None = None) -> Pipeline:
     return make_model(name, random_state=seed, prior=prior if name in PRIOR_PRESETS else None)
 
 
-def is_preset(result: Comparison, name: str, prior: Prior | None = None) -> bool:
+def is_preset(name: str, stored: Any, seed: int, prior: Prior | None) -> bool:
     """Whether a compared model is what its name stands for, and not a user's own of that name."""
     if name not in (*PRESETS, *BASELINES):
         return False
-    stored = result.models[name].get("estimator") if result.cause else result.models[name]
-    seed = result.design["random_state"]
     return digest(stored) == digest(describe(_seed_parts(make_compared(name, seed, prior), seed)))
 
 
@@ -109,20 +139,18 @@ def _for_outcome(model: BaseEstimator, sample: Sample) -> BaseEstimator:
     """Refuse a model that would ignore part of the outcome, and give it a copy for each cause."""
     if not walk(model).steps:  # a search that fills in every step
         return model
-    own_cause = model_cause(model)
-    if own_cause is not None and own_cause != (sample.cause or 1):
+    own_cause, cause = model_cause(model), sample.outcome.cause_of_interest
+    if own_cause not in (None, cause or 1):
         raise ValueError(
-            f"It predicts cause {own_cause}, but cause {sample.cause or 1} is scored. Give "
-            "CauseSpecific the same cause=."
+            f"It predicts cause {own_cause}, but cause {cause or 1} is scored. Give CauseSpecific "
+            "the same cause=."
         )
-    if (
-        sample.cause is not None
-        and own_cause is None
-        and isinstance(walk(model).head, SurvivalHead)
-    ):
-        model = CauseSpecific(model, sample.cause)
-    for candidate in (model, *_candidate_heads(model)):
-        walk(candidate).check_handles(sample.outcome if candidate is model else sample.of_interest)
+    if cause and not own_cause and hasattr(walk(model).head, "predict_survival_function"):
+        model = CauseSpecific(model, cause)
+        walk(model.estimator).check_handles(sample.outcome.of_interest)
+    walk(model).check_handles(sample.outcome)
+    for candidate in _candidate_heads(model):
+        walk(candidate).check_handles(sample.outcome.of_interest)
     refuse_own_prior(model, sample.outcome)
     if sample.weighted:
         walk(model).weight_parameters()

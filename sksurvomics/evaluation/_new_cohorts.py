@@ -1,29 +1,31 @@
 """From what ``validate`` is given to cohorts of checked patients, with nobody in two of them."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from itertools import combinations
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
 from sksurvomics.core.cohort import Cohort, DroppedPatientsWarning
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.core.outcome import Outcome, Target, as_outcome, by_patient
 from sksurvomics.core.overlap import shared_patients
-from sksurvomics.core.recoding import Declarations, recode
 from sksurvomics.core.units import conversion
 from sksurvomics.core.views import ORIGIN, Features, check_table, label
-from sksurvomics.evaluation._characteristics import dropped_patients
+from sksurvomics.core.walker import walk
+from sksurvomics.evaluation._choices import cause_names, choose_endpoint, take_weights, with_cause
+from sksurvomics.evaluation._patients import dropped_patients
+from sksurvomics.metrics import model_cause
 
 #: One cohort, as users pass it.
 Patients: TypeAlias = Cohort | tuple[Features, Target]
 
 TRAINING = "the training cohort"
-_UNNAMED = "new cohort"
 
 
 @dataclass(frozen=True)
@@ -33,25 +35,33 @@ class NewCohort:
     name: str
     X: Features
     outcome: Outcome
-    cause: int | None = None
-    cause_name: str | None = None
-    dropped: dict[str, int] = field(default_factory=dict)
+    given: Any  # as the user gave it, with any value for each patient in the order of the rows
+    dropped: dict[str, int]
+
+    def rows(self, which: NDArray[Any]) -> "NewCohort":
+        """Return some of the rows."""
+        given = self.given[which] if np.ndim(self.given) else self.given
+        X = getattr(self.X, "iloc", self.X)[which]
+        return replace(self, X=X, outcome=self.outcome.rows(which), given=given)
 
     def without(self, rows: NDArray[np.bool_], reason: str) -> "NewCohort":
-        """Leave some patients out, with a warning."""
+        """Leave some rows out, with a warning if that loses patients."""
         if not rows.any():
             return self
+        total = self.outcome.n_patients()
         if rows.all():
-            raise ValueError(f"No patient of {self.name!r} is left: {len(rows):,} with {reason}.")
-        message = f"Dropped {rows.sum():,} of the {len(rows):,} patients of {self.name!r}"
-        warnings.warn(f"{message}, with {reason}.", DroppedPatientsWarning, stacklevel=2)
-        dropped = self.dropped | {reason: self.dropped.get(reason, 0) + int(rows.sum())}
-        return replace(self, X=self.X[~rows], outcome=self.outcome.rows(~rows), dropped=dropped)
+            raise ValueError(f"No patient of {self.name!r} is left: {total:,} with {reason}.")
+        count, dropped = total - self.outcome.n_patients(~rows), dict(self.dropped)
+        if count:
+            message = f"Dropped {count:,} of the {total:,} patients of {self.name!r}"
+            warnings.warn(f"{message}, with {reason}.", DroppedPatientsWarning, stacklevel=2)
+            dropped[reason] = dropped.get(reason, 0) + count
+        return replace(self.rows(~rows), dropped=dropped)
 
     def in_unit(self, unit: str | None) -> "NewCohort":
         """Convert the times, if both units are known."""
-        outcome = self.outcome
-        if (factor := conversion(outcome.time_unit, unit)) in (None, 1):
+        outcome, factor = self.outcome, conversion(self.outcome.time_unit, unit)
+        if factor is None or factor == 1:
             return self
         entry = None if outcome.entry is None else outcome.entry * factor
         outcome = replace(outcome, time=outcome.time * factor, entry=entry, time_unit=unit)
@@ -61,125 +71,118 @@ class NewCohort:
 class Choice(NamedTuple):
     """What to take from a cohort. Without ``endpoint``, the usual one if the cohort has it."""
 
-    endpoint: str | None
-    usual_endpoint: str | None
-    cause: int | str | None
-    strata: str | None
+    endpoint: str | None = None
+    usual_endpoint: str | None = None
+    strata: str | None = None
+    sample_weight: Any = None
+    given: Any = None
 
 
-def new_cohorts(
-    X: Features | Cohort | Mapping[str, Patients],
-    y: Target | str | None,
-    choice: Choice,
-    declared: Declarations | None = None,
-) -> list[NewCohort]:
+@contextmanager
+def naming(name: str, is_needed: bool) -> Iterator[None]:
+    """Say which of several cohorts an error is about."""
+    try:
+        yield
+    except ValueError as error:
+        if not is_needed:
+            raise
+        raise ValueError(f"{name}: {error}") from error
+
+
+def new_cohorts(given: Patients | Mapping[str, Patients], choice: Choice) -> list[NewCohort]:
     """Return each cohort that is given, alone, by name or combined, in the first one's unit."""
-    if isinstance(X, Cohort | Mapping):
-        if not isinstance(y, str | None):
-            raise ValueError("A Cohort holds its outcomes. Name an endpoint, or pass X and y.")
-    elif y is None or isinstance(y, str):
-        raise ValueError("Call validate(model, X, y) or validate(model, cohort).")
-    if isinstance(X, Mapping):
-        given = {label(name): patients for name, patients in X.items()}
-        if len(given) < max(len(X), 1):
-            raise ValueError("Pass one cohort or more, each with a name of its own.")
-    else:
-        given = {_UNNAMED: X if isinstance(X, Cohort) else (X, y)}  # type: ignore[dict-item]
-    cohorts = [
-        part
-        for name, patients in given.items()
-        for part in _by_origin(as_cohort(name, patients, choice), patients)
-    ]
-    names = pd.Index([cohort.name for cohort in cohorts])
-    if names.has_duplicates:
-        raise ValueError(f"Several cohorts are called {listing(names[names.duplicated()])}.")
-    if declared:
-        cohorts = [replace(cohort, X=recode(cohort.X, declared)) for cohort in cohorts]
-    for cohort in cohorts:
-        if isinstance(cohort.X, pd.DataFrame) and (ids := cohort.X.index).has_duplicates:
-            raise ValueError(
-                f"Patient {listing(ids[ids.duplicated()].unique(), 3)} has several rows. A model "
-                "is validated on one prediction for each patient: keep their first row."
-            )
+    named = given if isinstance(given, Mapping) else {"new cohort": given}
+    cohorts = []
+    for name, patients in named.items():
+        with naming(name, len(named) > 1):
+            cohorts += _by_origin(as_cohort(label(name), patients, choice), patients)
+    if len({cohort.name for cohort in cohorts}) < max(len(cohorts), 1):
+        raise ValueError("Pass one cohort or more, each with a name of its own.")
     unit = next(filter(None, (cohort.outcome.time_unit for cohort in cohorts)), None)
     return [cohort.in_unit(unit) for cohort in cohorts]
 
 
 def as_cohort(name: str, patients: Patients, choice: Choice) -> NewCohort:
     """Check one cohort."""
-    cause, cause_name = choice.cause, None
     if isinstance(patients, Cohort):
-        chosen = _choose_endpoint(name, patients, choice.endpoint, choice.usual_endpoint)
-        if cause is not None and chosen in patients.causes:
-            cause = patients.cause_code(chosen, cause)
-            cause_name = patients.causes[chosen][cause]
-        X, y = patients.to_xy(chosen, strata=choice.strata)
+        patients, weights = take_weights(patients, choice.sample_weight)
+        endpoint = choose_endpoint(patients, choice.endpoint, choice.usual_endpoint)  # type: ignore[arg-type]
+        X, y = patients.to_xy(endpoint, strata=choice.strata)  # type: ignore[union-attr]
     elif choice.strata is not None:
         raise ValueError("strata= names a column of a Cohort. In X, call it 'strata__<name>'.")
     elif isinstance(patients, tuple) and len(patients) == 2:
-        X, y = check_table(patients[0]), patients[1]
+        (X, weights), y = take_weights(check_table(patients[0]), choice.sample_weight), patients[1]
     else:
         raise ValueError(f"Give {name!r} as a Cohort or as (X, y), not {type(patients).__name__}.")
-    outcome = as_outcome(y, X, need_events=False, entry=True, causes=cause is not None)
-    if not outcome.event.any():
-        raise ValueError(
-            f"{name!r} has no events: all {len(outcome):,} patients are censored. Check the status "
-            "coding (1 = event), or choose an endpoint with events."
-        )
-    if outcome.cause is None:
-        if label(cause or 1) != "1":
-            raise ValueError(f"{name!r} has one kind of event, and no cause {cause!r}.")
-        return NewCohort(name, X, outcome, dropped=dropped_patients(X))
-    if not (codes := [code for code in outcome.causes if str(code) == label(cause)]):
-        raise ValueError(
-            f"{name!r} has no event of cause {cause!r}. Choose cause= from "
-            f"{listing(outcome.causes)}."
-        )
-    cause_name = None if cause_name == str(cause) else cause_name
-    return NewCohort(name, X, outcome, codes[0], cause_name, dropped_patients(X))
+    outcome = as_outcome(y, X, sample_weight=weights, entry=True, causes=True)
+    given = by_patient(choice.given, getattr(X, "index", None), "given")
+    if np.ndim(given) and np.shape(given) != (len(outcome),):
+        raise ValueError(f"given= must be one time, or one for each of {len(outcome)} patients.")
+    given = np.asarray(given) if np.ndim(given) else given
+    cohort = NewCohort(name, X, outcome, given, dropped_patients(X))
+    return cohort.without(outcome.weight == 0, "a weight of 0")
 
 
-def independent(cohorts: list[NewCohort], drop_shared: bool) -> list[NewCohort]:
-    """Refuse patients who are in two cohorts, or else leave them out of the later one."""
-    cohorts = list(cohorts)
-    for i, j in combinations(range(len(cohorts)), 2):
-        first, second = cohorts[i], cohorts[j]
-        if not (isinstance(first.X, pd.DataFrame) and isinstance(second.X, pd.DataFrame)):
-            continue
-        if (pairs := shared_patients(first.X, second.X)).empty:
-            continue
-        other = first.name if first.name == TRAINING else repr(first.name)
-        shared = second.X.index.isin(pairs["second"])
-        if shared.all():
+def match_causes(
+    model: BaseEstimator, outcome: Outcome, cause: int | str | None
+) -> tuple[Outcome, int | None]:
+    """Return the outcome with the model's codes and its cause of interest, and that cause's code.
+
+    Causes are matched by name. Codes count only if they are the user's own on both sides.
+    """
+    own, known = model_cause(model), cause_names(getattr(walk(model).head, "cause_names_", None))
+    names = cause_names(outcome.cause_names)
+    if known and names:
+        codes = {name.casefold(): code for code, name in known.items()}
+        wanted = known.get(own or 1, "")
+        if cause is not None:
+            wanted = names[with_cause(outcome, cause).cause_of_interest or 1]
+        code = codes.get(wanted.casefold())
+        if code is None or (own and str(cause).isdigit() and int(str(cause)) != code):
             raise ValueError(
-                f"Every patient of {second.name!r} is in {other}. Give other patients."
+                f"Cause {cause!r} of these patients is not that of the model. Name a cause= from "
+                f"the model's: {listing(known.values(), 20)}."
             )
-        if not drop_shared:
-            names = (
-                a if a == b else f"{a} = {b}" for a, b in pairs[["first", "second"]].to_numpy()
-            )
-            raise ValueError(
-                f"{shared.sum():,} patient(s) of {second.name!r} are also in {other}, by their "
-                f"{' or '.join(pairs.evidence.unique())}: {listing(names)}. The cohorts must be "
-                "independent. Remove those patients, or pass drop_shared=True."
-            )
-        cohorts[j] = second.without(shared, f"a record in {other}")
-    return cohorts
+        return with_cause(outcome.with_causes_of(known), wanted), code
+    if own and names:
+        raise ValueError(
+            f"The model knows its causes by number only, so they cannot be matched to "
+            f"{listing(names.values(), 20)}. Fit it again on a cohort that names them, or give an "
+            "outcome with the model's own numbers, as from make_outcome."
+        )
+    if known and cause is None:
+        raise ValueError(
+            f"The model predicts {known.get(own or 1)!r}, and this outcome does not name its "
+            "events. Read the cohort with its causes=, or say with cause= which number that is."
+        )
+    outcome = with_cause(outcome, cause or (None if outcome.cause is None else own))
+    return outcome, outcome.cause_of_interest
 
 
-def _choose_endpoint(name: str, cohort: Cohort, wanted: str | None, usual: str | None) -> str:
-    known = [*cohort.endpoints, *cohort.refused]
-    if not known:
-        raise ValueError(f"{name!r} has no outcomes, so a model cannot be validated on it.")
-    # A combined cohort's "rfs_or_os" is whichever of the two a new cohort has.
-    endpoint = (wanted or usual or "os").lower()
-    if found := next((e for e in (endpoint, *endpoint.split("_or_")) if e in known), None):
-        return found
-    if wanted is None and len(known) == 1:
-        return known[0]
-    raise ValueError(
-        f"{name!r} lacks the endpoint {endpoint!r}. Choose an endpoint= from {listing(known, 20)}."
-    )
+def independent(
+    cohorts: list[NewCohort], training: list[NewCohort], drop_shared: bool
+) -> list[NewCohort]:
+    """Refuse patients who are in training or in two cohorts, or leave them out of the later one."""
+    kept: list[NewCohort] = []
+    for cohort in cohorts:
+        for other, earlier in [(TRAINING, c) for c in training] + [(repr(c.name), c) for c in kept]:
+            if not (isinstance(earlier.X, pd.DataFrame) and isinstance(cohort.X, pd.DataFrame)):
+                continue
+            pairs = shared_patients(earlier.X, cohort.X)
+            shared = cohort.X.index.isin(pairs["second"])
+            if shared.all():
+                raise ValueError(f"Every patient of {cohort.name!r} is in {other}. Give others.")
+            if shared.any() and not drop_shared:
+                ids = pairs[["first", "second"]].to_numpy()
+                raise ValueError(
+                    f"{cohort.outcome.n_patients(shared):,} patient(s) of {cohort.name!r} are also "
+                    f"in {other}, by their {' or '.join(pairs.evidence.unique())}: "
+                    f"{listing(a if a == b else f'{a} = {b}' for a, b in ids)}. The cohorts must "
+                    "be independent. Remove those patients, or pass drop_shared=True."
+                )
+            cohort = cohort.without(shared, f"a record in {other}")
+        kept.append(cohort)
+    return kept
 
 
 def _by_origin(cohort: NewCohort, source: Patients) -> list[NewCohort]:
@@ -189,11 +192,10 @@ def _by_origin(cohort: NewCohort, source: Patients) -> list[NewCohort]:
         return [cohort]
     parts = []
     for name, rows in X.groupby(ORIGIN, sort=False, observed=True, dropna=False).indices.items():
-        own = X.iloc[rows].drop(columns=ORIGIN).dropna(axis=1, how="all")
         dropped = {}
         if isinstance(source, Cohort) and source.origin is not None:
             count = int((source.origin == name).sum()) - len(rows)
             dropped = {"no known outcome, or none of the views": count} if count else {}
-        outcome = cohort.outcome.rows(rows)
-        parts.append(replace(cohort, name=label(name), X=own, outcome=outcome, dropped=dropped))
+        own = X.iloc[rows].drop(columns=ORIGIN).dropna(axis=1, how="all")
+        parts.append(replace(cohort.rows(rows), name=label(name), X=own, dropped=dropped))
     return parts

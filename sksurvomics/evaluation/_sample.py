@@ -3,25 +3,29 @@
 import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 
+from sksurvomics.core.leaks import outcome_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
-from sksurvomics.core.views import Views
+from sksurvomics.core.views import CLINICAL, Views, as_index, split_name
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import PartialLikelihood
-from sksurvomics.evaluation._leakage import refuse_outcome_columns
+from sksurvomics.evaluation._choices import with_cause
+from sksurvomics.evaluation._record import HeldOutSet, Settings, patient_table
 from sksurvomics.heads import repeated_patients
 from sksurvomics.model_selection import (
     Indices,
     OnEvents,
     RepeatedSurvivalKFold,
+    can_resample,
     group_codes,
-    patient_codes,
 )
 from sksurvomics.preprocessing import ViewScaler
 from sksurvomics.transfer import carry
@@ -34,30 +38,11 @@ class Sample:
     data: Views
     outcome: Outcome
     groups: Indices | None
-    cause: int | None  # the one that is scored, if causes compete
 
     @property
     def weighted(self) -> bool:
         """Whether any row has a weight other than 1."""
         return bool((self.outcome.weight != 1).any())
-
-    @property
-    def of_interest(self) -> Outcome:
-        """The outcome with any competing causes censored."""
-        return self.outcome.of_cause(self.cause or 1)
-
-    @property
-    def patients(self) -> Indices:
-        """The patient of each row."""
-        return patient_codes(self.data.X)
-
-    @property
-    def has_intervals(self) -> bool:
-        """Whether some patient's follow-up is split into start–stop rows."""
-        if self.outcome.entry is None:
-            return False
-        starts = np.unique(np.column_stack([self.patients, self.outcome.entry]), axis=0)
-        return len(starts) > self.patients.max() + 1
 
     def rows(self, which: Indices) -> "Sample":
         """Return some of the rows."""
@@ -67,9 +52,9 @@ class Sample:
 
     def with_copies_grouped(self, cv: object) -> "Sample":
         """Group rows that are exact copies under other IDs, if ``cv`` keeps groups together."""
-        if self.groups is not None or self.patients.max() + 1 < len(self.data):
+        if self.groups is not None or self.outcome.patient is not None:
             return self
-        copies = repeated_patients(self.data, PartialLikelihood(self.of_interest))
+        copies = repeated_patients(self.data, PartialLikelihood(self.outcome.of_interest))
         if not (count := len(copies) - len(np.unique(copies))):
             return self
         can_group = cv is None or isinstance(cv, Integral | RepeatedSurvivalKFold)
@@ -80,6 +65,13 @@ class Sample:
             stacklevel=3,
         )
         return replace(self, groups=copies) if can_group else self
+
+    def as_set(self, settings: Settings, given: Any = None, tests: Any = ()) -> HeldOutSet:
+        """Return the rows as the record holds them. Groups are units, if ``tests`` hold enough."""
+        patients = patient_table(self.data.ids, self.data.strata())
+        if can_resample(self.groups, tests):
+            patients["unit"] = self.groups
+        return HeldOutSet(patients, self.outcome, settings, given).as_cohort(None)
 
     def fit_copy(self, model: BaseEstimator) -> BaseEstimator:
         """Fit a copy of a model. A search gets any groups it needs, and must score something."""
@@ -118,24 +110,17 @@ def check_sample(
     cause: int | str | None,
 ) -> Sample:
     """Match the outcomes and groups to the features, and refuse features that are the outcome."""
-    outcome = as_outcome(
-        y,
-        data.X,
-        strata=data.strata(),
-        sample_weight=sample_weight,
-        entry=True,
-        causes=cause is not None,
-    )
-    if cause is not None and cause not in outcome.causes:
-        raise ValueError(
-            f"y has no event of cause {cause!r}. Choose cause= from {listing(outcome.causes)}."
-        )
-    cause = None if cause is None or outcome.cause is None else int(cause)
+    strata = data.strata()
+    options: Any = {"strata": strata, "sample_weight": sample_weight, "entry": True}
+    outcome = as_outcome(y, data.X, causes=True, **options)
+    if cause is None and not (outcome.cause_names or outcome.cause_of_interest):
+        as_outcome(y, data.X, **options)  # which names the field, if it is coded 1/2
+    outcome = with_cause(outcome, cause or outcome.cause_of_interest)
     for view in data.omics:
         if all(dtype.kind == "f" for dtype in set(data.frame(view).dtypes)):
             data.refuse_infinite(view, data.raw(view))
-    refuse_outcome_columns(data, outcome)
-    return Sample(data, outcome, None if groups is None else group_codes(groups, data.X), cause)
+    _refuse_outcome_columns(data, outcome)
+    return Sample(data, outcome, None if groups is None else group_codes(groups, data.X))
 
 
 def _searches_by_group(model: BaseEstimator) -> bool:
@@ -145,3 +130,47 @@ def _searches_by_group(model: BaseEstimator) -> bool:
     if cv is None or not (hasattr(model, "scoring") and hasattr(cv, "get_metadata_routing")):
         return False
     return bool(cv.get_metadata_routing().consumes("split", ["groups"]))
+
+
+def _refuse_outcome_columns(data: Views, outcome: Outcome) -> None:
+    """Name the features that hold an outcome's time or status, by their name or their values."""
+    statuses = {"os": outcome.event}
+    if outcome.cause is not None:
+        statuses |= {f"cause{cause}": outcome.cause == cause for cause in outcome.causes}
+    outcomes = pd.DataFrame()
+    for name, event in statuses.items():
+        outcomes[f"{name}_time"], outcomes[f"{name}_event"] = outcome.time, event.astype(float)
+    found = []
+    for view in data.features:
+        frame = data.frame(view).copy(deep=False)
+        full_names = {split_name(column)[1]: column for column in frame.columns.tolist()}
+        frame.index, frame.columns = outcomes.index, list(full_names)
+        numbers, labels = _numbers_and_labels(frame)
+        names = _copies(numbers, outcomes, view != CLINICAL) + _copies(labels, outcomes, False)
+        found += [full_names[name] for name in names]
+    if found:
+        raise ValueError(
+            f"X holds an outcome's time or status in {listing(found, 20)}, so the scores would be "
+            "too good to be true. Drop these columns. If one is known at baseline and only its "
+            "name reads like an outcome, rename it."
+        )
+
+
+def _numbers_and_labels(frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the numeric columns as floats, which a wide view is screened as, and the others."""
+    if np.dtype(object) in set(frame.dtypes):
+        frame = frame.infer_objects()
+    numeric = np.array([dtype.kind in "biuf" for dtype in frame.dtypes])
+    numbers = frame.iloc[:, as_index(np.flatnonzero(numeric))]
+    if not all(dtype in (np.float32, np.float64) for dtype in set(numbers.dtypes)):
+        block = numbers.to_numpy(np.float64, na_value=np.nan)
+        numbers = pd.DataFrame(block, columns=numbers.columns, copy=False)
+    return numbers, frame.loc[:, ~numeric]
+
+
+def _copies(table: pd.DataFrame, outcomes: pd.DataFrame, genes: bool) -> list[str]:
+    # Rows that repeat a patient are no further evidence: any age would seem to tell the status.
+    distinct = ~outcomes.duplicated()
+    if genes:  # spare a wide view the copy. Clinical columns may give the time away in pairs.
+        table = table[outcome_columns(table, outcomes, genes=genes)]
+    return outcome_columns(table[distinct], outcomes, genes=genes)

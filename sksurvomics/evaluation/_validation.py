@@ -1,45 +1,139 @@
 """The result of ``validate``."""
 
 import os
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtr, stdtrit
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 import sksurvomics
+from sksurvomics.core.output import write_json
 from sksurvomics.core.units import describe_time
-from sksurvomics.evaluation._assessment import Assessment, Settings
-from sksurvomics.evaluation._design import versions
-from sksurvomics.evaluation._fingerprint import describe
-from sksurvomics.evaluation._refit import Training
-from sksurvomics.metrics import MetricEstimate, PooledEstimate, pool_estimates
-from sksurvomics.model_selection import steadied_errors
-from sksurvomics.transfer import final_head
+from sksurvomics.core.views import CLINICAL
+from sksurvomics.evaluation._folder import read_stored
+from sksurvomics.evaluation._migrations import FORMAT_VERSION
+from sksurvomics.evaluation._patients import patient_flow
+from sksurvomics.evaluation._record import (
+    HeldOutSet,
+    Json,
+    Prediction,
+    Settings,
+    table_from_json,
+    table_to_json,
+)
+from sksurvomics.evaluation._result import (
+    POOLED,
+    Assessment,
+    Result,
+    by_cohort,
+    median_follow_up,
+    stacked,
+)
+from sksurvomics.evaluation._scoring import Record
+from sksurvomics.metrics import MetricEstimate
 
-# Each measure, in the order of the tables, and the scale on which cohorts are pooled.
-_SCALES = {
-    "c_index": "logit",
-    "clinical_c_index": "logit",
-    "delta_vs_clinical": "identity",
-    "uno_c_index": "logit",
-    "calibration_slope": "identity",
-    "hazard_ratio": "log",
-    "adjusted_hazard_ratio": "log",
-    "omics_hazard_ratio": "log",
-    "auc": "logit",
-    "brier": "logit",
-    "observed_over_expected": "log",
-}
-_STEADIED = ("c_index", "clinical_c_index", "delta_vs_clinical")  # as compare pools them
-Key = tuple[str, float | None]
+#: The names in the record, besides ``"clinical"``; the second is fitted to the new patients.
+MODEL, FITTED_HERE = "model", "clinical, fitted here"
+
+_LABELS = {MODEL: "Model", CLINICAL: "Clinical model", FITTED_HERE: "Clinical, fitted here"}
+_RISK_GROUPS = ["Low", "Middle", "High"]
+_FILE = "validation.json"
 
 
-class Validation:
-    """A model's scores on new patients. Get one from :func:`validate`.
+@dataclass
+class Study:
+    """What was validated. ``training`` holds the sizes of a cohort that it was fitted on here."""
+
+    endpoint: str
+    cause_name: str | None
+    models: Json  # the parameters of the model, and of any clinical one
+    signature: list[str]
+    training: Json | None
+    is_checked: bool  # whether the training patients were searched for the new ones
+    same_case_mix: bool
+    versions: dict[str, str]
+
+
+@dataclass
+class CohortFacts:
+    """What is known of a model in one cohort, beyond its predictions."""
+
+    endpoint: str | None
+    meant_for: str | None  # the model's endpoint, if it is another
+    dropped: dict[str, int]
+    lacking: dict[str, int]  # the patients without each of the model's views
+    cutoffs: list[float]  # of the training patients, if the model holds them
+    is_seen: bool  # whether the model seems to have been trained on these patients
+    lost_omics: bool  # whether the cohort has none of the model's omics features
+    recentred: bool
+    signal_left: float | None
+    why_no_probabilities: str | None
+    notes: list[str]
+    tables: dict[str, pd.DataFrame]
+
+
+class ValidatedCohort(Assessment):
+    """One cohort of a validation, with its risk groups and tables."""
+
+    def __init__(self, held: HeldOutSet, facts: CohortFacts):
+        super().__init__(held, MODEL, (CLINICAL, FITTED_HERE), _LABELS)
+        self.facts, risk = facts, held.predictions[MODEL].risk
+        self.cutoffs = np.array(facts.cutoffs or np.quantile(risk, [1 / 3, 2 / 3]))
+        # Patients whose risk is the cut-off itself stay below it, whatever the rounding.
+        codes = np.searchsorted(self.cutoffs + 1e-6, risk)
+        self.groups = pd.Categorical.from_codes(codes, _RISK_GROUPS, ordered=True)
+        self.median_follow_up = median_follow_up(held.outcome)
+        self.tables = facts.tables | {
+            "patients": patient_flow(held.outcome.n_patients(), facts.dropped),
+            "predictions": self._predictions(),
+            "risk_groups": self.risk_groups(self.groups),
+            "hazard_ratios": held.ratios[MODEL],
+            "decision_curves": stacked(self.decision_curves, "model"),
+        }
+
+    def notes(self) -> list[str]:
+        """Return what was adapted, assumed or left out."""
+        held, facts, notes = self.held, self.facts, list(self.facts.notes)
+        if facts.meant_for:
+            notes.append(
+                f"The model was trained on the endpoint {facts.meant_for!r}, and is scored on "
+                f"{facts.endpoint!r}. Its probabilities are not meant for that one."
+            )
+        if not all(held.usable):
+            times = held.settings.horizons[~np.array(held.usable)]
+            names = ", ".join(describe_time(time, held.outcome.time_unit) for time in times)
+            notes.append(
+                f"Nothing is scored at {names}, for want of events before then or of patients "
+                "followed for longer."
+            )
+        if not facts.cutoffs:
+            notes.append(
+                "The model holds no cut-offs from its training patients, so the risk groups are "
+                "thirds of the new patients."
+            )
+        return [*notes, *filter(None, [facts.why_no_probabilities])]
+
+    def _predictions(self) -> pd.DataFrame:
+        held, found = self.held, self.held.predictions[MODEL]
+        table = held.table().set_index("patient").rename_axis("patient_id")
+        table.insert(0, "event", table.pop("event"))
+        table["risk"], table["risk_group"] = found.risk, self.groups
+        if self.held.curve_name == "incidence" and found.log_hazard is not None:
+            table["log_hazard"] = found.log_hazard
+        if CLINICAL in held.predictions:
+            table["clinical_risk"] = held.predictions[CLINICAL].risk
+        if found.curves is not None:
+            table[[f"{held.curve_name}_{time:.12g}" for time in held.settings.horizons]] = (
+                found.curves
+            )
+        return table
+
+
+class Validation(Result):
+    """A model's scores on new patients. Get one from :func:`validate` or :meth:`load`.
 
     With several cohorts, the tables gain ``cohort`` as their first level or column.
 
@@ -47,15 +141,22 @@ class Validation:
     ----------
     summary : Series
         ``c_index``, ``ci_lower`` and ``ci_upper`` are Harrell's C. Each other measure has its
-        ``_lower`` and ``_upper`` bound: ``uno_c_index``; ``calibration_slope``; per standard
-        deviation, the risk's ``hazard_ratio``, its ``adjusted_hazard_ratio`` and, if it also has
-        clinical terms, the adjusted ``omics_hazard_ratio`` of its omics part; and at each horizon,
-        as in ``auc_5_years``, ``auc``, ``brier`` and ``observed_over_expected``.
+        ``_lower`` and ``_upper`` bound: ``uno_c_index``, ``integrated_brier`` and Cox's
+        ``calibration_slope``; per standard deviation, the risk's ``hazard_ratio``, its
+        ``adjusted_hazard_ratio``, the ``omics_hazard_ratio`` of its omics part and the
+        ``residual_hazard_ratio`` of what the clinical columns do not explain; and at each horizon,
+        as in ``auc_5_years``, ``auc``, ``brier``, ``observed_over_expected`` and
+        ``calibration_slope_at``. One that cannot be had is NaN.
         With a clinical model there are ``clinical_c_index``, ``delta_vs_clinical`` and
         ``p_vs_clinical``. Last come ``n_patients``, ``n_events``, ``median_follow_up`` and the
         share of the model's ``signal_left``. For several cohorts the measures are pooled, with
         ``prediction_lower`` and ``prediction_upper`` for the C of a further cohort, and
         ``i_squared``.
+    estimates : DataFrame
+        A row per ``model``, ``cohort``, ``measure`` and ``horizon``, from which the other tables
+        of scores are taken. Rows with no cohort are for all patients.
+    record : Record
+        The held-out predictions, and the outcomes that they are held against.
     by_cohort : DataFrame
         Each cohort's own summary.
     scores : DataFrame
@@ -83,179 +184,155 @@ class Validation:
     notes : list of str
         What was adapted, assumed or left out.
     model, clinical_model : estimator
-        As given or as fitted, before any adaptation. The second may be None.
+        As given or as fitted, before any adaptation. The second may be None; neither is saved.
     times : list of float
         The horizons, in ``time_unit``.
-    endpoint, time_unit, cause, confidence_level, versions
+    endpoint, time_unit, cause, given, confidence_level, versions
         What was scored, and how.
     """
 
     def __init__(
         self,
-        parts: list[Assessment],
-        times: list[float],
-        model: BaseEstimator,
-        clinical_model: BaseEstimator | None,
-        training: Training | None,
-        settings: Settings,
+        record: Record,
+        study: Study,
+        facts: list[CohortFacts],
+        model: BaseEstimator | None = None,
+        clinical_model: BaseEstimator | None = None,
     ):
-        self.parts = {part.cohort.name: part for part in parts}
-        self.model, self.clinical_model, self.training = model, clinical_model, training
-        self.times, self.settings, self.confidence_level = times, settings, settings.level
-        self.time_unit, self.cause = parts[0].outcome.time_unit, parts[0].cause
-        endpoints = dict.fromkeys(part.outcome.endpoint for part in parts)
-        trained_for = getattr(final_head(model), "endpoint_", None)
-        self.endpoint = ", ".join(filter(None, endpoints)) or trained_for or "survival"
-        self.description, self.versions = _parameters(model), versions()
-        self.clinical_description = None if clinical_model is None else _parameters(clinical_model)
-        diagnoses = {name: part.carried.diagnosis for name, part in self.parts.items()}
+        has_rival = any(CLINICAL in held.predictions for held in record.sets)
+        rivals = {MODEL: [CLINICAL], CLINICAL: None} if has_rival else {MODEL: ()}
+        super().__init__(record, rivals, study.endpoint, study.cause_name, study.versions)
+        self.study, self.model, self.clinical_model = study, model, clinical_model
+        self.times = record.sets[0].settings.horizons.tolist()
+        pairs = zip(record.sets, facts, strict=True)
+        self.parts = {str(held.cohort): ValidatedCohort(held, own) for held, own in pairs}
+        several, parts = len(self.parts) > 1, self.parts.values()
+
+        def joined(name: str) -> pd.DataFrame:
+            return by_cohort({c: p.tables.get(name, pd.DataFrame()) for c, p in self.parts.items()})
+
+        self.patients, self.characteristics = joined("patients"), joined("characteristics")
+        self.risk_groups, self.subgroups = joined("risk_groups"), joined("subgroups")
+        self.hazard_ratios, self.decision_curves = (
+            joined("hazard_ratios"),
+            joined("decision_curves"),
+        )
+        self.gene_sets, self.gene_set_effects = joined("gene_sets"), joined("gene_set_effects")
+        self.predictions = joined("predictions").reset_index(["cohort"] if several else [])
+        diagnoses = {name: part.tables["diagnosis"] for name, part in self.parts.items()}
         self.diagnosis = pd.concat(diagnoses, names=["cohort", None]).reset_index("cohort")
-        self.notes = [*_training_notes(training), *_cohort_notes(parts)]
+        self.notes = self._notes()
 
-        found = {key for part in parts for key in part.scores}
-        keys = sorted(found, key=lambda key: (list(_SCALES).index(key[0]), key[1] or 0))
-        self.scores = pd.DataFrame(
-            [(n, *k, *p.scores[k]) for n, p in self.parts.items() for k in keys if k in p.scores],
-            columns=["cohort", "measure", "horizon", *MetricEstimate._fields],
+        table = self.estimates.copy()
+        table.loc[table.model == CLINICAL, "measure"] = "clinical_c_index"
+        overall = table[table.cohort.isna()].reset_index(drop=True)
+        scores = (
+            table.dropna(subset="cohort")
+            if several
+            else overall.assign(cohort=next(iter(self.parts)))
         )
-        self.by_cohort = pd.DataFrame(
-            [
-                self._flat({k: p.scores[k] for k in keys if k in p.scores}) | _facts(p)
-                for p in parts
-            ],
-            pd.Index(list(self.parts), name="cohort"),
-        )
-        #: The estimates that the summary holds: one cohort's, or the pooled ones.
-        self.estimates: dict[Key, MetricEstimate | PooledEstimate] = dict(parts[0].scores)
+        self.scores = scores[["cohort", "measure", "horizon", *MetricEstimate._fields]]
+        self.scores = self.scores.reset_index(drop=True)
+        self.pooled = overall[["measure", "horizon", *POOLED]][: None if several else 0]
+        rows = [
+            self._flatten(self.measures(name if several else None))
+            | part.held.sizes()
+            | {"median_follow_up": part.median_follow_up, "signal_left": part.facts.signal_left}
+            for name, part in self.parts.items()
+        ]
+        self.by_cohort = pd.DataFrame(rows, pd.Index(list(self.parts), name="cohort"))
+        self.by_cohort = self.by_cohort.astype({"signal_left": float})
         self.summary = self.by_cohort.iloc[0].rename(None)
-        self.pooled = pd.DataFrame(columns=["measure", "horizon", *PooledEstimate._fields])
-        if len(parts) > 1:
-            self._pool(keys)
+        if several:
+            sizes = self.by_cohort[["n_patients", "n_events"]].sum().to_dict()
+            spread = overall.iloc[0][
+                ["prediction_lower", "prediction_upper", "i_squared"]
+            ].to_dict()
+            summary = self._flatten(self.measures()) | sizes | spread | {"n_cohorts": len(parts)}
+            self.summary = pd.Series(summary)
 
-        self.predictions = self._joined(Assessment.predictions)
-        if len(parts) > 1:
-            self.predictions = self.predictions.reset_index("cohort")
-        self.patients = self._joined(lambda part: part.flow)
-        self.characteristics = self._joined(lambda part: part.characteristics)
-        self.risk_groups = self._joined(lambda part: part.risk_groups)
-        self.hazard_ratios = self._joined(lambda part: part.hazard_ratios)
-        self.subgroups = self._joined(lambda part: part.subgroups)
-        self.gene_sets = self._joined(lambda part: part.gene_sets)
-        self.decision_curves = self._joined(lambda part: _stacked(part.decision_curves, "model"))
+    def measures(self, cohort: str | None = None) -> dict:
+        """Return the model's scores by measure and horizon, with the clinical model's C second."""
+        own = self.scores_of(MODEL, cohort)
+        first = {("c_index", None): own["c_index", None]}
+        for score in self.scores_of(CLINICAL, cohort).values():
+            first["clinical_c_index", None] = score
+        return first | own
 
-    def verdict(self) -> str:
-        """Return the answer in plain words: how the model ranks, and if its probabilities hold."""
-        return sksurvomics.report.validation_verdict(self)
+    def findings(self) -> list[Any]:
+        """Return what is shown: for each finding a ``code``, an ``answer`` and its ``evidence``."""
+        return sksurvomics.report.validation_findings(self)
 
     def methods(self) -> str:
-        """Return paragraphs on the model and the statistics, with versions and the seed."""
+        """Return paragraphs on the design, the models and the statistics, with the versions."""
         return sksurvomics.report.validation_methods(self)
 
-    def to_html(self, path: str | os.PathLike[str], **options: Any) -> Path:
-        """Write a self-contained page; see :func:`sksurvomics.report.write_validation`.
+    def page(self, **options: Any) -> Any:
+        """Return the sections that :meth:`to_html` writes and ``print`` shows."""
+        return sksurvomics.report.validation_page(self, **options)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write ``validation.json``, for :meth:`load`. It holds the patients' IDs and outcomes.
 
         Parameters
         ----------
-        path : path
-            The file to write.
-        **options
-            Passed to ``write_validation``.
+        folder : path
+            Only an earlier validation's file is replaced.
         """
-        return sksurvomics.report.write_validation(self, path, **options)
+        if (path := Path(folder).expanduser() / _FILE).exists():
+            read_stored(path)
+        cohorts = []
+        for name, part in self.parts.items():
+            held, tables = part.held, part.facts.tables | {"ratios": part.held.ratios[MODEL]}
+            found = {model: p.to_json(held.curve_name) for model, p in held.predictions.items()}
+            facts = vars(part.facts) | {"tables": {k: table_to_json(t) for k, t in tables.items()}}
+            labels: Json = {"endpoint": held.outcome.endpoint, "time_unit": held.outcome.time_unit}
+            labels |= {"name": name, "cause": held.outcome.cause_of_interest}
+            cohorts.append(held.to_json() | labels | {"predictions": found, "facts": facts})
+        head = {"format_version": FORMAT_VERSION, "settings": self.record.sets[0].settings}
+        write_json(path, head | {"study": vars(self.study), "cohorts": cohorts})
 
-    def __repr__(self) -> str:
-        return sksurvomics.report.validation_text(self)
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Validation":
+        """Reopen a validation. It needs neither the data nor the model.
 
-    def _joined(self, table_of: Callable[[Assessment], pd.DataFrame]) -> pd.DataFrame:
-        tables = {name: table_of(part) for name, part in self.parts.items()}
-        return _stacked(tables, "cohort") if len(tables) > 1 else tables.popitem()[1]
+        Parameters
+        ----------
+        folder : path
+            What :meth:`save` or the command ``validate`` wrote.
 
-    def _pool(self, keys: list[Key]) -> None:
-        self.estimates, level = {}, self.confidence_level
-        for key in keys:
-            scale = _SCALES[key[0]]
-            found = [(p.scores[key], p.n_events) for p in self.parts.values() if key in p.scores]
-            # A score at the end of its scale, as from one or two events, has no usable error.
-            usable = [(*e, n) for e, n in found if e.ci_lower < e.estimate < e.ci_upper < np.inf]
-            self.estimates[key] = PooledEstimate._make([*[np.nan] * 8, 0])
-            if usable:
-                values, _, _, errors, n_events = np.transpose(usable)
-                errors = steadied_errors(errors, n_events) if key[0] in _STEADIED else errors
-                self.estimates[key] = pool_estimates(
-                    values, errors, scale=scale, confidence_level=level
-                )
-        rows = [(*key, *pooled) for key, pooled in self.estimates.items()]
-        self.pooled = pd.DataFrame(rows, columns=self.pooled.columns)
-        summary = self._flat(self.estimates)
-        if gain := self.estimates.get(("delta_vs_clinical", None)):
-            summary["p_vs_clinical"] = _pooled_pvalue(gain, level)  # type: ignore[arg-type]
-        summary |= self.by_cohort[["n_patients", "n_events"]].sum().to_dict()
-        spread = self.pooled.iloc[0][["prediction_lower", "prediction_upper", "i_squared"]]
-        self.summary = pd.Series(summary | spread.to_dict() | {"n_cohorts": len(self.parts)})
+        Returns
+        -------
+        Validation
+        """
+        stored, sets, facts = read_stored(Path(folder).expanduser() / _FILE), [], []
+        horizons, grid, level, seed = stored["settings"]
+        settings = Settings(np.array(horizons), np.array(grid), level, seed)
+        for cohort in stored["cohorts"]:
+            held = HeldOutSet.from_json(cohort, settings, cohort["time_unit"], cohort["cause"])
+            tables = {k: table_from_json(t) for k, t in cohort["facts"]["tables"].items()}
+            held.cohort, held.ratios = cohort["name"], {MODEL: tables.pop("ratios")}
+            for name, found in cohort["predictions"].items():
+                held.predictions[name] = Prediction.from_json(found, held.curve_name)
+            sets.append(held)
+            facts.append(CohortFacts(**cohort["facts"] | {"tables": tables}))
+        return cls(Record(sets), Study(**stored["study"]), facts)
 
-    def _flat(self, estimates: dict[Key, Any]) -> dict[str, float]:
-        """Name each estimate and its bounds, as in ``auc_5_years_lower``."""
-        labels = {time: describe_time(time, self.time_unit) for time in self.times}
-        if self.time_unit is None or len(set(labels.values())) < len(labels):
-            labels = {time: f"{time:.12g}" for time in self.times}
-        flat: dict[str, float] = {}
-        for (name, time), (estimate, lower, upper, *_) in estimates.items():
-            if time is not None:
-                name += "_" + labels[time].replace(" ", "_").replace(",", "")
-            stem = "ci" if name == "c_index" else name
-            flat |= {name: estimate, f"{stem}_lower": lower, f"{stem}_upper": upper}
-        return flat
-
-
-def _parameters(model: BaseEstimator) -> Any:
-    """Describe how a model was set up; what it has learned would take far longer."""
-    try:
-        return describe(clone(model))
-    except (TypeError, RuntimeError):  # not every model with predict can be cloned
-        return None
-
-
-def _facts(part: Assessment) -> dict[str, float]:
-    adaptation = part.carried.adaptation
-    facts = {} if part.rival is None else {"p_vs_clinical": part.p_vs_clinical}
-    return facts | {
-        "n_patients": len(part.risk),
-        "n_events": part.n_events,
-        "median_follow_up": part.follow_up.estimate,
-        "signal_left": np.nan if adaptation is None else adaptation.signal_left,
-    }
-
-
-def _stacked(tables: dict[str, pd.DataFrame], level: str) -> pd.DataFrame:
-    filled = {name: table for name, table in tables.items() if len(table)}
-    return pd.concat(filled, names=[level]) if filled else pd.DataFrame()
-
-
-def _pooled_pvalue(gain: PooledEstimate, level: float) -> float:
-    """Return the p-value that goes with a pooled interval."""
-    freedom = gain.n_cohorts - 1 or np.inf
-    quantile = stdtrit(freedom, (1 + level) / 2) if freedom < np.inf else ndtri((1 + level) / 2)
-    error = (gain.ci_upper - gain.estimate) / quantile
-    return float(2 * stdtr(freedom, -abs(gain.estimate) / error))
-
-
-def _cohort_notes(parts: list[Assessment]) -> list[str]:
-    """Return each note once, after the names of the cohorts that it is about."""
-    about: dict[str, list[str]] = {}
-    for part in parts:
-        for note in filter(None, [*part.notes, part.carried.why_no_probabilities]):
-            about.setdefault(note, []).append(part.cohort.name)
-    return [
-        note if len(names) == len(parts) else f"{', '.join(names)}: {note}"
-        for note, names in about.items()
-    ]
-
-
-def _training_notes(training: Training | None) -> list[str]:
-    if training is None:
-        return []
-    used = [f"{view} {n:,} of {total:,}" for view, (n, total) in training.views.items()]
-    return [
-        f"The model was fitted on {training.n_patients:,} patients with {training.n_events:,} "
-        f"events, and on the features that the new patients have too: {', '.join(used)}."
-    ]
+    def _notes(self) -> list[str]:
+        """Return each note once, after the names of the cohorts that it is about."""
+        about: dict[str, list[str]] = {}
+        if (training := self.study.training) is not None:
+            used = [f"{view} {n:,} of {total:,}" for view, (n, total) in training["views"].items()]
+            note = (
+                f"The model was fitted on {training['n_patients']:,} patients with "
+                f"{training['n_events']:,} events, and on the features that the new patients have "
+                f"too: {', '.join(used)}."
+            )
+            about[note] = list(self.parts)
+        for name, part in self.parts.items():
+            for note in part.notes():
+                about.setdefault(note, []).append(name)
+        return [
+            note if len(names) == len(self.parts) else f"{', '.join(names)}: {note}"
+            for note, names in about.items()
+        ]

@@ -20,15 +20,24 @@ from sksurvomics.core.outcome import Target
 from sksurvomics.core.progress import progress_meter
 from sksurvomics.core.views import UNNAMED, Features, Views, as_index, parse_views, side_by_side
 from sksurvomics.core.walker import walk
-from sksurvomics.evaluation import Sample, WorkerDiedError, check_sample, prepare_model, run_tasks
+from sksurvomics.evaluation import (
+    N_COMPARED_FITS,
+    Prediction,
+    Record,
+    Sample,
+    Settings,
+    WorkerDiedError,
+    check_sample,
+    prepare_model,
+    run_tasks,
+)
 from sksurvomics.heads import CauseSpecific
 from sksurvomics.inspection._steps import model_views
 from sksurvomics.metrics import model_cause, predict_risk
 from sksurvomics.model_selection import (
-    N_COMPARED_FITS,
     Fold,
-    HeldOutRisks,
     RepeatedSurvivalKFold,
+    can_resample,
     make_folds,
     spread,
 )
@@ -37,7 +46,6 @@ from sksurvomics.preprocessing import ViewScaler
 Risks = dict[str, NDArray[np.float64]]  # of all rows, by the view that was withheld
 
 _NO_VIEW = "__"  # withheld from the whole model; no view can have this name
-_N_RESAMPLES = 1000
 _COLUMNS = ["importance", "ci_lower", "ci_upper", "p_value", "c_index", "c_index_without"]
 
 
@@ -124,30 +132,30 @@ def view_importance(
         model = prepare_model("model", model, sample, seed)
         cv = RepeatedSurvivalKFold(5, 3) if cv is None else cv
         sample = sample.with_copies_grouped(cv)
-        folds = make_folds(cv, data, sample.outcome, sample.groups, sample.cause, seed)[0]
+        folds = make_folds(cv, data, sample.outcome, sample.groups, seed)[0]
         risks = _run_folds(model, sample, folds, refit, n_jobs, progress)
         how = f"{len(folds)} held-out fold{'s' * (len(folds) > 1)}"
 
-    found = HeldOutRisks(
-        sample.outcome,
-        sample.cause,
-        sample.patients,
-        sample.groups,
-        [fold.test for fold in folds],
-        float(np.mean([len(fold.train) for fold in folds])),
-        {v: [r[v][fold.test] for r, fold in zip(risks, folds, strict=True)] for v in risks[0]},
-        {v: [r[v] for r in risks[:N_COMPARED_FITS]] for v in risks[0]},
-    ).statistics(confidence_level, _N_RESAMPLES, seed)
-    full = found.interval(_NO_VIEW).value
-    rows = [(*found.difference(_NO_VIEW, v), full, found.interval(v).value) for v in data.features]
+    tests, no_times = [fold.test for fold in folds], np.zeros(0)
+    everyone = sample.as_set(Settings(no_times, no_times, confidence_level, seed), None, tests)
+    sets = [everyone.take(test) for test in tests]
+    for held, test, by_view in zip(sets, tests, risks, strict=True):
+        held.predictions = {
+            v: Prediction(risk[test], cohort_risk=risk) for v, risk in by_view.items()
+        }
+    few_groups = sample.groups is not None and not can_resample(sample.groups, tests)
+    found = Record(sets, everyone, float(np.mean([len(fold.train) for fold in folds])), few_groups)
+    full, rows = found.score(_NO_VIEW).estimate, []
+    for view in data.features:
+        gain = found.gain(_NO_VIEW, view)
+        rows.append((*gain[:3], gain.p_value, full, found.score(view).estimate))
     table = pd.DataFrame(rows, pd.Index(data.features, name="view"), _COLUMNS)
     table["n_patients"] = [data.present(view).sum() for view in data.features]
     table = table.sort_values("importance", ascending=False, kind="stable")
     action = "the model is trained again without it" if refit else "it is marked as missing"
-    kind = "intervals" if len(folds) > 1 else "bootstrap intervals"
     table.attrs["method"] = (
         f"Loss in Harrell's C for each view when {action} ({how}), with "
-        f"{100 * confidence_level:g}% {kind}."
+        f"{100 * confidence_level:g}% intervals."
     )
     return table
 
@@ -157,7 +165,7 @@ def _check_prefit(model: BaseEstimator | str, sample: Sample) -> None:
         raise ValueError("cv='prefit' needs a fitted model, not a preset's name.")
     check_is_fitted(model)
     walk(model).check_handles(sample.outcome)
-    if (model_cause(model) or 1) != (sample.cause or 1):
+    if (model_cause(model) or 1) != (sample.outcome.cause_of_interest or 1):
         raise ValueError(f"The model predicts cause {model_cause(model)}. Pass that as cause=.")
     seen, outcome = getattr(walk(model).head, "unique_times_", ()), sample.outcome
     if np.isin(outcome.time[outcome.event], seen).all() and np.isin(seen, outcome.time).all():

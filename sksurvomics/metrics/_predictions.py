@@ -17,6 +17,7 @@ from sksurvomics.metrics._curves import step_values
 from sksurvomics.metrics._inputs import Floats, check_risk
 
 _EDGE = 1e-7  # nearer to 0 or 1, a probability has too few digits left to order patients by
+_PATIENTS_AT_ONCE = 1000  # each patient's own start is read for all the others too
 
 
 class BeyondFollowUpWarning(UserWarning):
@@ -84,6 +85,10 @@ def predict_survival(
     unit = getattr(head, "time_unit_", None)
     times = parse_times(times, unit)
     starts = np.zeros(0) if given is None else parse_starts(given, len(X), unit)
+    if len(starts) > _PATIENTS_AT_ONCE:
+        chunks = np.array_split(np.arange(len(X)), 1 + len(X) // _PATIENTS_AT_ONCE)
+        table = getattr(X, "iloc", X)
+        return np.vstack([predict_survival(head, table[at], times, starts[at]) for at in chunks])
     survival = _foreign_survival(head, X, np.append(times, np.unique(starts)))
     if given is None:
         return survival

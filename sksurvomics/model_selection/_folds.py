@@ -1,7 +1,7 @@
 """From any ``cv`` argument to the checked folds that all models share."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -22,6 +22,9 @@ from sksurvomics.core.views import Features, Views
 from sksurvomics.metrics import Pairs
 from sksurvomics.model_selection._split import Indices, RepeatedSurvivalKFold, Split
 
+#: Fewer groups than this are taken to be sites, whose variation the data cannot show well.
+ENOUGH_GROUPS = 20
+_ENOUGH_PER_FOLD = 5
 _NEED_CLASSES = (
     StratifiedKFold,
     RepeatedStratifiedKFold,
@@ -46,6 +49,15 @@ def spread(values: ArrayLike, rows: Indices, n_rows: int) -> NDArray[np.float64]
     everyone = np.full(n_rows, np.nan)
     everyone[rows] = values
     return everyone
+
+
+def can_resample(groups: Indices | None, tests: Sequence[Indices]) -> bool:
+    """Whether the test sets hold enough groups to count each group as one observation."""
+    if groups is None:
+        return False
+    per_fold = np.mean([len(np.unique(groups[test])) for test in tests])
+    in_all = len(np.unique(groups[np.concatenate(tests)]))
+    return bool(in_all >= ENOUGH_GROUPS and per_fold >= _ENOUGH_PER_FOLD)
 
 
 class OnEvents:
@@ -76,9 +88,12 @@ def seeded_splitter(cv: Any, seed: int) -> Any:
 
 
 def make_folds(
-    cv: Any, data: Views, outcome: Outcome, groups: Indices | None, cause: int | None, seed: int
+    cv: Any, data: Views, outcome: Outcome, groups: Indices | None, seed: int, given: Any = None
 ) -> tuple[list[Fold], int, str]:
-    """Return the folds that can be scored, the number that cannot, and the splitter's name."""
+    """Return the folds that can be scored, the number that cannot, and the splitter's name.
+
+    Rows whose follow-up ends by ``given`` are trained on, and never tested.
+    """
     cohorts = data.cohorts()
     if cv is None and len(cohorts) > 1:
         cv = [(np.delete(np.arange(len(data)), rows), rows) for rows in cohorts.values()]
@@ -102,22 +117,31 @@ def make_folds(
         for repeat, members in enumerate(_distinct_repeats(checked))
         for number, split in enumerate(members)
     ]
-    usable = [fold for fold in folds if len(Pairs(outcome.rows(fold.test), cause=cause))]
+    whole = {rows.tobytes(): cohort for cohort, rows in cohorts.items()}
+    is_later = np.ones(len(data), dtype=bool) if given is None else outcome.time > given
+    followed, position = (
+        outcome if given is None else outcome.given(given)[0],
+        is_later.cumsum() - 1,
+    )
+    usable = []
+    for fold in folds:
+        test = fold.test[is_later[fold.test]]
+        if len(test) and len(Pairs(followed.rows(position[test]))):
+            usable.append(replace(fold, test=test, cohort=whole.get(np.sort(fold.test).tobytes())))
     if not usable:
         raise ValueError(
             "No test fold has a comparable pair: an event, and someone in the same stratum who is "
             "followed for longer. Use fewer, larger folds."
         )
-    whole = {rows.tobytes(): cohort for cohort, rows in cohorts.items()}
-    held_out = [whole.get(np.sort(fold.test).tobytes()) for fold in usable]
-    if by_cohort := None not in held_out and len(set(held_out)) == len(held_out) > 1:
-        usable = [replace(f, cohort=cohort) for f, cohort in zip(usable, held_out, strict=True)]
-    if n_skipped := len(folds) - len(usable):
-        warnings.warn(
-            f"{n_skipped} of {len(folds)} test {'cohorts' if by_cohort else 'folds'} have no "
-            "comparable pair, and are not scored." + " Use fewer, larger folds." * (not by_cohort),
-            stacklevel=3,
-        )
+    held_out = [fold.cohort for fold in usable]
+    by_cohort = None not in held_out and len(set(held_out)) == len(held_out) > 1
+    if not by_cohort:
+        usable = [replace(fold, cohort=None) for fold in usable]
+    n_skipped = len(folds) - len(usable)
+    if n_skipped:
+        what, remedy = ("cohorts", "") if by_cohort else ("folds", " Use fewer, larger folds.")
+        message = f"{n_skipped} of {len(folds)} test {what} have no comparable pair"
+        warnings.warn(f"{message}, and are not scored.{remedy}", stacklevel=3)
     return usable, n_skipped, name
 
 

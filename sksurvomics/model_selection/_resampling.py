@@ -269,11 +269,12 @@ class _TestSet:
             raise ValueError(
                 "The risks list their patients in different orders. Reindex each as y is."
             )
-        self.cause, self.pairs = cause, Pairs(outcome, cause=cause)
+        self.pairs = Pairs(outcome)
         if not len(self.pairs):
+            where = " in the same stratum" if outcome.strata.any() else ""
             raise ValueError(
                 "No pair of patients is comparable: nobody is followed for longer than an event"
-                f"{' in the same stratum' * bool(outcome.strata.any())}. Use a larger test set."
+                f"{where}. Use a larger test set."
             )
         self.risks = {name: check_risk(r, len(outcome), str(name)) for name, r in risks.items()}
         self.c_index = {
@@ -307,7 +308,7 @@ def _permutation_tests(
     outcome, units, observed = test_set.outcome, test_set.units, test_set.c_index
     n = len(outcome)
     ranks = pd.DataFrame(test_set.risks).groupby(outcome.strata).rank()
-    pooled = Pairs(outcome.rows(np.tile(np.arange(n), 2)), cause=test_set.cause)
+    pooled = Pairs(outcome.rows(np.tile(np.arange(n), 2)))
     names = list(combinations(observed, 2))
     shares = np.empty((len(names), units.max() + 1))
     for share, (a, b) in zip(shares, names, strict=True):

@@ -173,7 +173,8 @@ def plot_risk_groups(
     """
     model, held_out, outcome = _held_out(comparison, model, time_unit)
     groups, title = quantile_groups(held_out.risk_percentile, n_groups), f"Held-out risk: {model}"
-    return plot_kaplan_meier(outcome, groups, max_time=max_time, title=title, ax=ax)
+    given = comparison.assessments[model].held.curves_start
+    return plot_kaplan_meier(outcome, groups, given=given, max_time=max_time, title=title, ax=ax)
 
 
 def plot_calibration(
@@ -202,7 +203,7 @@ def plot_calibration(
     -------
     Display
     """
-    model, held_out, outcome = _held_out(comparison, model, time_unit)
+    model, _, outcome = _held_out(comparison, model, time_unit)
     columns = pd.Series({time: column for column, time in comparison.horizons.items()})
     default = columns.index[[0, (len(columns) - 1) // 2, -1]]
     times = np.unique(parse_times(default if times is None else times, outcome.time_unit))
@@ -211,11 +212,18 @@ def plot_calibration(
             f"The comparison holds survival at {listing(map('{:g}'.format, columns.index))} only. "
             "Choose from these, or run compare(..., horizons=[...])."
         )
-    survival = held_out[columns[times]]
-    if survival.isna().any(axis=None):
+    held = comparison.assessments[model].held
+    survival = held.predictions[model].curves
+    if survival is None:
         raise ValueError(f"{model!r} predicts no survival curves, so it has no calibration.")
+    rows, given = slice(None), held.observed[1]
+    if held.has_own_starts:  # each horizon then has its own patients
+        times, (outcome, rows) = times[-1:], held.at(times[-1])
+    survival = survival[rows][:, columns.index.get_indexer(times)]
     title = f"Held-out calibration: {model}"
-    return plot_calibration_curve(outcome, survival, times, n_bins=n_bins, title=title, ax=ax)
+    return plot_calibration_curve(
+        outcome, survival, times, n_bins=n_bins, given=given, title=title, ax=ax
+    )
 
 
 def _held_out(
@@ -225,6 +233,8 @@ def _held_out(
     if model is None:
         model = comparison.leader or _finished(comparison).index[0]
     table = comparison.held_out(model)
+    if np.ndim(comparison.given):
+        table["entry"] = table.given
     table.attrs = {"time_unit": unit or comparison.time_unit, "endpoint": comparison.endpoint}
     return model, table, scored_outcome(table, table, comparison.cause, None, table.get("weight"))
 

@@ -1,27 +1,28 @@
 """Results in words, and as pages.
 
-A page is a template that extends ``templates/base.html``, and a module that gathers its values
-for ``_html.write_page``. The words and number formats that pages share are in ``_wording``.
+A page is its findings and a list of sections, which hold text, tables and figures. The same list
+is written as HTML, printed in a terminal and exported as files. Nothing here computes a statistic.
 """
 
 from sksurvomics.report._calculator import MOST_CALCULATOR_COLUMNS, write_calculator
-from sksurvomics.report._comparison_page import write_report
-from sksurvomics.report._methods import methods
-from sksurvomics.report._tables import as_html, as_text
-from sksurvomics.report._validation_methods import validation_methods
-from sksurvomics.report._validation_page import write_validation
-from sksurvomics.report._validation_tables import validation_text
-from sksurvomics.report._validation_verdict import validation_verdict
-from sksurvomics.report._verdict import verdict
+from sksurvomics.report._comparison_findings import comparison_findings
+from sksurvomics.report._comparison_page import comparison_page, write_report
+from sksurvomics.report._methods import comparison_methods, validation_methods
+from sksurvomics.report._page import Page
+from sksurvomics.report._validation_findings import validation_findings
+from sksurvomics.report._validation_page import validation_page, write_validation
+from sksurvomics.report._wording import Finding, verdict
 
 __all__ = [
     "MOST_CALCULATOR_COLUMNS",
-    "as_html",
-    "as_text",
-    "methods",
+    "Finding",
+    "Page",
+    "comparison_findings",
+    "comparison_methods",
+    "comparison_page",
+    "validation_findings",
     "validation_methods",
-    "validation_text",
-    "validation_verdict",
+    "validation_page",
     "verdict",
     "write_calculator",
     "write_report",

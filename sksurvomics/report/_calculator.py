@@ -15,7 +15,7 @@ from sksurvomics.core.output import jsonable
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL, UNNAMED, split_name
 from sksurvomics.inspection import Z_SCORE, as_formula
-from sksurvomics.report._html import write_page
+from sksurvomics.report._page import write_html
 from sksurvomics.report._wording import endpoint_name
 
 #: The most values that anyone will type in.
@@ -69,7 +69,7 @@ def write_calculator(
         condition = f", if event-free at {describe_time(table.given.max(), unit)}"
     causes = [rows for _, rows in table.groupby("cause")] if "cause" in table else [table]
     script = (files(__package__) / "templates" / "calculator.js").read_text("utf-8")
-    return write_page(
+    return write_html(
         "calculator.html",
         path,
         title=title,

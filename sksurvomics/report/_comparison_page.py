@@ -3,59 +3,50 @@
 import json
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from sklearn.decomposition import PCA
 
+from sksurvomics import plotting
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.gene_sets import GeneSets
 from sksurvomics.core.messages import listing
 from sksurvomics.core.output import safe_name
 from sksurvomics.core.units import describe_time
-from sksurvomics.evaluation import REPORT_MARK, Comparison
+from sksurvomics.core.views import CLINICAL
+from sksurvomics.core.walker import walk
+from sksurvomics.evaluation import AVAILABILITY, POWER, SINGLE_SPLIT, Comparison
 from sksurvomics.inspection import Attributions
-from sksurvomics.plotting import CLEAR_DIRECTION, level_text
-from sksurvomics.report import _patients as patients
-from sksurvomics.report._cohorts import cohort_section
-from sksurvomics.report._export import export_files
-from sksurvomics.report._figures import Figures
-from sksurvomics.report._gene_sets import gene_set_figures, gene_set_text, mean_effects
-from sksurvomics.report._html import write_page
-from sksurvomics.report._methods import methods_of_page
-from sksurvomics.report._references import references
-from sksurvomics.report._reviewed import (
-    AtHorizon,
-    at_horizon,
-    calibration_text,
-    flow,
-    patients_text,
-)
-from sksurvomics.report._tables import at_horizons, facts
-from sksurvomics.report._verdict import information, meaning, prediction
-from sksurvomics.report._wording import endpoint_name
-
-_TABLES = (
-    *("summary", "added_value", "horizon_scores", "pairwise", "by_cohort", "pooled"),
-    *("characteristics", "hazard_ratios", "gene_sets"),
+from sksurvomics.plotting import p_equals, p_text
+from sksurvomics.report import _sections as shared
+from sksurvomics.report._comparison_findings import featured_measure
+from sksurvomics.report._methods import comparison_methods
+from sksurvomics.report._page import Figure, Page, Section, Table, Text, row
+from sksurvomics.report._wording import (
+    GAIN_STYLE,
+    about_outcome,
+    cell,
+    estimate_text,
+    events_text,
+    level_text,
+    pooled_gain_caption,
+    sentences,
 )
 
+_PAIRWISE = range(6, 18)  # the table is enough for fewer models, and more names do not fit
+_TOP_FEATURES = 40  # over all views, in their one figure
+_MAX_PATH_VIEWS = 6  # the paths between more are a tangle at this size
+_ATTRIBUTIONS = {
+    "exact": "computed exactly",
+    "integrated_gradients": "computed by integrated gradients (Sundararajan et al., 2017)",
+    "shap": "sampled SHAP values (Lundberg and Lee, 2017)",
+}
 
-def write_report(
-    comparison: Comparison,
-    path: str | os.PathLike[str],
-    *,
-    title: str | None = None,
-    time_unit: str | None = None,
-    cohort: Cohort | None = None,
-    attributions: Attributions | None = None,
-    importance: pd.DataFrame | None = None,
-    model: Any = None,
-    explained: str | None = None,
-    gene_sets: GeneSets | None = None,
-    notes: Sequence[str] = (),
-    export: str | os.PathLike[str] | None = None,
-) -> Path:
+
+def write_report(comparison: Comparison, path: str | os.PathLike[str], **options: Any) -> Path:
     """Write one page that opens offline: the answer, tables and figures, then the methods.
 
     The same arguments give the same bytes. The page names no patient.
@@ -94,83 +85,367 @@ def write_report(
     -------
     Path
     """
-    if explained is not None and explained not in comparison.models:
-        raise ValueError(f"explained={explained!r} is not among {listing(comparison.models, 20)}.")
-    summary = comparison.summary
-    finished = summary[summary.status == "ok"]
-    featured = (
-        comparison.leader if comparison.leader is not None else next(iter(finished.index), None)
-    )
-    time_unit = comparison.time_unit or time_unit or (None if cohort is None else cohort.time_unit)
-    figures = Figures(comparison, time_unit)
-    at, cohorts = at_horizon(comparison, featured), cohort_section(comparison, featured)
-    sums = None if attributions is None or gene_sets is None else attributions.by_set(gene_sets)
-    drawn = (
-        figures.of_comparison()
-        | figures.of_predictions(featured, at)
-        | figures.of_cohort(cohort)
-        | figures.of_explanation(attributions, importance, model)
-        | gene_set_figures(comparison.gene_sets, sums)
-        | figures.of_training()
-    )
-    if export is not None:
-        tables = _tables(comparison, at, attributions, importance)
-        tables["gene_set_effects"] = mean_effects(sums)
-        export_files(export, drawn | {"cohorts": cohorts and cohorts["forest"]}, tables)
-    methods = methods_of_page(comparison, drawn, attributions, importance)
-    about_patients, ratios = patients_text(comparison, time_unit), comparison.hazard_ratios
-    strata = bool(comparison.cohort["n_strata"])
-
-    return write_page(
-        "comparison.html",
-        path,
-        mark=REPORT_MARK.format(safe_name(comparison.endpoint)),
-        result=comparison,
-        rows=summary.reset_index().to_dict("records"),
-        baselines=[name for name in comparison.baselines if name in finished.index],
-        level=level_text(comparison),
-        title=title,
-        endpoint=endpoint_name(comparison.endpoint),
-        facts=facts(comparison),
-        information=information(comparison),
-        prediction=prediction(comparison),
-        meaning=None if featured is None else meaning(comparison, featured),
-        horizons=at_horizons(comparison),
-        methods=methods,
-        references=references(methods + about_patients),
-        patients=about_patients,
-        characteristics=patients.characteristics_table(comparison.characteristics),
-        ratios=patients.ratios_table(ratios),
-        ratios_caption=patients.ratios_caption(ratios, ratios.attrs["left_out"], strata),
-        horizon=at and describe_time(at.time, time_unit),
-        calibration=at and calibration_text(at, featured, time_unit),
-        gene_sets=gene_set_text(comparison.gene_sets),
-        featured=featured,
-        cohorts=cohorts,
-        explained=featured if explained is None else explained,
-        attributions=attributions,
-        clear_direction=CLEAR_DIRECTION,
-        importance=importance,
-        notes=[notes] if isinstance(notes, str) else notes,
-        settings={
-            name: json.dumps(described, indent=1, ensure_ascii=False).splitlines()
-            for name, described in comparison.models.items()
-        },
-        figures=drawn,
-    )
+    return comparison.to_html(path, **options)
 
 
-def _tables(
+def comparison_page(
     result: Comparison,
-    at: AtHorizon | None,
+    *,
+    title: str | None = None,
+    time_unit: str | None = None,
+    cohort: Cohort | None = None,
+    attributions: Attributions | None = None,
+    importance: pd.DataFrame | None = None,
+    model: Any = None,
+    explained: str | None = None,
+    gene_sets: GeneSets | None = None,
+    notes: Sequence[str] = (),
+) -> Page:
+    """Return the sections of a comparison; see :func:`write_report`."""
+    if explained is not None and explained not in result.models:
+        raise ValueError(f"explained={explained!r} is not among {listing(result.models, 20)}.")
+    unit = result.time_unit or time_unit or (None if cohort is None else cohort.time_unit)
+    sums, sets = None, {"gene_sets": result.gene_sets}
+    if attributions is not None and gene_sets is not None:
+        sums = attributions.by_set(gene_sets)
+        sets["gene_set_effects"] = sums.abs().mean().rename_axis("set").to_frame("mean_abs")
+    further = sentences(
+        attributions is not None
+        and f"Attributions for {len(attributions.values):,} patients were "
+        f"{_ATTRIBUTIONS[attributions.method]}.",
+        importance is not None
+        and f"The importance of views: {importance.attrs.get('method', 'as given.')}",
+    )
+    sections = [
+        _cohorts(result),
+        _scores(result),
+        _predictions(result, unit),
+        _explanation(result, explained or result.featured, attributions, importance, model),
+        Section(
+            "Which gene sets matter?",
+            shared.gene_sets(result.gene_sets, sums),
+            "Gene sets",
+            data=sets,
+        ),
+        _patients(result, cohort, notes, unit),
+        shared.methods(comparison_methods(result, further), *_training_and_settings(result)),
+    ]
+    page = Page(title, result.endpoint, _facts(result), result.findings(), sections)
+    if result.featured is not None:
+        page.lead = _meaning(result, result.featured)
+        caption = "Each is scored on patients it was not trained on. Further right is better."
+        plot = partial(plotting.plot_comparison, result)
+        page.figure = Figure("comparison", plot, "The models, best first", caption)
+    return page
+
+
+def _facts(result: Comparison) -> str:
+    """Say whom the models were compared on, and how."""
+    cohort, n_folds = result.cohort, result.design["n_folds"]
+    rows = f" in {cohort['n_rows']:,} rows" if cohort["n_rows"] > cohort["n_patients"] else ""
+    facts = [f"{cohort['n_patients']:,} patients{rows}", events_text(result, cohort["n_events"])]
+    design = ["one test set" if n_folds == 1 else f"{n_folds} folds"]
+    if result.record.cohorts:
+        design = [f"{n_folds} cohorts each held out in turn"]
+    elif cohort["n_strata"]:
+        design.append(f"scored within {cohort['n_strata']} strata")
+    return ", ".join([*facts, *about_outcome(result), *design])
+
+
+def _meaning(result: Comparison, model: str) -> str:
+    """Put a model's C, and the clinical one, in everyday terms."""
+    scores = result.summary.c_index
+    pair = "two new patients" + (" of the same stratum" if result.cohort["n_strata"] else "")
+    event = "event" if result.cause is None else "event of this cause"
+    return sentences(
+        f"Given {pair}, '{model}' picks the one whose {event} comes first {scores[model]:.1%} of "
+        "the time.",
+        model != CLINICAL
+        and pd.notna(scores.get(CLINICAL))
+        and f"Clinical data alone get {scores[CLINICAL]:.1%}.",
+        "A coin toss gets 50%. This share is the C-index, or C.",
+    )
+
+
+def _cohorts(result: Comparison) -> Section:
+    blocks: list[Any] = []
+    if result.record.cohorts and (model := result.featured):
+        columns = {f"C of {name}": (name, "c_index") for name in result.assessments}
+        if result.leader:
+            columns[f"Gain of {model}"] = model, shared.GAIN
+        table = shared.cohort_table(result, columns, f"With {level_text(result)} intervals.")
+        blocks = [
+            "Each cohort is predicted by models that were trained on the others.",
+            shared.forest(result, model, featured_measure(result), f"'{model}' in each cohort"),
+            table._replace(printed="first lines", title="Every model in each cohort"),
+        ]
+    data = {"by_cohort": result.by_cohort, "pooled": result.pooled}
+    return Section("Does it hold in each cohort?", blocks, "Cohorts", data=data)
+
+
+def _scores(result: Comparison) -> Section:
+    baselines, design = result.baselines, result.design
+    knows = "also knows" if CLINICAL in baselines else "knows only"
+    flexible = (
+        "A baseline is as flexible as the model 'auto', so that a curved effect of, say, age is "
+        "not credited to the omics."
+    )
+    introduction = baselines and sentences(
+        "A model is worth its assays only if it beats every baseline.",
+        CLINICAL in baselines and "'clinical' uses the clinical variables alone.",
+        AVAILABILITY in baselines
+        and f"'availability' {knows} which assays each patient had, but none of their results; "
+        "that alone can predict survival, and is not biology.",
+        not design["own_baselines"] and design["methods"].get("baselines", flexible),
+    )
+    errors = result.summary.error.dropna()
+    failures = shared.note_list([f"'{name}' failed: {errors[name][:500]}" for name in errors.index])
+    blocks: list[Any] = [introduction, _gains(result), failures, *_measures(result)]
+    blocks += [_information(result), _pairwise(result)]
+    names = "summary", "estimates", "added_value", "horizon_scores", "pairwise"
+    data = {name: getattr(result, name) for name in names}
+    return Section("How well do the models predict?", blocks, "Scores", data=data)
+
+
+def _gains(result: Comparison) -> Table:
+    rows, marked = {}, []
+    for name, own in result.summary.iterrows():
+        label, scores = name, result.scores_of(name)
+        if name in result.baselines or own.gain_established:
+            label += "\ngain established" if own.gain_established else "\nbaseline"
+            marked += [label] if own.gain_established else []
+        rows[label] = {"C": cell(scores["c_index", None]) if scores else own.status}
+        for rival in result.baselines:
+            if name != CLINICAL and pd.notna(own[f"p_vs_{rival}"]):
+                gain = cell(scores[f"delta_vs_{rival}", None], GAIN_STYLE)
+                rows[label][f"Gain over {rival}"] = f"{gain}\n{p_equals(own[f'p_vs_{rival}'])}"
+    caption = sentences(
+        f"Held-out C and any gains in C, with {level_text(result)} intervals.",
+        result.baselines and "The models' p-values are adjusted for how many were tried (Holm).",
+        marked and "Shaded rows have an established gain.",
+        pooled_gain_caption(result, result.leader),
+    )
+    return Table("Model", rows, caption, "whole", marked)
+
+
+def _measures(result: Comparison) -> list[Table]:
+    """Return the measures that have no horizon, and those at each one."""
+    overall: dict[str, dict[str, str]] = {}
+    at_horizons: dict[float, dict] = {time: {} for time in result.horizons.values()}
+    for name, found in result.assessments.items():
+        scores, own = result.scores_of(name), result.summary.loc[name]
+        of_fits = {"Training C": f"{own.train_c_index:.3f}", "Fit (s)": f"{own.fit_time:.2f}"}
+        for label, text in (shared.measure_cells(scores, None) | of_fits).items():
+            overall.setdefault(label, {})[name] = text
+        for time, means in found.at_horizons[["predicted", "observed"]].iterrows():
+            cells = shared.measure_cells(scores, time)
+            cells |= {kind.capitalize(): f"{mean:.3f}" for kind, mean in means.dropna().items()}
+            at_horizons[time][f"At {describe_time(time, result.time_unit)}", name] = cells
+    rows = {key: cells for own in at_horizons.values() for key, cells in own.items() if cells}
+    first = f"{shared.OVERALL_CAPTION} A training C far above the held-out C shows overfitting."
+    curves = result.record.sets[0].curve_name
+    second = (
+        f"{shared.horizon_caption(result)} Mean predicted {curves} should be near the observed."
+    )
+    return [
+        Table("Measure", overall, first, "first lines", title="Every measure"),
+        Table("Model", rows, second, "first lines", title="Scores at each horizon"),
+    ]
+
+
+def _information(result: Comparison) -> Table:
+    rows = {}
+    for view in result.added_value.rename(index={"all": "All omics"}).itertuples():
+        cells = [f"{view.n_features:,}", "not tested", "–"]
+        if pd.notna(view.pvalue):
+            cells[1:] = p_text(view.pvalue), p_text(view.pvalue_adjusted)
+        rows[view.Index] = dict(zip(["Features", "Information: p", "FDR"], cells, strict=True))
+    caption = (
+        "Each view is tested on all patients, beyond any clinical variables and which assays were "
+        "run. This test is more sensitive than a gain in C, and says nothing about how large that "
+        "gain is. The FDR is the p-value adjusted for the number of views."
+    )
+    return Table("View", rows, caption, "whole", title="The information in each view")
+
+
+def _pairwise(result: Comparison) -> Section:
+    rows = {
+        f"{pair.method_a}\nagainst {pair.method_b}": {
+            "Difference": cell(
+                [pair.delta_c_index, pair.delta_lower, pair.delta_upper], GAIN_STYLE
+            ),
+            "p": p_text(pair.p_value),
+            "FDR": p_text(pair.bh_fdr_p_value),
+        }
+        for pair in result.pairwise.itertuples()
+    }
+    caption = (
+        f"The first model's C minus the second's, with its {level_text(result)} interval. The FDR "
+        "is the p-value after Benjamini and Hochberg's adjustment."
+    )
+    figure = len(result.assessments) in _PAIRWISE and Figure(
+        "pairwise",
+        partial(plotting.plot_pairwise, result),
+        "Each model against every other",
+        "A blue cell means that the column's model is better than the row's, at an FDR under 5%.",
+    )
+    return Section("All pairwise tests", [figure, Table("Models", rows, caption)])
+
+
+def _predictions(result: Comparison, unit: str | None) -> Section:
+    title, model = "What do the predictions mean for patients?", result.featured
+    if model is None:
+        return Section(title, [])
+    found, scores = result.assessments[model], result.scores_of(model)
+    text = f"Each prediction of '{model}' was made by a fit that had not seen the patient."
+    figures = shared.probabilities(found, "", "", unit)
+    names = ["calibration_slope_at", "observed_over_expected"]
+    if figures and found.horizon is not None:
+        slope, ratio = (estimate_text(scores[name, found.horizon], "z.2f") for name in names)
+        text += (
+            f" At {describe_time(found.horizon, unit)}, the calibration slope is {slope}, and "
+            f"observed over expected events are {ratio}. Both should be 1; a slope below 1 means "
+            "that the predictions are too extreme."
+        )
+    remark = sentences(
+        "The groups are thirds of held-out risk, within any strata. Curves far apart mean that the "
+        "model separates patients well.",
+        result.design["kind"] != SINGLE_SPLIT
+        and "The p-value is only a guide, because the folds share training patients.",
+    )
+    plot = partial(plotting.plot_risk_groups, result, model)
+    groups = shared.risk_groups(found, plot, "", remark, unit)
+    within = bool(result.cohort["n_strata"])
+    blocks = [text, row(groups, *figures[:1]), Section("Decision curves", figures[1:])]
+    for cohort, ratios in result.ratios_by_cohort.items():
+        heading = f"Hazard ratios in {cohort}" if cohort else "Hazard ratios"
+        blocks.append(shared.hazard_ratios(ratios, within, heading, drawn=False))
+    calibration = result.estimates.query("measure in @names and horizon == @found.horizon")
+    data = {"calibration": calibration[calibration.cohort.isna()].dropna(axis=1, how="all")}
+    data |= {"decision_curves": result.decision_curves, "hazard_ratios": result.hazard_ratios}
+    return Section(title, blocks, "Predictions", data=data)
+
+
+def _explanation(
+    result: Comparison,
+    name: str | None,
     attributions: Attributions | None,
     importance: pd.DataFrame | None,
-) -> dict[str, pd.DataFrame]:
-    """Return the numbers behind the page."""
-    tables = {name: getattr(result, name) for name in _TABLES} | {"patients": flow(result)}
-    if at is not None:
-        tables["calibration"] = at.calibration
-        tables["decision_curves"] = pd.concat(at.decision_curves, names=["model"])
+    model: Any,
+) -> Section:
+    views, features, data = [], [], {}
+    if importance is not None:
+        data["view_importance"] = importance
+        caption = sentences(
+            importance.attrs.get("method"),
+            "A view near zero adds little that the others lack; two such views may still be "
+            "covering for each other.",
+        )
+        plot = partial(plotting.plot_view_importance, importance)
+        views.append(Figure("importance", plot, "Which assay could be skipped", caption))
+    embedding = next((s for s in walk(model).steps if hasattr(s, "view_correlations")), None)
+    if embedding is not None and len(embedding.view_correlations()) <= _MAX_PATH_VIEWS:
+        caption = "Correlations between the views' factors. They would be lower in new patients."
+        plot = partial(plotting.plot_path_diagram, model)
+        views.append(Figure("paths", plot, "How well the views agree", caption))
     if attributions is not None:
-        tables["top_features"] = attributions.top(10)
-    return tables if importance is None else tables | {"view_importance": importance}
+        data["top_features"], features = attributions.top(10), _top_features(attributions)
+        latent = (
+            plotting.latent_values(model, attributions.data) if hasattr(model, "predict") else None
+        )
+        if latent is not None and latent.shape[1] > 1 and len(latent) > 20:
+            # UMAP would take longer to start than the whole report takes to write.
+            reducer = PCA(2, svd_solver="full")
+            plot = partial(plotting.plot_latent_space, model, attributions.data, reducer=reducer)
+            caption = (
+                "Each point is a patient, on the first two principal components of the embedding. "
+                "The risks are the fitted model's, not held-out ones."
+            )
+            views.append(Figure("latent", plot, "The latent space", caption))
+    text = bool(views or features) and sentences(
+        "These figures describe the model, not causes: correlated features share their credit.",
+        name is not None
+        and not result.summary.gain_established[name]
+        and "Its gain over a baseline is not established, so treat its features as leads to test.",
+    )
+    blocks = [
+        text,
+        Section("The views", [row(*views)]),
+        Section("The top features", [row(*features)]),
+    ]
+    who = "the model" if name is None else f"'{name}'"
+    return Section(f"What does {who} rely on?", blocks, "Features", data=data)
+
+
+def _top_features(attributions: Attributions) -> list[Any]:
+    if not (n_views := len(attributions.top(1))):
+        return []
+    rows = {}
+    for own in attributions.top(10 if n_views <= 4 else 5).itertuples():
+        direction = "raises it" if own.direction > 0 else "lowers it"
+        rows[f"{own.feature}\n{own.view}"] = {
+            "Mean size": f"{own.mean_abs:.4f}",
+            "A higher value": direction if abs(own.direction) >= plotting.CLEAR_DIRECTION else "–",
+        }
+    on = "the log hazard ratio" if attributions.target == "risk" else attributions.target
+    plot = partial(
+        plotting.plot_top_features, attributions, min(max(_TOP_FEATURES // n_views, 3), 10)
+    )
+    bars = f"Bars are the mean size of a feature's effect on {on}. The scales differ between views."
+    dashes = "A dash marks a category, or an effect with no one direction."
+    figure = Figure("features", plot, "The top features of each view", bars)
+    return [figure, Table("Feature", rows, dashes)]
+
+
+def _patients(
+    result: Comparison, cohort: Cohort | None, notes: Sequence[str], unit: str | None
+) -> Section:
+    facts, gain = result.cohort, result.detectable_gain
+    n_scored = sum(held.n_events() for held in result.record.parts)
+    text = sentences(
+        shared.patients_text(result.flow, facts["n_events"], result.median_follow_up, unit),
+        n_scored < facts["n_events"] and f"The scored patients had {n_scored:,} events.",
+        shared.enough_events(n_scored),
+        gain > 0
+        and f"A study like this one has an {POWER:.0%} chance of showing a gain in C over clinical "
+        f"data of about {gain:.2g}.",
+    )
+    views = {
+        name: {"Features": f"{view['n_features']:,}", "Patients": f"{view['n_patients']:,}"}
+        | {"Share": f"{view['n_patients'] / facts['n_patients']:.1%}"}
+        for name, view in facts["views"].items()
+    }
+    figures = []
+    if len(facts["patterns"]) > 1:
+        caption = "Each bar counts the patients who have exactly the views marked below it."
+        plot = partial(plotting.plot_coverage, result)
+        figures.append(Figure("coverage", plot, "Which patients have which views", caption))
+    if cohort is not None and plotting.call_views(cohort):
+        caption = "Each column is an assayed patient, whether or not their outcome is known."
+        plot = partial(plotting.plot_oncoprint, cohort, genes=15)
+        figures.append(Figure("oncoprint", plot, "The most frequent alterations", caption))
+    assays = Section("Their assays", [Table("View", views), row(*figures)])
+    blocks = [text, shared.note_list(notes), shared.characteristics(result.characteristics), assays]
+    data = {"patients": result.flow, "characteristics": result.characteristics}
+    return Section("Who are the patients?", blocks, "Patients", data=data)
+
+
+def _training_and_settings(result: Comparison) -> list[Section]:
+    curves = [
+        Figure(
+            f"training_{safe_name(name)}",
+            partial(plotting.plot_convergence, result, name),
+            f"Training curves of {name}",
+        )
+        for name in result.summary.index
+        if name in result.histories
+    ]
+    text = bool(curves) and (
+        "Each line is one fold of the first repeat. Curves should level off. Validation patients, "
+        "where a model keeps some, come from its training data and never from the test set."
+    )
+    settings = json.dumps(result.models, indent=1, ensure_ascii=False).splitlines()
+    return [
+        Section("Whether the networks converged", [text, row(*curves)]),
+        Section("Every model's settings", [Text(settings, "code")]),
+    ]

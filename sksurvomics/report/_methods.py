@@ -1,102 +1,40 @@
-"""How a comparison was made, as a paper would describe it."""
-
-from collections.abc import Container, Sequence
-
-import pandas as pd
+"""How a comparison or a validation was made, as a paper would describe it."""
 
 from sksurvomics.core.units import describe_time
-from sksurvomics.core.views import CLINICAL
+from sksurvomics.core.views import CLINICAL, split_name
 from sksurvomics.evaluation import (
     AVAILABILITY,
-    BEYOND_CLINICAL,
     BY_COHORT,
-    SCORE,
+    MODEL,
+    N_RESAMPLES,
     SINGLE_SPLIT,
     Comparison,
+    Result,
+    Validation,
 )
-from sksurvomics.inspection import Attributions
 from sksurvomics.model_selection import ALPHA, RepeatedSurvivalKFold
-from sksurvomics.plotting import level_text
-from sksurvomics.report._gene_sets import GENE_SET_METHOD
 from sksurvomics.report._models import models_text
-from sksurvomics.report._patients import ADJUSTMENT_METHOD, DECISION_METHOD, FOLLOW_UP_METHOD
-from sksurvomics.report._wording import cause_text, joined, sentences, software_text
+from sksurvomics.report._wording import (
+    about_outcome,
+    cause_text,
+    count_text,
+    given_text,
+    joined,
+    level_text,
+    sentences,
+)
 
 _BASELINES = {
     CLINICAL: "a model of the clinical variables",
     AVAILABILITY: "a model of which assays were run, with any clinical variables",
 }
-_ATTRIBUTIONS = {
-    "exact": "computed exactly",
-    "integrated_gradients": "computed by integrated gradients (Sundararajan et al., 2017)",
-    "shap": "sampled SHAP values (Lundberg and Lee, 2017)",
-}
 
 
-def methods(result: Comparison, further: Sequence[str] = ()) -> str:
+def comparison_methods(result: Comparison, further: str = "") -> str:
     """Describe the design and the statistics, then any ``further`` sentences and the software."""
-    names = [name for name in result.models if name not in result.baselines]
-    names += result.design["own_baselines"]
-    design = sentences(
-        _design(result), models_text({f"'{n}'": result.models[n] for n in names}), _outcome(result)
-    )
-    statistics = sentences(
-        _scores(result), _tests(result), len(result.gene_sets) and GENE_SET_METHOD
-    )
-    software = software_text(result.design["random_state"], result.versions)
-    return "\n\n".join(filter(None, [design, statistics, sentences(*further), software]))
-
-
-def methods_of_page(
-    result: Comparison,
-    figures: Container[str],
-    attributions: Attributions | None,
-    importance: pd.DataFrame | None,
-) -> str:
-    """Extend the comparison's methods with what the page adds."""
-    further = [FOLLOW_UP_METHOD]
-    if "risk_groups" in figures:
-        further.append(
-            "Risk groups are thirds of the held-out risk, ranked within each fold"
-            + " and stratum" * bool(result.cohort["n_strata"])
-            + " and averaged over repeats" * (result.design["n_repeats"] > 1)
-            + ", and were compared by the log-rank test"
-            + (" of the cause-specific hazard." if result.cause else ".")
-        )
-    if "calibration" in figures:
-        further.append(
-            "Calibration compares held-out probabilities, in fifths, with "
-            f"{'Aalen–Johansen' if result.cause else 'Kaplan–Meier'} estimates."
-        )
-    if "decision_curves" in figures:
-        further.append(
-            "The calibration slope (van Houwelingen, 2000) is that of a complementary log-log "
-            f"regression at one horizon, with censoring weights. {DECISION_METHOD}"
-        )
-    if len(result.hazard_ratios.drop(SCORE, level=0, errors="ignore")):
-        further.append(ADJUSTMENT_METHOD)
-    if (SCORE, BEYOND_CLINICAL) in (terms := result.hazard_ratios.index.tolist()):
-        further.append(
-            "The risk score was each patient's held-out risk (Tibshirani and Efron, 2002), less "
-            "what the clinical variables explained of it in each fold. It was also adjusted for "
-            "any curved effects of the clinical baseline."
-        )
-    if any(name == SCORE for name, _ in terms) and result.design["kind"] != SINGLE_SPLIT:
-        further.append(
-            "As the folds share training patients, the variance of the score's ratios was doubled."
-        )
-    if attributions is not None:
-        how = _ATTRIBUTIONS[attributions.method]
-        further.append(f"Attributions for {len(attributions.values):,} patients were {how}.")
-    if importance is not None and "method" in importance.attrs:
-        text = importance.attrs["method"]
-        further.append(f"The importance of views is the {text[0].lower()}{text[1:]}")
-    return methods(result, further)
-
-
-def _design(result: Comparison) -> str:
     cohort, design = result.cohort, result.design
-    return sentences(
+    names = [name for name in result.models if name not in result.baselines]
+    setting = sentences(
         f"We compared {len(result.summary)} models of the endpoint '{result.endpoint}' in "
         f"{cohort['n_patients']:,} patients ({cohort['n_events']:,} events), using "
         f"{_splits(result)}.",
@@ -106,7 +44,49 @@ def _design(result: Comparison) -> str:
         design["n_skipped_folds"]
         and f"{design['n_skipped_folds']} more fold(s) had no comparable pair and were left out.",
         "All steps of a model, tuning included, were fitted on training patients only.",
+        models_text({f"'{name}'": result.models[name] for name in names + design["own_baselines"]}),
     )
+    intervals = _intervals(result)
+    if result.record.is_cross_validation:
+        intervals = _across_folds(result)
+    groups = "Risk groups are thirds of the held-out risk, ranked within each fold and any stratum."
+    tests = sentences(
+        design["methods"].get("intervals", intervals), _tests(result), groups, further
+    )
+    return _paragraphs(result, setting, tests)
+
+
+def validation_methods(result: Validation) -> str:
+    """Describe the model, its adaptation and the statistics, then the software."""
+    study, summary = result.study, result.summary
+    names = {MODEL: "The model", CLINICAL: "The clinical model"}
+    by_view: dict[str, list[str]] = {}
+    for view, feature in map(split_name, study.signature):
+        by_view.setdefault(view, []).append(feature)
+    setting = sentences(
+        models_text({names[name]: described for name, described in study.models.items()}),
+        *(f"The signature's {view} features were {joined(own)}." for view, own in by_view.items()),
+        study.training
+        and f"Fitting used {study.training['n_patients']:,} patients "
+        f"({study.training['n_events']:,} events), with the features that were also measured in "
+        "the validation patients.",
+        f"We validated the model (Royston and Altman, 2013) in {summary.n_patients:,.0f} patients "
+        f"({summary.n_events:,.0f} events) from {count_text(len(result.parts), 'cohort')}. Their "
+        "outcomes were used for scoring alone.",
+        "They were searched for training patients, by ID and by omics profile."
+        if study.is_checked
+        else "It was not checked whether any of them were among the training patients.",
+        _adaptation(result),
+    )
+    whose = "training" if all(p.facts.cutoffs for p in result.parts.values()) else "validation"
+    groups = f"Risk groups were cut at the tertiles of the {whose} patients' risks."
+    return _paragraphs(result, setting, sentences(_intervals(result), groups))
+
+
+def _paragraphs(result: Comparison | Validation, setting: str, tests: str) -> str:
+    software = ", ".join(f"{package} {version}" for package, version in result.versions.items())
+    closing = f"The seed was {result.record.sets[0].settings.seed}. Software: {software}."
+    return "\n\n".join([setting, sentences(_outcome(result), _measures(result)), tests, closing])
 
 
 def _splits(result: Comparison) -> str:
@@ -128,56 +108,129 @@ def _splitter(result: Comparison) -> str:
     if result.design["kind"] == BY_COHORT:
         return (
             "Each cohort in turn was predicted by models trained on the others, with a baseline "
-            "hazard for each training cohort. Omics values were scaled within each cohort, "
-            "without its outcomes. Held-out survival used the baseline hazard of all training "
+            "hazard for each training cohort. They were adapted to it without its outcomes, which "
+            "assumes a like case mix. Held-out survival used the baseline hazard of all training "
             "patients."
         )
     name, is_call, arguments = result.design["splitter"].partition("(")
     how = f"made by {name}" if is_call else "given in advance"
     if name == RepeatedSurvivalKFold.__name__:
-        how = "drawn at random and balanced on events" + " of each cause" * bool(result.cause)
-        how += " and strata" * bool(result.cohort["n_strata"])
+        how = f"drawn at random and balanced on {'causes' if result.cause else 'events'}"
+        how += " and strata" if result.cohort["n_strata"] else ""
     splits = "split, which was" if result.design["kind"] == SINGLE_SPLIT else "folds, which were"
-    complete = " Only patients with every view were held out." * ("complete_only=True" in arguments)
-    return f"All models shared the same {splits} {how}.{complete}"
+    complete = "complete_only=True" in arguments and "Only patients with every view were held out."
+    return sentences(f"All models shared the same {splits} {how}.", complete)
 
 
-def _outcome(result: Comparison) -> str:
+def _adaptation(result: Validation) -> str:
+    """Say what ``adapt`` did to the views, in any cohort."""
+    done = [row for part in result.parts.values() for row in part.tables["adaptation"].itertuples()]
+    rescaled = dict.fromkeys(row.Index for row in done if row.treatment == "rescaled")
+    lacking = [row for row in done if row.n_found < row.n_features]
+    stretched = dict.fromkeys(row.Index for row in lacking if row.stretch > 1)
+    filled = dict.fromkeys(r.Index for r in lacking if r.stretch == 1 and r.treatment != "missing")
+    how = "the investigators stated" if result.study.same_case_mix else "was not checked"
     return sentences(
-        result.cause
-        and f"The event of interest was {cause_text(result.cause, result.design['cause_name'])}. "
-        "A hazard was modelled for each competing cause, and together they gave its cumulative "
-        "incidence. In the scores, a patient who had another cause is known not to have had this "
-        "one (Wolbers et al., 2014).",
-        "entry" in result.predictions and "Patients were at risk only after their entry times.",
-        "weight" in result.predictions and "Fits, scores and tests used the patients' weights.",
+        rescaled
+        and f"The {joined(rescaled)} data were brought to the training scale without any outcome.",
+        any(part.facts.recentred for part in result.parts.values())
+        and "That centred omics values within the cohort, which assumes the case mix of the "
+        f"training patients, as {how}.",
+        any(row.treatment == "missing" for row in lacking)
+        and "A view that a cohort lacked was left out.",
+        stretched
+        and f"Where {joined(stretched)} features were absent, the others were scaled up by as much "
+        "as their correlation lets them stand in.",
+        filled and f"Absent {joined(filled)} features were given their training means.",
     )
 
 
-def _scores(result: Comparison) -> str:
-    n_strata, unit = result.cohort["n_strata"], result.time_unit
-    horizons = joined(describe_time(time, unit) for time in result.horizons.values())
+def _outcome(result: Result) -> str:
+    special = about_outcome(result)
     return sentences(
-        "The primary measure was Harrell's C (Harrell et al., 1996)"
-        f"{f', within {n_strata} strata' * bool(n_strata)}. Uno's C (Uno et al., 2011) and the "
-        "integrated Brier score (Graf et al., 1999) run to "
-        f"{describe_time(result.design['tau'], unit)}, with censoring weights from the held-out "
-        "patients.",
-        result.horizon_scores.auc.notna().any()
-        and f"The AUC (Uno et al., 2007) and the Brier score at {horizons} come from the predicted "
-        "curves.",
+        result.cause
+        and f"The event of interest was {cause_text(result)}. A patient who had another cause is "
+        "known not to have had this one (Wolbers et al., 2014), and observed incidences follow "
+        "Aalen and Johansen (1978). A model of competing causes ranked patients by their "
+        "incidence. Risk groups were compared by Gray's test and Fine and Gray's ratios; the other "
+        "hazard ratios and Cox's slope are of the cause's hazard.",
+        "delayed entry" in special and "Patients were at risk only after their entry times.",
+        "weighted" in special and "Scores and tests used the patients' sampling weights.",
+        result.given is not None
+        and f"Patients were scored if event-free at {given_text(result)}, and from then on.",
+        result.record.sets[0].has_own_starts
+        and "At a horizon, those whose status was known were weighted by the inverse of the chance "
+        "of staying uncensored from that time, among patients with a like start.",
+    )
+
+
+def _measures(result: Comparison | Validation) -> str:
+    """Name the measures that could be had."""
+    had, unit = set(result.estimates.dropna(subset="estimate").measure), result.time_unit
+    settings = result.record.sets[0].settings
+    within = ", within strata" if any(s.outcome.strata.any() for s in result.record.parts) else ""
+    horizons = joined(describe_time(time, unit) for time in settings.horizons)
+    return sentences(
+        f"The primary measure was Harrell's C (Harrell et al., 1996){within}.",
+        "uno_c_index" in had
+        and "Uno's C (Uno et al., 2011) and any integrated Brier score run to "
+        f"{describe_time(settings.grid[-1], unit)}, weighted for censoring.",
+        "auc" in had and f"The AUC (Uno et al., 2007) was found at {horizons}.",
+        "brier" in had
+        and "Probabilities were judged there by the Brier score (Graf et al., 1999), by observed "
+        "over expected events, by the slope of a complementary log-log regression, and by "
+        "calibration plots in fifths. Decision curves follow Vickers et al. (2008).",
+        "calibration_slope" in had
+        and "The calibration slope is the coefficient of the predicted log hazard in a Cox model "
+        "(van Houwelingen, 2000).",
+        had & {"adjusted_hazard_ratio", "residual_hazard_ratio"}
+        and "Adjusted hazard ratios come from one Cox model (Cox, 1972) of the risk score and the "
+        "clinical variables, with at least five events for each term (Vittinghoff and McCulloch, "
+        "2007). A missing value was given a term of its own.",
+        len(result.gene_sets)
+        and "Each gene set was tested for information beyond the clinical variables by a "
+        "variance-component score test (Goeman et al., 2005), with the false discovery rate of "
+        "Benjamini and Hochberg (1995).",
+        "Median follow-up is by reverse Kaplan–Meier (Schemper and Smith, 1996).",
+    )
+
+
+def _intervals(result: Result) -> str:
+    return sentences(
+        f"Intervals ({level_text(result)}) and two-sided tests for Harrell's C and its differences "
+        "come from the infinitesimal jackknife, and intervals for Uno's C, the AUC and the Brier "
+        f"scores from the standard error of {N_RESAMPLES} bootstrap resamples.",
+        result.record.cohorts
+        and "Cohorts were pooled by random effects, with C, the AUC and the Brier score on the "
+        "logit scale and ratios on the log scale. Pooled intervals and tests follow Knapp and "
+        "Hartung (2003), and prediction intervals Higgins et al. (2009).",
+    )
+
+
+def _across_folds(result: Comparison) -> str:
+    return sentences(
+        "C, the AUC and the Brier scores were computed in each fold and averaged. Intervals "
+        f"({level_text(result)}) and two-sided paired t-tests of C add the jackknife variance over "
+        f"held-out {result.design['resampled']} to the variance from training, estimated from how "
+        "far the folds' fits disagree.",
+        result.record.few_groups
+        and "Nadeau and Bengio's (2003) interval was used where it was wider.",
+        "The other measures used each patient's mean held-out prediction (Tibshirani and Efron, "
+        "2002). As the folds share training patients, the variances of the score's hazard ratios "
+        "and of Cox's slope were doubled.",
     )
 
 
 def _tests(result: Comparison) -> str:
     design, tested = result.design, len(result.added_value) > 0
     references = " and ".join(_BASELINES[name] for name in result.baselines)
-    flexible = design["flexible_baselines"] and not design["own_baselines"]
+    baselines = (
+        "A baseline was a ridge Cox model with curved effects, interactions and changes over time "
+        "where the data supported them."
+    )
     against_baselines = sentences(
         f"Each model was tested against {references}.",
-        flexible
-        and "A baseline was a ridge Cox model with curved effects, interactions and changes "
-        "over time where the data supported them.",
+        not design["own_baselines"] and design["methods"].get("baselines", baselines),
         result.n_tried > 1
         and f"These tests were Holm-adjusted for the {result.n_tried} models tried.",
         tested
@@ -185,39 +238,10 @@ def _tests(result: Comparison) -> str:
         "every baseline, and shuffling the omics among held-out patients lowers the model's C.",
     )
     return sentences(
-        _intervals(result),
         tested
         and "Whether each omics view holds information beyond the clinical variables and which "
         "assays were run was tested on all patients, by a variance-component score test (Goeman "
         "et al., 2005). The views were combined by Simes' rule.",
         references and against_baselines,
         "Pairwise tests were adjusted by the method of Benjamini and Hochberg (1995).",
-    )
-
-
-def _intervals(result: Comparison) -> str:
-    design, intervals = result.design, f"Intervals ({level_text(result)})"
-    if design["kind"] == SINGLE_SPLIT:
-        return (
-            f"{intervals} are percentiles of {design['n_resamples']:,} bootstrap resamples "
-            f"of the test {design['resampled']}, shared by all models. Models were compared by "
-            f"two-sided paired permutation tests on ranks ({design['n_resamples']:,} draws)."
-        )
-    if design["kind"] == BY_COHORT:
-        return (
-            "The cohorts' C, on the logit scale, and paired differences in C were pooled by random "
-            f"effects. {intervals} and two-sided tests follow Knapp and Hartung (2003), and "
-            "prediction intervals Higgins et al. (2009)."
-        )
-    variance = "use the variance correction of Nadeau and Bengio (2003)."
-    if design["patient_variance"]:
-        variance = (
-            f"add the jackknife variance over held-out {design['resampled']} to the variance from "
-            "training, estimated from how far the folds' fits disagree."
-        )
-        if design["n_groups"] and design["resampled"] == "patients":
-            variance += " Nadeau and Bengio's (2003) interval was used where it was wider."
-    return (
-        f"Scores were computed in each fold and averaged. {intervals} and two-sided paired t-tests "
-        f"{variance}"
     )

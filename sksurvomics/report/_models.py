@@ -64,9 +64,9 @@ def _head_text(described: Any) -> str:
     if _class_name(described) == "CauseSpecific":
         text += ", fitted for each competing cause (Putter et al., 2007)"
         described = described["estimator"]
-    return text + ", tuned by cross-validation among the training patients" * (
-        "scoring" in described
-    )
+    if "scoring" in described:
+        text += ", tuned by cross-validation among the training patients"
+    return text
 
 
 def _preparation(described: Any) -> str:
@@ -109,13 +109,13 @@ def _adaptive(head: Json) -> str:
         "time_varying": "effects that change over time",
     }
     allowed = joined([text for option, text in terms.items() if head.get(option)])
-    further = f", plus {allowed} where the data supported them" * bool(allowed)
+    further = f", plus {allowed} where the data supported them" if allowed else ""
     return _MULTIVIEW + further + _prior(head)
 
 
 def _scaling(step: Json) -> str:
     how = _SCALINGS.get(str(step.get("method")), "scaled")
-    most = " and limited to the most variable" * bool(step.get("max_features"))
+    most = " and limited to the most variable" if step.get("max_features") else ""
     return f"mean-imputed and {how}{most}"
 
 

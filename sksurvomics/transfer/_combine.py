@@ -111,6 +111,9 @@ def combine_cohorts(
         causes=causes,
         origin=origin,
     )
+    aside = [combined.set_aside, *(kept(name, c.set_aside) for name, c in named.items())]
+    if aside := [table for table in aside if not table.empty]:
+        combined.set_aside = pd.concat(aside).groupby(level=0).first()
     kept_columns = combined.views.get(CLINICAL, ())
     facts = {name: fact for name, fact in facts.items() if fact and name in kept_columns}
     return combined.recode(facts) if facts else combined

@@ -5,12 +5,12 @@ import warnings
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from sksurvomics.core.base import ViewEstimator
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.matching import fitted_columns, match_columns, with_columns
 from sksurvomics.core.messages import listing
@@ -29,20 +29,13 @@ from sksurvomics.core.views import (
 )
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import Floats
-from sksurvomics.heads import CauseSpecific, SurvivalHead, predict_interval
-from sksurvomics.metrics import model_cause, predict_incidence, predict_risk, predict_risk_at
-from sksurvomics.preprocessing import (
-    Finding,
-    UnfamiliarDataWarning,
-    ViewScaler,
-    announce,
-    without_checks,
-)
+from sksurvomics.heads import predict_interval
+from sksurvomics.metrics import model_cause, predict_risk
+from sksurvomics.preprocessing import Finding, ViewScaler, announce, without_checks
 from sksurvomics.transfer import _adapt
 from sksurvomics.transfer._combine import units_seem_to_differ
 from sksurvomics.transfer._diagnose import Match, align_features, diagnose, first_scalers
 
-_FOREIGN_COX = ("CoxPHSurvivalAnalysis", "CoxnetSurvivalAnalysis")
 _MOST_NAMED = 10  # of one view's features that were filled in for a patient
 
 
@@ -51,6 +44,7 @@ def prediction_table(
     X: pd.DataFrame | Cohort,
     times: Sequence[float | str] | float | str = (),
     *,
+    given: float | str | None = None,
     intervals: bool = False,
     adapt: bool = False,
     same_case_mix: bool = False,
@@ -70,6 +64,8 @@ def prediction_table(
         no row, with a warning.
     times : list of float or str, optional
         When to give survival: in the model's unit, or as in ``"5y"``.
+    given : float or str, optional
+        A time at which all these patients are event-free. ``times`` still count from the origin.
     intervals : bool, default=False
         Whether to add the 95% intervals of :func:`predict_interval`.
     adapt : bool, default=False
@@ -117,7 +113,7 @@ def prediction_table(
     if not kept.any():
         raise ValueError("No patient has any of the model's features.")
     X, data = X[kept], data.rows(kept)
-    table = _predictions(model, X, horizons, intervals)
+    table = _predictions(model, X, horizons, given, intervals)
     own_strata = [c for c in match.columns[match.found] if split_name(c)[0] == STRATA]
     if own_strata and data.X[own_strata].notna().all(axis=None):
         table["stratum"] = parse_views(data.X[own_strata]).strata()
@@ -169,26 +165,30 @@ def _has_scaler(model: BaseEstimator) -> bool:
 
 
 def _predictions(
-    model: BaseEstimator, X: pd.DataFrame, horizons: dict[str, float], intervals: bool
+    model: BaseEstimator, X: pd.DataFrame, horizons: dict[str, float], given: Any, intervals: bool
 ) -> pd.DataFrame:
     table = pd.DataFrame({"risk": predict_risk(model, X)}, X.index)
     if not horizons:
         return table
     model = without_checks(model)  # they have been made
     parts, times = walk(model), list(horizons.values())
-    bounds = {}
+    bounds, head = {}, parts.head
+    if given is not None:
+        (given,) = named_times([given], head.time_unit_, head.unique_times_[-1]).values()
     if intervals:
-        bounds["_lower"], bounds["_upper"] = predict_interval(model, X, times)
+        bounds["_lower"], bounds["_upper"] = predict_interval(model, X, times, given=given)
     X = parts.head_input(X)
-    survival = parts.head.predict_survival_function(X, times=times)
+    survival = head.predict_survival_function(X, times=times, given=given)
     for k, name in enumerate(horizons):
         for suffix, values in {"": survival, **bounds}.items():
             table[f"survival_{name}{suffix}"] = values[:, k]
     if model_cause(model) is not None:
         for cause in parts.head.estimators_:
-            incidence = parts.head.predict_cumulative_incidence(X, times, cause=cause)
+            incidence = head.predict_cumulative_incidence(X, times, cause=cause, given=given)
             table[[f"cause_{cause}_incidence_{name}" for name in horizons]] = incidence
-    if parts.head.time_unit_ and any(name[-1].isdigit() for name in horizons):
+    if given is not None:
+        table["given"] = given
+    if head.time_unit_ and (given is not None or any(name[-1].isdigit() for name in horizons)):
         table["time_unit"] = parts.head.time_unit_
     return table
 
@@ -256,10 +256,11 @@ class Carried:
         Adapted, where that is wanted and possible.
     X : DataFrame or ndarray
         The cohort's features, as that model takes them.
-    risk : ndarray
     adaptation : Adaptation or None
     notes : list of str
     why_no_probabilities : str or None
+    time_factor : float
+        What turns the cohort's times into the model's.
     last_time : float
         The end of the training follow-up, in the cohort's unit.
     """
@@ -276,7 +277,7 @@ class Carried:
     ):
         if cause is not None and model_cause(model) not in (None, cause):
             walk(model := deepcopy(model)).head.cause = cause
-        self.model, self.X, self.cause, self._given = model, X, cause, (model, X)
+        self.model, self.X, self._given = model, X, (model, X)
         self.adaptation: _adapt.Adaptation | None = None
         if adapt and _has_scaler(model):
             self.model = _adapt.carry(model, X)[0]
@@ -292,15 +293,9 @@ class Carried:
                 else "The model was used as it is, with no adaptation."
             ]
         self.head = final_head(self.model)
-        with warnings.catch_warnings():
-            if self.adaptation is not None:  # its notes say the same
-                warnings.filterwarnings("ignore", category=UnfamiliarDataWarning)
-            parts = walk(self.model)  # scaling is the slow part, and is done once
-            self._predictor, self._scaled = parts.head, parts.head_input(self.X)
-            self.risk = predict_risk(self._predictor, self._scaled)
         self.time_unit = unit_name(time_unit) or getattr(self.head, "time_unit_", None)
         factor = conversion(outcome.time_unit, self.time_unit)
-        self._to_model_unit = factor or 1.0
+        self.time_factor = factor or 1.0
         self.last_time = self.training_times.max(initial=0) or np.inf
         self.why_no_probabilities = self._obstacle(outcome, factor is not None)
 
@@ -313,7 +308,7 @@ class Carried:
     def training_times(self) -> Floats:
         """The training patients' event times and end of follow-up, in the cohort's unit."""
         try:
-            return np.asarray(self.head.unique_times_, dtype=np.float64) / self._to_model_unit
+            return np.asarray(self.head.unique_times_, dtype=np.float64) / self.time_factor
         except (AttributeError, ValueError):  # such as Coxnet without a baseline
             return np.zeros(0)
 
@@ -322,42 +317,12 @@ class Carried:
         """The risks that split the training patients into thirds, if the model holds them."""
         if model_cause(self.model) is not None:
             return walk(self.model).head.risk_tertiles_
-        if not isinstance(self.head, SurvivalHead):
-            return np.zeros(0)
-        return self.head.recalibration_slope_ * self.head.risk_tertiles_
-
-    @property
-    def gives_log_hazard_ratios(self) -> bool:
-        """Whether the risk is on the scale of a Cox model's."""
-        return isinstance(self.head, SurvivalHead) or type(self.head).__name__ in _FOREIGN_COX
-
-    def at(self, times: Floats) -> tuple[Floats | None, Floats]:
-        """Return any probabilities of the event by each time, and the risks that rank like them."""
-        if self.why_no_probabilities or not len(times):
-            return None, np.tile(self.risk[:, None], len(times))
-        arguments = self._predictor, self._scaled, times * self._to_model_unit, self.cause
-        with warnings.catch_warnings(action="ignore"):  # the notes have said it once
-            return predict_incidence(*arguments), predict_risk_at(*arguments)
-
-    def risk_without_omics(self) -> Floats | None:
-        """Return the risks of the same patients with no assay; None unless the model has both."""
-        parts = walk(self.model)
-        ours = all(
-            isinstance(step, ViewEstimator | CauseSpecific) for _, step in parts.everything()
-        )
-        if not (ours and isinstance(self.X, pd.DataFrame)):
-            return None
-        wanted = fitted_columns(self.model)
-        views = np.array([split_name(name)[0] for name in (() if wanted is None else wanted)])
-        if CLINICAL not in views or (reserved := np.isin(views, RESERVED)).all():
-            return None
-        at = np.where(reserved, self.X.columns.get_indexer(wanted), -1)
-        risk = predict_risk(without_checks(self.model), with_columns(self.X, at, wanted))  # type: ignore[arg-type]
-        return risk if min(np.ptp(risk), np.ptp(self.risk - risk)) > 1e-6 else None
+        tertiles = getattr(self.head, "risk_tertiles_", np.zeros(0))
+        return getattr(self.head, "recalibration_slope_", 1.0) * tertiles
 
     def _obstacle(self, outcome: Outcome, units_known: bool) -> str | None:
         """Say why the model's probabilities cannot be held against this outcome."""
-        if not (hasattr(self.head, "predict_survival_function") and len(self.training_times)):
+        if not hasattr(self.head, "predict_survival_function"):
             return "The model gives no survival curves."
         competing = model_cause(self.model) is not None
         if competing and outcome.cause is None:
@@ -373,7 +338,7 @@ class Carried:
             return None
         whose = "the cohort's" if outcome.time_unit is None else "the model's"
         last = outcome.time.max()
-        if units_seem_to_differ([last, self.last_time]):
+        if self.last_time < np.inf and units_seem_to_differ([last, self.last_time]):
             options = ["time_unit="] * (outcome.time_unit is None)
             options += ["model_time_unit="] * (self.time_unit is None)
             return (

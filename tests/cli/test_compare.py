@@ -61,8 +61,8 @@ def test_the_report_covers_every_model_in_the_folder_or_says_that_it_does_not(ru
     run("compare", *options, "-m", "multiview-cox", "--no-report")
     assert Path("run/report.html").read_text("utf-8") == page
     run("compare", *options, "-m", "auto", "--no-report")
-    for path in "run/report.html", "run/os/report.html":
-        assert "This page is out of date" in Path(path).read_text("utf-8")
+    for path in Path("run"), Path("run/os"):
+        assert [file.name for file in path.glob("*.html")] == ["report-out-of-date.html"]
 
 
 def test_clinical_columns_can_be_left_out(run, study, folder):
@@ -77,7 +77,8 @@ def test_an_unknown_endpoint_lists_the_known(run, folder):
     assert run("compare", folder, "-e", "dss") == (
         2,
         "",
-        "error: Unknown endpoint 'dss'. Choose from 'os', 'pfs'.\n",
+        "error: The cohort lacks the endpoint 'dss'. Choose endpoint= from 'os', 'pfs'. "
+        "[Option: --endpoint NAME]\n",
     )
 
 
@@ -112,7 +113,7 @@ def test_a_fixed_split_is_used_unless_folds_are_asked_for(run, study, reports, m
     monkeypatch.setitem(DATASETS, "pancancer-demo", lambda: cohort)
     assert run("compare", "pancancer-demo", "-m", "linear-cox", "-j", "1").code == 0
     assert set(sk.Comparison.load("run").predictions.patient) == set(study.patients[80:])
-    assert "bootstrap" in reports[0]["importance"].attrs["method"]
+    assert "1 held-out fold" in reports[0]["importance"].attrs["method"]
     assert run("compare", "pancancer-demo", *BARE, "-o", "folds").code == 0
     assert sk.Comparison.load("folds").design["n_folds"] == 3
 
@@ -151,7 +152,7 @@ def test_a_dask_scheduler_gives_the_same_results(run, folder):
 
 def test_the_demo_leaves_a_report_and_a_cohort(run):
     assert run("demo", "--output", "out", "-m", "linear-cox", "-j", "1").code == 0
-    assert "Simulated cohort" in Path("out/report.html").read_text(encoding="utf-8")
+    assert "simulated-cohort" in Path("out/report.html").read_text(encoding="utf-8")
     assert run("describe", "out/simulated-cohort").code == 0
 
 

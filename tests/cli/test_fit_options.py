@@ -35,7 +35,7 @@ def test_a_signature_with_its_formula_nomogram_and_calculator(run, study):
     expected = model.predict_survival_function(X, times=730.5)
     worked = by_hand.survival(written, X)
     np.testing.assert_allclose(worked, expected, rtol=0, atol=1e-6)
-    assert {"<b>x</b>", "Survival at 2 years"} <= set(
+    assert {"<b>x</b>", "Overall survival at 2 years"} <= set(
         ElementTree.parse("n.svg").getroot().itertext()
     )
     assert "&lt;b&gt;x" in Path("c.html").read_text("utf-8")

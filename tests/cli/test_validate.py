@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import sksurvomics as sk
-from sksurvomics.evaluation import _intervals
+from sksurvomics.evaluation import _scoring
 from tests.io.layouts import write_geo
 from tests.report.test_report import pictures, words
 
@@ -19,7 +19,7 @@ def part(k):
 
 @pytest.fixture(autouse=True)
 def few_resamples(monkeypatch):
-    monkeypatch.setattr(_intervals, "N_RESAMPLES", 10)
+    monkeypatch.setattr(_scoring, "N_RESAMPLES", 10)
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_a_geo_series_in_months_by_one_command(run, files, tmp_path):
     found = pd.read_csv("validation/by_cohort.csv").iloc[0]
     names = ["c_index", "brier_3_years", "adjusted_hazard_ratio"]
     np.testing.assert_allclose(found[names].astype(float), expected[names], rtol=1e-3)
-    assert done.out.startswith("\npfs: 150 new patients") and f"{expected.c_index:.3f}" in done.out
+    assert done.out.startswith("\npfs: 150 patients") and f"{expected.c_index:.3f}" in done.out
     assert set(pd.read_csv("validation/gene_sets.csv")["set"]) == {"'=first", "last"}
     assert sum("=first" in text for text in pictures(Path("validation/report.html"))) == 2
 
@@ -88,7 +88,7 @@ def test_competing_causes(run):
     [
         (["--model", "auto"], 2, "A saved model is not refitted"),
         (["--gene-sets", "absent.gmt"], 2, "There is no file"),
-        (["--output", "mine"], 2, "not from a validation"),
+        (["--output", "mine"], 2, "not from this command"),
         (["--endpoint", "dss"], 1, "lacks the endpoint 'dss'"),
         (["--times", "12,36"], 1, "could mean another unit"),
     ],
@@ -114,3 +114,35 @@ def test_metabric_to_tcga(run, real_data):
     cohorts = [real_data / "cohorts" / name for name in ("metabric", "tcga_brca")]
     assert run("validate", *cohorts, "--time-unit", "days", "--exclude", "histology").code == 0
     assert pd.read_csv("validation/by_cohort.csv").ci_lower[0] > 0.65
+
+
+def test_weights_and_given_reach_every_command(run):
+    for k, name in enumerate(["old", "new"]):
+        cohort = part(k)
+        # As in a case–cohort study, the weights give the status away.
+        cohort.views["clinical"] = cohort.views["clinical"].assign(
+            w=3 - 2 * cohort.outcomes.os_event
+        )
+        sk.write_cohort(cohort, name)
+    (X, y), (new, outcome) = part(0).to_xy("os"), part(1).to_xy("os")
+    options, later = ["--weights", "W", "-m", "linear-cox"], ["--given", "1y", "--times", "3y"]
+    assert run("fit", "old", *options, *later, "--formula", "f.csv").code == 0
+    model = sk.make_model("linear-cox").fit(X, y, cox__sample_weight=3 - 2 * y["event"])
+    assert pd.read_csv("f.csv").given.max() == 365.25
+    assert run("predict", "model.skops", "new", *later, "-o", "p.csv").code == 0
+    expected = model.predict_survival_function(new, times=["3y"], given="1y")[:, 0]
+    np.testing.assert_allclose(pd.read_csv("p.csv").survival_3y, expected, atol=1e-4)
+    assert (
+        run("validate", "model.skops", "new", *options[:2], *later, "--trained-on", "old").code == 0
+    )
+    found = sk.Validation.load("validation")
+    weights = 3 - 2 * outcome["event"]
+    expected = sk.validate(model, new, outcome, ["3y"], given="1y", sample_weight=weights)
+    np.testing.assert_allclose(found.summary[:9], expected.summary[:9], rtol=1e-3)
+    assert found.study.is_checked and "w" not in found.characteristics.index
+    assert (
+        run("compare", "old", "new", *options, *later, "--no-report", "--no-explain", "-j", 1).code
+        == 0
+    )
+    rows = sk.Comparison.load("run").predictions
+    assert (rows.weight == 3 - 2 * rows.event).all() and rows.time.min() > 365.25

@@ -8,9 +8,8 @@ from distributed import Client, LocalCluster
 from sksurv.metrics import concordance_index_censored
 
 import sksurvomics as sk
-from sksurvomics.core.outcome import as_outcome
 from sksurvomics.core.views import ORIGIN
-from sksurvomics.model_selection import AcrossCohorts
+from tests.data import codes, record_of
 
 NAMES = ["north", "south", "east", "west"]
 
@@ -51,7 +50,19 @@ def test_each_cohort_is_scored_as_a_new_one(run):
     np.testing.assert_allclose(rows.delta_vs_clinical["auto"], gains)
     assert gains.min() < result.summary.delta_vs_clinical["auto"] < gains.max()
     assert result.summary.gain_established["auto"]
-    assert "Over 4 cohorts" in result.verdict() and "I² = " in result.verdict()
+    assert codes(result)[:2] == ["information", "gain_established"]
+
+
+def test_a_cohort_that_is_left_out_gets_the_numbers_of_validate(run):
+    result, parts, _ = run
+    training = sk.combine_cohorts({name: parts[name] for name in NAMES[1:]}).to_xy("os")
+    model, times = sk.make_model("auto").fit(*training), list(result.horizons.values())
+    alone = sk.validate(model, parts["north"], times=times, tau=result.design["tau"])
+    assert "centred" in codes(alone)
+    names = alone.summary.filter(regex="^(c_index|ci_|uno|auc|brier|calib|observed|hazard)").index
+    row = result.by_cohort.set_index(["model", "cohort"]).loc["auto", "north"]
+    assert alone.summary[names].notna().all()
+    np.testing.assert_allclose(row[names].astype(float), alone.summary[names], rtol=5e-3)
 
 
 def test_the_folder_and_the_page_have_the_cohorts(run):
@@ -108,9 +119,8 @@ def test_equally_good_risks_are_rarely_told_apart_when_cohorts_differ():
         truth = rng.normal(size=400)
         y = sk.make_outcome(rng.random(400) < 0.7, rng.exponential(np.exp(-truth)))
         noise = np.repeat(rng.lognormal(0, 0.4, (2, 5)), 80, axis=1) * rng.normal(size=(2, 400))
-        risks = {name: np.split(truth + own, 5) for name, own in zip("ab", noise, strict=True)}
-        found = AcrossCohorts(as_outcome(y), None, rows, np.split(rows, 5), risks, 0.95)
-        rejected += found.difference("a", "b")[3] < 0.05
+        risks = {name: [truth + own] * 5 for name, own in zip("ab", noise, strict=True)}
+        rejected += record_of(y, np.split(rows, 5), risks, "vwxyz").gain("a", "b").p_value < 0.05
     assert rejected <= 12
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import Pipeline, make_pipeline
 from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.svm import FastSurvivalSVM
 
 import sksurvomics as sk
 from sksurvomics.cli import main
@@ -116,7 +117,7 @@ def test_a_cause_by_its_label_on_the_command_line(tmp_path, capsys):
     assert main(command) == 2 and "--cause from 'death', 'relapse'" in capsys.readouterr().err
     assert main([*command, "--cause", "relapse"]) == 0
     printed, page = capsys.readouterr(), (tmp_path / "run/report.html").read_text("utf-8")
-    assert "(relapse)" in printed.out and "observed incidence" in printed.out
+    assert "(relapse)" in printed.out and "Observed" in printed.out
     page = page.replace("reverse Kaplan", "")  # the method for median follow-up
     assert "Aalen–Johansen" in page and "Kaplan" not in page and "warning" not in printed.err
 
@@ -131,7 +132,7 @@ SWAPPING = GridSearchCV(Pipeline([("cox", sk.PenalizedCox())]), {"cox": [PEER]})
     [
         (make_pipeline(PEER), LATE, {}, "entry times, which CoxPHSurvivalAnalysis would ignore"),
         (SWAPPING, LATE, {}, "entry times, which CoxPHSurvivalAnalysis would ignore"),
-        (PEER, CAUSES, {"cause": 1}, "competing causes, which CoxPH"),
+        (FastSurvivalSVM(), CAUSES, {"cause": 1}, "competing causes, which FastSurv"),
         (PEER, Y, {"sample_weight": WEIGHT}, "does not take sample_weight"),
         ("auto", CAUSES, {}, "cause="),
         ("auto", CAUSES, {"cause": 3}, "Choose cause= from '1', '2'"),

@@ -1,3 +1,4 @@
+import ast
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +17,8 @@ from sklearn.preprocessing import FunctionTransformer
 import sksurvomics
 from sksurvomics import DLVPM, Comparison, PenalizedCox, ViewScaler, compare
 from sksurvomics.core.output import atomic_path, safe_name, write_table
-from sksurvomics.evaluation import RunFolder, StaleResultsError, _compare, _design, _fit
-from sksurvomics.evaluation._fingerprint import describe, source_digest, table_digest
+from sksurvomics.evaluation import RunFolder, StaleResultsError, _compare, _fit
+from sksurvomics.evaluation._fingerprint import _PROSE, describe, source_digest, table_digest
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def test_files(run, tmp_path):
     assert scores["m"]["os"] == expected
     assert (scores["m"]["pfs"]["CI lower"], scores["m"]["pfs"]["N"]) == (None, 1)
     fold = json.loads((tmp_path / "os/m/os_shuffle0_fold1.json").read_text())
-    assert (fold["format_version"], fold["params"]["alpha"], fold["random_state"]) == (2, 0.1, 0)
+    assert (fold["format_version"], fold["params"]["alpha"], fold["random_state"]) == (3, 0.1, 0)
     assert fold["best_epoch"]["valid_metric"] == result.scores.c_index[1]
     assert 0 < fold["best_epoch"]["valid_survival_loss"] < np.log(50)
     assert fold["versions"]["sksurvomics"] == sksurvomics.__version__
@@ -90,12 +91,12 @@ def test_every_change_is_refused_and_nothing_is_touched(run, omics, tmp_path, mo
     ]:
         with pytest.raises(StaleResultsError, match=message):
             run(**change)
-    versions = _design.versions() | {"scikit-survival": "9"}
+    versions = _compare.versions() | {"scikit-survival": "9"}
     with (
         monkeypatch.context() as patch,
         pytest.raises(StaleResultsError, match=r"survival \S+ to 9"),
     ):
-        patch.setattr(_design, "versions", lambda: versions)
+        patch.setattr(_compare, "versions", lambda: versions)
         run()
     monkeypatch.setattr(_compare, "Job", partial(_fit.Job, source="another release"))
     with pytest.raises(StaleResultsError, match="version of sksurvomics"):
@@ -107,11 +108,55 @@ def test_any_change_to_the_code_that_fits_or_scores_changes_its_digest(tmp_path)
     package = Path(sksurvomics.__file__).parent
     shutil.copytree(package, tmp_path / "copy", ignore=lambda _, names: {"__pycache__"})
     digests = [source_digest(package)]
-    for name in "report/_html.py", "presets.py", "metrics/_pairs.py", "heads/new_head.py":
+    for name in "report/_page.py", "presets.py", "metrics/_pairs.py", "heads/new_head.py":
         with open(tmp_path / "copy" / name, "a") as file:
             file.write("x = 1")
         digests.append(source_digest(tmp_path / "copy"))
     assert digests[0] == digests[1] and len(set(digests)) == 4
+
+
+def test_only_docstrings_and_comments_are_left_out_of_the_digest(tmp_path):
+    def code(text):
+        tree = ast.parse(text)
+        for node in ast.walk(tree):
+            if isinstance(body := getattr(node, "body", None), list):
+                node.body = [
+                    n
+                    for n in body
+                    if not isinstance(getattr(n, "value", None), ast.Constant)
+                    or not isinstance(n, ast.Expr)
+                ]
+        return ast.dump(tree)
+
+    for path in Path(sksurvomics.__file__).parent.rglob("*.py"):
+        text = path.read_text("utf-8")
+        # A body that is only a docstring would be left empty.
+        kept = _PROSE.sub(
+            lambda m: (
+                m[0].partition('"""')[0].rstrip("r") + "0\n"
+                if '"""' in m[0] and "#" not in m[0].partition('"""')[0]
+                else ""
+            ),
+            text,
+        )
+        assert code(kept) == code(text), path
+    digests = []
+    for words, value in ("One", 1), ("Other", 1), ("Other", 2):
+        source = f'def f():\n    """{words}.\n\n    """\n    # {words}\n    return {value}\n'
+        (tmp_path / "module.py").write_text(source)
+        exec(source, space := {"__name__": "__main__"})
+        digests.append((source_digest(tmp_path), describe(space["f"])))
+    assert digests[0] == digests[1] and not set(digests[1]) & set(digests[2])
+
+
+def test_a_comparison_is_saved_afterwards(run, tmp_path, assert_same):
+    result = run(output=None)
+    result.save(tmp_path)
+    assert_same(Comparison.load(tmp_path), result)
+    with pytest.raises(FileExistsError):
+        result.save(tmp_path)
+    with pytest.raises(StaleResultsError):
+        run()
 
 
 def test_a_worker_with_other_code_gives_no_result(run, monkeypatch):
@@ -170,7 +215,7 @@ def test_a_drawn_seed_is_kept(run, assert_same):
     ("name", "text", "message"),
     [
         ("run.json", '{"format_version": 99}', "Upgrade"),
-        ("run.json", '{"mine": 1}', "not written by compare"),
+        ("run.json", '{"mine": 1}', "not written by sksurvomics"),
         ("model_scores.json", "{}", "would be overwritten"),
         ("os/design.json", "{}", "would be overwritten"),
         ("os/summary.csv", "mine", "would be overwritten"),
@@ -208,6 +253,23 @@ def test_an_old_run_keeps_its_numbers_and_claims_nothing_untested(release, run, 
     assert result.added_value.empty and result.omics_information == "not tested"
     assert result.verdict().startswith("The omics was not tested for information.")
     assert "Nadeau" in result.methods() and "score test" not in result.methods()
+
+
+@pytest.mark.parametrize("name", ["0.3.0", "single_split", "cohorts"])
+def test_a_run_of_format_2_keeps_every_number(name, tmp_path):
+    stored = Path(__file__).with_name("simulated_runs_format_2") / name
+    if name == "0.3.0":
+        stored = Path(__file__).parents[1] / "fixtures/releases/0.3.0/run"
+    Comparison.load(stored).save(tmp_path)
+    for result in Comparison.load(stored), Comparison.load(tmp_path):
+        for path in stored.glob("*/*.csv"):
+            expected = pd.read_csv(path).drop(columns="error", errors="ignore")
+            found = getattr(result, path.stem).reset_index()
+            if path.stem == "pooled":
+                found = expected[["model", "score"]].merge(found)
+            known = found[expected.columns].where(expected.notna())
+            pd.testing.assert_frame_equal(known, expected, check_dtype=False)
+        assert len(result.hazard_ratios) and len(result.characteristics) and result.methods()
 
 
 def test_names_stay_text_in_paths_and_tables(run, omics, tmp_path):

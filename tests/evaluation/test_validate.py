@@ -15,7 +15,8 @@ from sksurv.svm import FastSurvivalSVM
 from sksurv.util import Surv
 
 import sksurvomics as sk
-from sksurvomics.evaluation import _intervals
+from sksurvomics.evaluation import _scoring
+from tests.data import codes
 from tests.fixtures.make_fixtures import VIEWS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sksurvomics.core.cohort.DroppedPatientsWarning")
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sksurvomics.core.cohort.Dropped
 
 @pytest.fixture(autouse=True)
 def few_resamples(monkeypatch):
-    monkeypatch.setattr(_intervals, "N_RESAMPLES", 10)
+    monkeypatch.setattr(_scoring, "N_RESAMPLES", 10)
 
 
 def simulate(n, seed, genes=0.7, curve=0.0):
@@ -47,7 +48,7 @@ def model():
 
 def test_scores_equal_those_of_scikit_survival_and_lifelines(model):
     X, y = NEW
-    result, risk = sk.validate(model, X, y), model.predict(X)
+    result, risk = sk.validate(model, X, y, tau=2500), model.predict(X)
     summary, plain, times = result.summary, Surv.from_arrays(y["event"], y["time"]), result.times
     assert times == [365.25, 3 * 365.25, 5 * 365.25]
     survival = model.predict_survival_function(X, times=times)
@@ -61,7 +62,7 @@ def test_scores_equal_those_of_scikit_survival_and_lifelines(model):
     observed = 1 - KaplanMeierFitter().fit(y["time"], y["event"]).predict(times[2])
     expected = {
         "c_index": peer.concordance_index_censored(y["event"], y["time"], risk)[0],
-        "uno_c_index": peer.concordance_index_ipcw(plain, plain, risk, times[2])[0],
+        "uno_c_index": peer.concordance_index_ipcw(plain, plain, risk, 2500)[0],
         "auc_3_years": peer.cumulative_dynamic_auc(plain, plain, risk, times)[0][1],
         "brier_1_year": peer.brier_score(plain, plain, survival, times)[1][0],
         "observed_over_expected_5_years": observed / (1 - survival[:, 2].mean()),
@@ -80,10 +81,10 @@ def test_scores_equal_those_of_scikit_survival_and_lifelines(model):
 
 @pytest.mark.parametrize("smaller_resamples", [False, True])
 def test_standard_errors_match_the_spread_over_samples(model, monkeypatch, smaller_resamples):
-    monkeypatch.setattr(_intervals, "N_RESAMPLES", 100)
+    monkeypatch.setattr(_scoring, "N_RESAMPLES", 100)
     if smaller_resamples:
-        monkeypatch.setattr(_intervals, "_SMALL_COHORT", 100)
-        monkeypatch.setattr(_intervals, "_AMPLE", 30)
+        monkeypatch.setattr(_scoring, "_SMALL_COHORT", 100)
+        monkeypatch.setattr(_scoring, "_AMPLE", 30)
     X, y = simulate(60_000, 2)
     risk, survival = model.predict(X), model.predict_survival_function(X, times=[1000])
     samples = [
@@ -95,7 +96,11 @@ def test_standard_errors_match_the_spread_over_samples(model, monkeypatch, small
         ]
         for at in np.split(np.arange(len(y)), 150)
     ]
-    errors = sk.validate(model, X[:400], y[:400], [1000]).scores.set_index("measure").standard_error
+    errors = (
+        sk.validate(model, X[:400], y[:400], [1000], tau=1000)
+        .scores.set_index("measure")
+        .standard_error
+    )
     found = errors[["c_index", "uno_c_index", "auc", "brier"]]
     np.testing.assert_allclose(found, np.std(samples, axis=0), rtol=0.25)
 
@@ -112,8 +117,8 @@ def test_it_adapts_says_so_and_learns_nothing_from_the_outcomes(model):
     np.testing.assert_array_equal(model.predict(X), before)
     notes = " ".join(real.notes)
     assert "'rna' is not on the training scale" in notes and "another unit" in notes
-    assert "better than chance" in real.verdict() and "centred within" in real.verdict()
-    assert "not shown to rank" in shuffled.verdict()
+    assert "ranks" in codes(real)
+    assert "ranking_not_shown" in codes(shuffled)
     with pytest.raises(ValueError, match="lacks 2 of the model's 8"):
         sk.validate(model, other, y, adapt=False)
 
@@ -167,13 +172,13 @@ def test_units(model):
 def test_the_verdict_is_not_fooled(model):
     X, y = NEW
     exact = sk.make_model("linear-cox").fit(*simulate(5000, 6))
-    assert "agree with what happened" in sk.validate(exact, *simulate(500, 3)).verdict()
-    assert "wrong order" in sk.validate(model, *simulate(300, 3, genes=-1.5)).verdict()
-    assert "too extreme" in sk.validate(model, *simulate(600, 3, genes=0.25)).verdict()
+    assert "calibrated" in codes(sk.validate(exact, *simulate(500, 3)))
+    assert "wrong_order" in codes(sk.validate(model, *simulate(300, 3, genes=-1.5)))
+    assert codes(sk.validate(model, *simulate(600, 3, genes=0.25)))[1].endswith("extreme")
     faster = sk.make_outcome(y["event"], y["time"] / 2, time_unit="days")
-    assert "too hopeful" in sk.validate(model, X, faster).verdict()
-    assert "too few events" in sk.validate(model, X[:4], y[:4]).verdict()
-    assert "only its clinical part" in sk.validate(model, X.filter(like="clinical"), y).verdict()
+    assert "too_hopeful" in codes(sk.validate(model, X, faster))
+    assert "too_few_events" in codes(sk.validate(model, X[:4], y[:4]))
+    assert "omics_absent" in codes(sk.validate(model, X.filter(like="clinical"), y))
 
 
 @pytest.mark.parametrize("n_new", [0, 200])
@@ -181,7 +186,7 @@ def test_training_patients_are_recognised_without_their_ids(model, n_new):
     X = pd.concat([TRAINING[0][n_new:], NEW[0][:n_new]], ignore_index=True)
     y = np.concatenate([TRAINING[1][n_new:], NEW[1][:n_new]])
     with pytest.warns(UserWarning, match="trained on these patients"):
-        assert sk.validate(model, X, y).verdict().startswith("This is no validation")
+        assert codes(sk.validate(model, X, y))[0] == "trained_on"
 
 
 def test_whole_months_and_discrete_risks_are_no_sign_of_training_patients():
@@ -189,7 +194,7 @@ def test_whole_months_and_discrete_risks_are_no_sign_of_training_patients():
         return X[["clinical__stage"]], sk.make_outcome(y["event"], np.round(y["time"] / 30) * 30)
 
     model = sk.make_model("clinical").fit(*coarse(*simulate(3000, 4)))
-    assert "no validation" not in sk.validate(model, *coarse(*NEW)).verdict()
+    assert "trained_on" not in codes(sk.validate(model, *coarse(*NEW)))
 
 
 def test_a_curved_effect_of_age_is_not_credited_to_the_omics():
@@ -208,7 +213,7 @@ def test_a_training_cohort_is_refitted_on_common_features_beside_the_clinical_mo
     paired = sk.bootstrap_concordance(y, risks, 400, random_state=0).difference("model", "clinical")
     gain = result.summary.filter(like="delta_vs_clinical")
     np.testing.assert_allclose(gain, paired[:3], atol=0.008)
-    assert "better than the clinical model, by" in result.verdict()
+    assert "gain" in codes(result) and "overlap_not_checked" not in codes(result)
 
     mixed = pd.concat([X, TRAINING[0][X.columns][:5]]), np.concatenate([y, TRAINING[1][:5]])
     with pytest.raises(ValueError, match=r"5 patient.*also in the training cohort.*'S0-0'"):
@@ -223,7 +228,7 @@ def test_a_cohort_that_lacks_genes_or_clinical_data_takes_none_from_the_others()
     result = sk.validate("linear-cox", {"whole": NEW, "bare": bare}, training=TRAINING)
     assert result.model.n_features_in_ == 10
     assert result.by_cohort.delta_vs_clinical.notna().tolist() == [True, False]
-    assert result.summary.p_vs_clinical < 0.01 and "In the 1 cohort with" in result.verdict()
+    assert result.summary.p_vs_clinical < 0.01 and "pooled_gain_differs" in codes(result)
 
 
 def as_cohort(X, y, unit="days", factor=1):
@@ -238,13 +243,14 @@ def test_several_cohorts_are_scored_apart_and_pooled(model):
     cohorts = {"a": as_cohort(*NEW), "b": as_cohort(*simulate(150, 2), "weeks", 1 / 7)}
     cohorts["b"].views["rna"] = cohorts["b"].views["rna"].iloc[:, :5] * 3
     result = sk.validate(model, cohorts)
-    alone = sk.validate(model, cohorts["b"]).summary.drop("median_follow_up")
+    tau = f"{result.record.sets[0].settings.grid[-1]}d"
+    alone = sk.validate(model, cohorts["b"], tau=tau).summary.filter(regex="^(?!median|integ)")
     np.testing.assert_allclose(result.by_cohort.loc["b", alone.index], alone)
     rows = result.scores[result.scores.measure == "c_index"]
     pooled = sk.metrics.pool_estimates(rows.estimate, rows.standard_error, scale="logit")
     assert tuple(result.summary[["c_index", "ci_lower", "ci_upper"]]) == pooled[:3]
     assert result.predictions.cohort.value_counts().to_dict() == {"a": 300, "b": 150}
-    assert "in 2 of 2 cohorts" in result.verdict()
+    assert "ranks_in_some" in codes(result)
     combined = sk.validate(model, sk.combine_cohorts(cohorts))
     pd.testing.assert_frame_equal(combined.by_cohort, result.by_cohort)
     with pytest.raises(ValueError, match="Every patient of 'copy' is in 'a'"):
@@ -342,9 +348,9 @@ def test_characteristics_and_covariates_of_untidy_columns(model):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"times": ["40y"]}, "within the new patients' follow-up"),
+        ({"times": ["40y"]}, "within the held-out patients' follow-up"),
         ({"subgroups": "grade"}, "'grade', which is not among"),
-        ({"cause": 2}, "one kind of event"),
+        ({"cause": 2}, "no event of cause 2"),
         ({"X": NEW[0].iloc[[0, 0, 1]], "y": NEW[1][:3]}, "several rows"),
         ({"X": NEW[0].assign(clinical__os_time=NEW[1]["time"])}, "outcome's time"),
         ({"X": NEW[0].add_suffix("_at")}, "none of the model's columns"),

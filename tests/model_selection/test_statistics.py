@@ -9,15 +9,15 @@ from scipy import stats
 from sksurv.util import Surv
 
 from sksurvomics import bootstrap_concordance, concordance_index, make_outcome, permutation_test
-from sksurvomics.core.outcome import as_outcome
+from sksurvomics.evaluation import Record
 from sksurvomics.model_selection import (
-    HeldOutRisks,
     RepeatedSurvivalKFold,
     corrected_interval,
     corrected_t_test,
     pairwise_permutation_tests,
 )
 from sksurvomics.model_selection._inference import holm
+from tests.data import record_of
 
 
 def draw(seed, n=60):
@@ -78,12 +78,7 @@ def across_folds(y, n_repeats, seed, **methods):
     """Cross-validate functions that give every patient's risk from the training rows."""
     folds = list(RepeatedSurvivalKFold(5, n_repeats, seed).split(np.ones((len(y), 1)), y))
     everyone = {name: [fit(train) for train, _ in folds] for name, fit in methods.items()}
-    tests = [test for _, test in folds]
-    held_out = {k: [r[t] for r, t in zip(v, tests, strict=True)] for k, v in everyone.items()}
-    first = {name: risks[:5] for name, risks in everyone.items()}
-    patients, n_train = np.arange(len(y)), 0.8 * len(y)
-    risks = HeldOutRisks(as_outcome(y), None, patients, None, tests, n_train, held_out, first)
-    return risks.statistics(0.95, 0, 0)
+    return record_of(y, [test for _, test in folds], everyone)
 
 
 @pytest.mark.parametrize("n_repeats", [1, 10])
@@ -91,7 +86,7 @@ def test_with_nothing_learned_the_interval_across_folds_is_the_bootstraps(n_repe
     y, a, b = draw(0, 600)
     found = across_folds(y, n_repeats, 0, a=lambda _: a, b=lambda _: b)
     expected = bootstrap_concordance(y, {"a": a, "b": b}, random_state=0).difference("a", "b")
-    assert np.ptp(found.difference("a", "b")[1:3]) == pytest.approx(np.ptp(expected[1:]), rel=0.15)
+    assert np.ptp(found.gain("a", "b")[1:3]) == pytest.approx(np.ptp(expected[1:]), rel=0.15)
 
 
 def test_five_folds_that_agree_by_chance_are_no_evidence():
@@ -99,7 +94,8 @@ def test_five_folds_that_agree_by_chance_are_no_evidence():
     for seed in range(60):
         y, a, b = draw(seed, 100)
         found = across_folds(y, 1, seed, a=lambda _, a=a: a, b=lambda _, b=b: b)
-        gaps.append([np.std(found.scores["a"] - found.scores["b"]), found.difference("a", "b")])
+        by_fold = [Record([fold]).gain("a", "b").estimate for fold in found.sets]
+        gaps.append([np.std(by_fold), found.gain("a", "b")])
     widths = [gap[2] - gap[1] for _, gap in sorted(gaps)]
     assert widths[0] > 0.7 * np.median(widths)
 
@@ -111,8 +107,8 @@ def test_the_variance_across_folds_allows_for_training():
         y, X = draw(seed, 100)[0], np.random.default_rng(seed + 999).normal(size=(2, 100, 10))
         target = stats.zscore(y["event"] - stats.rankdata(y["time"]) / 100)
         a, b = (lambda rows, Z=Z, t=target: Z @ (t[rows] @ Z[rows]) for Z in X)
-        found.append(across_folds(y, 2, seed, a=a, b=b).difference("a", "b"))
-    gap, lower, upper, pvalue = np.transpose(found)
+        found.append(across_folds(y, 2, seed, a=a, b=b).gain("a", "b")[:5])
+    gap, lower, upper, _, pvalue = np.transpose(found)
     assert np.mean(upper - lower) / 4 == pytest.approx(gap.std(), rel=0.25)
     assert np.mean(pvalue < 0.05) <= 0.06
 

@@ -29,8 +29,8 @@ from sksurvomics import (
     validate,
     view_importance,
 )
-from sksurvomics.report import _figures, _html
-from sksurvomics.report._verdict import information, prediction
+from sksurvomics.report import _page
+from tests.data import codes
 from tests.plotting import awkward
 from tests.plotting.layout import check_layout
 
@@ -47,9 +47,9 @@ OFFLINE = (
 
 def checked_report(result, path, **options):
     """Write a report, failing if any of its figures has clipped or overlapping text."""
-    write = _html.write_figure
+    write = _page.write_figure
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_html, "write_figure", lambda f, *args: (write(f, *args), check_layout(f)))
+        patch.setattr(_page, "write_figure", lambda f, *args: (write(f, *args), check_layout(f)))
         return result.to_html(path, **options)
 
 
@@ -82,13 +82,13 @@ def full(tmp_path_factory):
 def test_starts_with_the_answer_and_describes_the_methods(full):
     result, text = awkward.comparison(), words(full)
     start = text.partition("How well do the models predict?")[0]
-    assert all(part in start for part in (*information(result), *prediction(result)))
+    assert all(part in start for f in result.findings() for part in (f.answer, f.evidence))
     assert f"{result.summary.c_index[result.leader]:.1%} of the time" in start
     methods = text.rpartition("We compared")[2]
     assert "a fixed ridge penalty" in methods and "integrated gradients" in methods
     assert "ViewScaler" not in methods.partition("Every model's settings")[0]
     for row in result.summary.dropna(subset="c_index").itertuples():
-        assert f"{row.c_index:.3f} {row.ci_lower:.3f} to {row.ci_upper:.3f}" in text
+        assert f"{row.c_index:.3f} ({row.ci_lower:.3f} to {row.ci_upper:.3f})" in text
 
 
 def test_names_stay_text_and_patients_stay_out(full):
@@ -167,9 +167,9 @@ def test_one_view_one_model_and_one_split(cohort, tmp_path):
 
 def test_a_representation_without_a_head_has_paths_but_no_map_of_risk():
     attributions = explain(awkward.dlvpm(), awkward.xy()[0][:30], target=0)
-    figures = _figures.Figures(awkward.comparison(), None)
-    found = figures.of_explanation(attributions, None, awkward.dlvpm()[:-1])
-    assert set(found) == {"paths", "features"}
+    page = awkward.comparison().page(attributions=attributions, model=awkward.dlvpm()[:-1])
+    (section,) = (section for section in page.sections if section.link == "Features")
+    assert {b.name for b in section.walk() if isinstance(b, _page.Figure)} == {"paths", "features"}
 
 
 def test_every_model_failed(cohort, tmp_path):
@@ -190,17 +190,17 @@ BEATS_BOTH = {("$x_$", "p_vs_clinical"): 0.01, ("$x_$", "p_vs_availability"): 0.
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({}, "'$x_$' has the best score, but is not shown to predict better than clinical"),
-        ({("$x_$", "gain_established"): True}, "'$x_$' predicts better than clinical data alone"),
-        ({("=1+1", "gain_established"): True}, "'=1+1' predicts better"),
-        ({("$x_$", "p_vs_clinical"): 0.01}, "may come from which assays were run"),
-        (BEATS_BOTH, "the omics cannot be credited"),
+        ({}, "gain_not_shown"),
+        ({("$x_$", "gain_established"): True}, "gain_established"),
+        ({("=1+1", "gain_established"): True}, "gain_established"),
+        ({("$x_$", "p_vs_clinical"): 0.01}, "gain_from_availability"),
+        (BEATS_BOTH, "gain_not_from_omics"),
         (
             {("$x_$", "delta_vs_clinical"): -0.2},
-            "No model predicts better than clinical data alone",
+            "no_gain",
         ),
-        ({("$x_$", "delta_vs_availability"): -0.2}, "plus knowing which assays were run"),
-        ({("clinical", "status"): "incomplete"}, "a baseline has none"),
+        ({("$x_$", "delta_vs_availability"): -0.2}, "no_gain"),
+        ({("clinical", "status"): "incomplete"}, "baseline_unfinished"),
     ],
 )
 def test_the_answer_claims_only_what_the_tests_show(changes, expected):
@@ -211,7 +211,7 @@ def test_the_answer_claims_only_what_the_tests_show(changes, expected):
         result.summary[[f"delta_vs_{baseline}", f"p_vs_{baseline}"]] = 0.1, 0.5
     for cell, value in {("$x_$", "c_index"): 0.7, **changes}.items():
         result.summary.loc[cell] = value
-    assert expected in prediction(result).answer
+    assert codes(result)[1] == expected
     assert ("gain is established" in result.verdict()) == result.summary.gain_established["$x_$"]
 
 
@@ -292,7 +292,7 @@ def test_held_out_ratios_equal_lifelines_on_one_split(cohort):
 def test_a_run_folder_of_0_2_0_gives_a_page(tmp_path):
     result = Comparison.load(Path(__file__).parents[1] / "fixtures/releases/0.2.0/run")
     text = words(result.to_html(tmp_path / "report.html", export=tmp_path / "files"))
-    assert "calibration slope of" in text and "Median follow-up was" in text
+    assert "the calibration slope is" in text and "Median follow-up was" in text
     assert "a neural network trained" in text and "Their characteristics" not in text
 
 
