@@ -169,7 +169,8 @@ def hazard_ratios(ratios: pd.DataFrame, within_strata: bool, title: str, drawn: 
     table = Table("Variable", rows, caption)
     if not drawn or len(known) < 2:
         return Section(title, [table])
-    figure = Figure("hazard_ratios", partial(plotting.plot_forest, known), "Hazard ratios")
+    plot = partial(plotting.plot_forest, known)
+    figure = Figure("hazard_ratios", plot, "Hazard ratios", "The table's first column.")
     return Section(title, [row(figure, table)])
 
 

@@ -146,7 +146,7 @@ def _gain(result: Validation, scores: dict) -> Iterator[Finding]:
     gain = scores.get((f"delta_vs_{CLINICAL}", None), Score())
     if pd.isna(gain.estimate):
         return
-    code, answer = "gain_not_shown", "It is not shown to rank them better than the clinical model."
+    code, answer = "gain_not_shown", "It is not shown to rank better than the clinical model."
     if gain.ci_lower > 0:
         code, answer = (
             "gain",

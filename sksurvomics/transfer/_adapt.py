@@ -180,11 +180,18 @@ def carry(
     if not any(view.found.any() for part in parts for view in part.views.values()):
         why = [note for view in parts[0].views.values() for note in view.notes]
         raise NoSharedFeaturesError(" ".join(["Nothing that the model uses is left in X.", *why]))
+    allow_probabilities(adapted)
+    adapted.adaptation_ = _report(parts, notes)
+    return adapted, any(view.level_error == np.inf for p in parts for view in p.views.values())
+
+
+def allow_probabilities(adapted: BaseEstimator) -> None:
+    """Undo, in place, the withholding of an adapted model's curves."""
+    if isinstance(adapted, RisksOnly):
+        adapted.__class__ = Pipeline
     for head in _heads(adapted):
         if isinstance(head, SurvivalHead):
             head.baseline_.withheld = None
-    adapted.adaptation_ = _report(parts, notes)
-    return adapted, any(view.level_error == np.inf for p in parts for view in p.views.values())
 
 
 def _heads(model: BaseEstimator) -> list[Any]:

@@ -292,6 +292,11 @@ class Carried:
                 if adapt
                 else "The model was used as it is, with no adaptation."
             ]
+            if hasattr(model, "adaptation_"):
+                self.model = deepcopy(model)
+                _adapt.allow_probabilities(self.model)
+                self.notes = ["The model had been adapted before.", *model.adaptation_.notes]
+                self.notes.append("Any probabilities that it withholds are judged all the same.")
         self.head = final_head(self.model)
         self.time_unit = unit_name(time_unit) or getattr(self.head, "time_unit_", None)
         factor = conversion(outcome.time_unit, self.time_unit)

@@ -366,3 +366,16 @@ def test_refusals(model, options, message):
 def test_an_unfitted_model_is_refused():
     with pytest.raises(NotFittedError, match="give training="):
         sk.validate(sk.make_model("auto"), *NEW)
+
+
+def test_a_model_that_withholds_its_probabilities_still_has_them_judged(model):
+    X, y = NEW
+    rna = X.filter(like="rna__")
+    other = X.assign(**(rna * np.linspace(0.3, 3, 8) + np.arange(8) ** 2))
+    adapted = sk.adapt(model, other)
+    names = ["c_index", "observed_over_expected_3_years"]
+    found = sk.validate(adapted, other, y, adapt=False).summary[names]
+    pd.testing.assert_series_equal(found, sk.validate(model, other, y).summary[names])
+    assert found.notna().all()
+    with pytest.raises(ValueError, match="same_case_mix"):
+        adapted.predict_survival_function(other)
