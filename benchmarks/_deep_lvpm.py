@@ -22,9 +22,9 @@ TUTORIAL = dict(
     validation_fraction=0,
 )
 TUTORIAL_LOSS = {
-    "CLIP": dict(temperature=0.07),
-    "VICReg": dict(invariance_weight=25, variance_weight=25, covariance_weight=1),
-    "LeJEPA": dict(sigreg_weight=0.05, n_slices=64),
+    "CLIP": dict(order=False, temperature=0.07),
+    "VICReg": dict(order=False, invariance_weight=25, variance_weight=25, covariance_weight=1),
+    "LeJEPA": dict(order=False, sigreg_weight=0.05, n_slices=64),
 }
 
 
@@ -86,7 +86,7 @@ def make_peer(method, X, k, device, seed):
         order=True,
         missing_strategy="project",
         device=device,
-    ).build([x[:2] for x in data])
+    ).build([np.nan_to_num(x[:2]) for x in data])
 
 
 def fit_peer(method, X, epochs, k=K, device="cpu", seed=0):

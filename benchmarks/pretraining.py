@@ -43,7 +43,7 @@ def embedders(X, y, quick):
     options = {"random_state": 0} | ({"max_epochs": 2} if quick else {})
     components = Components().fit(X)
     fits = {"PCA": lambda X, y: Components().fit(X), "PCA, frozen": lambda X, y: components}
-    for name, network in ("DLVPM", sk.DLVPM(**options)), ("VAE", sk.VAECox(**options)):
+    for name, network in ("DLVPM", sk.DLVPM(16, **options)), ("VAE", sk.VAECox(**options)):
         scratch = make_pipeline(sk.ViewScaler(), network)
         frozen = sk.Pretrained(clone(scratch).fit(X, y), new_patients=True, random_state=0)
         fits[name] = scratch.fit

@@ -43,9 +43,9 @@ network = dict(
 shared = dict(network, n_components=4 if args.quick else 100)
 representations = [
     sk.DLVPM(**shared, orthogonalization="zca", order=True, missing_strategy="project"),
-    sk.CLIP(**shared, temperature=0.07),
-    sk.VICReg(**shared, invariance_weight=25, variance_weight=25, covariance_weight=1),
-    sk.LeJEPA(**shared, sigreg_weight=0.05, n_slices=64),
+    sk.CLIP(**shared, order=False, temperature=0.07),
+    sk.VICReg(**shared, order=False, invariance_weight=25, variance_weight=25, covariance_weight=1),
+    sk.LeJEPA(**shared, order=False, sigreg_weight=0.05, n_slices=64),
     sk.DGCCA(**shared, ridge=1e-3),
 ]
 direct = sk.DeepCox(

@@ -34,7 +34,16 @@ _EXPORTS = {
     ],
     "preprocessing": ["ViewScaler", "CoxScreen", "SelectViews", "PresenceFlags"],
     "transfer": ["diagnose", "adapt", "align_features", "prediction_table", "combine_cohorts"],
-    "representation": ["DLVPM", "CLIP", "VICReg", "LeJEPA", "DGCCA", "Pretrained"],
+    "representation": [
+        "MultiViewCCA",
+        "DLVPM",
+        "CLIP",
+        "VICReg",
+        "LeJEPA",
+        "DGCCA",
+        "Pretrained",
+        "impute_views",
+    ],
     "heads": [
         "PenalizedCox",
         "PenalizedCoxCV",

@@ -27,10 +27,12 @@ PRIOR_PRESETS = ("auto", "multiview-cox", "signature")
 DEFAULT_PRESETS = ("auto", "linear-cox")
 
 #: The names that :func:`make_model` accepts.
-PRESETS = ("clinical", "linear-cox", "multiview-cox", *NEURAL_PRESETS, "signature", "auto")
+PRESETS = ("clinical", "linear-cox", "multiview-cox", "cca", *NEURAL_PRESETS, "signature", "auto")
 
 
 def _steps(name: str, seed: Any) -> list[tuple[str, Any]]:
+    if name == "cca":  # the head shrinks, so it gains from factors too weak to interpret
+        return [("embed", sk.MultiViewCCA(64)), ("cox", sk.MultiViewCox())]
     if name in _REPRESENTATIONS:
         embed = getattr(sk, _REPRESENTATIONS[name])(random_state=seed)
         return [("embed", embed), ("cox", sk.MultiViewCox())]

@@ -21,7 +21,6 @@ from sksurvomics.nn import (
     NeuralEstimator,
     RiskNetwork,
     Rows,
-    ViewNet,
     outcome_fields,
     outcome_from,
     repeated_ids,
@@ -79,7 +78,6 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
     input_dropout: float | str | Mapping[str, float | str] = "auto"  # type: ignore[assignment]
     activation: str | Mapping[str, str] = "tanh"
     max_epochs: int = 200
-    lr: float | str = "auto"  # type: ignore[assignment]
     burn_in: int = 30
     risk_widths: Sequence[int] = (32,)
     risk_activation: str = "gelu"
@@ -92,7 +90,6 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
     _parameter_constraints = {
         **NeuralEstimator._parameter_constraints,
         "input_dropout": [*NeuralEstimator._parameter_constraints["input_dropout"], _AUTO],
-        "lr": [*NeuralEstimator._parameter_constraints["lr"], _AUTO],
         "risk_widths": [list, tuple],
         "risk_activation": [ACTIVATION],
         "risk_dropout": [BELOW_ONE],
@@ -116,12 +113,9 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             return 0.6 * min(1, len(self.views_[view]) / 100)
         return super()._by_view(parameter, view)
 
-    def _make_net(self, *arguments: Any) -> ViewNet:
-        net = super()._make_net(*arguments)
-        if self.lr == "auto":
-            # Adam moves every weight alike, so more inputs move a unit further in a step.
-            net.lr = 0.011 / self.n_features_in_ ** (1 / 3)
-        return net
+    def _auto_lr(self, n_patients: int) -> float:
+        # Adam moves every weight alike, so more inputs move a unit further in a step.
+        return 0.011 / self.n_features_in_ ** (1 / 3)
 
     def _build_risk_network(self, n_inputs: int) -> RiskNetwork:
         """Return a risk network for this many inputs, followed by the clinical columns."""

@@ -11,6 +11,7 @@ from sksurvomics.nn._cox_loss import cox_loss, outcome_fields, outcome_from
 from sksurvomics.nn._cox_module import CoxModule, RiskNetwork, VAEModule
 from sksurvomics.nn._encoders import (
     ACTIVATION,
+    NARROW,
     Encoder,
     LinearEncoder,
     MLPEncoder,
@@ -19,12 +20,12 @@ from sksurvomics.nn._encoders import (
     ViewEncoders,
 )
 from sksurvomics.nn._estimator import NeuralEstimator, inherit_docs
-from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
+from sksurvomics.nn._layers import Dropout, MixedPrecision
 from sksurvomics.nn._net import Terms, ViewModule, ViewNet
 
 __all__ = [
     "ACTIVATION",
-    "ACTIVATIONS",
+    "NARROW",
     "Batch",
     "CoxModule",
     "Dropout",

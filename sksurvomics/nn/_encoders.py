@@ -221,7 +221,7 @@ BY_VIEW: dict[str, list[Any]] = {
 
 # In a view of fewer features, layer normalisation erases much of the signal, and hidden units
 # are so alike that whitening them magnifies noise.
-_NARROW = 16
+NARROW = 16
 
 
 def build_encoder(
@@ -246,7 +246,7 @@ def build_encoder(
         return encoder(n_features)
     if encoder == "linear":
         return LinearEncoder(n_features, width)
-    wide, shape = n_features >= _NARROW, (width, depth, dropout, activation)
+    wide, shape = n_features >= NARROW, (width, depth, dropout, activation)
     if encoder == "pca":
         count = min(n_principal, n_features)
         layers = MLPEncoder(count, *shape) if wide else LinearEncoder(count, width)

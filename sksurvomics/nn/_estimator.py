@@ -73,7 +73,7 @@ class NeuralEstimator(ViewEstimator):
         The most passes over the training patients.
     batch_size : int
         The most patients in a batch.
-    lr : float
+    lr : float or "auto"
         Adam's learning rate.
     weight_decay : float
         Adds ``weight_decay`` · ½ΣW² to the loss, over weight matrices but not biases.
@@ -119,7 +119,7 @@ class NeuralEstimator(ViewEstimator):
     layer_norm: bool | str | Mapping[str, bool | str] = "auto"
     max_epochs: int = 100
     batch_size: int = 256
-    lr: float = 1e-3
+    lr: float | str = "auto"
     weight_decay: float = 0.0
     cooldown: float = 0.0
     validation_fraction: float = 0.2
@@ -136,7 +136,7 @@ class NeuralEstimator(ViewEstimator):
         **{name: [*rules, Mapping] for name, rules in BY_VIEW.items()},
         "max_epochs": [COUNT],
         "batch_size": [Interval(Integral, 2, None, closed="left")],
-        "lr": [POSITIVE],
+        "lr": [POSITIVE, StrOptions({"auto"})],
         "weight_decay": [NON_NEGATIVE],
         "cooldown": [SHARE],
         "validation_fraction": [BELOW_ONE],
@@ -149,6 +149,7 @@ class NeuralEstimator(ViewEstimator):
         "random_state": ["random_state"],
         "views": [Mapping, None],
     }
+    _view_constraints: ClassVar[dict[str, list[Any]]] = BY_VIEW
     # Cox losses need one risk set; losses over pairs of patients need batches.
     _validate_in_batches: ClassVar[bool] = False
 
@@ -158,6 +159,9 @@ class NeuralEstimator(ViewEstimator):
         It is called again when a saved estimator is loaded, so it never sees data.
         """
         raise NotImplementedError
+
+    def _auto_lr(self, n_patients: int) -> float:
+        return 1e-3
 
     def _initialize_module(self, module: Any, table: Batch, rows: Rows) -> None:
         """Set starting weights from the training ``rows`` of ``table``, if the model wants to."""
@@ -169,16 +173,18 @@ class NeuralEstimator(ViewEstimator):
             return value
         check_view_names(value, self.views_, parameter)
         value = value.get(view, getattr(type(self), parameter))
-        validate_parameter_constraints(BY_VIEW, {parameter: value}, f"view {view!r}")
+        validate_parameter_constraints(self._view_constraints, {parameter: value}, f"view {view!r}")
         return value
 
     def _build_encoders(self, views: Sequence[str]) -> ViewEncoders:
-        n_features = {view: len(self.views_[view]) for view in views}
         encoders = {
-            view: build_encoder(count, **{name: self._by_view(name, view) for name in BY_VIEW})
-            for view, count in n_features.items()
+            view: self._build_encoder(view, {name: self._by_view(name, view) for name in BY_VIEW})
+            for view in views
         }
-        return ViewEncoders(encoders, n_features)
+        return ViewEncoders(encoders, {view: len(self.views_[view]) for view in views})
+
+    def _build_encoder(self, view: str, settings: dict[str, Any]) -> nn.Module:
+        return build_encoder(len(self.views_[view]), **settings)
 
     def _seed(self) -> int:
         if isinstance(self.random_state, np.random.RandomState):
@@ -190,11 +196,12 @@ class NeuralEstimator(ViewEstimator):
 
     def _train(
         self, table: Batch, split: Split, ignored_views: list[str], monitor: str = "loss"
-    ) -> None:
+    ) -> Batch:
         """Train a new network, and keep the epoch with the lowest validation ``monitor``.
 
         Views that the training patients can teach nothing about are listed in ``ignored_views``.
-        They count as missing for everyone, now and in every prediction.
+        They count as missing for everyone, now and in every prediction. Returns the table as the
+        network read it.
         """
         self._ignored_views = ignored_views
         table, (train, valid) = table.without(ignored_views), split
@@ -207,12 +214,13 @@ class NeuralEstimator(ViewEstimator):
         if len(valid):
             callbacks.append(best)
         with seeded(self._seed(), device), torch.enable_grad():
-            module = self._starting_module(table, train)
+            module, table = self._start(table, train)
             for part in module.modules():
                 if isinstance(part, MixedPrecision):
                     part.enabled = self._use_bfloat16(part, device, len(train))
             batches = self._batches(table, split, device)
-            net = self._make_net(module, device, callbacks)
+            lr = self._auto_lr(len(train)) if self.lr == "auto" else self.lr
+            net = self._make_net(module, device, callbacks, lr)
             try:
                 net.fit(batches)
             finally:
@@ -226,8 +234,10 @@ class NeuralEstimator(ViewEstimator):
         self.net_ = net
         self.history_ = net.history_frame()
         self.best_epoch_ = getattr(best, "best_epoch_", 0) or len(net.history)
+        return table
 
-    def _starting_module(self, table: Batch, rows: Rows) -> ViewModule:
+    def _start(self, table: Batch, rows: Rows) -> tuple[Any, Batch]:
+        """Return the module that training starts from, and the table that it reads."""
         module = self._build_module().float()
         pretrained = getattr(self, "_pretrained", None)
         for part in module.modules():
@@ -238,7 +248,7 @@ class NeuralEstimator(ViewEstimator):
             weights = pretrained.state_dict().items()
             general = {k: v for k, v in weights if not k.startswith(module.cohort_specific)}
             module.load_state_dict(module.state_dict() | general)
-        return module
+        return module, table
 
     def _fine_tuned(self, X: pd.DataFrame, settings: dict[str, Any], **fit_params: Any) -> Self:
         """Return a new estimator that trains on ``X`` from a copy of this one's weights."""
@@ -267,18 +277,18 @@ class NeuralEstimator(ViewEstimator):
         return bfloat16_pays(device, part, min(n_rows, self.batch_size))
 
     def _make_net(
-        self, module: ViewModule, device: torch.device, callbacks: Sequence[Callback] = ()
+        self, module: ViewModule, device: torch.device, callbacks: list[Callback], lr: Any
     ) -> ViewNet:
         return ViewNet(
             module,
             criterion=nn.Identity,
             optimizer=torch.optim.Adam,
             optimizer__weight_decay=self.weight_decay,
-            lr=self.lr,
+            lr=lr,
             max_epochs=self.max_epochs,
             batch_size=self.batch_size,
             train_split=None,
-            callbacks=list(callbacks),
+            callbacks=callbacks,
             device=device,
             verbose=0,
         )
@@ -374,10 +384,8 @@ def unpack(cls: type, state: Mapping[str, Any]) -> dict[str, Any]:
     with seeded(0, _CPU):
         module = builder._build_module().float()
     module.load_state_dict({k: torch.tensor(v) for k, v in network["weights"].items()})
-    net, history = (
-        builder._make_net(module.eval(), _CPU).initialize(),
-        pd.DataFrame(network["history"]),
-    )
+    net = builder._make_net(module.eval(), _CPU, [], lr=0.0).initialize()
+    history = pd.DataFrame(network["history"])
     net.history = History(history.to_dict("records"))
     return attributes | {"net_": net, "history_": history}
 

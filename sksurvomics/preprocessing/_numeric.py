@@ -219,6 +219,28 @@ class NumericScaler:
             if self.stretch != 1:
                 target *= self.stretch
 
+    def restore(self, scaled: Values, block: Values) -> Floats:
+        """Undo ``transform``. Counts get the usual depth, and ranks the values in ``block``."""
+        values = scaled / self.stretch
+        if self.method in ("tanh", "arcsinh"):
+            values = (
+                np.sinh(values)
+                if self.method == "arcsinh"
+                else np.arctanh(values.clip(-0.999, 0.999))
+            )
+        values = self.centre + values.clip(*self.caps) / np.where(self.gain > 0, self.gain, np.inf)
+        for j in np.flatnonzero(self.gain) if self.method == "rank" else ():
+            ranks = _ranks(self.quantiles[j], self.quantiles[j])
+            values[:, j] = np.interp(scaled[:, j], ranks, self.quantiles[j])
+        if self.needs_view and not len(self.reference):
+            shares = (np.arange(len(self.rank_values)) + 0.5) / len(self.rank_values)
+            return np.interp(values, self.rank_values, np.nanquantile(block[:, self.used], shares))
+        low = np.floor(self.centre)
+        values = np.where(self.binary, values.clip(low, low + 1), values)
+        if self.log is None:
+            return values
+        return np.expm1(values) if self.log == "log1p" else np.sinh(values.clip(min=0))
+
     def describe(self) -> pd.DataFrame:
         """Return the kept columns' rows of ``ViewScaler.describe_columns``."""
         before = self.log or ""

@@ -410,6 +410,26 @@ class ViewScaler(ViewTransformer):
                     effects.append(pd.Series(slopes * scaler.gain, data.names(view)))
         return pd.DataFrame(effects, columns=self._output_names()).fillna(0.0)
 
+    def restore_view(self, X: pd.DataFrame, view: str, scaled: Values) -> pd.DataFrame:
+        """Turn scaled values of one omics view back into the units of ``X``.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The patients, as ``transform`` takes them.
+        view : str
+        scaled : ndarray of shape (n_patients, n_kept_features)
+
+        Returns
+        -------
+        DataFrame
+        """
+        data = match_views(self, X)
+        block, values = data.raw(view), np.empty(scaled.shape)
+        for scaler, rows in self._cohort_scalers(data, view, block).values():
+            values[rows] = np.nan if scaler.missing else scaler.restore(scaled[rows], block[rows])
+        return pd.DataFrame(values, X.index, data.names(view)[self._kept(view)])
+
     def describe_columns(self, cohort: str | None = None) -> pd.DataFrame:
         """Say how each output column follows from the user's own.
 

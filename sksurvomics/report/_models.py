@@ -158,6 +158,7 @@ _HEADS: dict[str, Callable[[Json], str]] = {
     "GradientBoostingSurvivalAnalysis": lambda _: "gradient-boosted regression trees",
 }
 _REPRESENTATIONS = {
+    "MultiViewCCA": "ridge canonical correlation analysis of the views (Carroll, 1968)",
     "DLVPM": "deep latent variable path modelling (Ing et al., 2025)",
     "CLIP": "contrastive learning between the views (Radford et al., 2021)",
     "VICReg": "variance–invariance–covariance regularisation (Bardes et al., 2022)",

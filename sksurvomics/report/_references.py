@@ -9,6 +9,7 @@ _WORKS = {
     ("Benjamini and Hochberg", 1995): "Journal of the Royal Statistical Society B 57:289",
     ("Benton et al.", 2019): "4th Workshop on Representation Learning for NLP",
     ("Breiman", 1996): "Machine Learning 24:49",
+    ("Carroll", 1968): "Proceedings of the American Psychological Association 3:227",
     ("Collins et al.", 2016): "Statistics in Medicine 35:214",
     ("Cox", 1972): "Journal of the Royal Statistical Society B 34:187",
     ("Fan et al.", 2010): "IMS Collections 6:70",

@@ -1,22 +1,28 @@
 """Transformers that learn one embedding of each patient from several views."""
 
-import sksurvomics.nn  # noqa: F401  (first, so that a missing torch names the extra)
-from sksurvomics.representation._base import Representation
-from sksurvomics.representation._module import RepresentationModule
-from sksurvomics.representation.clip import CLIP
-from sksurvomics.representation.dgcca import DGCCA
-from sksurvomics.representation.dlvpm import DLVPM
-from sksurvomics.representation.lejepa import LeJEPA
-from sksurvomics.representation.pretrained import Pretrained
-from sksurvomics.representation.vicreg import VICReg
+from importlib import import_module
+from typing import Any
 
-__all__ = [
-    "CLIP",
-    "DGCCA",
-    "DLVPM",
-    "LeJEPA",
-    "Pretrained",
-    "Representation",
-    "RepresentationModule",
-    "VICReg",
-]
+# Names load on first use, so that MultiViewCCA needs no torch.
+_HOME = {
+    "CLIP": "clip",
+    "DGCCA": "dgcca",
+    "DLVPM": "dlvpm",
+    "LeJEPA": "lejepa",
+    "MultiViewCCA": "cca",
+    "Pretrained": "pretrained",
+    "Representation": "_base",
+    "RepresentationModule": "_module",
+    "VICReg": "vicreg",
+    "agreement": "_factors",
+    "impute_views": "impute",
+}
+__all__ = list(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _HOME[name] not in ("cca", "_factors", "impute"):
+        import_module("sksurvomics.nn")  # first, so that a missing torch names the extra
+    return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)

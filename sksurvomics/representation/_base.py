@@ -1,28 +1,41 @@
 """What every representation inherits."""
 
-import warnings
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
-from itertools import combinations
-from typing import ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
-from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
+from torch import Tensor, nn
 
-from sksurvomics.core.base import COUNT, NON_NEGATIVE, LatentTransformer
-from sksurvomics.core.matching import match_views
-from sksurvomics.core.messages import listing
+from sksurvomics.core.base import COUNT, NON_NEGATIVE, StrOptions
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.views import Features, Views
-from sksurvomics.nn import Batch, Encoder, NeuralEstimator, Terms, repeated_ids
-from sksurvomics.representation._module import RepresentationModule
+from sksurvomics.nn import (
+    Batch,
+    Encoder,
+    NeuralEstimator,
+    Rows,
+    Terms,
+    repeated_ids,
+)
+from sksurvomics.representation._factors import (
+    FactorModel,
+    Flags,
+    Floats,
+    association,
+    orthonormal,
+    signs,
+)
+from sksurvomics.representation._module import CCAEncoder, RepresentationModule
+from sksurvomics.representation._ridge import decompose
+from sksurvomics.representation.cca import solve_cca
+from sksurvomics.representation.impute import fit_imputer
 
-_MIN_SHARED = 3  # two patients correlate perfectly in any pair of views
+# With fewer, whitening and rotation fit the sample: new patients are then predicted worse.
+_PATIENTS_PER_FACTOR = 5
+_FULL_RATE_FROM = 80  # patients per factor; with fewer, a network stays nearer its linear start
 
 
 def _presence(table: Batch) -> NDArray[np.bool_]:
@@ -31,7 +44,7 @@ def _presence(table: Batch) -> NDArray[np.bool_]:
 
 
 @dataclass(eq=False, repr=False)
-class Representation(NeuralEstimator, LatentTransformer):
+class Representation(NeuralEstimator, FactorModel):
     """Base class of the transformers that embed several omics views.
 
     A subclass states its loss in ``_loss(z, mask)``; see :class:`RepresentationModule` for
@@ -41,6 +54,18 @@ class Representation(NeuralEstimator, LatentTransformer):
     ----------
     n_components : int
         Size of the embedding.
+    encoder : {"cca", "pca", "mlp", "residual", "linear"}, callable, or mapping by view
+        The network that reads each omics view. ``"cca"`` starts at the factors of
+        :class:`MultiViewCCA`, and an MLP of ``depth + 1`` layers learns what to add to them. The
+        others start at random; ``"pca"`` is the MLP on principal components. A callable takes the
+        number of features and returns a torch module. Here and in every mapping by view, a view
+        that is left out gets the default.
+    order : bool
+        Whether to rotate the factors so that the best shared comes first, and to sign them so
+        that their strongest features rise with them.
+    lr : float or "auto"
+        Adam's learning rate. ``"auto"`` is 0.003, or 0.001 in DLVPM. With the ``"cca"`` encoder it
+        is twice that, and falls in proportion below 80 patients per factor.
     l1 : float
         Adds ``l1·Σ|W|`` to the loss, over the weights that map each encoder to the embedding.
     l2 : float
@@ -48,32 +73,35 @@ class Representation(NeuralEstimator, LatentTransformer):
 
     Attributes
     ----------
-    n_components_ : int
-        Number of ``latent__*`` columns.
-    omics_views_ : list of str
-        The views that are embedded.
-    correlations_ : ndarray of shape (n_views, n_views, n_components)
-        Same-factor correlations between views in the training data.
+    association_ : ndarray of shape (n_components,)
+        Each factor's path-weighted sum of covariances between views, in the training data.
     """
 
-    n_components: int = 16
+    n_components: int = 32
     _: KW_ONLY
+    order: bool = True
     l1: float = 0.0
     l2: float = 0.0
-    encoder: Encoder | Mapping[str, Encoder] = "pca"
-    dropout: float | Mapping[str, float] = 0.1
+    encoder: Encoder | Mapping[str, Encoder] = "cca"
+    dropout: float | Mapping[str, float] = 0.2
     max_epochs: int = 20
-    lr: float = 3e-3
     cooldown: float = 0.25
     validation_fraction: float = 0.0
 
+    _view_constraints = {
+        **NeuralEstimator._view_constraints,
+        "encoder": [StrOptions({"cca", "pca", "residual", "mlp", "linear"}), callable],
+    }
     _parameter_constraints = {
         **NeuralEstimator._parameter_constraints,
+        "encoder": [*_view_constraints["encoder"], Mapping],
         "n_components": [COUNT],
+        "order": ["boolean"],
         "l1": [NON_NEGATIVE],
         "l2": [NON_NEGATIVE],
     }
     _validate_in_batches = True
+    _usual_lr: ClassVar[float] = 3e-3
     _module_class: ClassVar[type[RepresentationModule]] = RepresentationModule
 
     def _loss(self, z: Tensor, mask: Tensor) -> Terms:
@@ -86,13 +114,76 @@ class Representation(NeuralEstimator, LatentTransformer):
         settings._paths = self._paths
         return self._module_class(self._build_encoders(self.omics_views_), settings)
 
-    def _links(self) -> NDArray[np.float64]:
-        """Return views × views: how strongly each view is pulled towards each other."""
-        return 1 - np.eye(len(self.omics_views_))
+    def _build_encoder(self, view: str, settings: dict[str, Any]) -> nn.Module:
+        if settings["encoder"] == "cca":
+            return CCAEncoder(len(self.views_[view]), self.n_components, settings)
+        return super()._build_encoder(view, settings)
 
-    def _alignment(self, z: Tensor, mask: Tensor) -> tuple[Tensor, Tensor] | None:
-        """Return each view's centre and its map to the shared basis, unless ``z`` is in it."""
-        return None
+    def _auto_lr(self, n_patients: int) -> float:
+        if any(self._by_view("encoder", view) != "cca" for view in self.omics_views_):
+            return self._usual_lr
+        return 2 * self._usual_lr * min(1, n_patients / self.n_components / _FULL_RATE_FROM)
+
+    def _start(self, table: Batch, rows: Rows) -> tuple[RepresentationModule, Batch]:
+        module, table = super()._start(table, rows)
+        self._imputer: dict[str, Any] = {}
+        encoders = module.cca_encoders()
+        if encoders and not hasattr(self, "_pretrained"):
+            self._start_from_cca(module, table.take(rows))
+        for encoder in encoders.values():
+            encoder.reads_scores = True
+        scores = {view: encoder.scores(table.views[view]) for view, encoder in encoders.items()}
+        return module, replace(table, views=table.views | scores)
+
+    def _start_from_cca(self, module: RepresentationModule, table: Batch) -> None:
+        """Make the network return the linear factors, scaled to a mean variance of 1."""
+        blocks = {view: x.numpy() for view, x in table.views.items()}
+        fits, present, paths = decompose(blocks, _presence(table), self._paths)
+        self._imputer = fit_imputer(fits, present)
+        found = solve_cca(fits, present, paths, self.n_components)
+        for view, encoder in module.cca_encoders().items():
+            projection = module.projections[self.omics_views_.index(view)]
+            nn.init.eye_(projection.weight)
+            if projection.bias is not None:
+                nn.init.zeros_(projection.bias)
+            if view in found:
+                fit, weights = fits[view], found[view]
+                size = (blocks[view] @ weights.astype(np.float32)).std() or 1
+                # Larger principal components would let the MLP memorise a small cohort.
+                components = fit.axes(len(encoder.offset) - self.n_components) / 3
+                encoder.axes.numpy()[:] = axes = np.hstack([weights / size, components])
+                encoder.offset.numpy()[:] = fit.mean @ axes
+
+    def _alignment(self, z: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each view's centre, and its map to the shared basis."""
+        return torch.zeros_like(z[:, :1]), torch.eye(z.shape[2]).to(z).repeat(len(z), 1, 1)
+
+    def _has_few(self, present: Any) -> bool:
+        return bool(present.any(0).sum() < _PATIENTS_PER_FACTOR * self.n_components)
+
+    def _ordering(self, between: Floats, may_rotate: bool) -> Floats:
+        """Return the rotation, or else the permutation, that puts the best shared factor first."""
+        if may_rotate:
+            return np.linalg.eigh(between)[1][:, ::-1]
+        return np.eye(len(between))[:, np.argsort(-between.diagonal(), kind="stable")]
+
+    def _rotation(self, table: Batch, z: Floats, present: Flags) -> Floats:
+        """Return the map to ordered and signed factors."""
+        if len(self.net_.module_.cca_encoders()) < len(z):
+            between = association(z, present, self._paths)
+            rotation = self._ordering(between, may_rotate=not self._has_few(present))
+            blocks = [x.numpy() for x in table.views.values()]
+            return rotation * signs(blocks, z @ rotation, present)
+        # By agreement alone, the seed would decide near ties. So the rank of the nearest linear
+        # factor, from 1 down to 0, is added to it, and that factor gives the sign.
+        count, white = self.n_components, np.zeros_like(z)
+        white[present] = orthonormal(z[present]) * np.sqrt(present.sum())
+        views = zip(z, present, table.views.values(), strict=True)
+        linear = orthonormal(np.sum([f[has].T @ x[:, :count].numpy() for f, has, x in views], 0))
+        between = association(white, present, self._paths / self._paths.sum())
+        between += linear * np.linspace(1, 0, count) @ linear.T
+        rotation = self._ordering(between, may_rotate=True)
+        return rotation * np.where((linear * rotation).sum(axis=0) < 0, -1, 1)
 
     def fit(self, X: Features, y: Target | None = None) -> Self:
         """Train the encoders so that a patient's views agree.
@@ -107,39 +198,15 @@ class Representation(NeuralEstimator, LatentTransformer):
         -------
         self
         """
-        data = self._start_fit(X)
-        data.need_omics(2, type(self).__name__)
-        self.omics_views_ = data.omics
-        self._paths = self._links()
+        data = self._start_fit_on_paths(X, getattr(self, "path_matrix", None))
         table = Batch.from_views(data, data.omics)
-        ignored = self._unlinked_views(table)
+        ignored = self._unlinked_views(_presence(table))
         present = _presence(table.without(ignored))
         train, valid = self._split(table, self._split_labels(present), repeated_ids(data))
         has_a_view = present.sum(axis=0) > 0
-        self._train(table, (train[has_a_view[train]], valid[has_a_view[valid]]), ignored)
+        table = self._train(table, (train[has_a_view[train]], valid[has_a_view[valid]]), ignored)
         self._finalize(table, present)
         return self
-
-    def _unlinked_views(self, table: Batch) -> list[str]:
-        """Return the views that too few patients link to the rest; they cannot be averaged in."""
-        present = _presence(table)
-        shared = present.astype(np.float64) @ present.T
-        if shared.max() < 2:
-            raise ValueError(
-                f"{type(self).__name__} needs an omics view with at least 2 patients, but the "
-                f"largest has {shared.max():.0f} sample(s)."
-            )
-        group = connected_components((shared >= _MIN_SHARED) * self._paths, directed=False)[1]
-        sizes = [((group == g).sum(), present[group == g].sum()) for g in group]
-        used = group == group[max(range(len(group)), key=sizes.__getitem__)]
-        if unlinked := np.array(self.omics_views_)[~used].tolist():
-            warnings.warn(
-                f"{type(self).__name__} treats {listing(unlinked)} as missing for everyone: fewer "
-                f"than {_MIN_SHARED} training patients link it to "
-                f"{listing(np.array(self.omics_views_)[used])}.",
-                stacklevel=3,
-            )
-        return unlinked
 
     @staticmethod
     def _split_labels(present: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -150,150 +217,29 @@ class Representation(NeuralEstimator, LatentTransformer):
     def _finalize(self, table: Batch, present: NDArray[np.bool_]) -> None:
         """Freeze the map to the shared basis, from one float64 pass over the training data."""
         module = self.net_.module_
-        projected = self._evaluate(table, lambda net, batch: net.project(batch).transpose(0, 1))
-        z, mask = torch.from_numpy(projected).transpose(0, 1), torch.from_numpy(present).double()
-        self.n_components_ = self.n_components
-        if (alignment := self._alignment(z, mask)) is not None:
-            center, basis = alignment
-            self.n_components_ = basis.shape[2]
-            module.center.copy_(center)
-            module.basis.zero_()[..., : self.n_components_] = basis
-            z = (z - center) @ basis * mask[..., None]
-        count = mask.sum(0)
-        module.fallback[: self.n_components_] = (z.sum(0) / count[:, None])[count > 0].mean(0)
-        self.correlations_ = pair_correlations(z.numpy(), present)
-
-    def transform(self, X: Features) -> Features:
-        """Embed patients.
-
-        Parameters
-        ----------
-        X : DataFrame or array of shape (n_patients, n_features)
-            The columns seen in ``fit``.
-
-        Returns
-        -------
-        DataFrame or ndarray
-            ``latent__0``, ``latent__1``, ..., then the clinical and strata columns as they
-            came. A patient with no omics view gets the mean training embedding.
-        """
-        data = match_views(self, X)
-        return self._latent_output(data, self._evaluate(Batch.from_views(data, data.omics)))
-
-    def transform_views(self, X: Features) -> dict[str, Features]:
-        """Embed each view on its own, in the shared basis.
-
-        Parameters
-        ----------
-        X : DataFrame or array of shape (n_patients, n_features)
-            The columns seen in ``fit``.
-
-        Returns
-        -------
-        dict of str to DataFrame or ndarray
-            For each omics view, patients × components; zero where the view is missing.
-        """
-        data = match_views(self, X)
-        z, _ = self._view_outputs(data)
-        return {
-            view: self._latent_output(data, z[v], ()) for v, view in enumerate(self.omics_views_)
-        }
+        z = self._evaluate(table, lambda net, batch: net.project(batch).transpose(0, 1))
+        z, mask = z.swapaxes(0, 1), torch.from_numpy(present).double()
+        center, basis = self._alignment(torch.from_numpy(z), mask)
+        z = (z - center.numpy()) @ basis.numpy() * present[..., None]
+        if self.order:
+            rotation = self._rotation(table, z, present)
+            z, basis = z @ rotation, basis @ torch.from_numpy(rotation)
+        self.n_components_ = z.shape[2]
+        module.center.copy_(center)
+        module.basis.zero_()[..., : self.n_components_] = basis
+        for encoder in module.cca_encoders().values():
+            encoder.reads_scores = False
+        self.association_ = association(z, present, self._paths).diagonal().copy()
+        self.correlations_ = self._summarise(z, present)
 
     def forward(self, views: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Tensor:
         """Return the embedding as a differentiable function; see ``NeuralEstimator.forward``."""
-        return super().forward(views, present)[:, : self.n_components_]
-
-    def view_correlations(
-        self, X: Features | None = None, factor: int | None = None
-    ) -> pd.DataFrame:
-        """Return how well each pair of views agrees, among the patients who have both.
-
-        Parameters
-        ----------
-        X : DataFrame or array, optional
-            Held-out patients. By default, the correlations in the training data, which
-            are too optimistic.
-        factor : int, optional
-            One factor, counted from 0; the mean over factors by default.
-
-        Returns
-        -------
-        DataFrame
-            Views × views. NaN on the diagonal and for pairs with under three patients.
-        """
-        check_is_fitted(self)
-        values = self.correlations_
-        if X is not None:
-            values = pair_correlations(*self._view_outputs(match_views(self, X)))
-        values = values.mean(axis=2) if factor is None else values[..., factor]
-        return pd.DataFrame(values, self.omics_views_, self.omics_views_)
-
-    def score(self, X: Features, y: Target | None = None, sample_weight: None = None) -> float:
-        """Return the mean same-factor correlation between connected views.
-
-        Parameters
-        ----------
-        X : DataFrame or array of shape (n_patients, n_features)
-            The columns seen in ``fit``.
-        y, sample_weight : ignored
-
-        Returns
-        -------
-        float
-            NaN if no three patients share two connected views.
-        """
-        values = self.view_correlations(X).to_numpy()
-        return float(pd.Series(values[self._paths > 0]).mean())
-
-    def redundancy(self, X: Features) -> float:
-        """Return the mean absolute correlation between different factors of one view.
-
-        Parameters
-        ----------
-        X : DataFrame or array of shape (n_patients, n_features)
-            The columns seen in ``fit``.
-
-        Returns
-        -------
-        float
-            The mean over views; 0 means uncorrelated factors.
-        """
-        views = zip(*self._view_outputs(match_views(self, X)), strict=True)
-        values = [redundancy(z[has]) for z, has in views if has.sum() > 2]
-        return float(np.mean(values)) if values else np.nan
+        mean = super().forward(views, present)[:, : self.n_components_]
+        has = [torch.as_tensor(present[v]) for v in views if v not in self._ignored_views]
+        return mean.where(torch.stack(has, 1).any(1, keepdim=True), mean.new_tensor(self._fallback))
 
     def _view_outputs(self, data: Views) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         table = Batch.from_views(data, data.omics)
         z = self._evaluate(table, lambda module, batch: module.view_outputs(batch))
         present = _presence(table.without(self._ignored_views))
         return z.swapaxes(0, 1)[..., : self.n_components_], present
-
-    def _n_latent(self) -> int:
-        return self.n_components_
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "correlations_")
-
-
-def _unit_columns(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Centre columns and scale them to length 1; a constant column becomes 0."""
-    values = values - values.mean(axis=0)
-    length = np.linalg.norm(values, axis=0)
-    return values / np.where(length > 1e-6 * max(length.max(), 1.0), length, np.inf)
-
-
-def pair_correlations(z: NDArray[np.float64], present: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Return views × views × factors: same-factor correlations, NaN for too few patients."""
-    correlations = np.full((len(z), len(z), z.shape[2]), np.nan)
-    for v, u in combinations(range(len(z)), 2):
-        if (both := present[v] & present[u]).sum() > 2:
-            products = _unit_columns(z[v, both]) * _unit_columns(z[u, both])
-            correlations[v, u] = correlations[u, v] = products.sum(axis=0)
-    return correlations
-
-
-def redundancy(z: NDArray[np.float64]) -> float:
-    """Return the mean absolute correlation between different columns of one view."""
-    unit = _unit_columns(z)
-    between = np.abs(unit.T @ unit)[~np.eye(z.shape[1], dtype=bool)]
-    return float(between.mean()) if len(between) else 0.0

@@ -10,13 +10,51 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sksurvomics.nn import Batch, Terms, ViewEncoders, ViewModule
+from sksurvomics.nn import Batch, Dropout, MLPEncoder, Terms, ViewEncoders, ViewModule
 
 
 def centered(z: Tensor, mask: Tensor) -> Tensor:
     """Centre each view of ``z`` over the patients who have it; the others stay zero."""
     mean = z.sum(1, keepdim=True) / mask.sum(1).clamp(min=1)[:, None, None]
     return (z - mean) * mask[..., None]
+
+
+class CCAEncoder(nn.Module):
+    """A view's factors in :class:`~sksurvomics.MultiViewCCA`, beside an MLP that adds to them.
+
+    The MLP reads those factors and the view's principal components. Both are a frozen map of the
+    features, so training applies it once, and sets ``reads_scores``.
+    """
+
+    axes: Tensor
+    offset: Tensor
+
+    def __init__(self, n_features: int, n_factors: int, settings: dict[str, Any]):
+        super().__init__()
+        count = n_factors + min(settings["n_principal"], n_features)
+        self.n_factors, self.reads_scores = n_factors, False
+        self.register_buffer("axes", torch.zeros(n_features, count))
+        self.register_buffer("offset", torch.zeros(count))
+        self.dropout = Dropout(settings["input_dropout"])
+        shape = (
+            settings["width"],
+            settings["depth"] + 1,
+            settings["dropout"],
+            settings["activation"],
+        )
+        self.layers = MLPEncoder(count, *shape)
+        for layer in self.layers:
+            if isinstance(layer, nn.Linear):  # torch's smaller default starts almost linear
+                nn.init.kaiming_uniform_(layer.weight)
+
+    def scores(self, x: Tensor) -> Tensor:
+        """Return the factors, and then the principal components."""
+        return x @ self.axes - self.offset
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the factors, and then the MLP's units."""
+        scores = x if self.reads_scores else self.scores(x)
+        return torch.cat([scores[:, : self.n_factors], self.layers(self.dropout(scores))], 1)
 
 
 class RepresentationModule(ViewModule):
@@ -38,7 +76,6 @@ class RepresentationModule(ViewModule):
 
     center: Tensor
     basis: Tensor
-    fallback: Tensor
 
     def __init__(self, encoders: ViewEncoders, settings: Any, bias: bool = True):
         super().__init__()
@@ -49,7 +86,11 @@ class RepresentationModule(ViewModule):
         n_views = len(encoders.widths)
         self.register_buffer("center", torch.zeros(n_views, 1, n_components))
         self.register_buffer("basis", torch.eye(n_components).repeat(n_views, 1, 1))
-        self.register_buffer("fallback", torch.zeros(n_components))
+
+    def cca_encoders(self) -> dict[str, CCAEncoder]:
+        """Return the encoders that start from the linear factors, by view."""
+        encoders = {view: self.encoders[view] for view in self.encoders.widths}
+        return {view: part for view, part in encoders.items() if isinstance(part, CCAEncoder)}
 
     def mask(self, batch: Batch) -> Tensor:
         """Return views × patients: 1 where the patient has the view."""
@@ -85,9 +126,8 @@ class RepresentationModule(ViewModule):
         return (aligned * self.mask(batch)[..., None]).transpose(0, 1)
 
     def forward(self, batch: Batch) -> Tensor:
-        """Return each patient's mean over their views, or the training mean without any."""
-        total, count = self.view_outputs(batch).sum(1), self.mask(batch).sum(0)[:, None]
-        return torch.where(count > 0, total / count.clamp(min=1), self.fallback)
+        """Return each patient's mean over their views; 0 without any."""
+        return self.view_outputs(batch).sum(1) / self.mask(batch).sum(0).clamp(min=1)[:, None]
 
 
 def inverse_root(matrix: Tensor, offset: float) -> Tensor:

@@ -67,7 +67,7 @@ class CLIP(Representation):
     (100, 4)
     """
 
-    temperature: float = 0.07
+    temperature: float = 0.5
 
     _parameter_constraints = {**Representation._parameter_constraints, "temperature": [POSITIVE]}
     _module_class = _CLIPModule

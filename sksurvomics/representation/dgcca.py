@@ -98,7 +98,8 @@ class DGCCA(Representation):
         return dgcca_alignment(z, mask, self.ridge)
 
     def _initialize_module(self, module: RepresentationModule, table: Batch, rows: Rows) -> None:
-        if (size := min(self.batch_size, len(rows))) < 2 * self.n_components:
+        size = min(self.batch_size, len(rows))
+        if size < 2 * self.n_components and not module.cca_encoders():
             warnings.warn(
                 f"Any views agree on {self.n_components} components in batches of {size} "
                 "patients, so DGCCA will learn little. Lower n_components or raise batch_size.",

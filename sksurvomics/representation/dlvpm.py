@@ -1,76 +1,24 @@
 """Deep latent variable path modelling."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
-from numpy.typing import ArrayLike, NDArray
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor, nn
 
 from sksurvomics.core.base import BELOW_ONE, COUNT, NON_NEGATIVE, POSITIVE, Interval, StrOptions
-from sksurvomics.core.messages import listing
-from sksurvomics.core.views import check_view_names
-from sksurvomics.nn import Batch, Rows, Terms, ViewEncoders, inherit_docs
+from sksurvomics.nn import NARROW, Batch, Rows, Terms, ViewEncoders, inherit_docs
 from sksurvomics.representation._base import Representation
+from sksurvomics.representation._factors import Flags, Floats, Paths, association
 from sksurvomics.representation._module import (
     RepresentationModule,
     centered,
     inverse_root,
     leading_projector,
 )
-
-Targets: TypeAlias = str | Sequence[str] | Mapping[str, float]
-Paths: TypeAlias = Mapping[str, Targets] | pd.DataFrame | ArrayLike | None
-
-
-def path_array(paths: Paths, views: list[str]) -> NDArray[np.float64]:
-    """Return a checked views × views matrix."""
-    if paths is None:
-        return 1 - np.eye(len(views))
-    if isinstance(paths, pd.DataFrame):
-        paths = paths.to_dict("index")
-    if isinstance(paths, Mapping):
-        matrix = _from_edges(
-            {(v, u): w for v in paths for u, w in _targets(paths[v]).items()}, views
-        )
-    elif np.asarray(paths).dtype.kind == "U" and np.shape(paths)[1:] == (2,):
-        matrix = _from_edges({(v, u): 1.0 for v, u in np.asarray(paths).tolist()}, views)
-    else:
-        matrix = np.array(paths, dtype=np.float64)
-
-    if matrix.shape != (len(views), len(views)):
-        raise ValueError(
-            f"path_matrix has shape {matrix.shape}, but X has {len(views)} omics views: "
-            f"{listing(views, 20)}. Give a row and a column for each, or pairs of names."
-        )
-    if not (np.isfinite(matrix) & (matrix >= 0)).all() or matrix.diagonal().any():
-        raise ValueError("path_matrix must be finite and not negative, with a zero diagonal.")
-    group = connected_components(matrix, directed=False)[1]
-    if (apart := group != np.bincount(group).argmax()).any():
-        raise ValueError(
-            f"path_matrix leaves {listing(np.array(views)[apart])} isolated from the other views, "
-            "so their embeddings cannot be averaged. Add a path, or drop them with SelectViews."
-        )
-    return matrix
-
-
-def _targets(targets: Targets) -> Mapping[str, float]:
-    if isinstance(targets, Mapping):
-        return targets
-    return dict.fromkeys([targets] if isinstance(targets, str) else targets, 1.0)
-
-
-def _from_edges(edges: dict[tuple[str, str], float], views: list[str]) -> NDArray[np.float64]:
-    check_view_names(dict.fromkeys(view for edge in edges for view in edge), views, "path_matrix")
-    # A path runs both ways unless its reverse is stated.
-    rows = [[edges.get((v, u), edges.get((u, v), 0.0)) for u in views] for v in views]
-    return np.array(rows, dtype=np.float64)
-
 
 _NOTHING_NEW = 1e-4  # a factor that keeps less than this share of its variance is dropped
 
@@ -222,12 +170,11 @@ class DLVPMModule(RepresentationModule):
 
 
 # Directions with less variance are dropped: whitening them would magnify new patients' noise.
-_EMPTY = 1e-6
-# With fewer, whitening and rotation fit the sample: new patients are then predicted worse.
-_PATIENTS_PER_FACTOR = 5
+# A narrow view has few real directions, so far more of its weak ones are such noise.
+_EMPTY, _EMPTY_IF_NARROW = 1e-6, 1e-3
 
 
-def _whitener(z: Tensor, n: Tensor, zca: bool, whiten: bool) -> Tensor:
+def _whitener(z: Tensor, n: Tensor, zca: bool, whiten: bool, empty: Tensor) -> Tensor:
     """Return each view's map from its centred ``z`` to uncorrelated factors of variance 1."""
     covariance = z.mT @ z / n
     deviation = covariance.diagonal(dim1=1, dim2=2).sqrt()
@@ -235,21 +182,12 @@ def _whitener(z: Tensor, n: Tensor, zca: bool, whiten: bool) -> Tensor:
     if not whiten:
         return torch.diag_embed(inverse[..., 0])
     values, vectors = torch.linalg.eigh(inverse * covariance * inverse.mT)
-    kept, floored = (values > _EMPTY)[:, None], values.clamp(min=1e-12)[:, None]
+    kept, floored = (values > empty[:, None])[:, None], values.clamp(min=1e-12)[:, None]
     if zca:
         return inverse * (vectors * kept * floored.rsqrt() @ vectors.mT)
     cholesky = torch.linalg.cholesky(vectors * floored @ vectors.mT)
     spanned = vectors * kept @ vectors.mT
     return inverse * torch.linalg.solve_triangular(cholesky, spanned, upper=False).mT
-
-
-def _association(z: Tensor, mask: Tensor, paths: NDArray[np.float64]) -> Tensor:
-    """Return the symmetrised, path-weighted sum of the covariances between views."""
-    total = z.new_zeros(z.shape[2], z.shape[2])
-    for v, u in zip(*np.nonzero(paths), strict=True):
-        if (both := mask[v] * mask[u] > 0).sum() > 1:
-            total += paths[v, u] * (z[v, both] - z[v, both].mean(0)).T @ z[u, both] / both.sum()
-    return (total + total.T) / 2
 
 
 @inherit_docs
@@ -302,8 +240,6 @@ class DLVPM(Representation):
     ----------
     path_matrix_ : DataFrame
         The paths, by view name. :meth:`view_correlations` gives their correlations.
-    association_ : ndarray of shape (n_components,)
-        Each factor's path-weighted sum of covariances between views, in the training data.
 
     References
     ----------
@@ -318,12 +254,9 @@ class DLVPM(Representation):
     (100, 4)
     """
 
-    dropout: float | Mapping[str, float] = 0.5
-    lr: float = 1e-3
     path_matrix: Paths = None
     orthogonalization: str = "zca"
     whiten: bool | str = "auto"
-    order: bool = True
     order_cutoff: float | None = None
     missing_strategy: str = "project"
     imputation_rank: int = 2
@@ -338,7 +271,6 @@ class DLVPM(Representation):
         "path_matrix": ["array-like", Mapping, None],
         "orthogonalization": [StrOptions({"zca", "moore-penrose"})],
         "whiten": ["boolean", StrOptions({"auto"})],
-        "order": ["boolean"],
         "order_cutoff": [Interval(Real, 0, 1, closed="right"), None],
         "missing_strategy": [StrOptions({"project", "impute"})],
         "imputation_rank": [COUNT],
@@ -348,15 +280,7 @@ class DLVPM(Representation):
         "epsilon": [POSITIVE],
         "diagonal_offset": [NON_NEGATIVE],
     }
-    _module_class = DLVPMModule
-
-    @property
-    def path_matrix_(self) -> pd.DataFrame:
-        """The paths, by view name."""
-        return pd.DataFrame(self._paths, self.omics_views_, self.omics_views_)
-
-    def _links(self) -> NDArray[np.float64]:
-        return path_array(self.path_matrix, self.omics_views_)
+    _module_class, _usual_lr = DLVPMModule, 1e-3
 
     def _validate_params(self) -> None:
         super()._validate_params()
@@ -370,21 +294,21 @@ class DLVPM(Representation):
         zca = self.orthogonalization == "zca"
         n = mask.sum(1).clamp(min=1)[:, None, None]
         mean, z = z.sum(1, keepdim=True) / n, centered(z, mask)
-        few = mask.any(0).sum() < _PATIENTS_PER_FACTOR * self.n_components
-        as_trained = bool(self.whiten == "auto" and zca and few and self.order_cutoff is None)
-        basis = _whitener(z, n, zca, bool(self.whiten) and not as_trained)
-        association = _association(z @ basis, mask, self._paths)
-        strength = association.diagonal()
-        if as_trained and self.order:
-            strength, ranking = strength.sort(descending=True, stable=True)
-            basis = basis[..., ranking]
-        elif zca and self.order:
-            strength, rotation = (part.flip(-1) for part in torch.linalg.eigh(association))
-            rotation *= rotation.gather(0, rotation.abs().argmax(0, keepdim=True)).sign()
-            if self.order_cutoff is not None:
-                mass = strength.clamp(min=0).cumsum(0)
-                count = int(torch.searchsorted(mass, self.order_cutoff * mass[-1])) + 1
-                strength, rotation = strength[:count], rotation[:, :count]
-            basis = basis @ rotation
-        self.association_ = strength.numpy().copy()
-        return mean, basis
+        narrow = torch.tensor([len(self.views_[view]) < NARROW for view in self.omics_views_])
+        empty = torch.where(narrow, _EMPTY_IF_NARROW, _EMPTY)
+        return mean, _whitener(z, n, zca, bool(self.whiten) and not self._has_few(mask), empty)
+
+    def _has_few(self, present: Any) -> bool:
+        adapts = self.whiten == "auto" and self.orthogonalization == "zca" and not self.order_cutoff
+        return adapts and super()._has_few(present)
+
+    def _ordering(self, between: Floats, may_rotate: bool) -> Floats:
+        zca = self.orthogonalization == "zca"
+        return super()._ordering(between, may_rotate) if zca else np.eye(len(between))
+
+    def _rotation(self, table: Batch, z: Floats, present: Flags) -> Floats:
+        rotation = super()._rotation(table, z, present)
+        if self.order_cutoff is None:
+            return rotation
+        mass = association(z @ rotation, present, self._paths).diagonal().clip(min=0).cumsum()
+        return rotation[:, : np.searchsorted(mass, self.order_cutoff * mass[-1]) + 1]

@@ -1,7 +1,6 @@
 """Joint embedding with a sketched test for an isotropic Gaussian."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -103,9 +102,7 @@ class LeJEPA(Representation):
     (100, 4)
     """
 
-    n_components: int = field(default=32, kw_only=False)
-    input_dropout: float | Mapping[str, float] = 0.2
-    sigreg_weight: float = 0.002
+    sigreg_weight: float = 0.006
     n_slices: int = 16
 
     _parameter_constraints = {

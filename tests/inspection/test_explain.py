@@ -252,7 +252,7 @@ def test_presence_flags_go_into_the_base_value(xy):
 
 def test_integrated_gradients_match_finite_differences_of_predict(small):
     X = small[0].filter(regex="rna|protein").astype(float)
-    embed = sk.CLIP(3, max_epochs=5, width=8, random_state=0)
+    embed = sk.CLIP(3, encoder="pca", order=False, max_epochs=5, width=8, random_state=0)
     model = make_pipeline(embed, ViewScaler("tanh"), PenalizedCox()).fit(X, small[1])
     x, b = X.iloc[0].to_numpy(), X.iloc[1].to_numpy()
     path = pd.DataFrame(b + np.outer((np.arange(50) + 0.5) / 50, x - b), columns=X.columns)

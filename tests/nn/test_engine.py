@@ -66,7 +66,9 @@ def test_held_out_patients_reach_no_weight(X, monkeypatch):
     monkeypatch.setattr(VICReg, "_split", lambda *_: (np.arange(100), np.arange(100, 150)))
     changed = X.copy()
     changed.iloc[100:] *= 2
-    first, second = (small(max_epochs=1).fit(x).transform_views(X) for x in (X, changed))
+    first, second = (
+        small(max_epochs=1, order=False).fit(x).transform_views(X) for x in (X, changed)
+    )
     pd.testing.assert_frame_equal(first["rna"], second["rna"], check_exact=True)
 
 
@@ -174,7 +176,7 @@ def test_settings_by_view_and_an_encoder_of_ones_own(X):
 
     model = small(encoder={"rna": own, "protein": "linear"}, width={"protein": 5}, batch_size=2)
     widths = model.fit(X.iloc[:20]).net_.module_.encoders.widths
-    assert widths == {"rna": 7, "protein": 5, "mutation": VICReg.width}
+    assert widths == {"rna": 7, "protein": 5, "mutation": 3 + VICReg.width}
 
 
 @pytest.mark.parametrize(

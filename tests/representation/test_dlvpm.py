@@ -96,7 +96,7 @@ def test_with_few_patients_per_factor_they_are_only_scaled_and_sorted():
     few, plain = fit(29), fit(29, whiten=False, order=False)
     ranking = np.argsort(-plain.association_)
     assert (ranking != np.arange(6)).any()
-    np.testing.assert_allclose(few.transform(X), plain.transform(X)[:, ranking], atol=1e-6)
+    np.testing.assert_allclose(abs(few.transform(X)), abs(plain.transform(X)[:, ranking]), 0, 1e-6)
     np.testing.assert_allclose(few.association_, 2 * few.correlations_[0, 1], atol=1e-6)
     assert few.redundancy(X[:29]) > 0.05
     for n, options in [

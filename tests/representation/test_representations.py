@@ -55,7 +55,7 @@ def test_defaults_come_close_to_the_true_risk(kind):
     model = make_pipeline(ViewScaler(), kind(random_state=0), PenalizedCox()).fit(X[:600], y[:600])
     truth = concordance_index(y[600:], cohort.true_risk[X.index[600:]])
     assert model.score(X[600:], y[600:]) > truth - 0.04
-    assert model[1].score(model[0].transform(X[600:])) > 0.15
+    assert np.nanmean(model[1].view_correlations(model[0].transform(X[600:]), factor=0)) > 0.5
 
 
 @every_kind
@@ -134,7 +134,7 @@ def test_one_feature_view_and_rare_view(kind, encoder, X):
 @every_kind
 def test_penalties_shrink_the_projections(kind, X):
     def sparsity(**penalty):
-        model = quick(kind, max_epochs=15, lr=0.02, cooldown=0.5, **penalty).fit(X)
+        model = quick(kind, encoder="pca", max_epochs=15, lr=0.02, cooldown=0.5, **penalty).fit(X)
         weight = model.net_.module_.projections[0].weight
         return weight.abs().sum() / (weight.norm() if kind is DLVPM else 1)
 
@@ -197,6 +197,6 @@ def test_lejepa_validates_on_fixed_directions(X):
 
 def test_dgcca_warns_when_batches_are_too_small_to_disagree(X):
     with pytest.warns(UserWarning, match="batches of 16"):
-        quick(DGCCA, n_components=16, batch_size=16).fit(X)
+        quick(DGCCA, encoder="mlp", n_components=16, batch_size=16).fit(X)
     with warnings.catch_warnings(action="error"):
-        quick(DGCCA).fit(X)
+        quick(DGCCA, encoder="mlp").fit(X)

@@ -228,7 +228,9 @@ def scaled(*steps, **options):
 
 MODELS = {
     "auto": lambda: sk.make_model("auto"),
-    "network": lambda: sk.make_model("vicreg", 0).set_params(embed__max_epochs=3, embed__width=8),
+    "network": lambda: sk.make_model("vicreg", 0).set_params(
+        embed__encoder="pca", embed__max_epochs=3
+    ),
     "search": lambda: GridSearchCV(
         scaled(sk.PenalizedCox()), {"penalizedcox__alpha": [1, 9]}, cv=2
     ),

@@ -35,6 +35,7 @@ _OWN = {
     "preprocessing.presence_flags": "PresenceFlags",
     "preprocessing.select_views": "SelectViews",
     "preprocessing.view_scaler": "ViewScaler",
+    "representation.cca": "MultiViewCCA",
     "representation.clip": "CLIP",
     "representation.dgcca": "DGCCA",
     "representation.dlvpm": "DLVPM",

@@ -24,6 +24,11 @@ def _drop_training_flags(state: State) -> None:
             del state["_network"]["weights"][f"norms.{view}.started"]
 
 
+def _move_fallback(state: State) -> None:
+    if "_network" in state:
+        state["_fallback"] = state["_network"]["weights"].pop("fallback")[: state["n_components_"]]
+
+
 TO_FORMAT_2: dict[str, Callable[[State], None]] = {
     "NeuralEstimator": _drop_version,
     "NeuralHead": _list_ignored_views,
@@ -31,4 +36,4 @@ TO_FORMAT_2: dict[str, Callable[[State], None]] = {
     "DLVPM": _drop_training_flags,
 }
 
-TO_FORMAT_3: dict[str, Callable[[State], None]] = {}
+TO_FORMAT_3: dict[str, Callable[[State], None]] = {"Representation": _move_fallback}
