@@ -15,11 +15,12 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import as_outcome
 from sksurvomics.core.recoding import Declarations, find_column, recode
 from sksurvomics.core.tables import (
-    check_kept,
+    FEW,
     check_outcomes,
     check_view,
     feature_table,
     has_values,
+    one_sided_loss,
 )
 from sksurvomics.core.units import unit_name
 from sksurvomics.core.views import (
@@ -246,8 +247,14 @@ class Cohort:
         if not keep.any():
             raise ValueError(f"No patient is left: {why}. Choose other views or another endpoint.")
         patients = coverage.index[keep]
-        kept = pd.Series(keep, coverage.index)[outcome.index]
-        check_kept(outcome["event"] > 0, kept, f"are left out ({why})")
+        event, kept = outcome["event"] > 0, pd.Series(keep, coverage.index)[outcome.index]
+        if lost := one_sided_loss(event, kept):
+            # A case-cohort study assays a sample of the censored, but no design leaves a handful.
+            if min(event[kept].sum(), (~event[kept]).sum()) < FEW:
+                raise ValueError(
+                    f"{lost} are left out ({why}): too few remain to estimate survival."
+                )
+            why += f". That is {lost}, so give the rest a sample_weight, as in a case-cohort study"
         y = as_outcome(outcome.loc[patients], entry=True, causes=True).to_array()
         if dropped:
             message = f"Dropped {(~keep).sum()} of {len(keep)} patients: {why}."

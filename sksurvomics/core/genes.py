@@ -77,7 +77,7 @@ def match_genes(wanted: Iterable[object], offered: Iterable[object]) -> NDArray[
     wanted_names, offered_names = [*map(label, wanted)], [*map(label, offered)]
     first = {name: at for at, name in reversed(list(enumerate(offered_names)))}
     found = {name: first.pop(name, -1) for name in dict.fromkeys(wanted_names)}
-    if not (_counts_up(wanted_names) or _counts_up(offered_names)):
+    if not (counts_up(wanted_names) or counts_up(offered_names)):
         for identify in _ensembl_id, _entrez_id, _gene:
             if not (first and (unmatched := [name for name, at in found.items() if at < 0])):
                 break
@@ -88,10 +88,10 @@ def match_genes(wanted: Iterable[object], offered: Iterable[object]) -> NDArray[
     return np.array([found[name] for name in wanted_names], dtype=np.intp)
 
 
-def _counts_up(names: list[str]) -> bool:
-    """Tell column numbers, 0, 1, 2, ... or 1, 2, 3, ..., from Entrez IDs."""
+def counts_up(names: list[str], least: int = 4) -> bool:
+    """Tell the numbers of rows or columns, 0, 1, 2, ... or 1, 2, 3, ..., from IDs."""
     start = int(names[:1] == ["1"])
-    return len(names) > 3 and all(name == str(k) for k, name in enumerate(names, start))
+    return len(names) >= least and all(name == str(k) for k, name in enumerate(names, start))
 
 
 def _best_names(

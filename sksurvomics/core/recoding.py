@@ -2,26 +2,31 @@
 
 import math
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any, TypeAlias
+from numbers import Real
+from typing import Annotated, Any, Literal, TypeAlias, get_args, get_origin
 
 import pandas as pd
 
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
+from sksurvomics.core.output import jsonable
 from sksurvomics.core.views import RESERVED, SEPARATOR, UNNAMED, label, split_name
 
 #: What is declared of each column, as in ``{"size": {"factor": 10, "unit": "mm"}}``.
 Declarations: TypeAlias = Mapping[str, Mapping[str, Any]]
 
-_KEYS: dict[str, tuple[Any, str]] = {
-    "rename": (str, "a name"),
-    "labels": (Mapping, 'old labels with their new ones, such as { M = "male" }'),
-    "order": (list | tuple, "a list of labels, lowest first"),
-    "factor": (int | float, "a number other than 0"),
-    "unit": (str, "text"),
-    "title": (str, "text"),
+_Label = str | Real | None
+_KEYS = {
+    "rename": Annotated[str, "a name", lambda name: name.strip() and SEPARATOR not in name],
+    "labels": Annotated[Mapping[Any, _Label], 'old labels with new ones, as in {M = "male"}'],
+    "order": Annotated[
+        Sequence[_Label], "a list of labels, lowest first", pd.api.types.is_list_like
+    ],
+    "factor": Annotated[Real, "a number, not 0", lambda x: x is not True and 0 < abs(x) < math.inf],
+    "unit": Annotated[str, "text"],
+    "title": Annotated[str, "text"],
 }
 
 
@@ -54,41 +59,58 @@ def recode(X: pd.DataFrame, columns: Declarations) -> pd.DataFrame:
     return X
 
 
+def plain_name(column: str) -> str:
+    """Return the name that a file's clinical column gets: in lower case, and without spaces."""
+    return column.lower().replace(" ", "_")
+
+
 def find_column(name: str, features: Mapping[Any, str], option: str) -> Any:
-    """Return the column whose feature has this name, whatever its case and punctuation."""
-    for key in str, name_key:
-        for column, feature in features.items():
-            if key(feature) == key(name):
-                return column
+    """Return the one column whose feature has this name, whatever its case and punctuation."""
+    for key in str, plain_name, name_key:
+        found = [column for column, feature in features.items() if key(feature) == key(name)]
+        if len(found) == 1:
+            return found[0]
     hint = choices(name, features.values())
     raise ValueError(f"{option} names the unknown column {name!r}. {hint}")
 
 
 def check_declarations(columns: Declarations) -> None:
     """Refuse a misspelt key, and a value of the wrong kind."""
-    if not isinstance(columns, Mapping):
+    if not _conforms(columns, Declarations):
         raise ValueError(
-            f"Declare columns by name, as in {{'size': {{'factor': 10}}}}: {columns!r}"
+            f"Declare each column's {listing(_KEYS, 6)}, as in {{'size': {{'factor': 10}}}}, not "
+            f"{columns!r}."
         )
     for name, declared in columns.items():
-        if not isinstance(declared, Mapping):
-            raise ValueError(f"Column {name!r} takes {listing(_KEYS, 6)}, not just {declared!r}.")
-        for key, value in declared.items():
-            if key not in _KEYS:
-                raise ValueError(
-                    f"Column {name!r} has the unknown key {key!r}. {choices(key, _KEYS)} In a "
-                    "cohort.toml, the reading options go above the first [columns] table."
-                )
-            kind, wanted = _KEYS[key]
-            is_valid = isinstance(value, kind) and not isinstance(value, bool)
-            if is_valid and key == "factor":
-                is_valid = 0 < abs(value) < math.inf
-            if is_valid and key == "rename":
-                is_valid = bool(value.strip()) and SEPARATOR not in value
-            if is_valid and key == "labels":
-                is_valid = not any(map(pd.api.types.is_list_like, value.values()))
-            if not is_valid:
-                raise ValueError(f"Column {name!r}: {key} must be {wanted}, not {value!r}.")
+        try:
+            check_values(declared, _KEYS)
+        except ValueError as error:
+            remark = "In a cohort.toml, the reading options go above the first [columns] table."
+            raise ValueError(f"Column {name!r}: {error} {remark}") from None
+
+
+def check_values(values: Mapping[str, Any], kinds: Mapping[str, Any]) -> None:
+    """Check values against ``kinds``: types, annotated with their wording and any further rule."""
+    for key, value in values.items():
+        if key not in kinds:
+            raise ValueError(f"There is no option {key!r}. {choices(key, kinds)}")
+        kind, wanted, *rules = get_args(kinds[key])
+        if not (_conforms(value, kind) and all(rule(value) for rule in rules)):
+            raise ValueError(f"{key} must be {wanted}, not {value!r}.")
+
+
+def _conforms(value: Any, kind: Any) -> bool:
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Literal:
+        return pd.api.types.is_scalar(value) and value in parts
+    if origin is Mapping:
+        return isinstance(value, Mapping) and all(_conforms(v, parts[1]) for v in value.values())
+    if origin is Sequence:
+        is_list = isinstance(value, Iterable) and not isinstance(value, Mapping)
+        return is_list and all(_conforms(entry, parts[0]) for entry in value)
+    if origin is os.PathLike or not parts:
+        return kind is Any or isinstance(value, origin or kind)
+    return any(_conforms(value, part) for part in parts)  # a union
 
 
 def choices(name: object, known: Iterable[str]) -> str:
@@ -173,8 +195,7 @@ def toml_lines(options: Mapping[str, Any], indent: str = "    ") -> str:
             entries = (line([key], entry) for key, entry in value.items())
             text = f"{{{', '.join(entries)}}}"
         else:
-            value = str(value) if isinstance(value, os.PathLike) else value
-            text = tomlkit.item("" if value is None else value).as_string()
+            text = tomlkit.item("" if value is None else jsonable(value)).as_string()
         return f"{dotted(keys)} = {text}"
 
     def dotted(keys: list[object]) -> str:

@@ -28,7 +28,7 @@ SAMPLE_KIND_COLUMNS = (
 )
 ID_COLUMNS = (*PATIENT_COLUMNS, *SAMPLE_COLUMNS, "submitter_id", "id")
 MAX_CODES = 10  # a column with more distinct numbers is a measurement
-_FEW = 5  # patients
+FEW = 5  # patients
 _CHUNK_CELLS = 2**18  # copied at a time
 
 
@@ -145,27 +145,28 @@ def _check_endpoint(table: pd.DataFrame, endpoint: str, has_causes: bool) -> dic
 def check_losses(outcome: pd.DataFrame, source: str) -> None:
     """Refuse an endpoint whose blanks would leave nearly only events, or nearly none."""
     time, event = outcome["time"], outcome["event"]
-    check_kept(event.dropna() > 0, time[event.notna()].notna(), f"have no time in {source}")
+    if lost := one_sided_loss(event.dropna() > 0, time[event.notna()].notna()):
+        raise ValueError(
+            f"{lost} have no time in {source}, so survival would be estimated without them. Add "
+            "their times; if they are left out by design, take them out of the outcome table."
+        )
     blank, censored = (time.notna() & event.isna()).sum(), (event == 0).sum()
-    if blank >= max(_FEW, 4 * censored) and event.any():
+    if blank >= max(FEW, 4 * censored) and event.any():
         raise ValueError(
             f"{blank} patients have a time but no status in {source}, and only {censored} are "
             'censored. If a blank means censored, write 0, or give the label "" that meaning.'
         )
 
 
-def check_kept(event: pd.Series, kept: pd.Series, why: str) -> None:
-    """Refuse to lose nearly all the censored, or nearly all events, while the others stay."""
+def one_sided_loss(event: pd.Series, kept: pd.Series) -> str:
+    """Say so if nearly all the censored, or nearly all events, are lost while the others stay."""
     for side, who in (~event, "censored patients"), (event, "patients with an event"):
         share = kept[~side].mean()
         expected, found = share * side.sum(), kept[side].sum()
         is_beyond_chance = (expected - found) ** 2 > 16 * expected * (1 - share)
-        if expected >= _FEW and found < expected / 5 and is_beyond_chance:
-            raise ValueError(
-                f"{side.sum() - found} of the {side.sum()} {who} {why}, so survival would be "
-                "estimated without them. Add what they lack; if they were left out by design, "
-                "take them out of the outcome table."
-            )
+        if expected >= FEW and found < expected / 5 and is_beyond_chance:
+            return f"{side.sum() - found} of the {side.sum()} {who}"
+    return ""
 
 
 def has_values(view: pd.DataFrame) -> NDArray[np.bool_]:

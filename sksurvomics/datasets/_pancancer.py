@@ -84,12 +84,11 @@ def fetch_pancancer_demo(
     try:
         with unpacked(path) as folder:
             if (cache := _cache(folder)) is None:
-                raise ValueError(f"{Path(path).name} is not the pan-cancer archive: no {_CONFIG}.")
+                raise ValueError(f"it is not the pan-cancer archive, which has a {_CONFIG}.")
             return _read(cache)
-    except ValueError as error:
-        if archive is None:
-            raise ValueError(f"{error} To download it again, delete {path}.") from None
-        raise
+    except (ValueError, EOFError, FileNotFoundError) as error:
+        remedy = f" To download it again, delete {path}." if archive is None else ""
+        raise ValueError(f"{Path(path).name} cannot be read: {error}{remedy}") from None
 
 
 def is_pancancer_demo(folder: Path) -> bool:
@@ -102,17 +101,11 @@ def _cache(folder: Path) -> Path | None:
     return next((place for place in places if (place / _CONFIG).is_file()), None)
 
 
-def _file(folder: Path, name: str) -> Path:
-    if not (folder / name).is_file():
-        raise ValueError(f"The pan-cancer archive is incomplete: it lacks {name}.")
-    return folder / name
-
-
 def _read(folder: Path) -> SplitCohort:
     names = json.loads((folder / _CONFIG).read_text(encoding="utf-8")).get("available_views")
     if not names or not all(re.fullmatch(r"[\w-]+", str(name)) for name in names):
         raise ValueError(f"{_CONFIG} must list plain names under 'available_views', not {names!r}.")
-    table = pd.read_csv(_file(folder, _PATIENTS), sep="\t", dtype=str)
+    table = pd.read_csv(folder / _PATIENTS, sep="\t", dtype=str)
     if "split" not in table or not table["split"].isin(_SPLITS).all():
         raise ValueError(f"{_PATIENTS} needs a column 'split' that holds only {listing(_SPLITS)}.")
     table.index = _patient_ids(table)
@@ -147,7 +140,7 @@ def _patient_ids(table: pd.DataFrame) -> pd.Index:
 def _rows(folder: Path, view: str, part: str, patients: pd.Index) -> pd.DataFrame:
     """Return the rows of the patients who have a view; the arrays follow the table's order."""
     name = f"{view}_{part}_dlvpm.npy"
-    values, flags = _array(_file(folder, name)), _array(_file(folder, f"{view}_{part}_flag.npy"))
+    values, flags = np.load(folder / name), np.load(folder / f"{view}_{part}_flag.npy")
     if values.ndim != 2 or not len(values) == flags.size == len(patients):
         raise ValueError(
             f"{name} has shape {values.shape} and {flags.size} flags, but {_PATIENTS} has "
@@ -159,13 +152,6 @@ def _rows(folder: Path, view: str, part: str, patients: pd.Index) -> pd.DataFram
     if disagree or not np.isin(flags, (0, 1)).all():
         raise ValueError(f"The presence flags of {name} disagree with its blank rows.")
     return pd.DataFrame(values[present].astype(np.float32, copy=False), patients[present])
-
-
-def _array(path: Path) -> NDArray[np.floating]:
-    try:
-        return np.load(path, allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path.name} is not an array of numbers ({error}).") from None
 
 
 def _features(folder: Path, view: str, count: int) -> list[str]:

@@ -1,8 +1,9 @@
-"""TCGA cohorts from the tables distributed with PORPOISE, and the TCGA-CDR."""
+"""TCGA cohorts, as distributed with PORPOISE and SurvivalNet, and the TCGA-CDR."""
 
+import numpy as np
 import pandas as pd
 
-from sksurvomics.core.cohort import Cohort
+from sksurvomics.core.cohort import Cohort, Note
 from sksurvomics.core.messages import listing
 from sksurvomics.core.units import DAYS
 from sksurvomics.core.views import CLINICAL
@@ -10,8 +11,9 @@ from sksurvomics.datasets._download import Remote, download
 from sksurvomics.io.options import PathLike, Reading, Source
 from sksurvomics.io.patients.assemble import assemble
 from sksurvomics.io.tables.assays import Assay
+from sksurvomics.io.tables.ids import barcode_parts
 from sksurvomics.io.tables.records import Records
-from sksurvomics.io.tables.text import open_table
+from sksurvomics.io.tables.table import open_table
 
 _TABLES = (
     "https://raw.githubusercontent.com/mahmoodlab/PORPOISE/"
@@ -39,11 +41,18 @@ CDR = Remote(
     "5cf9294ec134f0d3fdd6e928e2de2f975203b688/data/TCGA-CDR-SupplementalTableS1.xlsx",
     "f9324865e3b9e1f034a26eeebd87b7cc45e2f1a271ff5dceb5d9cde5e47f95ed",
 )
-_CREDIT = (
-    "data from the TCGA Research Network (https://www.cancer.gov/tcga), as distributed with "
-    "PORPOISE (Chen et al., Cancer Cell 40:865, 2022; GPL-3.0)."
+GLIOMA = Remote(
+    "Brain_Integ.mat",
+    "https://raw.githubusercontent.com/PathologyDataScience/SurvivalNet/"
+    "83b99fffea15bca5f0017fa08bef61de9f165eea/data/Brain_Integ.mat",
+    "e29b9440544e4e5c9d4445f23cfef88268914f2ea54d31dddcf2d05629790f06",
 )
+_CREDIT = "data from the TCGA Research Network (https://www.cancer.gov/tcga), as distributed with"
+_PORPOISE = "PORPOISE (Chen et al., Cancer Cell 40:865, 2022; GPL-3.0)"
+_SURVIVALNET = "SurvivalNet (https://github.com/PathologyDataScience/SurvivalNet, Apache-2.0)"
 _VIEWS = {"_rnaseq": "rna", "_cnv": "cnv", "_mut": "mutation"}
+_GLIOMA_VIEWS = {"Mut": "mutation", "CNV": "cnv", "CNVArm": "cnv", "Protein": "protein"}
+_HISTOLOGY = "histological_type-Is-"
 
 
 def fetch_tcga(
@@ -52,9 +61,9 @@ def fetch_tcga(
     """Download one TCGA cancer with expression, copy number and mutations (a few MB).
 
     The omics tables are from the TCGA Research Network, as distributed with PORPOISE (Chen et
-    al., Cancer Cell 40:865, 2022); they hold selected genes, and expression as z-scores, and
-    those of kirp, lusc, skcm and ucec lack some of the views. Please credit both, and the TCGA-CDR
-    (Liu et al., Cell 173:400, 2018).
+    al., Cancer Cell 40:865, 2022); they hold selected genes, and expression as z-scores. ucec
+    has no expression, kirp has no copy number, and lusc and skcm may lack copy number or mutations.
+    Please credit both, and the TCGA-CDR (Liu et al., Cell 173:400, 2018).
 
     Parameters
     ----------
@@ -83,11 +92,13 @@ def fetch_tcga(
     # There is a row for each slide, and a patient's rows differ in nothing else.
     table = pd.read_csv(path, low_memory=False).drop_duplicates("case_id").set_index("case_id")
     reading = Reading(portal="TCGA")
-    reading.note("read", name, _CREDIT)
+    reading.note("read", name, f"{_CREDIT} {_PORPOISE}.")
     views = {}
     for suffix, view in _VIEWS.items():
         if (block := table.loc[:, table.columns.str.endswith(suffix)]).size:
             views[view] = block.set_axis(block.columns.str.removesuffix(suffix), axis=1)
+        else:
+            reading.note("skipped", name, f"it has no {view}.")
 
     if cdr:
         try:
@@ -97,7 +108,7 @@ def fetch_tcga(
         reading.note("read", CDR.name, "the TCGA-CDR (Liu et al., Cell 173:400, 2018).")
         records = Records.read(open_table(workbook, reading))
         assays = {view: Assay(values, Source(name, reading)) for view, values in views.items()}
-        cohort = assemble(reading, assays, follow_up=records, assayed_only=True)
+        cohort = assemble(reading, assays, follow_up=records)
     else:
         raw = table.reindex(columns=["age", "is_female", "oncotree_code"])
         sex = raw["is_female"].map({0: "male", 1: "female"})
@@ -108,3 +119,57 @@ def fetch_tcga(
         cohort = Cohort(views, pd.DataFrame(outcomes), notes=reading.notes, time_unit="days")
     clinical = cohort.views[CLINICAL]  # one cancer's type, for one, tells nothing
     return cohort.exclude(clinical.columns[clinical.nunique() < 2])
+
+
+def fetch_glioma(*, data_home: PathLike | None = None, progress: bool = True) -> Cohort:
+    """Download 560 TCGA gliomas with mutations, copy number and protein levels (1.6 MB).
+
+    The endpoint is ``os``, in days, and the clinical columns are age, sex and histology.
+    Radiotherapy is left out, because it is given after baseline. The data are from the TCGA
+    Research Network, as distributed with SurvivalNet; please credit both.
+
+    Parameters
+    ----------
+    data_home : path, optional
+        The cache folder. By default ``$SKSURVOMICS_DATA``, or else the user's cache.
+    progress : bool, default=True
+        Whether to report the download.
+
+    Returns
+    -------
+    Cohort
+    """
+    from scipy.io import loadmat
+
+    content = loadmat(download(GLIOMA, data_home, progress))
+    patients = pd.Index([barcode_parts(sample.strip())[0] for sample in content["Patients"]])
+    names, _, kinds = zip(*(s.strip().rpartition("_") for s in content["Integ_Symbs"]), strict=True)
+    # The file's other matrix is standardised over all patients, test folds included.
+    values = pd.DataFrame(content["Integ_X_raw"], patients, names)
+    kind = pd.Series(kinds)
+
+    raw = values.loc[:, (kind == "Clinical").to_numpy()]
+    histology = raw.filter(like=_HISTOLOGY).idxmax(axis=1).str.removeprefix(_HISTOLOGY)
+    clinical = {
+        "age": raw["age_at_initial_pathologic_diagnosis"],
+        "sex": raw["gender-Is-male"].map({0: "female", 1: "male"}),
+        "histology": histology.mask(histology.str.contains("gbm"), "glioblastoma"),
+    }
+    views = {"clinical": pd.DataFrame(clinical)}
+    for view in dict.fromkeys(_GLIOMA_VIEWS.values()):
+        table = values.loc[:, (kind.map(_GLIOMA_VIEWS) == view).to_numpy()]
+        # Several antibodies to one protein share its name, and are different measurements.
+        repeat = table.columns.to_series().groupby(level=0).cumcount()
+        table.columns = [f"{name}#{i + 1}" if i else name for name, i in repeat.items()]
+        views[view] = table
+
+    time = content["Survival"].ravel().astype(np.float64)
+    outcomes = {
+        "os_time": np.where(time < 0, np.nan, time),
+        "os_event": content["Censored"].ravel() == 0,
+    }
+    notes = [
+        Note("read", GLIOMA.name, f"{_CREDIT} {_SURVIVALNET}."),
+        Note("skipped", GLIOMA.name, f"{(time < 0).sum()} negative os time(s) are unknown."),
+    ]
+    return Cohort(views, pd.DataFrame(outcomes, patients), notes=notes, time_unit="days")

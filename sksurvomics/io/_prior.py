@@ -11,7 +11,7 @@ from sksurvomics.io.saved import load_model
 from sksurvomics.io.tables.assays import read_samples_in_columns
 from sksurvomics.io.tables.cells import has_number
 from sksurvomics.io.tables.ids import KnownIds
-from sksurvomics.io.tables.text import open_table
+from sksurvomics.io.tables.table import open_table
 
 _SIGNED = {"z", "zscore", "score", "coef", "coefficient", "beta", "weight", "log", "loghr", "lnhr"}
 

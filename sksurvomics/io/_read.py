@@ -76,6 +76,8 @@ def read_cohort(path: PathLike, **options: Any) -> Cohort:
         orientation and the letter case of names, and views that the model lacks are not read.
     platform : path, optional
         For a GEO series, the GPL annotation file; see :func:`read_geo`.
+    log_ratio : {"sample/reference", "ch1/ch2", "ch2/ch1"}, optional
+        For a two-colour GEO series, what its values are logarithms of. They become the first.
     measure : str, default="unstranded"
         For a GDC cart, the column of STAR's files; see :func:`read_gdc`.
 
@@ -101,8 +103,10 @@ def read_cohort(path: PathLike, **options: Any) -> Cohort:
 def _read(place: Path, reading: Reading) -> Cohort:
     if is_series(place):
         return read_series(place, reading)
-    if reading.platform is not None:
-        raise ValueError(f"platform= applies to a GEO series matrix, and {place.name} is none.")
+    if reading.platform or reading.log_ratio:
+        raise ValueError(
+            f"platform= and log_ratio= are for a GEO series, and {place.name} is none."
+        )
     if place.is_dir():
         for is_portal, read in (is_cart, read_cart), (is_study, read_study), (is_xena, read_hub):
             if is_portal(place):

@@ -1,19 +1,17 @@
 """The options of a read, from the caller and from ``cohort.toml``, and what the read finds out."""
 
-import codecs
+import encodings
 import os
 import tomllib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, get_origin
+from typing import Annotated, Any, Literal, NoReturn, get_origin
 
 from sksurvomics.core.cohort import Note, NoteKind
-from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing, printable
-from sksurvomics.core.recoding import Declarations, check_declarations, choices, toml_lines
+from sksurvomics.core.recoding import check_declarations, check_values, plain_name, toml_lines
 from sksurvomics.core.units import DAYS, unit_name
 from sksurvomics.core.views import CLINICAL, STRATA, split_name
 
@@ -25,72 +23,62 @@ class AmbiguityError(ValueError):
     """Files can be read in more than one way. The message ends with lines that would settle it."""
 
 
-def _entries(value: Any) -> list[Any]:
-    """Return the values of a mapping, the items of a list, or else the value itself."""
-    if isinstance(value, Mapping):
-        return list(value.values())
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+def _are_endpoints(endpoints: Mapping[str, Any]) -> bool:
+    """Say whether each has a time or a pair of them, a status, and perhaps an entry."""
+    return all(
+        name
+        and len(columns) in (2, 3)
+        and (isinstance(columns[0], str) or len(columns[0]) == 2)
+        and all(isinstance(column, str) for column in columns[1:])
+        for name, columns in endpoints.items()
+    )
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike)
+def _is_encoding(name: str) -> bool:
+    return getattr(encodings.search_function(name.lower()), "_is_text_encoding", False)
 
 
-def _are_texts(value: Any) -> bool:
-    return all(map(_is_text, _entries(value)))
-
-
-def _are_endpoints(value: Any) -> bool:
-    def is_endpoint(columns: list[Any]) -> bool:
-        return len(columns) in (2, 3) and _are_texts(columns[0]) and _are_texts(columns[1:])
-
-    return isinstance(value, Mapping) and all(is_endpoint(_entries(c)) for c in value.values())
-
-
-def _is_one_of(*allowed: Any) -> Callable[[Any], bool]:
-    return lambda value: all(entry in allowed for entry in _entries(value))
-
-
-def _are_codes(value: Any) -> bool:
-    return isinstance(value, Mapping) and _is_one_of(0, 1, None, "")(value)
-
-
-_File = Annotated[PathLike | None, _is_text, "a file"]
-_Column = Annotated[str | None, _is_text, "a column"]
-_Columns = Annotated[Sequence[str], _are_texts, "a list of columns"]
+_Names = Sequence[str]
+_Side = Literal["rows", "columns"]
 
 
 @dataclass(kw_only=True)
 class Reading:
     """The options of ``read_cohort``, each with its check, and what one read finds out."""
 
-    outcome: _File = None
-    platform: _File = None
-    views: Annotated[Sequence[str] | Mapping[str, PathLike], _are_texts, "names or files"] = ()
-    covariates: _Columns = ()
-    categorical: _Columns = ()
-    features: _Columns = ()
-    id_column: _Column = None
-    measure: _Column = "unstranded"
-    columns: Annotated[Declarations | None, lambda v: isinstance(v, Mapping), "a mapping"] = None
-    patients_in: Annotated[Any, _is_one_of("rows", "columns"), "'rows' or 'columns'"] = None
-    endpoints: Annotated[Any, _are_endpoints, "names, with (time column, status column)"] = None
-    status_codes: Annotated[Any, _are_codes, "codes, with 1 (event), 0 (censored) or ''"] = None
-    causes: Annotated[Any, lambda v: v in (True, False) or _are_texts(v), "endpoints"] = ()
-    time_unit: Annotated[str | None, lambda v: unit_name(v) in DAYS, f"one of {listing(DAYS)}"] = (
-        None
-    )
-    drop_impossible_times: Annotated[bool, _is_one_of(True, False), "true or false"] = False
-    decimal: Annotated[str | None, _is_one_of(".", ","), "'.' or ','"] = None
-    encoding: Annotated[str, codecs.lookup, "an encoding, such as 'cp1252'"] = "utf-8"
+    outcome: Annotated[PathLike | None, "a file"] = None
+    platform: Annotated[PathLike | None, "a file"] = None
+    views: Annotated[_Names | Mapping[str, PathLike], "a list of views, or each one's file"] = ()
+    covariates: Annotated[_Names, "a list of columns"] = ()
+    categorical: Annotated[_Names, "a list of columns"] = ()
+    features: Annotated[_Names, "a list of columns"] = ()
+    id_column: Annotated[str | None, "a column"] = None
+    measure: Annotated[str, "a column"] = "unstranded"
+    log_ratio: Annotated[
+        Literal["sample/reference", "ch1/ch2", "ch2/ch1"] | None,
+        "'sample/reference', 'ch1/ch2' or 'ch2/ch1'",
+    ] = None
+    columns: Annotated[Mapping[str, Any], "a mapping"] = field(default_factory=dict)
+    patients_in: Annotated[_Side | Mapping[str, _Side] | None, "'rows' or 'columns'"] = None
+    endpoints: Annotated[
+        Mapping[str, Sequence[Any]], "names, with (time column, status column)", _are_endpoints
+    ] = field(default_factory=dict)
+    status_codes: Annotated[
+        Mapping[Any, Literal[0, 1, "", None]], "codes, with 1 (event), 0 (censored) or ''"
+    ] = field(default_factory=dict)
+    causes: Annotated[bool | _Names | Mapping[str, str], "a list of endpoints"] = ()
+    time_unit: Annotated[str | None, f"in {listing(DAYS)}", lambda u: unit_name(u) in DAYS] = None
+    drop_impossible_times: Annotated[Literal[True, False], "true or false"] = False
+    decimal: Annotated[Literal[".", ","] | None, "'.' or ','"] = None
+    encoding: Annotated[str, "an encoding, such as 'cp1252'", _is_encoding] = "utf-8"
 
     #: The portal that the files come from. They are then not the user's to correct.
     portal: str | None = None
     #: Where the cohort's own options are, or would be. Blank where there is no such place.
     file: Path = Path()
     notes: list[Note] = field(default_factory=list)
-    #: The common name of each of a portal's columns that has one.
-    renamed: dict[str, str] = field(default_factory=dict)
+    #: The views that the files hold, whether they are read or not.
+    offered: list[str] = field(default_factory=list)
     #: The options that the files made plain.
     understood: dict[str, Any] = field(default_factory=dict)
     #: What the files left open, each with our best guess.
@@ -113,7 +101,8 @@ class Reading:
         return list(self.views) if self.views and not adds else None
 
     def wants(self, view: str) -> bool:
-        """Say whether a view is to be read."""
+        """Take note that the files hold a view, and say whether it is to be read."""
+        self.offered.append(view)
         return self.only_views is None or view in self.only_views
 
     @cached_property
@@ -131,10 +120,9 @@ class Reading:
             return {name.lower(): column for name, column in self.causes.items()}
         return {} if isinstance(self.causes, bool) else {name.lower(): "" for name in self.causes}
 
-    def declared(self, *names: str) -> Mapping[str, Any]:
-        """Return what ``columns`` says of a column that goes by any of these names."""
-        keys = set(map(name_key, names))
-        return next((said for n, said in (self.columns or {}).items() if name_key(n) in keys), {})
+    def declared(self, column: str) -> Mapping[str, Any]:
+        """Return what ``columns`` says of a file's column, once ``assemble`` has found them all."""
+        return self.columns.get(plain_name(column), {})
 
     def note(self, kind: NoteKind, source: str, text: str) -> None:
         """Record what was read, matched, skipped or dropped, once."""
@@ -188,21 +176,11 @@ def every(places: Sequence[str]) -> str:
 
 def check_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options that are given, and refuse a misspelt name or a wrong value."""
-    rules = {
-        n: kind.__metadata__
-        for n, kind in Reading.__annotations__.items()
-        if get_origin(kind) is Annotated
-    }
-    for name, value in options.items():
-        if name not in rules:
-            raise ValueError(f"There is no option {name!r}. {choices(name, rules)}")
-        is_valid, wanted = rules[name]
-        with suppress(LookupError, TypeError, AttributeError):
-            if value is None or is_valid(value):
-                continue
-        raise ValueError(f"{name} must be {wanted}, not {value!r}.")
-    check_declarations(options.get("columns") or {})
-    return {name: value for name, value in options.items() if value is not None and _entries(value)}
+    kinds = {n: k for n, k in Reading.__annotations__.items() if get_origin(k) is Annotated}
+    given = {name: v for name, v in options.items() if v is not None or name not in kinds}
+    check_values(given, kinds)
+    check_declarations(given.get("columns", {}))
+    return {name: v for name, v in given.items() if not isinstance(v, Sized) or len(v)}
 
 
 def read_options(file: Path) -> dict[str, Any]:

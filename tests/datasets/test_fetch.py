@@ -15,7 +15,7 @@ import pytest
 from scipy.io import savemat
 
 from sksurvomics import fetch_glioma, fetch_pancancer_demo, fetch_tcga
-from sksurvomics.datasets import _glioma, _pancancer, _tcga
+from sksurvomics.datasets import _pancancer, _tcga
 from sksurvomics.io import open_cohort
 
 ARCHIVE = _pancancer.PANCANCER.name
@@ -81,8 +81,8 @@ def glioma(server, monkeypatch):
         "Survival": [[100], [200]],
         "Censored": [[1], [0]],
     }
-    body = server.files[_glioma.GLIOMA.name] = written(lambda file: savemat(file, content))
-    monkeypatch.setattr(_glioma, "GLIOMA", _glioma.GLIOMA._replace(sha256=sha256(body)))
+    body = server.files[_tcga.GLIOMA.name] = written(lambda file: savemat(file, content))
+    monkeypatch.setattr(_tcga, "GLIOMA", _tcga.GLIOMA._replace(sha256=sha256(body)))
 
 
 def test_glioma_then_from_the_cache(server, glioma):
@@ -105,7 +105,7 @@ def test_a_cut_connection_keeps_nothing(server, glioma):
 
 
 def test_a_wrong_checksum_keeps_nothing(server, glioma):
-    server.files[_glioma.GLIOMA.name] += b"!"
+    server.files[_tcga.GLIOMA.name] += b"!"
     with pytest.raises(ValueError, match="wrong checksum"):
         fetch_glioma()
     assert not list(server.cache.iterdir())
@@ -113,7 +113,7 @@ def test_a_wrong_checksum_keeps_nothing(server, glioma):
 
 def test_a_damaged_cache_is_replaced(server, glioma):
     server.cache.mkdir()
-    (server.cache / _glioma.GLIOMA.name).write_text("junk")
+    (server.cache / _tcga.GLIOMA.name).write_text("junk")
     assert len(fetch_glioma().patients) == 2
 
 
@@ -186,7 +186,7 @@ def test_pancancer_keeps_its_split(server, blank):
         ({"cnv_gene_test_dlvpm": [[2]]}, "has 2 test rows"),
         ({"cnv_gene_train_flag": [1, 1, 1]}, "flags .* disagree"),
         ({"cnv_gene_test_flag": [1, 0]}, "flags .* disagree"),
-        ({"cnv_gene_test_dlvpm": [[{}], [{}]]}, "not an array of numbers"),
+        ({"cnv_gene_test_dlvpm": [[{}], [{}]]}, "cannot be read"),
     ],
 )
 def test_pancancer_is_checked(server, changes, message):

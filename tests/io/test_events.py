@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from sksurvomics import Cohort, read_cbioportal, read_cohort, write_cohort
-from sksurvomics.cli._app import app
+from sksurvomics.cli import main
 from sksurvomics.core.outcome import as_outcome
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -173,9 +173,7 @@ def test_the_command_line_takes_the_reading_options(folder, capsys):
     outcome = "patient_id,t,how,start\n007,5,2,1\n7,6,0,9\nP-3,7,1,0\nP-4,8,9,0\n"
     place = folder({"outcome.csv": outcome})
     options = "--define-endpoint cr=t,how,start --causes cr --status-codes 9=NA --time-unit y"
-    app(
-        ["describe", str(place), *options.split(), "--drop-impossible-times"], standalone_mode=False
-    )
+    assert main(["describe", str(place), *options.split(), "--drop-impossible-times"]) == 0
     out = capsys.readouterr().out
     assert re.search(r"Median time \(years\).*\ncr +2 +2 +6 +7 +2\n", out)
     assert "cr: 1 patients enter late" in out

@@ -1,11 +1,16 @@
 import gzip
 import io
+import re
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from sksurvomics import read_cohort, read_geo
+from sksurvomics import make_model, read_cohort, read_geo, save_model
+from sksurvomics.cli import main
+from sksurvomics.io import AmbiguityError
 from tests.io.layouts import write_annotation, write_geo, write_series
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -202,8 +207,50 @@ def test_swapped_dyes(series, told_by):
         fields = {"source_name": sources, "characteristics": cells}
         return "".join("\t".join([f"!Sample_{k}_{channel}", *v]) + "\n" for k, v in fields.items())
 
-    path = series()
+    flipped = np.array([[1], [-1], [1], [-1]])
+    path = series(values=VALUES * flipped)
     lines = gzip.decompress(path.read_bytes()).decode().splitlines(keepends=True)
     text = rows("ch1", ["age: 50", "", "age: 70", ""]) + rows("ch2", ["", "age: 60", "", "age: 80"])
     path.write_bytes(gzip.compress((text + "".join(x for x in lines if "_ch1" not in x)).encode()))
-    assert read_geo(path).views["clinical"]["age"].tolist() == [50, 60, 70, 80]
+    with pytest.raises(AmbiguityError, match='log_ratio = "ch1/ch2"'):
+        read_geo(path)
+    for stated, signs in ("ch1/ch2", 1), ("ch2/ch1", -1), ("sample/reference", flipped):
+        views = read_geo(path, log_ratio=stated).views
+        assert views["clinical"]["age"].tolist() == [50, 60, 70, 80]
+        np.testing.assert_array_equal(views["rna"], VALUES * signs)
+
+
+def test_the_manual_takes_a_series_from_a_refusal_to_a_validation(real_data, tmp_path, monkeypatch):
+    """GSE50081's own values and outcomes, under the keys and codes that it has in GEO."""
+    monkeypatch.chdir(tmp_path)
+    lung = real_data / "families/lung"
+    toronto = read_cohort(lung / "gse50081_toronto")
+    rna, clinical, outcomes = toronto.views["rna"], toronto.views["clinical"], toronto.outcomes
+    keys = {
+        "Sex": clinical["sex"].str[0].str.upper(),
+        "Stage": clinical["stage"].map({"I": "1A", "II": "2A"}),
+        "age": clinical["age"],
+        "survival time": outcomes["os_time"] / 365.25,
+        "status": outcomes["os_event"].map({0: "alive", 1: "dead"}),
+        "disease-free survival time": outcomes["rfs_time"] / 365.25,
+        "recurrence": outcomes["rfs_event"].map({0: "N", 1: "Y"}).fillna("U"),
+    }
+    cells = [[f"{key}: {values[i]}" for key, values in keys.items()] for i in rna.index]
+    path = tmp_path / "GSE50081_series_matrix.txt.gz"
+    write_series(path, rna.add_suffix("_at"), cells, platform="GPL570")
+    write_annotation(tmp_path / "GPL570.annot.gz", {f"{gene}_at": gene for gene in rna})
+    X, y = read_cohort(lung / "michigan_beer").to_xy("os")
+    save_model(make_model("linear-cox").fit(X, y), "lung.skops")
+
+    manual = (Path(__file__).parents[2] / "docs/portals.md").read_text(encoding="utf-8")
+    validate, describe = (line.split()[2:] for line in re.findall(r"(?m)^\$ .*", manual))
+    assert (main(validate) != 0, main(describe)) == (True, 0)
+    draft = tmp_path / "GSE50081_series_matrix.toml"
+    lines = manual.partition("```toml\n")[2].partition("```")[0].split("\n")
+    text = draft.read_text(encoding="utf-8")
+    for line in filter(None, lines):
+        text = text.replace(f"# {line}\n", f"{line}\n")
+    assert tomllib.loads(text) == tomllib.loads("\n".join(lines))
+    draft.write_text(text, encoding="utf-8")
+    assert main(validate) == 0
+    np.testing.assert_allclose(read_cohort(path).outcomes, outcomes.loc[rna.index])

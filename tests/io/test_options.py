@@ -80,11 +80,25 @@ def test_declarations_survive_writing(folder, tmp_path):
         ('drop_impossible_times = "false"', "drop_impossible_times"),
         ("covariates = 3", "covariates"),
         ('portal = "GEO"', "'portal'"),
+        ("causes = 1", "causes"),
+        ('decimal = [","]', "decimal"),
+        ('encoding = "hex"', "encoding"),
+        ('patients_in.rnaa = "rows"', "'rnaa'"),
+        ('endpoints.os = [[], "os_event"]', "endpoints"),
+        ("[columns.sex]\nlabels = {male = 2020-01-01}", "labels"),
     ],
 )
 def test_a_mistake_is_an_error(folder, text, named):
     with pytest.raises(ValueError, match=named):
         read_cohort(folder({"cohort.toml": text}))
+
+
+def test_a_declaration_reaches_only_its_own_column(folder):
+    place = folder({"clinical.csv": "patient_id,CD4+,CD4-\n7,1,3\n007,2,4\n"})
+    clinical = read_cohort(place, columns={"CD4-": {"factor": 10}}).views["clinical"]
+    assert clinical.to_dict("list") == {"cd4+": [1, 2], "cd4-": [30, 40]}
+    with pytest.raises(ValueError, match="'CD4'"):
+        read_cohort(place, columns={"CD4": {"factor": 10}})
 
 
 def test_a_misnamed_file_is_not_passed_over_silently(folder):

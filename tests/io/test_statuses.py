@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from sksurvomics import Cohort, read_cohort
+from sksurvomics.core.cohort import DroppedPatientsWarning
 from sksurvomics.io import AmbiguityError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -54,6 +55,8 @@ def coded(column, event, censored, name="pfs"):
         ("event (0/1)", 1, 0),
         ("event (yes/no)", "Yes", "No"),
         ("pfs2_event", 1, 0),
+        ("cns_relapse", 1, 0),
+        ("event 1=yes 0=no", 1, 0),
         ("relapse (1 year)", 1, 0),
         ("os_survivor", 0, 1),
         ("CNSR", 0, 1),
@@ -97,6 +100,18 @@ def test_a_certain_coding_is_read(read, column, event, censored):
         ("status", "relapse", "no relapse", "os"),
         ("status", "non-relapse death", "alive", "pfs"),
         ("status", "relapse", "death", "relapse"),
+        ("status", "relapse (+)", "relapse (-)", "rfs"),
+        ("status", "Deceased=1", "Deceased=0", "os"),
+        ("status", "died (Y)", "died (N)", "os"),
+        ("status", "relapse", "None", "rfs"),
+        ("status", "0:PD", "1:SD", "pfs"),
+        ("status", "1", "1?", "os"),
+        ("status (zero=dead)", 0, 1, "os"),
+        ("status_dead_0", 0, 1, "os"),
+        ("no death (yes/no)", "no", "yes", "os"),
+        ("vital_status", False, True, "os"),
+        ("isalive", 0, 1, "os"),
+        ("OSCNSR", 0, 1, "os"),
     ],
 )
 def test_any_other_is_refused_and_the_lines_settle_it(read, column, event, censored, name):
@@ -145,8 +160,13 @@ def test_a_label_that_may_be_censoring_is_asked_about(read, words):
 
 
 def test_some_label_must_be_censoring(read):
-    with pytest.raises(AmbiguityError, match="ok"):
-        read(with_causes("ok"), causes=["cr"])
+    with pytest.raises(AmbiguityError, match="fine"):
+        read(with_causes("fine"), causes=["cr"])
+    columns = {"cr_time": TIME, "cr_event": np.where(EVENT, np.arange(20) % 2 + 2, 1)}
+    with pytest.raises(AmbiguityError) as error:
+        read(columns, causes=["cr"])
+    y = read(columns, causes=["cr"], **guess_in(error.value)).to_y("cr")
+    assert y["event"].tolist() == np.where(EVENT, columns["cr_event"], 0).tolist()
 
 
 def test_causes_are_named_by_a_legend_or_a_declaration(read):
@@ -185,3 +205,32 @@ def test_a_blank_status_can_be_declared_and_a_view_cannot_lose_the_censored(read
     with pytest.raises(ValueError, match="11 of the 11 censored"):
         Cohort({"rna": AGE[EVENT]}, cohort.outcomes).to_xy("os")
     assert len(Cohort({"rna": AGE[::3]}, cohort.outcomes).to_xy("os")[1]) == 7
+
+
+def test_a_case_cohort_study_assays_few_of_the_censored():
+    outcomes = pd.DataFrame(
+        {"os_time": np.arange(1000) * 7 % 1000, "os_event": np.arange(1000) < 50}
+    )
+    rna = pd.DataFrame({"G": np.random.default_rng(0).random(145)})
+    with pytest.warns(DroppedPatientsWarning, match="sample_weight"):
+        X, y = Cohort({"rna": rna}, outcomes).to_xy("os")
+    assert (len(X), y["event"].sum()) == (145, 50)
+
+
+@pytest.mark.parametrize(
+    "time", ["months to relapse, death or last follow-up", "days from relapse to death/censor"]
+)
+def test_a_time_that_only_mentions_death_is_not_overall_survival(read, time):
+    with pytest.raises(ValueError, match="endpoints="):
+        read({time: TIME, "vital_status": EVENT * 1})
+
+
+def test_a_name_with_two_units_states_none(read):
+    columns = {"os_time (months, from day 1)": TIME, "os_event": EVENT}
+    assert read(columns).time_unit is None
+    assert read(columns, time_unit="months").time_unit == "months"
+
+
+def test_an_entry_in_words_keeps_its_own_unit(read):
+    cohort = read({"os_years": TIME, "os_event": EVENT, "os_entry": "2 weeks"})
+    assert set(cohort.outcomes["os_entry"]) == {14}

@@ -6,17 +6,16 @@ import numpy as np
 import pandas as pd
 
 from sksurvomics.core.cohort import Cohort
-from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.core.recoding import find_column
+from sksurvomics.core.recoding import find_column, plain_name
 from sksurvomics.core.views import CLINICAL, check_view_names
 from sksurvomics.io.options import Reading, Source
-from sksurvomics.io.patients.covariates import read_covariates
+from sksurvomics.io.patients.covariates import COMMON_NAMES, read_covariates
 from sksurvomics.io.patients.endpoints import find_endpoints
 from sksurvomics.io.patients.outcomes import read_outcomes
 from sksurvomics.io.patients.samples import Samples
 from sksurvomics.io.tables.assays import Assay, take_rows
-from sksurvomics.io.tables.ids import id_key, respelled
+from sksurvomics.io.tables.ids import find_among, id_key, respelled
 from sksurvomics.io.tables.records import Records, blanks
 
 
@@ -25,24 +24,21 @@ def assemble(
     assays: Mapping[str, Assay],
     clinical: Sequence[Records] = (),
     follow_up: Records | None = None,
-    *,
     listed: Collection[str] = (),
-    assayed_only: bool = False,
 ) -> Cohort:
     """Join tables of samples or patients into a cohort, with one sample for each patient.
 
     The endpoints come from ``follow_up``, or else from the ``clinical`` tables, of which an
     earlier one outranks a later. ``listed`` are samples that may stand for a patient without
-    being in an assay. With ``assayed_only``, the tables' other patients are left out.
+    being in an assay.
     """
-    tables = [records for records in (follow_up, *clinical) if records is not None]
-    samples = Samples()
-    for at, records in enumerate(tables):
-        tables[at] = records.renamed(_respelled(records.cells.index, samples.ids, records.table))
-        samples.learn(tables[at])
-    for assay in assays.values():
-        if assay.samples is not None:
-            samples.learn(assay.samples)
+    samples, tables = Samples(), []
+    for records in filter(None, (follow_up, *clinical)):
+        tables.append(records.renamed(_respelled(records.cells.index, samples.ids, records.table)))
+        samples.learn(tables[-1])
+    for records in filter(None, (assay.samples for assay in assays.values())):
+        samples.learn(records)
+    _find_named_columns(reading, tables)
     rows = {name: _describe(samples, assay) for name, assay in assays.items()}
     own_rows = [samples.describe(r.cells.index, r.is_by_patient) for r in tables]
     assayed = rows or {r.table.name: own for r, own in zip(tables, own_rows, strict=True)}
@@ -50,18 +46,33 @@ def assemble(
     views = {name: _view(name, assays[name], rows[name], chosen[name]) for name in assays}
 
     patients = pd.Index([], dtype=object).append([view.index for view in views.values()]).unique()
-    only = patients if assayed_only and views else None
+    # A study's tables are its cohort. Other portals' cover more patients than were downloaded.
+    only = patients if views and reading.portal not in (None, "cBioPortal") else None
     first = int(follow_up is not None)  # the first clinical table
     for at in range(first, len(tables)):
         tables[at] = _by_patient(tables[at], own_rows[at], chosen[""], only)
     if follow_up is not None:
         # A portal's survival table, such as the TCGA-CDR, may cover many other cohorts.
         everyone = patients.append([records.cells.index for records in tables[1:]]).unique()
-        tables[0] = _by_patient(
-            tables[0], own_rows[0], chosen[""], everyone if reading.portal else None
-        )
+        only = everyone if reading.portal else None
+        tables[0] = _by_patient(tables[0], own_rows[0], chosen[""], only)
     _match_all(tables, views, assays)
     return _cohort(reading, views, tables[:first], tables[first:])
+
+
+def _find_named_columns(reading: Reading, tables: Sequence[Records]) -> None:
+    """Give the columns that the options name their plain names, and refuse any that is absent."""
+    offered = {plain_name(column): column for records in tables for column in records.cells}
+    if reading.portal:
+        offered = {name: name for name in COMMON_NAMES} | offered
+    reading.covariates = [find_column(name, offered, "covariates") for name in reading.covariates]
+    reading.categorical = [
+        find_column(name, offered, "categorical") for name in reading.categorical
+    ]
+    names = [find_column(name, offered, "columns") for name in reading.columns]
+    if len(set(names)) < len(names):
+        raise ValueError(f"One of the columns {listing(reading.columns, 30)} is declared twice.")
+    reading.columns = dict(zip(names, reading.columns.values(), strict=True))
 
 
 def _cohort(
@@ -71,41 +82,35 @@ def _cohort(
     clinical: list[Records],
 ) -> Cohort:
     """Add the outcomes and the clinical view to the assays, and apply what the user declared."""
-    outcomes = read_outcomes(reading, follow_up or clinical, clinical, dedicated=bool(follow_up))
+    outcomes, refused = read_outcomes(reading, follow_up or clinical, clinical, bool(follow_up))
     endpoints = [name for records in (*follow_up, *clinical) for name in find_endpoints(records)]
-    covariates = _covariates(clinical, endpoints)
+    covariates, features = read_covariates(clinical, endpoints)
     if reading.portal and covariates.empty:
-        covariates = _covariates(follow_up, endpoints)
-    offered = [column for records in (*follow_up, *clinical) for column in records.cells.columns]
-    for option in "covariates", "categorical", "columns":
-        for name in getattr(reading, option) or ():
-            find_column(name, {column: column for column in [*covariates, *offered]}, option)
+        covariates, features = read_covariates(follow_up, endpoints)
     if CLINICAL in views:  # a MuData may have a modality of this name
         covariates = covariates.join(views.pop(CLINICAL), how="outer")
     views = {CLINICAL: covariates} | views if covariates.shape[1] else views
-    check_view_names(reading.only_views or [], dict.fromkeys([CLINICAL, *views]), "views")
+    offered = dict.fromkeys([CLINICAL, *views, *reading.offered])
+    check_view_names(reading.only_views or [], offered, "views")
+    if isinstance(reading.patients_in, Mapping):
+        check_view_names(reading.patients_in, offered, "patients_in")
     views = {name: view for name, view in views.items() if reading.wants(name)}
     if not views:
         left_out = " ".join(str(note) for note in reading.notes if note.kind == "dropped")
         raise ValueError(
             f"There is no table of features, such as clinical.csv or rna.csv. {left_out}"
         )
-    cohort = Cohort(
-        views, outcomes.table, notes=reading.notes, time_unit=outcomes.unit, causes=outcomes.causes
-    )
-    cohort.refused |= outcomes.refused
-    features, columns = set(map(name_key, covariates)), {}
-    for name, declared in (reading.columns or {}).items():
-        key = name_key(name)
-        key = key if key in features else reading.renamed.get(key, "")
-        if not key:
-            if set(declared) - {"labels"}:  # which the outcomes have taken
-                raise ValueError(
-                    f"Column {name!r} is no feature, so it takes only labels. For outcomes, see "
-                    "endpoints= and time_unit=."
-                )
-        elif key in map(name_key, cohort.views.get(CLINICAL, ())):
-            columns[key] = declared
+    cohort = Cohort(views, notes=reading.notes, **outcomes)
+    cohort.refused |= refused
+    columns = {}
+    for name, declared in reading.columns.items():
+        if features.get(name) in cohort.views.get(CLINICAL, ()):
+            columns[features[name]] = declared
+        elif name not in features and set(declared) - {"labels"}:  # which the outcomes have taken
+            raise ValueError(
+                f"Column {name!r} is no feature, so it takes only labels. For outcomes, see "
+                "endpoints= and time_unit=."
+            )
     return cohort.recode(columns) if columns else cohort
 
 
@@ -144,8 +149,7 @@ def _by_patient(
     patient_of = Samples.rows(rows, chosen, any_sample=True)
     _note_other_outcomes(records, rows["patient"])
     if only is not None:
-        if not (found := patient_of.isin(only)).any():
-            records.table.fail(_none_in_common(patient_of, only, "the other tables"))
+        found = find_among(patient_of, only, records.table, "the other tables")
         records.table.note("matched", f"{found.sum()} of {len(only)} patients are in it.")
         patient_of = patient_of[found]
     return records.renamed(patient_of)
@@ -189,9 +193,7 @@ def _match_all(
 
 def _match(ids: pd.Index, source: Source, known: pd.Index, other: str) -> pd.Series:
     ids = _respelled(ids, known, source)
-    if not (found := ids.isin(known)).any():
-        remedy = "If so, name the column of IDs with id_column=; if not, list the others in views=."
-        source.fail(f"{_none_in_common(ids, known, other)} {remedy}")
+    found = find_among(ids, known, source, other)
     rest = f"; not in it: {listing(ids[~found], 3)}" if not found.all() else ""
     if source.name != other:  # a GEO series holds both tables
         source.note("matched", f"{found.sum()} of {len(ids)} patients are in {other}{rest}.")
@@ -212,21 +214,3 @@ def _respelled(ids: pd.Index, known: Collection[str], source: Source) -> pd.Seri
         example = f"{ids[changed][0]!r} as {new[changed][0]!r}"
         source.note("matched", f"{changed.sum()} ID(s) are respelled, such as {example}.")
     return new.to_series(ids, name=None)
-
-
-def _none_in_common(ids: Collection[str], known: Collection[str], other: str) -> str:
-    return (
-        f"it has no patient ID in common with {other}: it has {listing(ids, 2)}, against "
-        f"{listing(known, 2)}. Check that they are about the same patients."
-    )
-
-
-def _covariates(tables: Sequence[Records], endpoints: Sequence[str]) -> pd.DataFrame:
-    """Return the clinical view. Of a column that several tables have, the first counts."""
-    frames = [pd.DataFrame(index=pd.Index([], dtype=object))]
-    for records in tables:
-        frames.append(frame := read_covariates(records, endpoints))
-        needed = records.table.reading.model_features.get(CLINICAL, ())
-        frame.columns = respelled(frame.columns, needed, name_key)
-    frame = pd.concat(frames, axis=1)
-    return frame.loc[:, ~frame.columns.duplicated()]

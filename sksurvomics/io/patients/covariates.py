@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,11 @@ import pandas as pd
 
 from sksurvomics.core.leaks import is_follow_up, name_key, outcome_names
 from sksurvomics.core.messages import listing
+from sksurvomics.core.recoding import plain_name
 from sksurvomics.core.tables import ID_COLUMNS, MAX_CODES
 from sksurvomics.core.units import DAYS
 from sksurvomics.core.views import BLANK_AMONG_NUMBERS, CLINICAL, label
+from sksurvomics.io.options import joined_options
 from sksurvomics.io.patients.endpoints import TIME_UNIT, find_endpoints, unit_of
 from sksurvomics.io.tables.cells import NumberFormat, is_missing, not_a_number
 from sksurvomics.io.tables.records import DASHES, Records, categories, filled
@@ -53,6 +55,7 @@ _CATEGORIES = {
     "her2_status": "her2_status her2",
     "node_status": "node_status lymph_node_status nodal_status",
 }
+COMMON_NAMES = _NUMBERS | _CATEGORIES
 # Studies have their own names for ages and stages.
 _OWN_NAMES = {
     "age": "(patient_)?age((_in)?(_(years?|yrs?|y|months|days))?|_(at_)?(diag|dx|initial|first|seq"
@@ -68,44 +71,67 @@ _ROMAN = {"1": "I", "2": "II", "3": "III", "4": "IV", "X": ""}
 _OLDEST = 125  # a higher age is a code for "unknown", such as 999
 
 
-def read_covariates(records: Records, endpoints: Iterable[str]) -> pd.DataFrame:
-    """Return the columns of a table that are fit to be features."""
+def read_covariates(
+    tables: Sequence[Records], endpoints: Sequence[str]
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the clinical view, and the feature that each column's plain name stands for.
+
+    Of a column that several tables have, the first counts.
+    """
+    frames, features = [pd.DataFrame(index=pd.Index([], dtype=object))], dict[str, str]()
+    for records in tables:
+        names = _without_outcomes(records, endpoints)
+        columns, used = _baseline(records, names) if records.table.reading.portal else ({}, {})
+        kept = _chosen(records, [name for name in names if plain_name(name) not in columns], used)
+        frames.append(pd.DataFrame(columns | _typed(records, kept), records.cells.index))
+        features |= {plain_name(name): covariate for name, covariate in used.items()}
+        features |= {name: name for name in frames[-1]}
+        read = listing([*used, *kept], 30) or "no covariates"
+        records.table.note("read", f"{len(records.cells)} patients; {read}.")
+    frame = pd.concat(frames, axis=1)
+    return frame.loc[:, ~frame.columns.duplicated()], features
+
+
+def _without_outcomes(records: Records, endpoints: Sequence[str]) -> list[str]:
     reading, names = records.table.reading, records.cells.columns.unique().tolist()
     outcome = set(outcome_names(names, endpoints, genes=False))
     outcome.update(c for endpoint in find_endpoints(records).values() for c in endpoint.columns)
     outcome.update(records.find(c) or "" for c in (TIME_UNIT, *reading.cause_columns.values()) if c)
-    if wrong := [name for name in reading.covariates if records.find(name) in outcome]:
+    barred = [name for name in names if name in outcome]
+    if wrong := [name for name in barred if plain_name(name) in reading.covariates]:
         raise ValueError(f"covariates= names {listing(wrong)}: an outcome is never a feature.")
-    if barred := [name for name in names if name in outcome]:
+    if barred:
         records.table.note("skipped", f"{listing(barred, 20)}: an outcome is never a feature.")
-    names = [name for name in names if name not in outcome]
-    known, used = _baseline(records, names) if reading.portal else ({}, [])
-    # Besides, the columns that the user declared or a fitted model needs, and those asked for.
-    needed = {*map(name_key, [*(reading.columns or ()), *reading.model_features.get(CLINICAL, ())])}
-    asked = needed.difference(map(name_key, used)).union(map(name_key, reading.covariates))
-    kept, left_out = [], defaultdict[str, list[str]](list)
+    return [name for name in names if name not in outcome]
+
+
+def _chosen(records: Records, names: Sequence[str], used: Collection[str]) -> list[str]:
+    """Return the columns that are asked for, declared or a fitted model's, or else fit for use."""
+    reading = records.table.reading
+    needed = set(map(name_key, reading.model_features.get(CLINICAL, ())))
+    by_reason = defaultdict[str | None, list[str]](list)
     for name in names:
-        if name_key(name) in asked.difference(known):
-            kept.append(name)
-        elif reading.portal and name not in used:
-            left_out["not known to be baseline"].append(name)
-        elif not reading.portal:
-            reason = _objection(records.column(name))
-            (left_out[reason] if reason else kept).append(name)
-    for reason, names in left_out.items():
+        if plain_name(name) in reading.covariates:
+            by_reason[None].append(name)
+        elif name not in used:
+            is_wanted = plain_name(name) in reading.columns or name_key(name) in needed
+            by_reason[None if is_wanted else _objection(records, name)].append(name)
+    kept = by_reason.pop(None, [])
+    for reason, left_out in by_reason.items():
         records.table.note(
             "skipped" if reading.portal or reason == "blank" else "dropped",
-            f"left out {listing(names, 30)} as {reason}. To keep one, name it in covariates=.",
+            f"left out {listing(left_out, 30)} as {reason}. To keep one, name it in covariates=.",
         )
-    columns = listing([*used, *kept], 30) or "no covariates"
-    records.table.note("read", f"{len(records.cells)} patients; {columns}.")
-    return pd.DataFrame(known | _typed(records, kept), records.cells.index)
+    return kept
 
 
-def _objection(cells: pd.Series) -> str | None:
+def _objection(records: Records, name: str) -> str | None:
     """Say why a column should not be a feature unless the user asks for it."""
-    key, held = name_key(cells.name), filled(cells)
-    if is_follow_up(cells.name):
+    if records.table.reading.portal:
+        return "not known to be baseline"
+    key, cells = name_key(name), records.column(name)
+    held = filled(cells)
+    if is_follow_up(name):
         return "recorded after baseline, to judge by the name"
     if key in ID_COLUMNS or key.endswith(("_id", "_barcode", "_uuid")) or key == "mrn":
         return "an identifier"
@@ -129,16 +155,16 @@ def _is_measurement(cells: pd.Series) -> bool:
 def _typed(records: Records, names: Sequence[str]) -> dict[str, pd.Series]:
     """Return columns as numbers or categories, under lower-case names."""
     reading = records.table.reading
-    categorical = set(map(name_key, reading.categorical))
-    number_format = records.number_format([n for n in names if name_key(n) not in categorical])
-    columns, problems, guess = {}, [], {}
+    categorical = [name for name in names if plain_name(name) in reading.categorical]
+    number_format = records.number_format([name for name in names if name not in categorical])
+    columns, problems, guesses = {}, [], []
     for name in names:
-        feature, cells = name.lower().replace(" ", "_"), records.column(name)
+        feature, cells = plain_name(name), records.column(name)
         if feature in columns:
             records.table.fail("the column appears more than once. Keep one.", column=name)
         is_declared = _is_declared(cells, reading.declared(name))
         values, bad = number_format.read(cells)
-        if name_key(name) in categorical:
+        if name in categorical:
             values = categories(cells).astype("category")
         elif filled(cells).empty:
             # A few new patients' '-' or 'None' may be a result or a blank: the model knows which.
@@ -149,11 +175,15 @@ def _typed(records: Records, names: Sequence[str]) -> dict[str, pd.Series]:
         elif len(bad := bad[~is_declared]):
             remedy = f"If the column holds categories, pass categorical=[{name!r}]."
             problems.append(records.describe(f"{not_a_number(bad.iloc[0])} {remedy}", bad))
-            guess[name] = {"labels": dict.fromkeys(bad.unique()[:20], "")}
+            guesses.append(_as_blanks(bad) if values.count() else {"categorical": [name]})
         columns[feature] = _with_declared(values, cells, is_declared & values.isna())
     if problems:
-        raise reading.ask("\n".join(problems), {"columns": guess})
+        raise reading.ask("\n".join(problems), joined_options(*guesses))
     return columns
+
+
+def _as_blanks(cells: pd.Series) -> dict[str, Any]:
+    return {"columns": {cells.name: {"labels": dict.fromkeys(cells.unique()[:20], "")}}}
 
 
 def _is_declared(cells: pd.Series, declared: Mapping[str, Any]) -> pd.Series:
@@ -166,16 +196,18 @@ def _with_declared(values: pd.Series, cells: pd.Series, is_declared: pd.Series) 
     return values.astype(object).mask(is_declared, cells) if is_declared.any() else values
 
 
-def _baseline(records: Records, names: Sequence[str]) -> tuple[dict[str, pd.Series], list[str]]:
-    """Return a portal's baseline covariates under common names, and the columns that they are."""
+def _baseline(
+    records: Records, names: Sequence[str]
+) -> tuple[dict[str, pd.Series], dict[str, str]]:
+    """Return a portal's baseline covariates under common names, and each used column's name."""
     reading, keys = records.table.reading, {}
     for name in sorted(names, key=name_key):
         stem, _, origin = name.rpartition(".")
         if not is_follow_up(name):
             keys[name] = name_key(stem if origin in _ORIGINS else name)
     columns: dict[str, pd.Series] = {}
-    used: list[str] = []
-    for covariate, aliases in (_NUMBERS | _CATEGORIES).items():
+    used = {}
+    for covariate, aliases in COMMON_NAMES.items():
         offered = [name for alias in aliases.split() for name in keys if keys[name] == alias]
         if covariate in _OWN_NAMES:
             offered += [name for name in keys if re.fullmatch(_OWN_NAMES[covariate], keys[name])]
@@ -185,13 +217,15 @@ def _baseline(records: Records, names: Sequence[str]) -> tuple[dict[str, pd.Seri
             # Where there is no pathological stage, the clinical one stands in.
             if covariate in columns and covariate not in ("stage", "sex"):
                 break
-            cells, declared = records.column(name), reading.declared(name, covariate)
+            cells, declared = (
+                records.column(name),
+                reading.declared(name) or reading.declared(covariate),
+            )
             values = _portal_values(records, cells, covariate, declared)
             values = _with_declared(values, cells, _is_declared(cells, declared))
             if values.notna().any():
                 columns[covariate] = columns.get(covariate, values).where(pd.notna, values)
-                used.append(name)
-                reading.renamed[name_key(name)] = covariate
+                used[name] = covariate
     return columns, used
 
 
@@ -201,14 +235,9 @@ def _portal_values(
     if covariate == "sex":
         cells = cells.str.lower().replace({"f": "female", "m": "male"})
     elif covariate == "stage":
-        numerals = cells.str.extract(_STAGE)[0].astype(object).dropna()
+        numerals = cells.str.upper().str.extract(_STAGE)[0].astype(object).replace(_ROMAN)
         # Other labels stay as they are. A column of nothing else is not known to be such a stage.
-        cells = (
-            numerals.map(str.upper)
-            .replace(_ROMAN)
-            .reindex(cells.index)
-            .fillna(cells if len(numerals) else "")
-        )
+        cells = numerals.where(numerals.notna(), cells if numerals.count() else "")
     elif covariate == "grade":
         cells = cells.mask(cells.str.upper() == "GX", "")
     if covariate in _CATEGORIES:
@@ -216,21 +245,19 @@ def _portal_values(
     if covariate == "age":  # portals write the highest ages as '>89' or '90+'
         cells = cells.str.replace(r"(?i)^[<>=≥ ]+|\+$| ?(y|yrs?|years?( old)?)$", "", regex=True)
     values, bad = NumberFormat().read(cells)
-    if len(bad := bad[~_is_declared(bad, declared)].unique()):
-        guess = {"columns": {cells.name: {"labels": dict.fromkeys(bad[:20], "")}}}
+    if len(bad := bad[~_is_declared(bad, declared)].drop_duplicates()):
         text = f"{listing(bad, 3)} in {cells.name!r}: not numbers, so unknown until relabelled."
-        records.table.note("dropped", text, guess)
+        records.table.note("dropped", text, _as_blanks(bad))
     if covariate != "age" or declared.get("factor", 1) != 1:
         return values
     unit = unit_of(cells.name) or "years"
     if unit == "years" and values.median() > _OLDEST:
-        unit = "days"  # as the GDC gives it
-        if values.quantile(0.9) <= 12 * _OLDEST:
-            if "factor" in declared:
-                return values
-            text = (
-                f"left out {cells.name!r}, which is not in years, and could be in months or days."
-            )
+        if values.quantile(0.9) > 12 * _OLDEST:
+            unit = "days"  # as the GDC gives it
+        elif "factor" in declared:
+            return values
+        else:
+            text = f"left out {cells.name!r}, which could be in months or days, but not in years."
             records.table.note("dropped", text, {"columns": {cells.name: {"factor": 1 / 12}}})
             return values * np.nan
     values /= DAYS["years"] / DAYS[unit]

@@ -34,12 +34,13 @@ _PHRASES = {
     "fu": "followup",
     "last_followup": "followup",
 }
-_UNITS = {*DAYS, "day", "week", "month", "year", "mo", "mos", "yr", "yrs"}
+_UNITS = {*DAYS, "day", "week", "month", "year", "mo", "mos", "yr", "yrs", "wk", "wks"}
 _TIME_WORDS = {"time", "delay", "duration"}
 _DOUBTFUL = {"censoring", "censor", "cens"}
 _STATUS_WORDS = {"event", "status", "ind", "censored", "censorship", "cnsr", *_DOUBTFUL}
 _FILLERS = {"entry", "in", "is", "even", "demographic", "diagnoses"}
 _VITAL = {"vital", "dead", "died", "deceased", "death", "alive"}
+_LAST_SEEN = {"censor", "censoring", "last", "contact", "followup"}
 _CODES = {"0", "1", "2", "true", "false"}
 _BRACKETS = re.compile(r"\([^()]*\)")
 
@@ -71,10 +72,9 @@ def unit_of(column: str) -> str | None:
     """Return the unit that a column's name states, as ``OS_MONTHS`` and ``days_to_death`` do."""
     # In '5_year_os_time', the year is no unit; nor is it in a column 'year', of the calendar.
     words = ["", *name_key(column).split("_")]
-    units = [
-        word for before, word in pairwise(words) if word in _UNITS and not before[-1:].isdigit()
-    ]
-    return unit_name(units[-1]) if units and words != ["", "year"] else None
+    named = (word for before, word in pairwise(words) if not before[-1:].isdigit())
+    units = {unit_name(word) for word in named if word in _UNITS}
+    return units.pop() if len(units) == 1 and words != ["", "year"] else None
 
 
 @lru_cache(maxsize=4096)
@@ -89,7 +89,8 @@ def _parse(column: str) -> tuple[str, str]:
     if len(words) == 2 and words[1] in _SHORT:  # 't.dmfs' and 'e.dmfs'
         words[0] = {"t": "time", "e": "event"}.get(words[0], words[0])
     has_unit = unit_of(column) is not None
-    if has_unit and "death" in words and {"censor", "censoring", "last", "followup"} & {*words}:
+    others = set(words) - {*_UNITS, *_TIME_WORDS, "os", "to", "before", "until", "or", "death"}
+    if has_unit and "death" in words and others and others <= _LAST_SEEN:
         return "time", "os"  # 'days before death/censor'
     name = [w for w in words if w not in (*_TIME_WORDS, *_STATUS_WORDS, *_FILLERS)]
     name = [w for w in name if not (has_unit and w in _UNITS)]
@@ -116,8 +117,10 @@ class Named:
             roles[role][name].append(column)
         self.times, self.statuses, self.entries, self.bare = roles.values()
         self.vital = self.flags(*_VITAL)
-        self.death_times = self._in_days("to_death", "death_to")
-        self.last_contacts = self._in_days("to_followup", "last_contact_to")
+        self.death_times = self._with_unit("to_death", "death_to")
+        self.last_contacts = self._with_unit("to_followup", "last_contact_to")
+        if not self.flags("death"):  # or 'death_months' would be an endpoint's own time
+            self.death_times += self._with_unit("death")
 
     def flags(self, *names: str) -> list[str]:
         """Return the columns that may be a status of one of these names."""
@@ -125,8 +128,8 @@ class Named:
             c for name in names for role in (self.statuses, self.bare) for c in role.get(name, [])
         ]
 
-    def _in_days(self, *names: str) -> list[str]:
-        return [c for name in names for c in self.times.get(name, []) if unit_of(c) == "days"]
+    def _with_unit(self, *names: str) -> list[str]:
+        return [c for name in names for c in self.times.get(name, []) if unit_of(c)]
 
 
 def name_endpoints(columns: Iterable[str]) -> dict[str, Endpoint]:

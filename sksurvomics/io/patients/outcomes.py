@@ -1,7 +1,6 @@
 """Endpoints as numbers: times in one unit, events, entry times and causes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,22 +35,13 @@ _UNIT_IN_CELL = r"(?i)^([\d.,]+) ?(days?|weeks?|months?|years?|[dwmy]|mos?|yrs?)
 _MONTH_LENGTHS = 0.02  # a month may have been taken as 30 days, and a year as 365
 
 
-@dataclass
-class Outcomes:
-    """What a cohort takes from the endpoints' columns."""
-
-    table: pd.DataFrame | None = None
-    unit: str | None = None
-    causes: dict[str, dict[int, str]] = field(default_factory=dict)
-    refused: dict[str, str] = field(default_factory=dict)
-
-
 def read_outcomes(
-    reading: Reading, sources: Sequence[Records], others: Sequence[Records], *, dedicated: bool
-) -> Outcomes:
-    """Read each endpoint from the first table that has it. One with a fault is set aside.
+    reading: Reading, sources: Sequence[Records], others: Sequence[Records], dedicated: bool
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Return a cohort's ``outcomes``, ``time_unit`` and ``causes``, and the faulty endpoints.
 
-    ``others`` are the clinical tables, which may hold a cause of death, or contradict.
+    Each endpoint comes from the first table that has it. ``others`` are the clinical tables, which
+    may hold a cause of death, or contradict.
     """
     read: dict[str, _Endpoint] = {}
     for records in sources:
@@ -63,27 +53,16 @@ def read_outcomes(
     if faulty and not sound and not len(reading.features):
         problems = [problem for endpoint in read.values() for problem in endpoint.problems]
         raise reading.ask("\n".join(problems), joined_options(*(e.guess for e in read.values())))
-    refused = {n: reading.ask("\n".join(e.problems), e.guess) for n, e in faulty.items()}
+    refused = {n: str(reading.ask("\n".join(e.problems), e.guess)) for n, e in faulty.items()}
     columns = {name: endpoint.columns for name, endpoint in read.items()}
     refused |= _unpaired(reading, sources, columns, dedicated)
-    for error in dict.fromkeys(refused.values()):
-        which = listing(name for name in refused if refused[name] is error)
-        reading.note("dropped", f"Endpoint {which}", f"left out. {error}")
-    result = Outcomes(unit=reading.time_unit, refused={n: str(e) for n, e in refused.items()})
+    for problem in dict.fromkeys(refused.values()):
+        which = listing(name for name in refused if refused[name] == problem)
+        reading.note("dropped", f"Endpoint {which}", f"left out. {problem}")
     if not sound:
-        return result
+        return {"time_unit": reading.time_unit}, refused
     if unknown := set(reading.cause_columns) - {*read, *refused}:
         raise ValueError(f"Unknown endpoint {listing(unknown)} in causes=. {choices('', sound)}")
-    # Times stay in the user's own unit, unless some must be converted.
-    to_days = reading.portal or any(endpoint.unit == "days" for endpoint in sound.values())
-    tables, units = [], set()
-    for name, endpoint in sound.items():
-        table, factor = endpoint.table, conversion(endpoint.unit, "days") if to_days else None
-        table[table.columns.drop("event")] *= factor or 1
-        tables.append(table.add_prefix(f"{name}_"))
-        units.add("days" if factor else endpoint.unit)
-    result.table, result.unit = pd.concat(tables, axis=1), units.pop() if len(units) == 1 else None
-    result.causes = {name: e.causes for name, e in sound.items() if e.causes is not None}
     # For a draft. Declared endpoints are not checked, nor are others sought: any doubt stays open.
     if not refused and UNNAMED not in columns:
         reading.understood |= as_option(columns)
@@ -92,15 +71,25 @@ def read_outcomes(
         reading.questions.append(("Are these right? 'os' is overall survival.", as_option(names)))
     if timeless := [endpoint.table["time"] for endpoint in sound.values() if not endpoint.unit]:
         reading.questions.append(("The times have no unit.", _unit_guess(pd.concat(timeless))))
-    return result
+    # Times stay in the user's own unit, unless some must be converted.
+    to_days = reading.portal or any(endpoint.unit == "days" for endpoint in sound.values())
+    tables, units = [], set()
+    for name, endpoint in sound.items():
+        table, factor = endpoint.table, conversion(endpoint.unit, "days") if to_days else None
+        table[table.columns.drop("event")] *= factor or 1
+        tables.append(table.add_prefix(f"{name}_"))
+        units.add("days" if factor else endpoint.unit)
+    causes = {name: e.causes for name, e in sound.items() if e.causes is not None}
+    unit = units.pop() if len(units) == 1 else None
+    return {"outcomes": pd.concat(tables, axis=1), "time_unit": unit, "causes": causes}, refused
 
 
 def _unpaired(
     reading: Reading, sources: Sequence[Records], found: dict[str, Endpoint], dedicated: bool
-) -> dict[str, ValueError]:
+) -> dict[str, str]:
     """Say why each endpoint that is declared, or that a table seems to hold, was not found."""
     refused = {}
-    for name, wanted in (reading.endpoints or {}).items():
+    for name, wanted in reading.endpoints.items():
         if name.lower() not in found:
             offered = [column for records in sources for column in records.cells.columns]
             hint = choices(next((c for c in wanted if c not in offered), ""), offered)
@@ -120,7 +109,7 @@ def _unpaired(
             refused |= dict.fromkeys(guesses or ["os"], reading.ask(problem, guess))
     if dedicated and not found:
         raise next(iter(refused.values()))
-    return refused
+    return {name: str(error) for name, error in refused.items()}
 
 
 def _unit_guess(times: pd.Series) -> dict[str, str]:
@@ -206,10 +195,13 @@ class _Endpoint:
         event = self._events(others)
         time = self._times(columns.time, days)
         if last_seen := columns.censored_time:
-            time = time.where(event > 0, self._times(last_seen, self._days_per_unit(last_seen)))
+            time = time.where(event > 0, self._other_times(last_seen, days))
         self.table = pd.DataFrame({"time": time, "event": event})
         if columns.entry:
-            self.table["entry"] = self._entry(days)
+            entry = self._other_times(columns.entry, days)
+            what = "at or after the end of follow-up, so the patient is never at risk"
+            self._impossible(self._records.cells[columns.entry][entry >= time], what)
+            self.table["entry"] = entry.mask(entry >= time)
 
     def _events(self, others: Sequence[Records]) -> pd.Series:
         """Return 0 for the censored, and 1 or the code of its cause for each event."""
@@ -223,9 +215,6 @@ class _Endpoint:
         else:
             has_causes = bool(written or (is_coded and (column or self._reading.causes is True)))
         status = Status(records, own, name, has_causes)
-        if has_causes and status.event.min() == 1 and not numbers:
-            # No label is known to mean censored, so any that is no known event may.
-            status.unknown = Status(records, own, "efs").unknown
         if len(status.unknown):
             self._refuse_status(status, has_causes, is_coded)
             return status.event
@@ -241,17 +230,15 @@ class _Endpoint:
 
     def _refuse_status(self, status: Status, has_causes: bool, is_coded: bool) -> None:
         """Name the labels that cannot be read with certainty, and guess what they mean."""
-        unknown, held = status.unknown, sorted(filled(status.cells).unique())
+        unknown = status.unknown
+        held = sorted({*status.cells[status.event.notna()], *unknown})
         labels = dict.fromkeys(sorted(unknown.unique()), "censored" if has_causes else "")
-        if has_causes:
-            problem = "could be a cause, or a reason for censoring"
-        else:
-            problem = "is not certain to be an event, or to be censored"
-            if len(held) == 2:
-                # 2 is the event in R's coding. Otherwise, events tend to come sooner.
-                times = _numbers(self._records, self.columns.time).groupby(status.cells).median()
-                first = held[1] if held == ["1", "2"] else times[held].fillna(0).idxmin()
-                labels = {cell: "event" if cell == first else "censored" for cell in held}
+        problem = f"is not certain to be {'a cause' if has_causes else 'an event'}, or censored"
+        if len(held) == 2 and not has_causes:
+            # 2 is the event in R's coding. Otherwise, events tend to come sooner.
+            times = _numbers(self._records, self.columns.time).groupby(status.cells).median()
+            first = held[1] if held == ["1", "2"] else times[held].fillna(0).idxmin()
+            labels = {cell: "event" if cell == first else "censored" for cell in held}
         guess: dict[str, Any] = {"columns": {self.columns.status: {"labels": labels}}}
         if is_coded and not has_causes and max(map(len, held)) == 1 and held[-1] < "9":
             guess = {"causes": {self._name: self.columns.status}}
@@ -289,18 +276,14 @@ class _Endpoint:
         self._impossible(cells[time < 0], "negative")
         return time.mask((time < 0) | too_long)
 
-    def _entry(self, days: float | pd.Series | None) -> pd.Series:
-        column = self.columns.entry
-        if own_unit := unit_of(column):
-            days = conversion(own_unit, self.unit)
-            if days is None:
-                problem = f"it is in {own_unit}, but {self.columns.time!r} has no time_unit=."
-                self._records.table.fail(problem, column=column)
-        entry = self._times(column, days)
-        late = entry >= self.table["time"]
-        what = "at or after the end of follow-up, so the patient is never at risk"
-        self._impossible(self._records.cells[column][late], what)
-        return entry.mask(late)
+    def _other_times(self, column: str, days: float | pd.Series | None) -> pd.Series:
+        """Return further times, which are in the unit of the first unless they have their own."""
+        if (own := self._days_per_unit(column)) is None:
+            return self._times(column, days)
+        if self.unit not in DAYS:
+            problem = f"it states its unit, but {self.columns.time!r} has no time_unit=."
+            self._records.table.fail(problem, column=column)
+        return self._times(column, own / DAYS[self.unit])
 
     def _impossible(self, cells: pd.Series, what: str) -> None:
         """Refuse impossible times, or note that they are left out."""
@@ -314,14 +297,12 @@ class _Endpoint:
     def _stated_unit(self) -> str | None:
         """Return the unit of the times whose columns name none, from the option or the table."""
         column = self._records.find(TIME_UNIT)
-        stated = [
+        stated = {
             self._reading.time_unit,
             *(filled(self._records.column(column)) if column else ()),
-        ]
-        if len(units := sorted(filter(None, set(map(unit_name, set(stated)))))) > 1:
-            problem = (
-                f"the times cannot be in both {' and '.join(units)}. Check it, and time_unit=."
-            )
+        }
+        if len(units := sorted(filter(None, set(map(unit_name, stated))))) > 1:
+            problem = f"the times cannot be in both {' and '.join(units)}. See time_unit=."
             self._records.table.fail(problem, column=column)
         return units[0] if units else None
 
@@ -346,9 +327,7 @@ class _Endpoint:
         if factors.nunique() < 2:
             return factors.iloc[0] if len(factors) else None
         if len(bare := times.drop(cells.index)):
-            records.fail(
-                f"the time {bare.iloc[0]!r} has no unit, and the others have several.", bare
-            )
+            records.fail(f"the time {bare.iloc[0]!r} has no unit, unlike the others.", bare)
         return factors.reindex(records.cells.index)
 
     def _check_agreement(self, table: Records, endpoints: Mapping[str, Endpoint]) -> None:
@@ -402,10 +381,10 @@ class _Endpoint:
             yield column, ours.time, _differs(table, column, time, self.unit), True
         for column in named.death_times if is_death else ():
             yield column, ours.time, _differs(table, column, time[event == 1], self.unit), False
-        if ours.censored_time and ours.time in table.cells:  # a time of death is a status too
-            yield ours.time, ours.status, _numbers(table, ours.time)[event == 0] > 0, True
-        for column in named.death_times if is_death else ():
+            # A time of death is a status too.
             yield column, ours.status, _numbers(table, column)[event == 0] > 0, False
+        if ours.censored_time and ours.time in table.cells:
+            yield ours.time, ours.status, _numbers(table, ours.time)[event == 0] > 0, True
 
 
 def _note_unused(records: Records, endpoints: Mapping[str, Endpoint], dedicated: bool) -> None:

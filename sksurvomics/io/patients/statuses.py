@@ -14,7 +14,7 @@ from sksurvomics.core.leaks import name_key
 from sksurvomics.core.recoding import relabelled
 from sksurvomics.core.units import DAYS, unit_name
 from sksurvomics.core.views import label
-from sksurvomics.io.tables.cells import NO_NUMBER, is_missing
+from sksurvomics.io.tables.cells import MISSING, NO_NUMBER, is_missing
 from sksurvomics.io.tables.records import Records, categories
 
 _DEATH = {"dead", "death", "died", "deceased"}
@@ -38,7 +38,15 @@ _LIKE_CENSORING = {
     *("discontinued", "refused", "moved", "emigrated", "emigration", "transferred", "left", "lfu"),
     *("study", "trial", "end", "completed", "administrative", "admin", "cutoff", "contact", "fu"),
     *("ongoing", "active", "waiting", "remission", "stable", "free", "well", "ned", "awd"),
+    *("ltf", "none", "ok"),
 }
+# Under these names, 1 is censored. A name that only hints at that leaves its flags in doubt:
+# 'Censor' and 'cens' are 1 for the dead in some well-known data, and 0 in others.
+_OPPOSITE = {*_ALIVE, "censored", "censorship", "cnsr"}
+_HINTS = (
+    *("cens", "cnsr", "csr", "aliv", "lives", " live ", "living", "surviv", "remission", " ned "),
+    *("lost", "ltfu", "ongoing", "withdr", "revers", "invert", "noevent", "nonevent", "notdead"),
+)
 # '1', '1.0', '1:DECEASED' or '1 (death)'.
 _NUMBERED = re.compile(r"(-?\d+)(?:[.,]0*)?(?:[eE]\+?0+)? ?((?:[:=(\[]|- ).*)?")
 _UNKNOWN_CAUSE = "unknown"
@@ -87,11 +95,14 @@ class Status:
     def __init__(self, records: Records, column: str, endpoint: str, has_causes: bool = False):
         self.cells, self._endpoint = records.column(column), endpoint
         self._legend = legend_of(column)
-        self._flags = _flags(column.partition("(")[0] if self._legend else column)
+        self._is_cbioportals = records.table.reading.portal == "cBioPortal"
+        self._flags = _flags(column.partition("(")[0].replace("=", " ") if self._legend else column)
         codes = {cell: _code(cell) for cell in self.cells.unique()}
         stated = {_code(str(c)): v for c, v in (records.table.reading.status_codes or {}).items()}
         # Codes for a column of 1s and 2s must not turn round the 0s and 1s of its neighbour.
         held = {code for cell, code in codes.items() if not is_missing(cell, NO_NUMBER)}
+        # 'None' is a blank among flags, but among words it may mean that there was no event.
+        self._blanks = NO_NUMBER if any(code in _FLAGS for code in held) else MISSING
         if "0" in held - set(stated) and held <= set(self._flags):
             stated = {}
         declared = records.table.reading.declared(column).get("labels", {})
@@ -104,6 +115,11 @@ class Status:
         # Beside relapse, death is the same event only in progression-free survival and the like.
         if set(relapses) - set(deaths) and not (has_causes or endpoint.endswith("fs")):
             meanings |= dict.fromkeys(deaths)
+        if has_causes and 0 not in meanings.values() and not self._stated:
+            # Nothing is known to mean censored, so the lowest code may, or any unknown word.
+            numbers = [cell for cell in events if _code(cell).isdecimal() and not self._legend]
+            words = [c for c in events if c not in numbers and _said(self.name(c), "") is None]
+            meanings |= dict.fromkeys([*sorted(numbers)[:1], *words])
         self.event = self.cells.map(meanings).astype(np.float64)
         self.unknown = self.cells[self.cells.isin([c for c in codes if meanings[c] is None])]
 
@@ -119,16 +135,17 @@ class Status:
         name, (number, words) = self.name(cell), _split(cell)
         if cell in self._stated and not isinstance(self._stated[cell], str):
             name = label(self._stated[cell])  # None, like "", spells a blank
-        if is_missing(name, NO_NUMBER):
-            return np.nan
+        if is_missing(name, self._blanks):
+            # A legend may call a code unknown. If it gives it no words, it was not understood.
+            return None if number and not name and cell not in self._stated else np.nan
         if cell in self._stated:
             return _FLAGS.get(name, _said(name, "", 1 if has_causes else None))
         said = self._flags.get(_code(name), _said(name, "" if has_causes else self._endpoint))
         if has_causes and name not in _FLAGS and (said is None or name.lower().startswith("non")):
             said = 1 if _is_cause(name) else None  # 'non-relapse' may be short for such a death
-        if number and words:  # cBioPortal's '1:DECEASED'. But '1:LIVING' contradicts itself.
+        if number and words:  # cBioPortal's 1 is always the event. '1:LIVING' contradicts itself.
             flag = self._flags.get(number, 1 if has_causes else None)
-            is_sure = said == flag or (said is None and words.startswith(":"))
+            is_sure = said == flag or (said is None and self._is_cbioportals)
             return flag if is_sure else None
         if number and self._legend and number not in self._legend:
             # '(1=death)' leaves 0 for the opposite.
@@ -153,34 +170,32 @@ def _is_cause(name: str) -> bool:
 def _flags(column: str) -> dict[str, int]:
     """Return what 1 and 0, or yes and no, mean under a name; nothing if that is in doubt."""
     words = name_key(column).split("_")
-    censoring = [word for word in words if "cens" in word or word == "cnsr"]
-    if not _NOT.isdisjoint(words) and "yes" not in words:
+    is_negated = words.count("no") > words.count("yes") or (_NOT - {"no"}).intersection(words)
+    is_half_a_legend = "=" in column or ("0" in words and "1" not in words)
+    rest = " ".join(word for word in words if word not in (*_OPPOSITE, "survival"))
+    is_hinted = any(hint in f" {rest} " for hint in _HINTS) or words[-1].endswith(("free", "cns"))
+    if is_negated or is_half_a_legend or is_hinted:
         return {}
-    if censoring or _ALIVE.intersection(words):
-        # 'Censor' and 'cens' are 1 for the dead in some well-known data, and 0 in others.
-        if {*_DEATH, "event"}.intersection(words) or {*censoring} - {
-            "censored",
-            "censorship",
-            "cnsr",
-        }:
-            return {}
+    if _OPPOSITE.intersection(words):
         # In CDISC's CNSR, each reason for censoring has a number.
         reasons = dict.fromkeys("23456789" if "cnsr" in words else "", 0)
-        return {flag: 1 - value for flag, value in _FLAGS.items()} | reasons
-    if words[-1] == "free" or {"remission", "ned", "lost", "ltfu", "ongoing"}.intersection(words):
-        return {}
-    if words[-1] == "survival" or ("free" in words and words[-1] != "event"):
+        flags = {flag: 1 - value for flag, value in _FLAGS.items()} | reasons
+        return flags if {*_DEATH, "event"}.isdisjoint(words) else {}
+    if {"survival", "vital", "free"}.intersection(words) and words[-1] != "event":
         return {"1": 1, "0": 0}  # a yes may be to the event, or to the lack of it
     return _FLAGS
 
 
 def _said(text: str, endpoint: str, otherwise: int | None = None) -> int | None:
     """Return what the words of a label say: 1 for an event, and 0 for censoring."""
-    words = words_of(text) or [""]
+    words, marks = words_of(text), set(text).difference(" /,.:;()[]_-")
+    # A number or a sign can turn the words round, as in 'deceased=0' and 'relapse (-)'.
+    if not "".join(marks).isalpha() or text.rstrip(")] ").endswith("-"):
+        return otherwise
     if " ".join(words) in _LABELS:
         return _LABELS[" ".join(words)]
     is_plain = words[0] != "death" or set(words[1:2]) <= {"of", "from", "due", "by", "with"}
-    if endpoint in ("os", UNNAMED) and is_plain and words[-1] not in ("no", "false", "free"):
+    if endpoint in ("os", UNNAMED) and is_plain and words[-1] not in (*_FLAGS, "free"):
         # Of any death, the first word tells: 'AWD (alive with disease)', 'Died of other causes'.
         if words[0] in (*_ALIVE, "ned", "awd") and _DEATH.isdisjoint(words):
             return 0
@@ -252,4 +267,4 @@ def _split(cell: str) -> tuple[str, str]:
 def _code(cell: str) -> str:
     """Return the same text for '1' and '1.0', and for 'Dead.' and 'dead'."""
     number, words = _split(cell)
-    return number if number and not words else " ".join(words_of(cell)) or cell
+    return number if number and not words else cell.casefold().rstrip(".")

@@ -4,10 +4,9 @@ The rules are those of https://docs.cbioportal.org/file-formats/ and of the port
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
-from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -17,18 +16,10 @@ import pandas as pd
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.core.tables import PATIENT_COLUMNS, SAMPLE_COLUMNS
-from sksurvomics.core.views import CLINICAL, check_view_names
+from sksurvomics.core.tables import PATIENT_COLUMNS
 from sksurvomics.io.options import PathLike, Reading
 from sksurvomics.io.patients.assemble import assemble
-from sksurvomics.io.portals.folder import (
-    assay_name,
-    has_own_names,
-    locate,
-    need_folder,
-    opened,
-    sample_records,
-)
+from sksurvomics.io.portals.folder import assay_name, has_own_names, locate, need_folder, opened
 from sksurvomics.io.tables.assays import Assay, read_assay, take_rows
 from sksurvomics.io.tables.calls import list_kind, mask_off_panel
 from sksurvomics.io.tables.files import (
@@ -39,10 +30,9 @@ from sksurvomics.io.tables.files import (
     stem_and_format,
     text_blocks,
 )
-from sksurvomics.io.tables.ids import KnownIds, barcode_sample
+from sksurvomics.io.tables.ids import KnownIds, barcode_sample, find_among
 from sksurvomics.io.tables.records import Records
-from sksurvomics.io.tables.table import Table
-from sksurvomics.io.tables.text import TextTable, open_table
+from sksurvomics.io.tables.table import Table, TextTable, open_table
 
 _PATIENTS, _SAMPLES, _PANELS = "patients", "samples", "panels"
 _VIEWS = ("rna", "cnv", "mutation", "methylation", "protein")
@@ -56,6 +46,8 @@ _BY_META = {
     "METHYLATION": "methylation",
     "PROTEIN_LEVEL": "protein",
     "CLINICAL": _SAMPLES,
+    "SEG": "",
+    "TIMELINE": "",
 }
 # For downloads that come without their meta files.
 _BY_NAME = {
@@ -103,20 +95,28 @@ def read_cbioportal(path: PathLike, **options: Any) -> Cohort:
         Its ``notes`` say which files and columns were read and skipped.
     """
     with opened(path, options) as (place, reading):
-        need_folder(place)
         return read_study(place, reading)
 
 
 def read_study(folder: Path, reading: Reading) -> Cohort:
     """Read the folder of a study."""
+    need_folder(folder)
     reading.portal = "cBioPortal"
-    study = _Study(folder.resolve(), reading)
-    offered = [v for v in dict.fromkeys([*_VIEWS, *reading.view_files]) if v in study.views]
-    check_view_names(reading.only_views or [], [CLINICAL, *offered], "views")
-    assays = {view: study.read(view) for view in offered if reading.wants(view)}
-    follow_up = reading.outcome and sample_records(locate(folder, reading.outcome).open(reading))
-    clinical = [*study.records[_PATIENTS], *study.records[_SAMPLES]]
-    return assemble(reading, assays, clinical, follow_up or None, listed=study.samples)
+    folder = folder.resolve()
+    study = _Study(folder, reading)
+    stated = {
+        view: locate(folder, name).path.resolve() for view, name in reading.view_files.items()
+    }
+    chosen = {}
+    for view in dict.fromkeys([*_VIEWS, *stated]):
+        if (view in stated or study.files[view]) and reading.wants(view):
+            chosen[view] = stated.get(view) or study.best(view)
+    for path in (path for view in (*_VIEWS, "") for path in study.files[view]):
+        if path not in chosen.values():
+            reading.note("skipped", path.name, "not chosen for any view; see views=.")
+    assays = {view: study.read(view, path) for view, path in chosen.items()}
+    follow_up = reading.outcome and Records.read(locate(folder, reading.outcome).open(reading))
+    return assemble(reading, assays, study.clinical, follow_up or None, listed=study.samples)
 
 
 def is_study(folder: Path) -> bool:
@@ -129,129 +129,75 @@ def is_study(folder: Path) -> bool:
     return any("data_filename" in fields for _, fields in _key_value_files(folder, Reading()))
 
 
-@dataclass
-class _Profile:
-    """A data file, and what its meta file says."""
-
-    path: Path
-    meta: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def role(self) -> str | None:
-        """The view or table that the file holds."""
-        meta, (stem, suffix) = self.meta, stem_and_format(self.path)
-        if _NEVER.search(f"{stem}_{meta.get('stable_id', '')}".lower()):
-            return None
-        if meta.get("datatype") in ("SEG", "TIMELINE"):
-            return None
-        if meta:
-            keys = ("datatype", "generic_assay_type", "genetic_alteration_type")
-            return next((_BY_META[meta[key]] for key in keys if meta.get(key) in _BY_META), None)
-        named = (role for p, role in _BY_NAME.items() if re.fullmatch(f"data_{p}", stem, re.I))
-        return next(named, None) if suffix in (".txt", ".tsv", ".maf") else None
-
-    def open(self, reading: Reading) -> Table:
-        """Open the file, with a generic assay's limits and words as numbers."""
-        is_generic = self.meta.get("genetic_alteration_type") == "GENERIC_ASSAY"
-        if not (is_generic and (rules := _GENERIC_CELLS.get(self.meta.get("datatype", "")))):
-            table = open_table(self.path, reading)
-            # Curators' editors trim the trailing tabs of clinical files and MAFs.
-            return open_table(self.path, reading, trimmed=True) if list_kind(table) else table
-
-        def as_numbers(blocks: Blocks) -> Blocks:
-            for block in blocks:
-                for pattern, number in rules.items():
-                    block = re.sub(f"(?i)\t{pattern}", f"\t{number}", block)
-                yield block
-
-        return TextTable(self.path, reading, edit=as_numbers)
+def _role(path: Path, meta: Mapping[str, str]) -> str:
+    """Return the view or table that a file holds, by its meta file or else its name; or a blank."""
+    stem, suffix = stem_and_format(path)
+    if _NEVER.search(f"{stem}_{meta.get('stable_id', '')}".lower()):
+        return ""
+    if meta:
+        keys = ("datatype", "generic_assay_type", "genetic_alteration_type")
+        return next((_BY_META[meta[key]] for key in keys if meta.get(key) in _BY_META), "")
+    named = (role for p, role in _BY_NAME.items() if re.fullmatch(f"data_{p}", stem, re.I))
+    return next(named, "") if suffix in (".txt", ".tsv", ".maf") else ""
 
 
 class _Study:
-    """The files of a study: its clinical tables, and the chosen file of each view."""
+    """A study's clinical tables, and its data ``files`` by what they hold."""
 
     def __init__(self, folder: Path, reading: Reading):
-        self._reading = reading
-        self._fields = dict(_key_value_files(folder, reading))
-        described = {}
+        self._reading, self._fields = reading, dict(_key_value_files(folder, reading))
+        self._meta = defaultdict[Path, dict[str, str]](dict)
         for path, meta in self._fields.items():
             if name := meta.get("data_filename"):
                 file = next((p / name for p in (path.parent, folder) if (p / name).is_file()), None)
                 if file is not None and file.resolve().is_relative_to(folder):
-                    described[file.resolve()] = meta
+                    self._meta[file.resolve()] = meta
                 else:
                     reading.note("skipped", path.name, f"its file {name} is not in the study.")
-        files = dict.fromkeys([*(path.resolve() for path in files_in(folder)), *described])
-        offered: dict[str, list[_Profile]] = {role: [] for role in (_PATIENTS, _SAMPLES, _PANELS)}
-        stated = {view: (folder / name).resolve() for view, name in reading.view_files.items()}
-        for profile in (_Profile(path, described.get(path, {})) for path in files):
-            if role := profile.role:
-                offered.setdefault(role, []).append(profile)
-            elif profile.path not in (*stated.values(), *self._fields) and (
-                profile.meta or profile.path.name.startswith("data_")
-            ):
-                reading.note("skipped", profile.path.name, "not one of the views; see views=.")
-        if not offered[_PATIENTS] + offered[_SAMPLES]:
+        named = [p for p in files_in(folder) if p.name.lower().startswith("data_")]
+        self.files = defaultdict[str, list[Path]](list)
+        for path in dict.fromkeys(
+            [*(p.resolve() for p in named if p not in self._fields), *self._meta]
+        ):
+            self.files[_role(path, self._meta[path])].append(path)
+        self._records = {}
+        for role, ids in (_PATIENTS, PATIENT_COLUMNS), (_SAMPLES, ()), (_PANELS, ()):
+            tables = (open_table(path, reading, trimmed=True) for path in self.files[role])
+            self._records[role] = [Records.read(table, id_columns=ids) for table in tables]
+        self.clinical = [*self._records[_PATIENTS], *self._records[_SAMPLES]]
+        if not self.clinical:
             raise ValueError(
                 f"{folder.name} is not a cBioPortal study: it has no data_clinical_patient.txt or "
-                f"data_clinical_sample.txt, only {listing(f.name for f in files) or 'folders'}."
+                f"data_clinical_sample.txt, only {listing(f.name for f in folder.iterdir())}."
             )
-        self.records = {
-            role: [
-                Records.read(open_table(profile.path, reading, trimmed=True), id_columns=names)
-                for profile in offered.pop(role)
-            ]
-            for role, names in (
-                (_PATIENTS, PATIENT_COLUMNS),
-                (_SAMPLES, (*SAMPLE_COLUMNS, *PATIENT_COLUMNS)),
-                (_PANELS, SAMPLE_COLUMNS),
-            )
-        }
-        self.samples = [id_ for records in self.records[_SAMPLES] for id_ in records.cells.index]
-        self.views = {v: _Profile(path, described.get(path, {})) for v, path in stated.items()}
-        for view, profiles in offered.items():
-            if view not in self.views and reading.wants(view):
-                self.views[view] = self._best(profiles)
-            self.views.setdefault(view, profiles[0])
-            for path in sorted({p.path for p in profiles} - {p.path for p in self.views.values()}):
-                chosen = self.views[view].path.name
-                reading.note("skipped", path.name, f"{view} is read from {chosen}; see views=.")
+        self._known = KnownIds(id_ for records in self.clinical for id_ in records.cells.index)
+        self.samples = [id_ for records in self._records[_SAMPLES] for id_ in records.cells.index]
 
-    def _best(self, profiles: list[_Profile]) -> _Profile:
+    def best(self, view: str) -> Path:
         """Choose among the files of one view. Z-scores come last, as they saw the whole cohort."""
-        if len(profiles) == 1:
-            return profiles[0]
-        tables = {profile.path: profile.open(self._reading) for profile in profiles}
-        sizes = {
-            path: len(self.samples)
-            if list_kind(table)
-            else self._known.share(table.header) * len(table.header)
-            for path, table in tables.items()
-        }
+        if len(paths := self.files[view]) == 1:
+            return paths[0]
+        sizes = {}
+        for path, table in zip(paths, map(self._open, paths), strict=True):
+            in_header = round(self._known.share(table.header) * len(table.header))
+            sizes[path] = len(self.samples) if list_kind(table) else in_header
 
-        def preference(profile: _Profile) -> tuple[bool, bool, bool, float, int, str]:
-            text = f"{profile.path.name} {profile.meta.get('datatype', '')}".lower()
-            is_cna = profile.role == "cnv"
+        def preference(path: Path) -> tuple[bool, bool, bool, int, int, str]:
+            text = f"{path.name} {self._meta[path].get('datatype', '')}".lower()
             return (
-                sizes[profile.path] < max(sizes.values()) / 2,
+                sizes[path] < max(sizes.values()) / 2,
                 "zscore" in text.replace("-", "").replace("_", ""),
-                is_cna and any(word in text for word in ("log2", "linear", "continuous")),
-                -round(sizes[profile.path]),
-                -profile.path.stat().st_size,
+                view == "cnv" and any(word in text for word in ("log2", "linear", "continuous")),
+                -sizes[path],
+                -path.stat().st_size,
                 text,
             )
 
-        return min(profiles, key=preference)
+        return min(paths, key=preference)
 
-    @cached_property
-    def _known(self) -> KnownIds:
-        tables = [*self.records[_PATIENTS], *self.records[_SAMPLES]]
-        return KnownIds(id_ for records in tables for id_ in records.cells.index)
-
-    def read(self, view: str) -> Assay:
+    def read(self, view: str, path: Path) -> Assay:
         """Return a view by sample, or by patient if its meta file says so."""
-        profile, meta = self.views[view], self.views[view].meta
-        table = profile.open(self._reading)
+        table, meta = self._open(path), self._meta[path]
         is_maf = list_kind(table) == "mutations"
         classes = meta.get("variant_classification_filter")
         properties = meta.get("generic_entity_meta_properties", "").split(",")
@@ -259,8 +205,7 @@ class _Study:
             table,
             view,
             self._known,
-            in_rows=False,
-            profiled=self._sequenced(profile) if is_maf else self._case_list("_cna"),
+            profiled=self._sequenced(path) if is_maf else self._case_list("_cna"),
             silent=None if classes is None else classes.replace(",", " ").split(),
             described_by=[name_key(name) for name in properties],
         ).values
@@ -268,56 +213,64 @@ class _Study:
         if self.samples and not by_patient:
             values = self._listed(values, table)
         if is_maf or view == "cnv":
-            panel_of = self._panel_of(profile, is_maf, values.index)
-            values = mask_off_panel(values, panel_of, self._panels(), table)
+            panels = (fields for fields in self._fields.values() if "gene_list" in fields)
+            genes = {panel.get("stable_id", ""): panel["gene_list"].split() for panel in panels}
+            values = mask_off_panel(
+                values, self._panel_of(meta, is_maf, values.index), genes, table
+            )
         return Assay(values, table, is_by_patient=by_patient)
+
+    def _open(self, path: Path) -> Table:
+        """Open a file, with a generic assay's limits and words as numbers."""
+        if not (rules := _GENERIC_CELLS.get(self._meta[path].get("datatype", ""))):
+            table = open_table(path, self._reading)
+            # Curators' editors trim the trailing tabs of clinical files and MAFs.
+            return open_table(path, self._reading, trimmed=True) if list_kind(table) else table
+
+        def as_numbers(blocks: Blocks) -> Blocks:
+            for block in blocks:
+                for pattern, number in rules.items():
+                    block = re.sub(f"(?i)\t{pattern}", f"\t{number}", block)
+                yield block
+
+        return TextTable(path, self._reading, edit=as_numbers)
 
     def _listed(self, values: pd.DataFrame, table: Table) -> pd.DataFrame:
         """Keep the samples that the study's sample table lists."""
-        samples = {barcode_sample(id_) for id_ in self.samples}
+        samples = pd.Index(map(barcode_sample, self.samples), dtype=object)
         # The portal takes a TCGA patient's barcode for that of their primary tumour.
         patients = [id_ for id_ in values.index if fnmatch(id_, "TCGA-??-????")]
         if renamed := {id_: f"{id_}-01" for id_ in patients if id_ not in samples}:
             values = values.rename(index=renamed).groupby(level=0, sort=False).max()
-        listed = values.index.map(barcode_sample).isin(samples)
-        sample_table = self.records[_SAMPLES][0].table.name
-        if not listed.any():
-            table.fail(
-                f"it has no patient ID in common with {sample_table}: it has "
-                f"{listing(values.index, 2)}, against {listing(self.samples, 2)}."
-            )
+        sample_table = self._records[_SAMPLES][0].table.name
+        listed = find_among(values.index.map(barcode_sample), samples, table, sample_table)
         if not listed.all():
             unknown = listing(values.index[~listed], 20)
             table.note("dropped", f"left out {unknown}, which {sample_table} does not list.")
         return take_rows(values, listed)
-
-    def _panels(self) -> dict[str, list[str]]:
-        """Return the genes of each panel that the study defines."""
-        panels = (fields for fields in self._fields.values() if "gene_list" in fields)
-        return {fields.get("stable_id", ""): fields["gene_list"].split() for fields in panels}
 
     def _case_list(self, suffix: str) -> list[str]:
         """Return the samples of the case list whose ID ends so."""
         lists = (f for f in self._fields.values() if f.get("stable_id", "").endswith(suffix))
         return [id_ for fields in lists for id_ in fields.get("case_list_ids", "").split()]
 
-    def _sequenced(self, maf: _Profile) -> list[str]:
+    def _sequenced(self, maf: Path) -> list[str]:
         """Return the samples of the case list, or else those that a MAF lists above its header."""
-        lines = lines_of(text_blocks(maf.path, self._reading))
+        lines = lines_of(text_blocks(maf, self._reading))
         comments = takewhile(lambda line: line.startswith("#"), lines)
         lists = (c.partition(":")[2] for c in comments if c.startswith("#sequenced_samples"))
         return self._case_list("_sequenced") or " ".join(lists).split()
 
-    def _panel_of(self, profile: _Profile, is_maf: bool, samples: pd.Index) -> pd.Series:
+    def _panel_of(self, meta: Mapping[str, str], is_maf: bool, samples: pd.Index) -> pd.Series:
         """Return each sample's gene panel, from the meta file, the matrix or the sample table."""
-        if "gene_panel" in profile.meta:
-            return pd.Series(profile.meta["gene_panel"], samples)
+        if "gene_panel" in meta:
+            return pd.Series(meta["gene_panel"], samples)
         usual = ["mutations"] if is_maf else ["cna", "gistic"]
         for role, names in (
-            (_PANELS, [profile.meta.get("stable_id", ""), *usual]),
+            (_PANELS, [meta.get("stable_id", ""), *usual]),
             (_SAMPLES, ["gene_panel", "seq_assay_id"]),
         ):
-            for records in self.records[role]:
+            for records in self._records[role]:
                 if column := records.find(*names):
                     return records.column(column)
         return pd.Series(dtype=object)

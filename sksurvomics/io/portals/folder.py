@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +14,7 @@ from sksurvomics.core.leaks import is_follow_up, name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.output import write_table, write_text
 from sksurvomics.core.recoding import toml_lines
-from sksurvomics.core.tables import ID_COLUMNS, PATIENT_COLUMNS, SAMPLE_COLUMNS
-from sksurvomics.core.views import CLINICAL, assay_of, check_view_names
+from sksurvomics.core.views import CLINICAL, assay_of
 from sksurvomics.io.options import (
     AmbiguityError,
     PathLike,
@@ -31,18 +30,10 @@ from sksurvomics.io.patients.samples import Samples
 from sksurvomics.io.tables.assays import Assay, patients_in_rows, read_assay
 from sksurvomics.io.tables.calls import list_kind
 from sksurvomics.io.tables.cells import has_number
-from sksurvomics.io.tables.files import (
-    existing,
-    files_in,
-    is_clutter,
-    sheet_names,
-    stem_and_format,
-    unpacked,
-)
-from sksurvomics.io.tables.ids import KnownIds, id_position, respelled
+from sksurvomics.io.tables.files import existing, files_in, sheet_names, stem_and_format, unpacked
+from sksurvomics.io.tables.ids import KnownIds, id_key, id_position, respelled
 from sksurvomics.io.tables.records import Records, transposed
-from sksurvomics.io.tables.table import Table
-from sksurvomics.io.tables.text import open_table
+from sksurvomics.io.tables.table import Table, open_table
 
 OUTCOME = "outcome"
 _TOML, _ANY_TOML = "cohort.toml", "*.[Tt][Oo][Mm][Ll]*"
@@ -126,36 +117,43 @@ def need_folder(place: Path) -> None:
         )
 
 
-def _find_tables(place: Path, reading: Reading) -> dict[str, TableFile]:
-    """Map ``outcome`` and each view's name to its table."""
-    stated, wanted = stated_tables(place, reading), reading.only_views
-    tables, offered = dict(stated), []
-    for stem, source in _candidates(place, reading):
+def find_tables(
+    place: Path, reading: Reading, taken: Collection[Path] = ()
+) -> dict[str, TableFile]:
+    """Map ``outcome`` and each view's name to its table. A portal's own files are ``taken``."""
+    if place.is_dir():
+        files = [TableFile(path) for path in files_in(place) if path not in taken]
+    else:
+        files = [TableFile(place, sheet) for sheet in sheet_names(place)]
+    stated = stated_tables(place, reading)
+    tables = dict(stated)
+    for file in (file for file in files if file not in stated.values()):
+        stem, suffix = (file.sheet, ".xlsx") if file.sheet else stem_and_format(file.path)
         name = table_name(stem)
-        offered.append(name)
-        if source in stated.values():
-            continue
-        if name in stated or (wanted is not None and name not in (*wanted, *_ROLES)):
-            reading.note("skipped", str(source), "not asked for.")
-        elif name not in (wanted or ()) and _DOCUMENT.fullmatch(name_key(stem)):
-            reading.note("skipped", str(source), "documentation.")
-        elif name not in (wanted or ()) and (_is_result(name) or _COPY.search(stem)):
+        if reading.portal and name not in _ROLES:
+            name = assay_name(file.path) or ""
+        is_asked_for = name in (reading.only_views or ())
+        is_offered = suffix in _FORMATS and name and name not in stated
+        if suffix in _UNREADABLE:
+            reading.note("dropped", str(file), "left out. Save it as CSV, TSV, Parquet or .xlsx.")
+        elif not (is_offered and (name in _ROLES or reading.wants(name))):
+            reading.note("skipped", str(file), "not one of the views; see views=.")
+        elif _DOCUMENT.fullmatch(name_key(stem)) and not is_asked_for:
+            reading.note("skipped", str(file), "documentation.")
+        elif (_is_result(name) or _COPY.search(stem)) and not is_asked_for:
             text = (
                 "left out: it is named like follow-up, a result or a copy. To read it, rename it "
                 "or list it in views=; if it is the outcome table, pass it as outcome=."
             )
-            reading.note("dropped", str(source), text)
+            reading.note("dropped", str(file), text)
         elif name in tables:
-            raise _both(tables[name], source, name, reading)
+            problem = f"{tables[name]} and {file} are both the {name} table. Remove one, or choose"
+            if name == OUTCOME:
+                guess = tables[name].sheet or tables[name].path.name
+                raise reading.ask(f"{problem} with outcome=.", {OUTCOME: guess})
+            raise ValueError(f"{problem} with views={{{name!r}: 'file', ...}}.")
         else:
-            tables[name] = source
-    check_view_names(wanted or [], sorted({*offered, *stated} - {OUTCOME}), "views")
-    if not tables:
-        inside = [entry.name for entry in place.iterdir()] if place.is_dir() else []
-        raise ValueError(
-            f"{place.name or place} holds no table ({listing(sorted(inside)) or 'it is empty'}). "
-            "A cohort is outcome.csv, clinical.csv and a table for each assay, such as rna.csv."
-        )
+            tables[name] = file
     return tables
 
 
@@ -165,38 +163,36 @@ def stated_tables(place: Path, reading: Reading) -> dict[str, TableFile]:
     return {name: locate(place, file) for name, file in files.items()}
 
 
-def tables_beside(folder: Path, reading: Reading, taken: Collection[Path]) -> dict[str, TableFile]:
-    """Return the tables that a user has named, or has put beside a portal's own files."""
-    tables = stated_tables(folder, reading)
-    stated = set(tables)
-    for path in files_in(folder):
-        if path in taken or TableFile(path) in tables.values():
-            continue
-        stem, suffix = stem_and_format(path)
-        name = role if (role := table_name(stem)) in _ROLES else assay_name(path)
-        if suffix not in _FORMATS or name is None or name in stated:
-            reading.note("skipped", path.name, "not one of the views; see views=.")
-        elif tables.setdefault(name, TableFile(path)).path != path:
-            raise _both(tables[name], TableFile(path), name, reading)
-    return tables
-
-
-def read_beside(
+def read_tables(
     files: Mapping[str, TableFile],
     reading: Reading,
-    known: KnownIds,
-    rename: Callable[[pd.Index], pd.Index] = pd.Index,
-) -> tuple[dict[str, Assay], list[Records], Records | None]:
-    """Read a user's tables for a portal's cohort: its assays, clinical table and outcomes."""
-    assays, records = {}, {}
-    for name, file in files.items():
-        if name in _ROLES:
-            table = sample_records(file.open(reading), known)
-            records[name] = table.renamed(rename(table.cells.index).to_series(table.cells.index))
-        elif reading.wants(name):
-            assays[name] = read_assay(file.open(reading), name, known, in_rows=False)
-            assays[name].values.index = rename(assays[name].values.index)
-    return assays, [records[CLINICAL]] if CLINICAL in records else [], records.get(OUTCOME)
+    assays: Mapping[str, Assay] = {},
+    clinical: Sequence[Records] = (),
+    aliases: Mapping[str, str] = {},
+) -> Cohort:
+    """Read a user's tables, outcomes first, and join them to any ``assays`` and ``clinical``.
+
+    ``aliases`` are other names, as ``id_key`` spells them, that the tables may use for samples.
+    """
+
+    def known() -> KnownIds:
+        sheets = filter(None, (assay.samples for assay in assays.values()))
+        return KnownIds([*Samples([*records.values(), *clinical, *sheets]).ids, *aliases])
+
+    def renamed(ids: pd.Index) -> pd.Index:
+        return ids.map(lambda id_: aliases.get(id_key(id_), id_)) if aliases else ids
+
+    tables, records, assays = _open(files, reading), dict[str, Records](), dict(assays)
+    for role in (role for role in _ROLES if role in tables):
+        read = _read_records(tables.pop(role), role, known())
+        records[role] = read.renamed(renamed(read.cells.index).to_series(read.cells.index))
+    ids = known()
+    for name, table in tables.items():
+        if not _is_stray(table, name, ids):
+            assays[name] = read_assay(table, name, ids)
+            assays[name].values.index = renamed(assays[name].values.index)
+    follow_up = records.pop(OUTCOME, None)
+    return assemble(reading, assays, [*records.values(), *clinical], follow_up)
 
 
 def has_own_names(folder: Path) -> bool:
@@ -209,41 +205,11 @@ def assay_name(path: Path) -> str | None:
     return next((view for p, view in _ASSAY_NAMES.items() if re.search(p, path.name, re.I)), None)
 
 
-def sample_records(table: Table, known: KnownIds | None = None) -> Records:
-    """Read a portal's table, whose rows are samples if it names any, and otherwise patients."""
-    return Records.read(table, known, (*SAMPLE_COLUMNS, *ID_COLUMNS))
-
-
-def _both(first: TableFile, second: TableFile, name: str, reading: Reading) -> ValueError:
-    problem = f"{first} and {second} are both the {name} table. Remove one, or choose with"
-    if name == OUTCOME:
-        return reading.ask(f"{problem} outcome=.", {"outcome": first.sheet or first.path.name})
-    return ValueError(f"{problem} views={{{name!r}: 'file', ...}}.")
-
-
 def locate(place: Path, file: PathLike) -> TableFile:
     """Return the table that an option names: a sheet, a file in ``place``, or any path."""
     if place.suffix.lower() == ".xlsx" and str(file) in sheet_names(place):
         return TableFile(place, str(file))
     return TableFile(place / file if (place / file).exists() else Path(file).expanduser())
-
-
-def _candidates(place: Path, reading: Reading) -> list[tuple[str, TableFile]]:
-    if not place.is_dir():
-        return [(sheet, TableFile(place, sheet)) for sheet in sheet_names(place)]
-    found = []
-    for path in sorted(place.iterdir(), key=lambda path: path.name.lower()):
-        stem, suffix = stem_and_format(path)
-        if is_clutter(path):
-            continue
-        if suffix in _FORMATS and not path.is_dir():
-            found.append((stem, TableFile(path)))
-        elif suffix in _UNREADABLE:
-            text = "left out. To read it, save it as CSV, TSV, Parquet or .xlsx."
-            reading.note("dropped", path.name, text)
-        else:
-            reading.note("skipped", path.name, "a folder." if path.is_dir() else "not a table.")
-    return found
 
 
 def _is_result(name: str) -> bool:
@@ -262,24 +228,16 @@ def table_name(stem: str) -> str:
 
 
 def read_folder(place: Path, reading: Reading) -> Cohort:
-    """Read the tables of a folder or a workbook: outcomes first, whose IDs orient the others."""
-    tables = _open(_find_tables(place, reading), reading)
-    follow_up = _outcome_records(tables.pop(OUTCOME)) if OUTCOME in tables else None
-    records = [] if follow_up is None else [follow_up]
-    clinical = []
-    if (table := tables.pop(CLINICAL, None)) is not None:
-        known = KnownIds(Samples(records).ids)
-        in_rows = patients_in_rows(table, CLINICAL, known, default=True)
-        clinical.append(Records.read(table if in_rows else transposed(table), known))
-    known = KnownIds(Samples([*records, *clinical]).ids) or _named_ids(tables.values())
-    assays = {
-        name: read_assay(table, name, known)
-        for name, table in tables.items()
-        if not _is_stray(table, name, known)
-    }
+    """Read the tables of a folder or a workbook."""
+    if not (files := find_tables(place, reading)) and not reading.views:
+        inside = [entry.name for entry in place.iterdir()] if place.is_dir() else []
+        raise ValueError(
+            f"{place.name or place} holds no table ({listing(sorted(inside)) or 'it is empty'}). "
+            "A cohort is outcome.csv, clinical.csv and a table for each assay, such as rna.csv."
+        )
     if reading.model_features and not reading.views:
-        reading.views = [name for name in (CLINICAL, *assays) if name in reading.model_features]
-    return assemble(reading, assays, clinical, follow_up)
+        files = _for_model(files, reading)
+    return read_tables(files, reading)
 
 
 def write_cohort(cohort: Cohort, folder: PathLike) -> None:
@@ -313,51 +271,49 @@ def _as_written(declared: Mapping[str, Any]) -> dict[str, Any]:
     return kept | {"factor": 1} if "factor" in kept else kept
 
 
-def _open(files: Mapping[str, TableFile], reading: Reading) -> dict[str, Table]:
-    """Open the tables. For a fitted model, only its own views are, under its names for them."""
-    tables, model_views = {}, reading.model_features
-    names = respelled(pd.Index(list(files), dtype=object), model_views, name_key).tolist()
+def _for_model(files: Mapping[str, TableFile], reading: Reading) -> dict[str, TableFile]:
+    """Keep only a fitted model's views, under its names for them."""
+    views = reading.model_features
+    names = respelled(pd.Index(list(files), dtype=object), views, name_key)
     # 'expression.csv' is the model's 'rna', if no other table or view could be.
-    absent = pd.Index(
-        [view for view in model_views if view not in (*names, CLINICAL)], dtype=object
-    )
-    as_models = respelled(pd.Index(names, dtype=object), model_views, lambda v: assay_of(v) or v)
-    for name, as_model, file in zip(names, as_models, files.values(), strict=True):
-        if model_views and as_model not in (*model_views, OUTCOME, CLINICAL):
-            kind: NoteKind = "skipped" if absent.isin(as_models).all() else "dropped"
-            reading.note(
-                kind, str(file), f"left out, as the model's views are {listing(model_views, 20)}."
-            )
-            continue
+    names = respelled(names, views, lambda view: assay_of(view) or view)
+    reading.views = [name for name in (CLINICAL, *names) if name in views]
+    kind: NoteKind = "skipped" if len(set(reading.views)) == len(views) else "dropped"
+    files = dict(zip(names, files.values(), strict=True))
+    for name in names.difference([*views, *_ROLES]):
+        text = f"left out, as the model's views are {listing(views, 20)}."
+        reading.note(kind, str(files.pop(name)), text)
+    return files
+
+
+def _open(files: Mapping[str, TableFile], reading: Reading) -> dict[str, Table]:
+    tables = {}
+    for name, file in files.items():
         try:
-            tables[name if reading.views else as_model] = file.open(reading)
+            tables[name] = file.open(reading)
         except ValueError as error:
             # A .txt file may be a note, but one in another encoding may well be a table.
             is_note = file.path.suffix.lower() == ".txt" and not isinstance(error, AmbiguityError)
-            if not is_note or name in _ROLES:
+            if not is_note or name in (*_ROLES, *reading.views):
                 raise
             reading.note("dropped", str(file), f"left out, as it is no table ({error})")
-    if (stated := reading.id_column) and not any(
-        name_key(stated) in table.keys for table in tables.values()
-    ):
+    stated = reading.id_column
+    if stated and tables and not any(name_key(stated) in table.keys for table in tables.values()):
         reading.note("dropped", "id_column=", f"not used, as no table has a column {stated!r}.")
     return tables
 
 
-def _outcome_records(table: Table) -> Records:
+def _read_records(table: Table, role: str, known: KnownIds) -> Records:
+    """Read the outcome table or the clinical one, whichever way round it is."""
+    if role == CLINICAL:
+        in_rows = patients_in_rows(table, role, known)
+        return Records.read(table if in_rows else transposed(table), known)
     if not name_endpoints(table.header) and name_endpoints(table.first_cells(0)):
         table = transposed(table)
-    ids = table.header[id_position(table, KnownIds())]
+    ids = table.header[id_position(table, known)]
     if ids and any(ids in endpoint for endpoint in name_endpoints(table.header).values()):
         table.fail("it has no column of patient IDs. Add one, headed 'patient_id'.")
-    return Records.read(table)
-
-
-def _named_ids(tables: Iterable[Table]) -> KnownIds:
-    """Return the patients of the tables that head a column of them as such."""
-    named = [table for table in tables if not set(PATIENT_COLUMNS).isdisjoint(table.keys)]
-    columns = [table.text([id_position(table, KnownIds())]).iloc[:, 0] for table in named]
-    return KnownIds(dict.fromkeys(id_ for column in columns for id_ in column))
+    return Records.read(table, known)
 
 
 def _is_stray(table: Table, view: str, known: KnownIds) -> bool:

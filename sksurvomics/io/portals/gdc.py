@@ -17,32 +17,22 @@ from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.io.options import PathLike, Reading, Source
-from sksurvomics.io.patients.assemble import assemble
 from sksurvomics.io.patients.samples import Samples, kind_of
 from sksurvomics.io.portals.folder import (
     assay_name,
+    find_tables,
     has_own_names,
     need_folder,
     opened,
-    read_beside,
-    tables_beside,
+    read_tables,
 )
 from sksurvomics.io.tables.assays import SUMMARY_ROWS, Assay, take_rows
 from sksurvomics.io.tables.calls import read_mutations
 from sksurvomics.io.tables.cells import NumberFormat
 from sksurvomics.io.tables.features import one_column_each
-from sksurvomics.io.tables.files import (
-    check_cells,
-    files_in,
-    is_archive,
-    is_clutter,
-    stem_and_format,
-    unpacked,
-)
-from sksurvomics.io.tables.ids import KnownIds
+from sksurvomics.io.tables.files import check_cells, files_in, is_archive, is_clutter, unpacked
 from sksurvomics.io.tables.records import Records, blanks
-from sksurvomics.io.tables.table import FrameTable, Table
-from sksurvomics.io.tables.text import EmptyTableError, TextTable, open_table
+from sksurvomics.io.tables.table import EmptyTableError, FrameTable, Table, TextTable, open_table
 
 
 class _Format(NamedTuple):
@@ -101,12 +91,12 @@ def read_gdc(folder: PathLike, *, measure: str | None = None, **options: Any) ->
         Its ``notes`` say which files, samples and columns were read and skipped.
     """
     with opened(folder, options | {"measure": measure}) as (place, reading):
-        need_folder(place)
         return read_cart(place, reading)
 
 
 def read_cart(place: Path, reading: Reading) -> Cohort:
     """Read the folder of a cart, whose downloads may still be packed."""
+    need_folder(place)
     reading.portal = "GDC"
     with ExitStack() as stack:
         archives = [path for path in files_in(place) if is_archive(path)]
@@ -118,13 +108,11 @@ def read_cart(place: Path, reading: Reading) -> Cohort:
             raise ValueError(f"{place.name} is not a GDC cart: no counts, no clinical.tsv.")
         manifests = [path for path in files if fnmatch(path.name.lower(), "*manifest*.txt*")]
         sheets = [path for path in files_in(place) if path not in data and _is_sheet(path)]
-        assays, samples = _read_samples(data, sheets, manifests, reading)
+        assays = _read_samples(data, sheets, manifests, reading)
         clinical = [_read_cases(cases, reading)] if cases else []
         taken = {*archives, *data, *sheets, *manifests}
         taken.update(path for path in files_in(place) if path not in taken and _is_gdc_table(path))
-        known = KnownIds(Samples([*clinical, *samples]).ids)
-        others, own, follow_up = read_beside(tables_beside(place, reading, taken), reading, known)
-    return assemble(reading, assays | others, [*own, *clinical], follow_up, assayed_only=True)
+    return read_tables(find_tables(place, reading, taken), reading, assays, clinical)
 
 
 def is_cart(folder: Path) -> bool:
@@ -146,7 +134,7 @@ def _format_of(name: str) -> str | None:
 
 def _column_keys(path: Path) -> set[str]:
     """Return the columns of a file, if it is a table of text."""
-    if stem_and_format(path)[1] in (".tsv", ".csv", ".txt"):
+    if {".tsv", ".csv", ".txt"}.intersection(map(str.lower, path.suffixes[-2:])):
         with suppress(OSError, ValueError):
             return set(open_table(path, Reading()).keys)
     return set()
@@ -174,13 +162,13 @@ def _text(table: Table, keys: Sequence[str]) -> pd.DataFrame:
 
 def _read_samples(
     data: list[Path], sheets: list[Path], manifests: list[Path], reading: Reading
-) -> tuple[dict[str, Assay], list[Records]]:
+) -> dict[str, Assay]:
     """Return a view for each assay in the cart, reading only the chosen samples' files."""
     source = Source(sheets[0].name if sheets else "The cart", reading)
     if not data:
         if sheets:
             source.note("dropped", "none of its files is in the folder, so there is no assay.")
-        return {}, []
+        return {}
     if not sheets:
         source.fail(
             "it has no sample sheet, which says whose each file is. On the GDC's cart page, choose "
@@ -204,7 +192,7 @@ def _read_samples(
         values = _mafs(paths, reading) if view == "mutation" else _stack(paths, layout, reading)
         source.note("read", f"view {view!r}: {len(values)} samples; {values.shape[1]} features.")
         assays[view] = Assay(one_column_each(values, view, source), source, records)
-    return assays, [records]
+    return assays
 
 
 def _files_by_view(sheet: pd.DataFrame, source: Source) -> dict[str, pd.DataFrame]:

@@ -5,31 +5,35 @@ The layout is described at https://www.ncbi.nlm.nih.gov/geo/info/soft.html.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy import sparse
 
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.genes import gene_symbols
 from sksurvomics.core.messages import listing
+from sksurvomics.core.views import CLINICAL
 from sksurvomics.io.options import PathLike, Reading
-from sksurvomics.io.patients.assemble import assemble
-from sksurvomics.io.patients.samples import Kind, Samples, kind_of
+from sksurvomics.io.patients.samples import Kind, kind_of
 from sksurvomics.io.patients.statuses import words_of
-from sksurvomics.io.portals.folder import locate, opened, read_beside, stated_tables, tables_beside
+from sksurvomics.io.portals.folder import (
+    OUTCOME,
+    find_tables,
+    locate,
+    opened,
+    read_tables,
+    stated_tables,
+)
 from sksurvomics.io.tables.assays import Assay, read_assay
 from sksurvomics.io.tables.cells import is_missing
 from sksurvomics.io.tables.features import feature_names
 from sksurvomics.io.tables.files import (
     Blocks,
-    existing,
     files_in,
     is_archive,
     lines_of,
@@ -38,8 +42,7 @@ from sksurvomics.io.tables.files import (
 )
 from sksurvomics.io.tables.ids import KnownIds, id_key
 from sksurvomics.io.tables.records import Records
-from sksurvomics.io.tables.table import FrameTable
-from sksurvomics.io.tables.text import TextTable
+from sksurvomics.io.tables.table import FrameTable, TextTable
 
 _VIEWS = {
     "Methylation": "methylation",
@@ -56,9 +59,9 @@ _GENE_COLUMNS = (
     *("gene_symbol", "genesymbol", "symbol", "hugo_symbol", "ilmn_gene", "gene_assignment"),
     *("entrez_gene_id", "gene_id", "gene", "gene_name", "orf", "mi_rna_id", "ensembl_id"),
 )
+_METADATA = re.compile("\n[!^].*")
 # What annotations list beside a gene because it lies inside it, or runs through it.
 _BYSTANDER = re.compile(r"(MIR|SNOR[AD]|SCARNA|LOC|LINC)\d.*|.*-(AS|IT|OT)\d*")
-_CELLS_AT_A_TIME = 2**22
 
 
 def read_geo(path: PathLike, platform: PathLike | None = None, **options: Any) -> Cohort:
@@ -79,6 +82,7 @@ def read_geo(path: PathLike, platform: PathLike | None = None, **options: Any) -
         Those of :func:`read_cohort`. ``endpoints`` names characteristics by their keys, and
         ``outcome`` is a table whose IDs are accessions, titles or patients. ``views`` gives the
         values of a series that keeps them in a supplementary file, as in ``{"rna": "counts.tsv"}``.
+        A two-colour series with swapped dyes needs ``log_ratio``.
 
     Returns
     -------
@@ -92,21 +96,25 @@ def read_geo(path: PathLike, platform: PathLike | None = None, **options: Any) -
 def read_series(place: Path, reading: Reading) -> Cohort:
     """Read a series matrix, or a folder with one and perhaps other tables."""
     reading.portal, folder = "GEO", place if place.is_dir() else place.parent
-    series = _Series(_only_series(place) if place.is_dir() else place, reading)
+    if len(found := _series_in(place) if place.is_dir() else [place]) != 1:
+        raise ValueError(
+            f"{folder.name} holds {len(found)} series matrices {listing(p.name for p in found)}. "
+            "Name one file; a series on several platforms has one for each."
+        )
+    series = _Series(found[0], reading)
     platforms = [file for file in files_in(folder) if file.name.startswith("GPL")]
     if place.is_dir():
-        others = tables_beside(folder, reading, [series.path, *platforms])
+        others = find_tables(folder, reading, [series.path, *platforms])
     else:
         others = stated_tables(folder, reading)
-    known = KnownIds([*Samples([series.samples]).ids, *series.accessions])
-    assays, clinical, follow_up = read_beside(others, reading, known, series.by_accession)
     # A series without values is an error only if no other table stands in.
-    is_replaced = series.view in assays or (assays and not series.has_values)
+    assayed, assays = set(others) - {OUTCOME, CLINICAL}, {}
+    is_replaced = series.view in assayed or (assayed and not series.has_values)
     if reading.wants(series.view) and not is_replaced:
         beside = (p for p in platforms if words_of(p.name)[:2] == words_of(series.platform))
         platform = locate(folder, reading.platform).path if reading.platform else next(beside, None)
-        assays = {series.view: series.read_values(platform)} | assays
-    return assemble(reading, assays, [*clinical, series.samples], follow_up, assayed_only=True)
+        assays[series.view] = series.read_values(platform)
+    return read_tables(others, reading, assays, [series.samples], series.accessions)
 
 
 def is_series(path: Path) -> bool:
@@ -123,15 +131,6 @@ def is_series(path: Path) -> bool:
 
 def _series_in(folder: Path) -> list[Path]:
     return [path for path in files_in(folder) if "series_matrix" in path.name]
-
-
-def _only_series(folder: Path) -> Path:
-    if len(found := _series_in(folder)) != 1:
-        raise ValueError(
-            f"{folder.name} holds {len(found)} series matrices {listing(p.name for p in found)}. "
-            "Name one file; a series on several platforms has one for each."
-        )
-    return found[0]
 
 
 class _Series:
@@ -160,10 +159,6 @@ class _Series:
         table = pd.DataFrame(pairs, columns=["name", "id"]).drop_duplicates()
         self.accessions = dict(table.drop_duplicates("name", keep=False).to_numpy())
 
-    def by_accession(self, ids: pd.Index) -> pd.Index:
-        """Return IDs with samples' titles replaced by their accessions."""
-        return pd.Index([self.accessions.get(id_key(id_), id_) for id_ in ids], dtype=object)
-
     def _row(self, key: str, number: int = 0) -> list[str]:
         cells = self._fields[key][number] if len(self._fields[key]) > number else []
         return (cells + [""] * len(self._ids))[: len(self._ids)]
@@ -177,35 +172,49 @@ class _Series:
             {"source": self._row(f"Sample_source_name_{channel}")} | columns, self._ids
         )
 
-    def _patients_channel(self) -> pd.DataFrame:
-        """Of a two-colour array's channels, return the one that is not the common reference."""
+    def _patients_channel(self) -> tuple[pd.DataFrame, pd.Series]:
+        """Return the channel that is not the common reference, and the arrays where it is ch2."""
         first, second = self._channel("ch1"), self._channel("ch2")
         # The reference is on every array once. With swapped dyes, it is not always in one channel.
         one, two = first["source"], second["source"]
         if (one == two).any():
             one, two = (rows.agg(" ".join, axis=1).str.strip() for rows in (first, second))
-        common = [
-            name for name in (one.iloc[0], two.iloc[0]) if ((one == name) != (two == name)).all()
-        ]
+        names = one.iloc[0], two.iloc[0]
+        common = [name for name in names if ((one == name) != (two == name)).all()]
 
         def variety(name: str) -> tuple[int, bool]:
             rows = pd.concat([first[one == name], second[two == name]]).drop_duplicates()
             return len(rows), kind_of(name) != Kind.UNUSABLE
 
         reference = min(common, key=variety, default=None)
-        swapped = one == reference
-        if not (reference and 0 < swapped.sum() < len(swapped)):
-            return max(first, second, key=lambda rows: len(rows.drop_duplicates()))
-        text = (
-            f"the dyes are swapped: {reference!r} is in channel 1 of {swapped.sum()} arrays and in "
-            "channel 2 of the rest. The values are taken as given. Check that the series' data "
-            "processing makes each a ratio of the sample to that reference."
-        )
-        self._reading.note("dropped", self.path.name, text)
-        return first.mask(swapped, second, axis=0)
+        in_second = one == reference
+        if not reference or in_second.nunique() == 1:
+            in_second[:] = len(second.drop_duplicates()) > len(first.drop_duplicates())
+        return first.mask(in_second, second, axis=0), in_second
+
+    def _to_reference(self, assay: Assay) -> None:
+        """Make each value a log ratio of the sample to the reference, as ``log_ratio`` says."""
+        values, stated = assay.values, self._reading.log_ratio
+        in_second = self._in_second.reindex(values.index, fill_value=False)
+        if stated is None and in_second.nunique() > 1:
+            # Ratios the other way round would mirror the usual profile.
+            first, second = values[~in_second].mean(), values[in_second].mean()
+            by_channel = "ch2/ch1" if in_second.mean() > 0.5 else "ch1/ch2"
+            assay.source.fail(
+                f"the dyes are swapped: the sample is in channel 2 of {in_second.sum()} of the "
+                f"{len(values)} arrays. Its lines !Sample_data_processing should say whether the "
+                "values are logarithms of 'sample/reference', 'ch1/ch2' or 'ch2/ch1'.",
+                guess={"log_ratio": by_channel if first.corr(second) < 0 else "sample/reference"},
+            )
+        if stated in ("ch1/ch2", "ch2/ch1"):
+            if not (values < 0).any(axis=None):
+                assay.source.fail(
+                    "no value is negative, so they are not log ratios. See log_ratio=."
+                )
+            values[in_second == (stated == "ch1/ch2")] *= -1
 
     def _read_samples(self) -> Records:
-        channel = self._patients_channel()
+        channel, self._in_second = self._patients_channel()
         frame = channel.drop(columns="source").reset_index(names="geo_accession")
         frame.insert(1, "title", self._row("Sample_title"))
         table = FrameTable(frame, self._reading, self.path.name)
@@ -230,8 +239,9 @@ class _Series:
                 "series' supplementary table, and name it with views=.",
                 {"views": {self.view: "counts.tsv.gz"}},
             )
-        table = TextTable(self.path, self._reading, edit=_section(self.path, "series_matrix"))
-        assay = read_assay(table, self.view, KnownIds(self._ids), in_rows=False)
+        table = TextTable(self.path, self._reading, edit=partial(_table_only, name=self.path.name))
+        assay = read_assay(table, self.view, KnownIds(self._ids))
+        self._to_reference(assay)
         if platform is not None and self.view != "methylation":
             return assay._replace(values=self._by_gene(assay, platform))
         if self.view == "rna":
@@ -255,40 +265,25 @@ class _Series:
 
     def _by_gene(self, assay: Assay, platform: Path) -> pd.DataFrame:
         """Return the mean of each gene's probes, over those that have a value."""
-        edit = _section(existing(platform), "platform")
-        table = TextTable(platform, self._reading, trimmed=True, edit=edit)
+        table = TextTable(
+            platform, self._reading, trimmed=True, edit=partial(_table_only, name=platform.name)
+        )
         genes = _probe_genes(table, assay.values.columns)
         if genes.count() < len(genes) / 2 or not (genes > "").any():
             table.fail(
                 f"it annotates {genes.count()} of the {len(genes)} probes of {self.path.name}, "
                 f"such as {listing(genes.index, 2)}. That series is on {self.platform}."
             )
-        probes = np.flatnonzero(genes.fillna("") != "")
-        codes, distinct = pd.factorize(genes.iloc[probes])
-        names = pd.Index(feature_names(distinct, None, "gene", table, look_up=True), dtype=object)
-        columns = names.unique()
-        means = _means(assay.values.to_numpy(), probes, columns.get_indexer(names)[codes])
+        codes, distinct = pd.factorize(genes.mask(genes == ""))
+        names = feature_names(distinct, None, "gene", table, look_up=True)
+        by_gene = np.array([*names, None], dtype=object)[codes]
+        means = assay.values.T.groupby(by_gene, sort=False).mean().T
         table.note(
             "read",
-            f"{len(probes)} probes are averaged into {len(columns)} genes; "
-            f"{len(genes) - len(probes)} have no gene, or several.",
+            f"{(codes >= 0).sum()} probes are averaged into {means.shape[1]} genes; "
+            f"{(codes < 0).sum()} have no gene, or several.",
         )
-        return pd.DataFrame(means, assay.values.index, columns, copy=False)
-
-
-def _means(
-    values: NDArray[np.float32], probes: NDArray[np.intp], genes: NDArray[np.intp]
-) -> NDArray[np.float32]:
-    """Return samples × genes, where column ``probes[i]`` of the values is of ``genes[i]``."""
-    shape = genes.max() + 1, values.shape[1]
-    members = sparse.csr_array((np.ones(len(probes), np.float32), (genes, probes)), shape)
-    means = np.empty((len(values), shape[0]), np.float32, order="F")
-    step = max(_CELLS_AT_A_TIME // values.shape[1], 1)
-    for start in range(0, len(values), step):
-        part = values[start : start + step].T
-        totals, counts = members @ np.nan_to_num(part), members @ ~np.isnan(part)
-        means[start : start + step] = (totals / np.where(counts > 0, counts, np.nan)).T
-    return means
+        return means
 
 
 def _cells(line: str) -> list[str]:
@@ -296,31 +291,21 @@ def _cells(line: str) -> list[str]:
     return [cell.strip().removeprefix('"').removesuffix('"').strip() for cell in line.split("\t")]
 
 
-def _section(path: Path, name: str) -> Callable[[Blocks], Blocks]:
-    """Return what blanks the lines before a file's table, and stops at its end."""
-    begin, end = f"!{name}_table_begin", f"!{name}_table_end"
-
-    def table(blocks: Blocks) -> Blocks:
-        is_marked, is_inside = None, False
-        for block in blocks:
-            block = block.replace('"', "")
-            if is_marked is None:  # a table saved from a platform's page has no marks
-                is_marked = block.lstrip().startswith(("!", "^"))
-                is_inside = not is_marked
-            if not is_inside:
-                above, mark, rest = block.partition(begin)
-                block, is_inside = "\n" * above.count("\n") + rest, bool(mark)
-            block, is_over, _ = block.partition(end)
-            if block:
-                yield block
+def _table_only(blocks: Blocks, name: str) -> Blocks:
+    """Blank the lines of metadata, and stop at the end of the file's first table."""
+    has_begun = False  # a table saved from a platform's page has no marks
+    for block in blocks:
+        block = block.replace('"', "")
+        if "!" in block:
+            has_begun |= "_table_begin" in block
+            block, is_over, _ = block.partition("_table_end")
+            block = _METADATA.sub("\n", f"\n{block}")[1:]
             if is_over:
+                yield block
                 return
-        if is_marked:
-            raise ValueError(
-                f"{path.name} is cut short: it lacks the line {end}. Download it again."
-            )
-
-    return table
+        yield block
+    if has_begun:
+        raise ValueError(f"{name} is cut short: its table has no end. Download it again.")
 
 
 def _probe_genes(table: TextTable, probes: pd.Index) -> pd.Series:

@@ -1,31 +1,23 @@
 """UCSC Xena's matrices, phenotype and survival tables, and the TCGA-CDR workbook."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import CLINICAL, check_view_names
 from sksurvomics.io.options import PathLike, Reading, check_options
 from sksurvomics.io.patients.assemble import assemble
-from sksurvomics.io.patients.endpoints import name_endpoints
 from sksurvomics.io.patients.samples import Samples
-from sksurvomics.io.portals.folder import (
-    OUTCOME,
-    assay_name,
-    has_own_names,
-    opened,
-    sample_records,
-    stated_tables,
-)
+from sksurvomics.io.portals.folder import OUTCOME, assay_name, has_own_names, opened, stated_tables
 from sksurvomics.io.tables.assays import read_assay
 from sksurvomics.io.tables.calls import list_kind
 from sksurvomics.io.tables.files import files_in, stem_and_format
 from sksurvomics.io.tables.ids import KnownIds
-from sksurvomics.io.tables.text import open_table
+from sksurvomics.io.tables.records import Records
+from sksurvomics.io.tables.table import open_table
 
 # The names that the TCGA, GDC and PanCanAtlas hubs give their files.
 _PROJECT = r"^[A-Z][A-Z\d]+(\.\d+)?-[\w-]+\."
@@ -71,10 +63,10 @@ def read_xena(
                 return read_hub(place, reading)
         matrices = {assay_name(path) or _file_name(path): path}
     reading = Reading(**check_options(options), portal="Xena")
+    clinical = [Records.read(open_table(phenotype, reading))] if phenotype else []
     survival = survival or reading.outcome
-    return _read(
-        matrices, [phenotype] if phenotype else [], [survival] if survival else [], reading
-    )
+    follow_up = Records.read(open_table(survival, reading)) if survival else None
+    return _read(matrices, clinical, follow_up, reading)
 
 
 def is_xena(folder: Path) -> bool:
@@ -91,53 +83,43 @@ def is_xena(folder: Path) -> bool:
 def read_hub(folder: Path, reading: Reading) -> Cohort:
     """Read a folder of downloads, each file by its name."""
     reading.portal = "Xena"
-    files = [
-        path for path in files_in(folder) if not _has_word(path, "probemap", ".json", "gencode")
-    ]
+    files = [p for p in files_in(folder) if not _has_word(p, "probemap", ".json", "gencode")]
     stated = {name: file.path for name, file in stated_tables(folder, reading).items()}
     phenotypes = [path for path in files if _PHENOTYPE.search(path.name)]
     survivals = [p for p in files if _has_word(p, "survival", "tcga-cdr") and p not in phenotypes]
     others = [path for path in files if path not in (*phenotypes, *survivals)]
     survivals = [stated.pop(OUTCOME)] if OUTCOME in stated else survivals
     matrices = stated or _name_views(others, reading)
-    check_view_names(reading.only_views or [], [CLINICAL, *matrices], "views")
     for path in files_in(folder):
         if path not in (*phenotypes, *survivals, *matrices.values()):
             reading.note("skipped", path.name, "not one of the views; see views=.")
-    return _read(matrices, phenotypes, survivals, reading, found=reading.outcome is None)
-
-
-def _read(
-    matrices: Mapping[str, PathLike],
-    phenotypes: Sequence[PathLike],
-    survivals: Sequence[PathLike],
-    reading: Reading,
-    *,
-    found: bool = False,
-) -> Cohort:
-    """Read the matrices. Survival tables that were only ``found`` may be another cohort's."""
-    if not matrices:
-        raise ValueError("There is no matrix to read. Name one, as in views={'rna': file}.")
-    clinical = [sample_records(open_table(path, reading)) for path in phenotypes]
-    follow_up = [sample_records(open_table(path, reading)) for path in survivals]
-    known = KnownIds(Samples([*follow_up, *clinical]).ids)
-    # The matrices say who is in the cohort, even where only its clinical view is wanted.
-    wanted = [view for view in matrices if reading.wants(view)] or matrices
-    assays = {
-        view: read_assay(open_table(matrices[view], reading), view, known, in_rows=False)
-        for view in wanted
-    }
-    if found and (len(follow_up) > 1 or any(name_endpoints(r.cells.columns) for r in clinical)):
-        assayed = KnownIds(id_ for assay in assays.values() for id_ in assay.values.index)
-        for records in follow_up[:]:
-            if not assayed.share(Samples([records]).ids):
-                records.table.note("dropped", "left out, as it has none of the matrices' patients.")
-                follow_up = [other for other in follow_up if other is not records]
+    clinical = [Records.read(open_table(path, reading)) for path in phenotypes]
+    described, follow_up = KnownIds(Samples(clinical).ids), []
+    for records in (Records.read(open_table(path, reading)) for path in survivals):
+        if described and not reading.outcome and not described.share(Samples([records]).ids):
+            records.table.note("dropped", "left out, as it is about other patients.")
+        else:
+            follow_up.append(records)
     if len(follow_up) > 1:
         names = [records.table.name for records in follow_up]
         problem = f"{listing(names)} are all survival tables. Choose one with outcome=."
         raise reading.ask(problem, {"outcome": names[0]})
-    return assemble(reading, assays, clinical, next(iter(follow_up), None), assayed_only=True)
+    return _read(matrices, clinical, next(iter(follow_up), None), reading)
+
+
+def _read(
+    matrices: Mapping[str, PathLike],
+    clinical: list[Records],
+    follow_up: Records | None,
+    reading: Reading,
+) -> Cohort:
+    if not matrices:
+        raise ValueError("There is no matrix to read. Name one, as in views={'rna': file}.")
+    known = KnownIds(Samples(filter(None, [follow_up, *clinical])).ids)
+    # The matrices say who is in the cohort, even where only its clinical view is wanted.
+    wanted = [view for view in matrices if reading.wants(view)] or matrices
+    assays = {view: read_assay(open_table(matrices[view], reading), view, known) for view in wanted}
+    return assemble(reading, assays, clinical, follow_up)
 
 
 def _name_views(files: list[Path], reading: Reading) -> dict[str, Path]:

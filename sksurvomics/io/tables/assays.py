@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sksurvomics.core.genes import match_genes
+from sksurvomics.core.genes import counts_up, match_genes
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.tables import ID_COLUMNS, PATIENT_COLUMNS, SAMPLE_KIND_COLUMNS
+from sksurvomics.core.views import CLINICAL
 from sksurvomics.io.options import Source
 from sksurvomics.io.tables.calls import list_kind, read_calls, read_mutations, read_segments
 from sksurvomics.io.tables.cells import NO_NUMBER, is_missing, is_number, not_a_number
@@ -21,10 +22,11 @@ from sksurvomics.io.tables.ids import (
     as_ids,
     barcode_parts,
     counter_positions,
-    counts_up,
+    find_among,
     id_position,
     patient_rows,
     respelled,
+    row_ids,
 )
 from sksurvomics.io.tables.records import Records
 from sksurvomics.io.tables.table import Table
@@ -45,29 +47,31 @@ SUMMARY_ROWS = (
 )
 
 
-def read_samples_in_rows(
-    table: Table, view: str, known: KnownIds
-) -> tuple[pd.DataFrame, Records | None]:
-    """Return a table with a row per sample, and its other columns about samples, if any."""
+class Assay(NamedTuple):
+    """Samples × features, where they came from, and what that table says of its samples."""
+
+    values: pd.DataFrame
+    source: Source
+    samples: Records | None = None
+    is_by_patient: bool = False  # whether the IDs are stated to be patients'
+
+
+def read_samples_in_rows(table: Table, view: str, known: KnownIds) -> Assay:
+    """Read a table with a row per sample, which may say whose and what each is."""
     position = id_position(table, known)
-    about = [i for i, key in enumerate(table.keys) if key in (*ID_COLUMNS, *SAMPLE_KIND_COLUMNS)]
+    about = {i for i, key in enumerate(table.keys) if key in (*ID_COLUMNS, *SAMPLE_KIND_COLUMNS)}
     cells, frame = _read(table, _text_positions(table), [position, *about], warn=True)
-    ids, lines, samples = as_ids(cells[position]), cells.index, None
-    if set(about) - {position}:
-        # Where patients repeat, the samples' IDs are used. Each row finds its own by its line.
-        samples = Records.read(table, known, only=about)
-        id_of_line = pd.Series(samples.lines.index, samples.lines.to_numpy())
-        first_line = lines.to_series().groupby([cells[i] for i in about]).transform("first")
-        ids = as_ids(first_line.map(id_of_line).fillna(cells[position]))
+    ids, position = row_ids(table, cells[sorted({position, *about})], position)
+    samples = Records.read(table, known, only=about) if about - {position} else None
     frame.index = ids
     empty = ids == ""
     empty[empty] = frame[empty].isna().all(axis=1)  # such as a row of dashes
     keep = ~empty & ~_repeats(frame, table)
-    keep[keep] = patient_rows(ids[keep], lines[keep], table)
-    summary = frame.columns.isin(SUMMARY_ROWS[3:])
-    frame = take_rows(frame, keep)
-    frame = take_rows(frame.T, ~summary & ~_repeated_features(frame.T, view, table)).T
-    return one_column_each(frame, view, table), samples
+    keep[keep] = patient_rows(ids[keep], cells.index[keep], table)
+    frame = take_rows(frame, keep).T
+    keep = ~frame.index.isin(SUMMARY_ROWS[3:]) & ~_repeated_features(frame, view, table)
+    values = one_column_each(take_rows(frame, keep).T, view, table)
+    return Assay(values, table, samples, position >= 0 and table.keys[position] in PATIENT_COLUMNS)
 
 
 def read_samples_in_columns(
@@ -118,7 +122,7 @@ def _naming_position(table: Table, text: list[int], starts_with_sample: bool) ->
 def _are_values(names: pd.Series, table: Table) -> bool:
     """Tell measurements and row numbers from names that are numbers, such as Entrez IDs."""
     if counter_positions(table):
-        return len(names) > 3 and counts_up(pd.Index(names))
+        return counts_up(names.tolist())
     fractions = any(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*|-\d+", name) for name in names[:200])
     return fractions and table.keys[0] not in ("id_ref", "mz", "m_z", "mass")
 
@@ -209,62 +213,49 @@ def _check_text(table: Table, cells: pd.DataFrame, positions: Sequence[int], war
         )
 
 
-class Assay(NamedTuple):
-    """Samples × features, where they came from, and what that table says of its samples."""
-
-    values: pd.DataFrame
-    source: Source
-    samples: Records | None = None
-    is_by_patient: bool = False  # whether the IDs are stated to be patients'
-
-
 def read_assay(
     table: Table,
     view: str,
     known: KnownIds,
     *,
-    in_rows: bool | None = None,
     profiled: Collection[str] = (),
     silent: Collection[str] | None = None,
     described_by: Collection[str] = (),
 ) -> Assay:
     """Read a matrix either way round, or a list of mutations, calls or segments.
 
-    ``in_rows`` is the orientation if the IDs do not settle it. ``profiled`` are samples that a
-    list leaves out because they have no call. ``silent`` is as in ``read_mutations``, and
-    ``described_by`` as in ``read_samples_in_columns``.
+    ``profiled`` are samples that a list leaves out because they have no call. ``silent`` is as in
+    ``read_mutations``, and ``described_by`` as in ``read_samples_in_columns``.
     """
-    kind, samples = list_kind(table), None
+    kind = list_kind(table)
     layout = f"a list of {kind}"
     if kind == "mutations":
-        values = read_mutations({"": table}, view, table, profiled, silent)
+        assay = Assay(read_mutations({"": table}, view, table, profiled, silent), table)
     elif kind == "calls":
-        values = read_calls(table, view, profiled)
+        assay = Assay(read_calls(table, view, profiled), table)
     elif kind == "segments":
-        values = read_segments(table)
-    elif patients_in_rows(table, view, known, default=in_rows):
-        (values, samples), layout = read_samples_in_rows(table, view, known), "rows"
+        assay = Assay(read_segments(table), table)
+    elif patients_in_rows(table, view, known):
+        assay, layout = read_samples_in_rows(table, view, known), "rows"
     else:
-        values, layout = read_samples_in_columns(table, view, known, described_by), "columns"
+        values = read_samples_in_columns(table, view, known, described_by)
+        assay, layout = Assay(values, table), "columns"
     if needed := table.reading.model_features.get(view):
-        values.columns = respelled(values.columns, needed, str.lower)
-    size = f"{len(values)} samples, in {layout}; {values.shape[1]} features"
-    table.note("read", f"view {view!r}: {size}.")
-    by_patient = layout == "rows" and table.keys[id_position(table, known)] in PATIENT_COLUMNS
-    return Assay(values, table, samples, by_patient if samples is None else samples.is_by_patient)
+        assay.values.columns = respelled(assay.values.columns, needed, str.lower)
+    n_samples, n_features = assay.values.shape
+    table.note("read", f"view {view!r}: {n_samples} samples, in {layout}; {n_features} features.")
+    return assay
 
 
-def patients_in_rows(table: Table, view: str, known: KnownIds, default: bool | None = None) -> bool:
-    """Settle the orientation: by known IDs, the caller, a model's features, or the header."""
-    stated = table.reading.patients_in
+def patients_in_rows(table: Table, view: str, known: KnownIds) -> bool:
+    """Settle the orientation: by known IDs, the user, a model's features, or the header."""
+    reading, stated = table.reading, table.reading.patients_in
     if isinstance(stated, Mapping) and view in stated:
         return stated[view] == "rows"
     across, down = table.header[1:], table.first_cells(id_position(table, known))
     if known.share(table.header[:1]) and known.share(down):
         table.fail(f"its first row is patient {table.header[0]!r}. Add a row of column names.")
-    id_names = {*PATIENT_COLUMNS, name_key(table.reading.id_column or "patient")}
-    named = not id_names.isdisjoint(table.keys)
-
+    named = not {*PATIENT_COLUMNS, name_key(reading.id_column or "patient")}.isdisjoint(table.keys)
     in_rows, in_columns = known.share(down), known.share(across)
     if in_rows and named:
         return True
@@ -273,42 +264,24 @@ def patients_in_rows(table: Table, view: str, known: KnownIds, default: bool | N
         return in_rows > in_columns
     if isinstance(stated, str):
         return stated == "rows"
-    if features := table.reading.model_features.get(view):
-        names = KnownIds(features)
-        if (in_header := names.share(across)) != (in_labels := names.share(down)):
-            return in_header > in_labels
-        # The genes may go by other names. A few numbered patients can pass for Entrez IDs.
-        in_header, in_labels = (
-            (match_genes(labels, features) >= 0).sum() / max(len(labels), 1)
-            for labels in (across, down)
-        )
-        if max(in_header, in_labels) > 4 * min(in_header, in_labels):
-            return bool(in_header > in_labels)
+    if features := reading.model_features.get(view):
+        # By their names, or else by others for the same genes, which take longer to look up.
+        for share in KnownIds(features).share, lambda x: (match_genes(x, features) >= 0).mean():
+            in_header, in_labels = share(across or [""]), share(down)
+            if max(in_header, in_labels) > 4 * min(in_header, in_labels):
+                return bool(in_header > in_labels)
     if not in_rows:
-        # No ID matched. With known IDs, either side leads to an error that shows both.
-        if default is not None and table.reading.portal:
-            return default
+        if reading.portal:
+            return view == CLINICAL
         if named or table.keys[0] in (*FEATURE_COLUMNS, *GENE_ID_COLUMNS):
             return named
-        if default is not None:
-            return default
+        if view == CLINICAL or known.share(table.text([id_position(table, known)]).squeeze(1)):
+            return True
         if known:
-            return _rows_or_refuse(table, known, across)
+            find_among([*down[:1], *across], known.ids, table, "the other tables")
     table.fail(
         f"the patients could be the rows ({listing(down, 2)}) or the columns "
         f"({listing(across, 2)}). Head the column of IDs 'patient_id', or pass "
         "patients_in='rows' or 'columns'.",
         guess={"patients_in": {view: "columns" if len(down) > len(across) else "rows"}},
     )
-
-
-def _rows_or_refuse(table: Table, known: KnownIds, across: Sequence[str]) -> bool:
-    """Look for known IDs below the preview, and refuse a table that has none on either side."""
-    down = table.text([id_position(table, known)]).iloc[:, 0].tolist()
-    if not known.share(down):
-        table.fail(
-            f"it has no patient ID in common with the other tables: its rows are {listing(down, 2)}"
-            f" and its columns {listing(across, 2)}, while they have {listing(known.ids, 2)}. Use "
-            "the same IDs in all, or leave the table out (views= lists those to read)."
-        )
-    return True

@@ -199,7 +199,8 @@ def existing(source: PathLike) -> Path:
 
 def files_in(folder: Path) -> list[Path]:
     """Return a folder's files, without the clutter."""
-    return [path for path in sorted(folder.iterdir()) if path.is_file() and not is_clutter(path)]
+    paths = sorted(folder.iterdir(), key=lambda path: path.name.lower())
+    return [path for path in paths if path.is_file() and not is_clutter(path)]
 
 
 def stem_and_format(path: Path) -> tuple[str, str]:

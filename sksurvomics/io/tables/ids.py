@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import takewhile
 
 import numpy as np
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.messages import listing
-from sksurvomics.core.tables import ID_COLUMNS
-from sksurvomics.io.options import MAX_LISTED
+from sksurvomics.core.tables import ID_COLUMNS, SAMPLE_COLUMNS, SAMPLE_KIND_COLUMNS
+from sksurvomics.io.options import MAX_LISTED, Source
 from sksurvomics.io.tables.cells import is_number
 from sksurvomics.io.tables.table import Table
 
@@ -56,27 +56,30 @@ class KnownIds:
 
     def share(self, labels: Sequence[str]) -> float:
         """Return the share of ``labels`` that are known."""
-        if not self or not labels:
+        if not self or not len(labels):
             return 0.0
         return sum(id_key(barcode_parts(label)[0]) in self._keys for label in labels) / len(labels)
+
+
+def find_among(ids: Collection[str], known: Collection[str], source: Source, other: str) -> NDArray:
+    """Mark the IDs that some ``other`` table has, and refuse a table that shares none."""
+    if not (found := pd.Index(ids).isin(known)).any():
+        source.fail(
+            f"it has no patient ID in common with {other}: it has {listing(ids, 2)}, against "
+            f"{listing(known, 2)}. If they are about the same patients, use the same IDs in all, "
+            "or name their column with id_column=. If not, list the other tables in views=."
+        )
+    return found
 
 
 def counter_positions(table: Table) -> list[int]:
     """Return the leading columns that look like the row numbers which pandas and R write."""
 
     def counts(i: int) -> bool:
-        nameless = table.keys[i] in ("", "x", "x_1", "index") or table.keys[i].startswith(
-            "unnamed_"
-        )
+        nameless = table.keys[i] in ("", "x", "x_1", "index") or "unnamed_" in table.keys[i]
         return nameless and all(row[i].strip().isdecimal() for row in table.preview)
 
     return list(takewhile(counts, range(len(table.header) - 1)))
-
-
-def counts_up(labels: pd.Index) -> bool:
-    """Say whether labels are 0, 1, 2, ... or 1, 2, 3, ..."""
-    start = int(labels[:1].tolist() == ["1"])
-    return all(label == str(number) for number, label in enumerate(labels, start))
 
 
 def id_position(table: Table, known: KnownIds, names: Sequence[str] = ID_COLUMNS) -> int:
@@ -102,6 +105,17 @@ def as_ids(cells: Iterable[str]) -> pd.Index:
     if all(_WHOLE_NUMBER.fullmatch(id_) for id_ in ids):
         return pd.Index([*map(id_key, ids)], dtype=object)
     return ids
+
+
+def row_ids(table: Table, cells: pd.DataFrame, position: int) -> tuple[pd.Index, int]:
+    """Return the IDs and their column, or -1. Where patients repeat, their samples are the IDs."""
+    choices = {position: cells[position]}
+    choices |= {i: cells[i] for i in cells if table.keys[i] in SAMPLE_COLUMNS}
+    if kinds := [i for i in cells if table.keys[i] in SAMPLE_KIND_COLUMNS]:
+        choices[-1] = cells[position] + " " + cells[kinds[0]]
+    rows = ~cells.duplicated() & (cells[position] != "")
+    position = next((i for i, ids in choices.items() if ids[rows].is_unique), position)
+    return as_ids(choices[position]), position
 
 
 def patient_rows(ids: pd.Index, lines: Sequence[int] | None, table: Table) -> NDArray[np.bool_]:

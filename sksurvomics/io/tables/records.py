@@ -9,17 +9,17 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
+from sksurvomics.core.genes import counts_up
 from sksurvomics.core.leaks import name_key
-from sksurvomics.core.tables import ID_COLUMNS, PATIENT_COLUMNS, SAMPLE_COLUMNS, SAMPLE_KIND_COLUMNS
+from sksurvomics.core.tables import ID_COLUMNS, PATIENT_COLUMNS, SAMPLE_COLUMNS
 from sksurvomics.io.options import every
 from sksurvomics.io.tables.cells import NO_NUMBER, NumberFormat, is_missing
 from sksurvomics.io.tables.ids import (
     KnownIds,
-    as_ids,
     counter_positions,
-    counts_up,
     id_position,
     patient_rows,
+    row_ids,
 )
 from sksurvomics.io.tables.table import FrameTable, Table
 
@@ -47,11 +47,13 @@ class Records:
         cls,
         table: Table,
         known: KnownIds | None = None,
-        id_columns: Sequence[str] = ID_COLUMNS,
-        only: Sequence[int] | None = None,
+        id_columns: Sequence[str] = (),
+        only: Iterable[int] | None = None,
     ) -> "Records":
         """Read a table that has a row for each ID; or ``only`` some columns, and the IDs."""
-        position = id_position(table, known or KnownIds(), id_columns)
+        # A portal's rows are samples if it names any.
+        usual = (*SAMPLE_COLUMNS, *ID_COLUMNS) if table.reading.portal else ID_COLUMNS
+        position = id_position(table, known or KnownIds(), id_columns or usual)
         counters = counter_positions(table)
         columns = set(range(len(table.header)) if only is None else only).difference(counters)
         cells = table.cleaned(table.read(sorted({position, *columns})))
@@ -59,17 +61,16 @@ class Records:
         if (repeats := cells.duplicated()).any():
             table.note("skipped", f"{repeats.sum()} row(s) that repeat another in every cell.")
             cells = cells[~repeats]
-        ids, position = _unique_ids(table, cells, position)
+        ids, position = row_ids(table, cells, position)
         if len(ids) and (ids == "").all():
             table.fail("the patient IDs are blank.", column=table.header[position])
         keep = patient_rows(ids, cells.index, table)
-        if position in counters and counts_up(ids) and not known:
+        if position in counters and counts_up(ids.tolist(), 1) and not known:
             table.fail(
                 "its first column holds row numbers, and tables are never joined by position. "
                 "Head the column of IDs 'patient_id', or name it with id_column=.",
                 guess={"id_column": table.header[len(counters)]},
             )
-        id_name = table.keys[position] if position >= 0 else "sample"
         cells = cells.drop(columns=position, errors="ignore")
         for i in (i for i in cells.columns if not table.header[i]):
             if not cells[i].map(is_missing).all():
@@ -78,7 +79,9 @@ class Records:
         lines = pd.Series(cells.index[keep], ids[keep])
         cells = cells.loc[keep, named].set_axis(lines.index)
         cells.columns = pd.Index([table.header[i] for i in named], dtype=object)
-        return cls(table, _by_key(cells), lines, id_name)
+        return cls(
+            table, _by_key(cells), lines, table.keys[position] if position >= 0 else "sample"
+        )
 
     @property
     def is_by_patient(self) -> bool:
@@ -152,20 +155,6 @@ def transposed(table: Table) -> Table:
     turned = FrameTable(frame, table.reading, f"{table.name} (transposed)")
     turned.dialect = table.dialect
     return turned
-
-
-def _unique_ids(table: Table, cells: pd.DataFrame, position: int) -> tuple[pd.Index, int]:
-    """Return the IDs and their column. Where patients repeat, their samples are the IDs."""
-    ids = as_ids(cells[position])
-    if ids.is_unique:
-        return ids, position
-    for i in cells.columns:
-        if table.keys[i] in SAMPLE_COLUMNS and cells[i].is_unique:
-            return as_ids(cells[i]), i
-    kinds = [i for i in cells.columns if table.keys[i] in SAMPLE_KIND_COLUMNS]
-    if kinds and (samples := as_ids(cells[position] + " " + cells[kinds[0]])).is_unique:
-        return samples, -1
-    return ids, position
 
 
 def _by_key(cells: pd.DataFrame) -> pd.DataFrame:
