@@ -32,7 +32,7 @@ class Pairs:
         elif outcome.cause is not None:
             raise ValueError("y has competing causes. Choose one with cause=.")
         self.weight = outcome.weight
-        self._patients, self._actions = _steps(outcome)
+        self._patients, self._actions = _steps(tuple(outcome.risk_sets), outcome.event)
 
     def ranks(self, risk: Floats) -> NDArray[np.int32]:
         """Return each patient's rank, and the ranks that their ties start at and end before."""
@@ -78,24 +78,30 @@ class Pairs:
         return below + leads - leads_below, partners + leads
 
 
-def _steps(outcome: Outcome) -> tuple[NDArray[np.uint32], NDArray[np.int8]]:
+@kernel
+def _steps(sets: tuple, event: NDArray[np.bool_]) -> tuple[NDArray[np.uint32], NDArray[np.int8]]:
     """Return who acts at each step, latest time first, and whether they join, lead or leave."""
-    sets = outcome.risk_sets
-    patients, event = sets.order, outcome.event[sets.order]
-    group = np.repeat(np.arange(len(sets.ends_stratum)), np.diff(sets.starts))
-    if outcome.entry is None:
-        starts_stratum = np.append(0, np.flatnonzero(sets.ends_stratum) + 1)
-        first = starts_stratum[np.searchsorted(starts_stratum, group, side="right") - 1]
-    else:
-        first = sets.first[patients]
-    leaves = first > 0  # nothing is counted before the first group
-    # At one time the censored join, the events lead, the events join, and the entrants leave.
-    keys = [4 * group + np.where(event, 1, 3), 4 * group[event] + 2, 4 * first[leaves]]
-    order = np.argsort(np.concatenate(keys), kind="stable")[::-1]
-    actions = np.repeat([_JOINS, _LEADS, _LEAVES], [len(key) for key in keys])
-    acting = np.concatenate([patients, patients[event], patients[leaves]])
+    order, starts, ends_stratum, _, entrants, entrant_starts = sets
+    size = 3 * len(order) + 1
     # Narrow types keep a count within the processor's cache, and speed the bootstrap by a tenth.
-    return acting[order].astype(np.uint32), actions[order].astype(np.int8)
+    patients, actions = np.empty(size, np.uint32), np.empty(size, np.int8)
+    step, stratum_end = 0, len(order)
+    for k in range(len(ends_stratum) - 1, -1, -1):
+        # At one time the censored join, the events lead, the events join, and the entrants leave.
+        for has_event, action in (False, _JOINS), (True, _LEADS), (True, _JOINS):
+            for at in range(starts[k], starts[k + 1]):
+                patients[step], actions[step] = order[at], action
+                step += event[order[at]] == has_event
+        if k == 0:  # nothing is counted before the first time
+            break
+        if len(entrants):
+            for at in range(entrant_starts[k], entrant_starts[k + 1]):
+                patients[step], actions[step], step = entrants[at], _LEAVES, step + 1
+        elif ends_stratum[k - 1]:
+            for at in range(starts[k], stratum_end):
+                patients[step], actions[step], step = order[at], _LEAVES, step + 1
+            stratum_end = starts[k]
+    return patients[:step], actions[:step]
 
 
 @kernel
