@@ -1,7 +1,6 @@
 """The archive of the DLVPM pan-cancer survival tutorial, with its fixed split."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -103,7 +102,7 @@ def _cache(folder: Path) -> Path | None:
 
 def _read(folder: Path) -> SplitCohort:
     names = json.loads((folder / _CONFIG).read_text(encoding="utf-8")).get("available_views")
-    if not names or not all(re.fullmatch(r"[\w-]+", str(name)) for name in names):
+    if not names or not all(Path(str(name)).name == name for name in names):
         raise ValueError(f"{_CONFIG} must list plain names under 'available_views', not {names!r}.")
     table = pd.read_csv(folder / _PATIENTS, sep="\t", dtype=str)
     if "split" not in table or not table["split"].isin(_SPLITS).all():

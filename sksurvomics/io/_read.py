@@ -188,10 +188,16 @@ def draft_cohort_toml(path: PathLike, **options: Any) -> Path:
     # In TOML, whatever follows a [columns] table belongs to it, so those come last.
     lines = _comment("How to read this cohort. To use a line below, check it and delete its '# '.")
     lines += ["", toml_lines({**stated, "columns": {}}, "")]
-    for problem, guess in sorted(reading.questions, key=lambda question: "columns" in question[1]):
-        guessed = toml_lines(guess, "# ").split("\n")
-        if new := [line for line in guessed if "columns" in guess or line not in lines]:
+    tables = []
+    for problem, guess in reading.questions:
+        guessed = toml_lines({**guess, "columns": {}}, "# ").splitlines()
+        if new := [line for line in guessed if line not in lines]:
             lines += ["", *_comment(problem), *new]
+        for name, declared in guess.get("columns", {}).items():
+            table = toml_lines({"columns": {name: declared}}, "# ").split("\n")
+            if table[0] not in tables:
+                tables += ["", *_comment("Check these labels too." if new else problem), *table]
+    lines += tables
     lines += ["", toml_lines({"columns": stated.get("columns", {})}, "")]
     lines += _comment("A clinical column takes rename, labels, order, factor, unit and title.")
     for name, column in clinical.items():

@@ -172,6 +172,17 @@ def test_a_series_shows_what_it_could_not_pair(series, time, status, name):
         assert y.to_dict("list") == {"event": [1, 0, 1, 0], "time": [365.25, 1461, 730.5, 1826.25]}
 
 
+@pytest.mark.parametrize(
+    ("time", "status", "name"),
+    [("fu time", "dead/alive", "os"), ("biochemical recurrence (months)", "bcr event", "rfs")],
+)
+def test_one_edit_settles_both_a_pair_and_its_labels(series, time, status, name):
+    path = series(**{time: [12, 48, 24, 60], status: ["X", "Y"] * 2, "size": [1, 2, "<1", 4]})
+    file = draft_cohort_toml(path)
+    file.write_text(re.sub("(?m)^# ", "", file.read_text("utf-8")), "utf-8")
+    assert read_geo(path).to_y(name)["event"].tolist() == [True, False, True, False]
+
+
 def test_a_portals_columns_are_declared_by_either_name(series):
     keys = {"gender": [1, 2, 2, 1], "size": [1, 2, "<1", 4], "stage": ["IIA", "III/IV", "I", "X"]}
     path = series(**keys, age=[600, 660, 720, 780], risk=["lo", "hi", "hi", "lo"])

@@ -244,6 +244,8 @@ def guess_endpoints(
     ):
         name = _kind(time)
         alike = [column for column in statuses if (_kind(column) == "os") == (name == "os")]
+        if name != "os" and not alike:
+            alike = [column for column in statuses if _parse(column)[1] not in _FAMILIAR | _VITAL]
         alike.sort(key=lambda c: (_kind(c) != name, len(Status(records, c, name).unknown)))
         # Other tables have much follow-up beside their endpoints, but a series has little else.
         is_wanted = _parse(time)[1] in _SHORT or not found or records.table.reading.portal == "GEO"

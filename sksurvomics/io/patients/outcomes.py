@@ -102,6 +102,9 @@ def _unpaired(
             unitless = [e.time for e in guesses.values() if not unit_of(e.time)]
             if unitless and not reading.time_unit:
                 guess |= _unit_guess(_numbers(records, unitless[0]))
+            for name, columns in guesses.items():
+                status = Status(records, columns.status, name)
+                guess = joined_options(guess, _label_guess(records, columns, status))
             problem = (
                 f"{records.table.name}: an endpoint needs a pair of columns such as 'os_time' and "
                 f"'os_event', or their names in endpoints=. {candidates}"
@@ -110,6 +113,20 @@ def _unpaired(
     if dedicated and not found:
         raise next(iter(refused.values()))
     return {name: str(error) for name, error in refused.items()}
+
+
+def _label_guess(
+    records: Records, columns: Endpoint, status: Status, has_causes: bool = False
+) -> dict[str, Any]:
+    """Guess what the unknown labels of a status mean."""
+    held = status.labels
+    labels = dict.fromkeys(sorted(status.unknown.unique()), "censored" if has_causes else "")
+    if labels and len(held) == 2 and not has_causes:
+        # 2 is the event in R's coding. Otherwise, events tend to come sooner.
+        times = _numbers(records, columns.time).groupby(status.cells).median()
+        first = held[1] if held == ["1", "2"] else times[held].fillna(0).idxmin()
+        labels = {cell: "event" if cell == first else "censored" for cell in held}
+    return {"columns": {columns.status: {"labels": labels}}} if labels else {}
 
 
 def _unit_guess(times: pd.Series) -> dict[str, str]:
@@ -230,22 +247,15 @@ class _Endpoint:
 
     def _refuse_status(self, status: Status, has_causes: bool, is_coded: bool) -> None:
         """Name the labels that cannot be read with certainty, and guess what they mean."""
-        unknown = status.unknown
-        held = sorted({*status.cells[status.event.notna()], *unknown})
-        labels = dict.fromkeys(sorted(unknown.unique()), "censored" if has_causes else "")
-        problem = f"is not certain to be {'a cause' if has_causes else 'an event'}, or censored"
-        if len(held) == 2 and not has_causes:
-            # 2 is the event in R's coding. Otherwise, events tend to come sooner.
-            times = _numbers(self._records, self.columns.time).groupby(status.cells).median()
-            first = held[1] if held == ["1", "2"] else times[held].fillna(0).idxmin()
-            labels = {cell: "event" if cell == first else "censored" for cell in held}
-        guess: dict[str, Any] = {"columns": {self.columns.status: {"labels": labels}}}
+        unknown, held = status.unknown, status.labels
+        guess = _label_guess(self._records, self.columns, status, has_causes)
         if is_coded and not has_causes and max(map(len, held)) == 1 and held[-1] < "9":
             guess = {"causes": {self._name: self.columns.status}}
         self._refuse(
-            f"the status {unknown.iloc[0]!r} {problem}; the column holds {listing(held, 8)}. Say "
-            f"what each label means, or use status_codes= for all statuses. Competing causes need "
-            f"causes=[{self._name!r}].",
+            f"the status {unknown.iloc[0]!r} is not certain to be "
+            f"{'a cause' if has_causes else 'an event'}, or censored; the column holds "
+            f"{listing(held, 8)}. Say what each label means, or use status_codes= for all "
+            f"statuses. Competing causes need causes=[{self._name!r}].",
             unknown[:1] if len(unknown) > len(status.cells) / 10 > 2 else unknown,
             **guess,
         )

@@ -90,6 +90,8 @@ class Status:
         1 for an event, 0 for censoring, and NaN where the cell is blank or unknown.
     unknown : Series
         The cells whose meaning is not certain.
+    labels : list of str
+        What the column holds, but for blanks.
     """
 
     def __init__(self, records: Records, column: str, endpoint: str, has_causes: bool = False):
@@ -122,6 +124,7 @@ class Status:
             meanings |= dict.fromkeys([*sorted(numbers)[:1], *words])
         self.event = self.cells.map(meanings).astype(np.float64)
         self.unknown = self.cells[self.cells.isin([c for c in codes if meanings[c] is None])]
+        self.labels = sorted({*self.cells[self.event.notna()], *self.unknown})
 
     def name(self, cell: str) -> str:
         """Return what a cell is called: by a declaration, its own words, or the legend."""

@@ -61,8 +61,6 @@ _DOWNLOADS = (
     *("clinical.cart", "clinical.cohort", "clinical.project", "clinical.cases"),
 )
 _UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}")
-# The current layout says which part of a case each column describes, as in 'diagnoses.morphology'.
-_PART = re.compile("^(cases|demographic|diagnoses|follow_ups)_")
 _CASE = ("cases_submitter_id", "case_submitter_id", "submitter_id")
 _KINDS = ("sample_type", "tissue_type", "tumor_descriptor")
 
@@ -326,12 +324,12 @@ def _primary_diagnoses(rows: pd.DataFrame) -> pd.DataFrame:
 def _case_rows(table: Table, only: str = "") -> pd.DataFrame:
     """Return a clinical table's columns that are not blank, or ``only`` one, by case."""
     case = next((i for i, key in enumerate(table.keys) if key in _CASE), None)
-    names = [_PART.sub("", key) for key in table.keys]
+    # The current layout says which part of a case a column describes, as in 'diagnoses.morphology'.
+    names = [name_key(column.rpartition(".")[2]) for column in table.header]
     if case is None or (only and only not in names):
         table.fail(f"it lacks the column {only if case is not None else _CASE[1]!r}.")
-    useful = [
-        i for i, n in enumerate(names) if not (n.endswith("_id") or n.startswith("treatments_"))
-    ]
+    useful = [i for i, key in enumerate(table.keys) if not key.endswith("_id")]
+    useful = [i for i in useful if not table.keys[i].startswith("treatments_")]
     wanted = [names.index(only)] if only else useful
     cells = table.text([case, *wanted]).set_axis(["", *(names[i] for i in wanted)], axis=1)
     cells = cells.set_index("").rename_axis(None)

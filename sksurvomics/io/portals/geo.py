@@ -204,7 +204,7 @@ class _Series:
                 f"the dyes are swapped: the sample is in channel 2 of {in_second.sum()} of the "
                 f"{len(values)} arrays. Its lines !Sample_data_processing should say whether the "
                 "values are logarithms of 'sample/reference', 'ch1/ch2' or 'ch2/ch1'.",
-                guess={"log_ratio": by_channel if first.corr(second) < 0 else "sample/reference"},
+                guess={"log_ratio": by_channel if first.cov(second) < 0 else "sample/reference"},
             )
         if stated in ("ch1/ch2", "ch2/ch1"):
             if not (values < 0).any(axis=None):

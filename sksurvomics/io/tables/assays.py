@@ -15,7 +15,7 @@ from sksurvomics.core.tables import ID_COLUMNS, PATIENT_COLUMNS, SAMPLE_KIND_COL
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.io.options import Source
 from sksurvomics.io.tables.calls import list_kind, read_calls, read_mutations, read_segments
-from sksurvomics.io.tables.cells import NO_NUMBER, is_missing, is_number, not_a_number
+from sksurvomics.io.tables.cells import NO_NUMBER, is_infinity, is_missing, is_number, not_a_number
 from sksurvomics.io.tables.features import GENE_ID_COLUMNS, SYMBOL_COLUMNS, one_column_each
 from sksurvomics.io.tables.ids import (
     KnownIds,
@@ -180,8 +180,8 @@ def _text_positions(table: Table) -> list[int]:
     """Return the columns whose first rows hold words, and no number."""
 
     def is_word(cell: str) -> bool:
-        letters = re.search(r"[^\W\d_]", cell) and not re.fullmatch("[-+]?inf.*", cell, re.I)
-        return bool(letters) and not is_missing(cell, NO_NUMBER)
+        is_value = is_infinity(cell) or is_missing(cell, NO_NUMBER)
+        return any(map(str.isalpha, cell)) and not is_value
 
     def holds_words(position: int) -> bool:
         cells = []

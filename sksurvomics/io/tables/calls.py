@@ -122,20 +122,10 @@ def read_segments(table: Table) -> pd.DataFrame:
     rows = np.repeat(np.arange(len(calls)), n_bins)
     bins = start[rows] // _BIN + np.arange(len(rows)) - np.repeat(n_bins.cumsum() - n_bins, n_bins)
     length = np.minimum(end[rows] + 1, (bins + 1) * _BIN) - np.maximum(start[rows], bins * _BIN)
-    chromosome = (
-        calls["chromosome"].str.upper().str.removeprefix("CHR").replace({"23": "X", "24": "Y"})
-    )
-    pieces = pd.DataFrame(
-        {
-            "sample": calls["sample"].to_numpy()[rows],
-            "chromosome": chromosome.str.rjust(2)
-            .mask(chromosome.str.isalpha(), chromosome)
-            .to_numpy()[rows],
-            "bin": bins.astype(int),
-            "length": length,
-            "total": length * calls["value"].to_numpy()[rows],
-        }
-    )
+    names = calls["chromosome"].str.upper().str.removeprefix("CHR").replace({"23": "X", "24": "Y"})
+    calls["chromosome"] = names.where(names.str.isalpha(), names.str.rjust(2))  # 2 sorts before 10
+    pieces = calls[["sample", "chromosome"]].iloc[rows].assign(bin=bins.astype(int), length=length)
+    pieces["total"] = length * calls["value"].to_numpy()[rows]
     sums = pieces.groupby(["sample", "chromosome", "bin"]).sum()
     means = (sums["total"] / sums["length"]).unstack(["chromosome", "bin"]).sort_index(axis=1)
     names = [f"chr{name.strip()}_{10 * at}-{10 * at + 10}Mb" for name, at in means.columns]

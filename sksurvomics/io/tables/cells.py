@@ -26,6 +26,8 @@ WORKBOOK = ""  # in place of a separator, which would hint at the decimal mark
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 _OTHER = {".": ",", ",": "."}
 _NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*(e[-+]?\d+)?|true|false", re.I)
+# '1,234', and then perhaps more thousands, and decimals.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
 _INVISIBLE = re.compile(r"[\u200b\ufeff]|^'(?=[-+=@])")
 
 
@@ -46,6 +48,11 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def is_infinity(cell: str) -> bool:
+    """Say whether a clean cell spells infinity."""
+    return cell.lower().lstrip("-+") in ("inf", "infinity")
+
+
 def has_number(row: Iterable[str]) -> bool:
     """Say whether any raw cell of a row looks like a number."""
     return any(is_number(cell.strip()) for cell in row)
@@ -53,7 +60,7 @@ def has_number(row: Iterable[str]) -> bool:
 
 def not_a_number(cell: str) -> str:
     """Word the refusal of a cell that should be a number."""
-    if re.fullmatch(r"[-+]?(inf(inity)?|[\d.]+e\+?\d+)", cell, re.I):
+    if is_infinity(cell) or (is_number(cell) and "e" in cell.lower()):  # the exponent is too large
         return f"{cell!r} is infinite. Give a finite value or a blank; log(0) is a common cause."
     text = f"{cell!r} is not a number as this table writes them. Correct it or leave it blank."
     return f"{text} If it has thousands separators, state decimal=." if is_number(cell) else text
@@ -76,9 +83,9 @@ class NumberFormat:
             cell = cell.strip().lstrip("-+−")
             if cell.isdecimal():
                 hundreds |= len(cell) > 2
-            elif match := re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}", cell):
+            elif (match := _THOUSANDS.fullmatch(cell)) and not (match[2] or match[3]):
                 doubts[match[1]] = cell
-            elif match := re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", cell):
+            elif match:
                 proofs[_OTHER[match[1]]] += 1
                 grouped = True
             elif match := re.fullmatch(r"[\d\s]*([.,])\d+([eE][-+]?\d+)?", cell):
@@ -141,6 +148,6 @@ class NumberFormat:
             return "nan"
         marks = {".": " ,", ",": " '"}[self.decimal] if self.grouped else " "
         if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{marks}]\d{{3}})+(\.\d+)?", cell):
-            cell = re.sub(f"[{marks}]", "", cell)
+            cell = cell.translate(str.maketrans("", "", marks))
         cell = {"true": "1", "false": "0"}.get(cell, cell)
         return cell if re.fullmatch(_PLAIN, cell, re.ASCII) else None

@@ -173,8 +173,8 @@ def _by_key(cells: pd.DataFrame) -> pd.DataFrame:
         spellings.setdefault(name_key(key), []).append(key)
     columns = {keys[0]: unpacked[keys].max(axis=1) for keys in spellings.values()}
     # R's GEOquery adds the same values again, as 'key:ch1'.
-    again = [name_key(re.sub(r"[:.]ch\d$", "", name)) in spellings for name in cells.columns]
-    rest = cells.loc[:, ~paired & ~np.array(again)]
+    again = [key + channel for key in spellings for channel in ("", "_ch1", "_ch2")]
+    rest = cells.loc[:, ~paired & ~cells.columns.map(name_key).isin(again)]
     return pd.concat([rest, pd.DataFrame(columns, cells.index, dtype=object)], axis=1)
 
 
