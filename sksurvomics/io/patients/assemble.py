@@ -1,6 +1,7 @@
 """The one way from any reader's tables to a cohort."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from sksurvomics.core.cohort import Cohort
 from sksurvomics.core.messages import listing
 from sksurvomics.core.recoding import find_column, plain_name
 from sksurvomics.core.views import CLINICAL, check_view_names
-from sksurvomics.io.options import Reading, Source
+from sksurvomics.io.options import Reading, Source, joined_options
 from sksurvomics.io.patients.covariates import COMMON_NAMES, read_covariates
 from sksurvomics.io.patients.endpoints import find_endpoints
 from sksurvomics.io.patients.outcomes import read_outcomes
@@ -102,10 +103,11 @@ def _cohort(
         )
     cohort = Cohort(views, notes=reading.notes, **outcomes)
     cohort.refused |= refused
-    columns = {}
+    columns: dict[str, dict[str, Any]] = {}
     for name, declared in reading.columns.items():
         if features.get(name) in cohort.views.get(CLINICAL, ()):
-            columns[features[name]] = declared
+            # A portal's column may be declared by its own name, and by the common one.
+            columns[features[name]] = joined_options(columns.get(features[name], {}), declared)
         elif name not in features and set(declared) - {"labels"}:  # which the outcomes have taken
             raise ValueError(
                 f"Column {name!r} is no feature, so it takes only labels. For outcomes, see "

@@ -217,10 +217,8 @@ def _baseline(
             # Where there is no pathological stage, the clinical one stands in.
             if covariate in columns and covariate not in ("stage", "sex"):
                 break
-            cells, declared = (
-                records.column(name),
-                reading.declared(name) or reading.declared(covariate),
-            )
+            cells = records.column(name)
+            declared = joined_options(reading.declared(covariate), reading.declared(name))
             values = _portal_values(records, cells, covariate, declared)
             values = _with_declared(values, cells, _is_declared(cells, declared))
             if values.notna().any():
