@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and the matching of new data to them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from sksurvomics.core.clinical import column_key
+from sksurvomics.core.clinical import age_unit, column_key, split_unit, stated_unit, unit_factor
 from sksurvomics.core.genes import match_genes
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import (
@@ -79,6 +79,29 @@ def match_columns(wanted: Iterable[object], offered: Iterable[object]) -> NDArra
             matches = match_genes(features.values(), theirs[other].values())
             found[where] = np.append(list(theirs[other]), -1)[matches]
     return found
+
+
+def unit_conversions(units: Mapping[str, str], X: pd.DataFrame) -> dict[Any, dict[str, Any]]:
+    """Return the declarations that bring clinical columns to the ``units`` of their namesakes.
+
+    Only a unit that is known is converted. Names match but for a unit in them, as ``size_cm`` and
+    ``size_mm`` do.
+    """
+    own = {c: split_name(c)[1] for c in X if units and split_name(c)[0] in (CLINICAL, UNNAMED)}
+    names, keys = {column_key(name): name for name in units}, set(map(column_key, own.values()))
+    spare = {split_unit(name)[0]: name for key, name in names.items() if key not in keys}
+    declared = {}
+    for column, feature in own.items():
+        name = names.get(column_key(feature)) or spare.get(split_unit(feature)[0])
+        if name is None or X[column].dtype.kind not in "iuf":
+            continue
+        facts = X.attrs.get("columns", {}).get(column, {})
+        unit = stated_unit(feature, facts) or age_unit(feature, facts, X[column])
+        factor = unit_factor(unit, units[name])
+        if factor and (factor != 1 or column_key(feature) not in names):
+            declared[column] = {"rename": name, "factor": factor, "unit": units[name]}
+            spare.pop(split_unit(feature)[0], None)
+    return declared
 
 
 def same_view(view: str, ours: Collection[str], theirs: Collection[str]) -> str | None:

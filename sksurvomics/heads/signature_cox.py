@@ -38,6 +38,7 @@ from sksurvomics.preprocessing import MatchFeatures, ViewScaler
 _OMICS_RIDGE, _LEAST_RIDGE = 2.0, 1e-4
 # That sequencing depth changes no risk is a nudge while features are chosen, and then a constraint.
 _CONSTRAINT = 100.0
+_ENOUGH = 0.75  # of what any genes could explain, for those with enough reads to stand in for them
 _WIDEST_CALLS = 4  # whole numbers within this range are calls, as GISTIC's −2 to 2 are
 
 
@@ -69,7 +70,8 @@ class SignatureCox(PipelineHead):
     one to reproduce that model's risk, which is far less noisy than the outcome. The choice is made
     inside ``fit``, so cross-validation scores it honestly. It scales the features itself, each on
     its own: give it raw values. New patients need only the chosen features. The weights of raw
-    counts balance one another, so that sequencing depth cancels out of the risk.
+    counts balance one another, so that sequencing depth cancels out of the risk. Genes with counts
+    near 0, where it would not, are passed over.
 
     Parameters
     ----------
@@ -155,8 +157,14 @@ class SignatureCox(PipelineHead):
 
         scaler, calls = ViewScaler(per_feature=True), _calls(parse_views(X))
         scaled, sequenced = scaler.fit_transform(X), _sequenced_views(data)
-        depth = scaler._depth_effects(X, sequenced)
-        order = _Projection(scaled, calls, risk, outcome, depth).choose(max(sizes))
+        depth, thin = _depth_effects(scaler, sequenced)
+        projection = _Projection(scaled, calls, risk, outcome, depth)
+        order, explained = projection.choose(max(sizes), barred=thin)
+        if thin.any() and explained < _ENOUGH * projection.choose(max(sizes))[1]:
+            raise ValueError(
+                "The genes that carry the signal have raw counts so near 0 that sequencing depth "
+                "would move a signature's risks. Normalise them first, as counts per million."
+            )
         reserved = [column for column in X.columns if split_name(column)[0] in RESERVED]
         if not len(order) and CLINICAL not in data.positions:  # nothing varies
             reserved.append(X.columns[data.positions[data.omics[0]][0]])
@@ -168,7 +176,7 @@ class SignatureCox(PipelineHead):
             select = MatchFeatures([*signature.features_, *reserved])
             selected, scaler = select.fit_transform(X), ViewScaler(per_feature=True)
             own = scaler.fit_transform(selected)
-            depth = _CONSTRAINT * scaler._depth_effects(selected, sequenced)
+            depth = _CONSTRAINT * _depth_effects(scaler, sequenced)[0]
             coef, signature.fidelity_ = _Projection(own, calls, risk, outcome, depth).solve()
             head = FixedCox(coef, self.prior).fit(own, outcome)
             signature.pipeline_ = Pipeline([("select", select), ("scale", scaler), ("cox", head)])
@@ -217,6 +225,25 @@ def _sequenced_views(data: Views) -> list[str]:
     ]
 
 
+def _depth_effects(scaler: ViewScaler, views: list[str]) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return how the scaled columns rise with log sequencing depth, in each cohort's raw counts.
+
+    Also say which columns have too few reads for that to hold.
+    """
+    sources = scaler.source_columns()
+    effects, thin = np.zeros((0, len(sources))), np.zeros(len(sources), dtype=bool)
+    for view in (view for view in views if view in scaler.scalers_):
+        at = np.isin(sources, scaler.views_[view])
+        for own in scaler.scalers_[view].values():
+            if own.counts:
+                effects = np.vstack([effects, np.zeros(len(sources))])
+                effects[-1, at] = own.gain
+                thin[at] |= ~own.well_covered & (own.gain > 0)
+            elif assay_of(view) in ("rna", "mirna") and own.profile and own.centre.min() >= 0:
+                thin[at] |= own.profile["values"] == "whole"  # so low as to pass for percentages
+    return effects, thin
+
+
 class _Projection:
     """The ridge regression of a risk on scaled columns, within strata.
 
@@ -229,7 +256,7 @@ class _Projection:
         calls: list[str],
         risk: Floats,
         outcome: Outcome,
-        neutral: pd.DataFrame,
+        neutral: Floats,
     ):
         self._design = design = Design(
             parse_views(X), outcome.weight, False, False, single_from=10**6
@@ -249,12 +276,19 @@ class _Projection:
         variance = np.minimum(2 * np.einsum("ij,ij->j", self._Z, self._Z), 1)
         self._penalty = np.maximum(self._shrunk * _OMICS_RIDGE * variance, _LEAST_RIDGE)
         if len(neutral):
-            self._Z = np.vstack([self._Z, neutral.to_numpy(self._Z.dtype)[:, design.positions]])
+            self._Z = np.vstack([self._Z, neutral.astype(self._Z.dtype)[:, design.positions]])
             self._risk = np.append(self._risk, np.zeros(len(neutral)))
 
-    def choose(self, count: int) -> NDArray[np.intp]:
-        """Add omics columns to the clinical ones, each time the one that lowers the loss most."""
-        Z, free = self._Z, ~self._clinical
+    def choose(
+        self, count: int, barred: NDArray[np.bool_] | None = None
+    ) -> tuple[NDArray[np.intp], float]:
+        """Add omics columns to the clinical ones, each time the one that lowers the loss most.
+
+        Also return how much they lower it in all.
+        """
+        Z, free, explained = self._Z, ~self._clinical, 0.0
+        if barred is not None:
+            free &= ~barred[self._design.positions]
         # The ridge lets a gene remove a third of what it could. A call competes on those terms.
         worth = np.where(self._shrunk, 1, 1 / (1 + _OMICS_RIDGE))
         score, left = dot(Z.T, self._risk), np.einsum("ij,ij->j", Z, Z) + self._penalty
@@ -269,10 +303,11 @@ class _Projection:
                     break
                 free[j] = False
                 chosen.append(j)
+                explained += gain[j]
             row = (dot(Z.T, Z[:, j]) - factor[:, j] @ factor) / np.sqrt(left[j])
             score, left = score - row * score[j] / np.sqrt(left[j]), left - row**2
             factor = np.vstack([factor, row])
-        return self._design.positions[chosen]
+        return self._design.positions[chosen], explained
 
     def solve(self) -> tuple[Floats, float]:
         """Return every column's coefficient, and the share of the omics risk that is reproduced."""

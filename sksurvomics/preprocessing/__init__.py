@@ -10,14 +10,8 @@ from sksurvomics.preprocessing._checks import (
     ViewCheck,
     announce,
 )
-from sksurvomics.preprocessing._clinical import (
-    NumberEncoder,
-    declared_labels,
-    is_common,
-    label_counts,
-    spellings_of,
-)
-from sksurvomics.preprocessing._numeric import NumericScaler, holds_calls
+from sksurvomics.preprocessing._clinical import Labels, fit_encoder
+from sksurvomics.preprocessing._numeric import NumericScaler, kind_of
 from sksurvomics.preprocessing.cox_screen import CoxScreen
 from sksurvomics.preprocessing.match_features import (
     NEW_COHORT,
@@ -26,7 +20,7 @@ from sksurvomics.preprocessing.match_features import (
 )
 from sksurvomics.preprocessing.presence_flags import PresenceFlags
 from sksurvomics.preprocessing.select_views import SelectViews
-from sksurvomics.preprocessing.view_scaler import ViewScaler, naming_infinite, without_checks
+from sksurvomics.preprocessing.view_scaler import ViewScaler, without_checks
 
 __all__ = [
     "ADAPT",
@@ -36,9 +30,9 @@ __all__ = [
     "PANEL",
     "CoxScreen",
     "Finding",
+    "Labels",
     "MatchFeatures",
     "NoSharedFeaturesError",
-    "NumberEncoder",
     "NumericScaler",
     "PresenceFlags",
     "SelectViews",
@@ -46,11 +40,7 @@ __all__ = [
     "ViewCheck",
     "ViewScaler",
     "announce",
-    "declared_labels",
-    "holds_calls",
-    "is_common",
-    "label_counts",
-    "naming_infinite",
-    "spellings_of",
+    "fit_encoder",
+    "kind_of",
     "without_checks",
 ]

@@ -5,34 +5,30 @@ patients'. The margins are wide enough for one subtype, or a cancer type that tr
 """
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import EXPRESSION, Views, assay_of
-from sksurvomics.preprocessing._kernels import CLIP, Floats, Values
-from sksurvomics.preprocessing._numeric import (
-    FEWEST_PATIENTS,
-    NumericScaler,
-    every,
-    holds_calls,
-    is_whole,
-)
+from sksurvomics.core.views import EXPRESSION, any_known, as_index, assay_of
+from sksurvomics.preprocessing._kernels import Floats, Values
+from sksurvomics.preprocessing._numeric import FEWEST_PATIENTS, NumericScaler, every, kind_of
 
 GROUP = 10  # patients whose median says something about their assay or unit
 COHORT = 20  # patients who give a feature's mean and deviation
 PANEL = 10  # features, below which one patient's values say little about the assay
 ADAPT = "sksurvomics.adapt(model, X), or the option --adapt"
 
-_MEASURES = ["distance", "level", "spread", "blank", "zero"]
-_COLUMNS, _ROWS = 500, 250  # at most, evenly spaced
-_CHUNK = 64  # patients at a time
-_SHIFT = 0.35  # deviations; nearly all subtypes of one cancer stay below it
+_SAMPLE = 250  # features, and patients for what is slow; evenly spaced
+_MEASURES = {
+    "distance": "distance from the training mean, in standard deviations,",
+    "level": "mean z-score",
+    "slope": "slope on the features' training means",
+}
+_SHIFT = 0.3  # deviations; nearly all subtypes of one cancer stay below it
 
 
 class UnfamiliarDataWarning(UserWarning):
@@ -58,42 +54,29 @@ def announce(findings: Iterable[Finding]) -> None:
         warnings.warn(text, UnfamiliarDataWarning, stacklevel=3)
 
 
-def wild_patients(
-    wild: NDArray[np.bool_], ids: pd.Index, finding: Finding, subject: str
-) -> Finding | None:
-    """Refuse if many patients are wild. A few do not hold up the others, but are named.
-
-    ``finding`` is for the case that all are wild, and its ``detail`` is the bare cause.
-    """
-    named, everyone, cause = ids[wild].unique(), ids.nunique(dropna=False), finding.detail
-    if not len(named):
+def wild_patients(wild: NDArray[np.bool_], ids: pd.Index, doubt: Finding) -> Finding | None:
+    """Refuse if many patients are in doubt. A few do not hold up the others, but are named."""
+    if not wild.any():
         return None
-    if wild.all():
-        return finding._replace(detail=f"{subject} is unlike the training data: {cause}.")
-    if len(named) > max(1, everyone / 10):
-        who = f"{len(named)} of {everyone} patients, such as {listing(named, 3)}"
-        detail = f"{subject} is unlike the training data for {who}: {cause}."
-        return Finding(finding.name, "mixed", True, detail, "Correct them, or adapt to them apart.")
-    detail = f"{subject} is far from the training data for {listing(named)}: {cause}."
-    return Finding(finding.name, "outliers", False, detail, "Check those values.")
+    detail = f"{doubt.detail} That is so for {wild.sum()} of {len(ids)}: {listing(ids[wild])}."
+    if wild.sum() > max(1, len(ids) / 10):
+        return Finding(doubt.name, "mixed", True, detail, f"Correct them. Or else: {doubt.remedy}")
+    return Finding(doubt.name, "outliers", False, detail, "Check those values.")
 
 
-def tails(values: ArrayLike, ids: pd.Index, share: float) -> Floats:
+def tails(values: Floats, share: float) -> Floats:
     """Return rows of k, and the means of the k lowest and of the k highest patients' values.
 
     k is 1, then 5, 10, 20, ... up to a share of the patients. The first row is rounded outwards,
     so that it is no patient's value.
     """
-    lowest = highest = np.sort(np.asarray(values, dtype=np.float64))
-    if not ids.is_unique:
-        patients = pd.Series(values).groupby(ids.factorize(use_na_sentinel=False)[0])
-        lowest, highest = np.sort(patients.min()), np.sort(patients.max())
-    ends = np.array([lowest[0], highest[-1]])
-    step = 10 ** np.floor(np.log10(np.abs(ends) + 1e-300)) / 2
-    ends = np.array([np.floor(ends[0] / step[0]), np.ceil(ends[1] / step[1])]) * step
+    values = np.sort(values).astype(np.float64)
+    sizes = np.minimum(np.abs(values[[0, -1]]), np.ptp(values) or np.inf)
+    low_step, high_step = 10 ** np.floor(np.log10(sizes + 1e-300)) / 2
+    ends = np.floor(values[0] / low_step) * low_step, np.ceil(values[-1] / high_step) * high_step
     rows, count = [(1, *ends)], FEWEST_PATIENTS
-    while len(rows) == 1 or count <= 1.4 * share * len(lowest):
-        rows.append((count, lowest[:count].mean(), highest[-count:].mean()))
+    while len(rows) == 1 or count <= 1.4 * share * len(values):
+        rows.append((count, values[:count].sum() / count, values[-count:].sum() / count))
         count *= 2
     return np.array(rows)
 
@@ -105,241 +88,165 @@ def median_range(tails: Floats, n_patients: int) -> Floats:
 
 
 class ViewCheck:
-    """The comparison of patients' view with what a scaler was fitted on.
-
-    Parameters
-    ----------
-    scaler : NumericScaler
-    data : Views
-    view : str
-    block : ndarray
-        The view, as it came.
-    rows : ndarray
-        The rows that have the view.
+    """The comparison of one cohort's view with what a scaler was fitted on.
 
     Attributes
     ----------
+    values, z : ndarray
+        A sample of the features, for the patients who have the view: as they came, and as capped
+        z-scores with 0 for a blank.
     patients : dict of str to ndarray
-        Each row's ``distance`` from the training mean and mean ``level``, both in deviations;
-        the ``spread`` of its values, relative to the usual; and its shares ``blank`` and ``zero``.
+        Each one's ``distance`` from the training mean and mean ``level``, both in deviations; the
+        ``slope`` of their values on the training means; and their shares ``blank`` and ``zero``.
     """
 
-    def __init__(
-        self, scaler: NumericScaler, data: Views, view: str, block: Values, rows: NDArray[np.intp]
-    ):
-        if len(scaler.rank_values):  # ranking is slow, and leaves no patient on another scale
-            rows = rows[:: every(len(rows), _ROWS)]
-        self.scaler, self.view, self.ids = scaler, view, data.ids[rows]
-        self.trained = scaler.profile or {}
-        self.is_expression = assay_of(view) in EXPRESSION and self.trained.get("values") != "calls"
-        self.is_genome = assay_of(view) in ("cnv", "mutation")
+    def __init__(self, scaler: NumericScaler, view: str, block: Values, ids: pd.Index):
         used = np.flatnonzero(scaler.gain)
-        self.which = used[:: every(len(used), _COLUMNS)]
-        self.features = data.names(view)[scaler.kept[self.which]]
+        rows = np.flatnonzero(any_known(block) & ~ids.duplicated() & bool(len(used)))
+        if len(scaler.rank_values):  # ranking is slow, and leaves no patient on another scale
+            rows = rows[:: every(len(rows), _SAMPLE)]
+            block, ids, rows = scaler.ranked(block[rows]), ids[rows], np.arange(len(rows))
+        self.scaler, self.view, self.ids = scaler, view, ids[rows]
+        self.trained: dict[str, Any] = scaler.profile or {}
+        self.assay, self.which = assay_of(view), used[:: every(len(used), _SAMPLE)]
+        self.is_expression = self.assay in EXPRESSION and self.trained.get("values") != "calls"
         self.mean, self.scale = scaler.mean_and_scale(self.which)
-        # Every row is summed up. The values of some patients are kept, each patient once.
-        self.first = np.flatnonzero(~self.ids.duplicated())
-        sampled = self.first[:: every(len(self.first), _ROWS)]
-        measures = np.empty((len(rows) if len(used) else 0, len(_MEASURES)))
-        self.values, self.z = np.empty((2, len(sampled), len(self.which)), dtype=np.float32)
-        for start in range(0, len(measures), _CHUNK):
-            part = scaler.ranked(_rows(block, rows[start : start + _CHUNK]))
-            values, z = part[:, scaler.kept[self.which]], scaler.logged(part, self.which)
-            z = ((z - self.mean) / self.scale).clip(-CLIP, CLIP)
-            measures[start : start + _CHUNK] = self._measures(values, z)
-            here = (start <= sampled) & (sampled < start + _CHUNK)
-            self.values[here], self.z[here] = (a[sampled[here] - start] for a in (values, z))
-        self.patients = dict(zip(_MEASURES, measures.T, strict=True))
-        self.is_empty = not len(measures)
-        np.nan_to_num(self.z, copy=False)
-
-    def _measures(self, values: Values, z: Floats) -> Floats:
-        blank = np.isnan(z)
-        known = np.maximum(z.shape[1] - blank.sum(axis=1), 1)
-        z = np.where(blank, 0, z)
-        distance, level = np.sqrt(np.einsum("ij,ij->i", z, z) / known), z.sum(axis=1) / known
-        # A blank counts as a typical value, so that it makes no patient seem flat.
-        variance = (z * self.scale + self.mean).var(axis=1)
-        if blank.any():
-            variance += blank @ self.scale**2 / z.shape[1]
-        spread = np.sqrt(variance / (self.mean.var() + np.mean(self.scale**2)))
-        return np.column_stack([distance, level, spread, blank.mean(1), (values == 0).mean(1)])
-
-    @cached_property
-    def typical(self) -> dict[str, float]:
-        """The median of each measure, and the features' ``variation`` between patients."""
-        medians = {name: float(np.median(v[self.first])) for name, v in self.patients.items()}
-        variation = np.median(self.z.std(axis=0, ddof=int(len(self.z) > 1)))
-        return medians | {"variation": float(variation)}
-
-    def relative_widths(self) -> Floats:
-        """Return the typical spread and variation as multiples of the training patients'."""
-        usual = self.trained["typical"]
-        ratios = [self.typical[name] / (usual[name] or 1) for name in ("spread", "variation")]
-        return np.nan_to_num(ratios, nan=1).clip(0.1)
-
-    @property
-    def has_profile(self) -> bool:
-        """Whether features differ more from each other than between patients."""
-        return bool(self.mean.var() > 1.5 * np.mean(self.scale**2))
-
-    def profile(self) -> dict | None:
-        """Return what a scaler keeps of its training patients; None if they are too few."""
-        if len(self.first) < GROUP or self.is_empty:
-            return None
-        values = "whole" if is_whole(self.values) else "decimal"
-        # Correlated features add up to a more variable risk than their coefficients alone suggest.
-        z = self.z[:, :: every(len(self.which), 100)].astype(np.float64)
-        covariance = z.T @ z / len(z)
-        variance = max(float(covariance.diagonal().mean()), 1e-12)
-        squares = covariance[np.triu_indices(len(covariance), 1)] ** 2 - variance**2 / len(z)
-        shared = max(squares.sum(), 0) / max(len(squares), 1) / variance
-        return {
-            "n_patients": len(self.first),
-            "values": "calls" if holds_calls(self.values) else values,
-            "tails": {name: tails(v, self.ids, 0.01) for name, v in self.patients.items()},
-            "typical": self.typical,
-            "risk_variance": float(variance + (np.count_nonzero(self.scaler.gain) - 1) * shared),
+        self.values = block[:, scaler.kept[self.which]][as_index(rows)]
+        self.z = scaler.z_scores(block, self.which)[as_index(rows)]
+        width, blank = max(len(self.which), 1), np.isnan(self.values).sum(axis=1)
+        known = np.maximum(width - blank, 1)
+        # Only features that differ in level show, in one patient, how they were transformed.
+        self.has_levels = len(used) > 1 and self.mean.var() > 1.5 * np.mean(self.scale**2)
+        self.levels = (
+            (self.mean - self.mean.mean()) / self.scale if self.has_levels else 0 * self.mean
+        )
+        self.patients = {
+            "distance": np.sqrt(np.einsum("ij,ij->i", self.z, self.z) / known),
+            "level": self.z.sum(axis=1) / known,
+            "slope": 1 + self.z @ self.levels * width / known / (self.levels @ self.levels or 1),
+            "blank": blank / width,
+            "zero": (self.values == 0).sum(axis=1) / width,
         }
 
-    def findings(self) -> Iterator[Finding]:
-        """Yield what is amiss."""
-        if self.is_empty or not self.trained:
-            return
-        if absent := self._absent():
-            yield absent
-            if absent.refused and not np.isnan(self.values).any():  # zeros look like another scale
-                return
+    def profile(self) -> dict[str, Any] | None:
+        """Return what a scaler keeps of its training patients; None if they are too few."""
+        if len(self.ids) < GROUP:
+            return None
+        # Correlated features add up to a more variable risk than their coefficients alone suggest.
+        z = self.z[:: every(len(self.z), _SAMPLE), :: every(len(self.which), 100)]
+        squares = (z.T @ z / len(z)) ** 2
+        chance = np.sqrt(squares.diagonal()).mean() ** 2
+        shared = (squares.sum() - squares.trace()) / max(squares.size - len(squares), 1)
+        correlation = max(shared / (chance or 1) - 1 / len(z), 0)
+        return {
+            "n_patients": len(self.ids),
+            "values": kind_of(self.values),
+            "tails": {name: tails(values, 0.01) for name, values in self.patients.items()},
+            "risk_variance": float(1 + (np.count_nonzero(self.scaler.gain) - 1) * correlation),
+        }
+
+    def finding(self) -> Finding | None:
+        """Return the gravest thing that is amiss."""
+        if not (len(self.ids) and self.trained):
+            return None
+        absent = self.absent()
+        if absent and absent.refused:  # which would look like another scale, too
+            return absent
         remedy = f"Give the values on the training scale, or use {ADAPT}."
-        if cause := next(self._other_scale(), None):
-            detail = f"View {self.view!r} is not on the scale that the model was trained on"
-            yield Finding(self.view, "scale", True, f"{detail}: {cause}.", remedy)
-        elif finding := self._wild(remedy) or self._shift():
-            yield finding
+        detail = f"View {self.view!r} is not on the scale that the model was trained on"
+        if cause := self._other_scale():
+            return Finding(self.view, "scale", True, f"{detail}: {cause}.", remedy)
+        doubt = Finding(self.view, "scale", True, f"{detail}.", "Adapt to them apart.")
+        wild = wild_patients(self.outside(), self.ids, doubt)
+        return wild if wild and wild.refused else self.shift() or wild or absent
 
-    def is_as_in_training(self) -> bool:
-        """Whether the patients lie within the training patients' range, with no margin."""
-        if self.is_empty or not self.trained:
-            return False
-        if any(finding.code != "absent_features" for finding in self.findings()):
-            return False
-        return bool(
-            self._inside({name: self._range(name, 1) for name in _MEASURES[:3]}).mean() >= 0.8
-        )
+    def outside(self, margin: bool = True) -> NDArray[np.bool_]:
+        """Say who lies outside the training patients' range."""
+        outside = np.zeros(len(self.ids), dtype=bool)
+        for name, (low, high) in self._limits(1, margin).items():
+            outside |= (self.patients[name] < low) | (self.patients[name] > high)
+        return outside
 
-    def _inside(self, limits: Mapping[str, Any]) -> NDArray[np.bool_]:
-        values = self.patients
-        return np.all([(lo <= values[k]) & (values[k] <= hi) for k, (lo, hi) in limits.items()], 0)
+    def _limits(self, n_patients: int, margin: bool = True) -> dict[str, tuple[float, float]]:
+        """Return the training range, with a margin that is the wider for fewer patients."""
+        ranges, is_genome = self.trained["tails"], self.assay in ("cnv", "mutation")
+        # One genome can be far quieter, or wilder, than all the others.
+        slack = 1 + (GROUP if is_genome else 1) / n_patients if margin else 0
+        near, far = ranges["distance"][-1, 1:] * [1, 1 + 4 / self.trained["n_patients"]]
+        low, high = ranges["level"][-1, 1:]
+        limits = {
+            "distance": (
+                0 if is_genome or self.has_levels else near / 1.2 ** max(slack - 1, 0),
+                min(far * 1.2**slack, 3.8),
+            ),
+            "level": (low - 0.6 * slack, high + 0.6 * slack),
+        }
+        if self.has_levels and "slope" in ranges:
+            low, high = ranges["slope"][-1, 1:]
+            reach = slack * ((high - low) / 8 + 1.5 / np.linalg.norm(self.levels))
+            limits["slope"] = low - reach, high + reach
+        if len(self.which) < PANEL:  # a few features can all be extreme in true patients
+            limits = {"distance": (0, max(far, 3) if n_patients >= GROUP else np.inf)}
+        for name, (low, high) in limits.items():
+            seen = median_range(ranges[name], n_patients)
+            limits[name] = min(low, seen[0]), max(high, seen[1])
+        return limits
 
-    def _range(self, measure: str, n_patients: int = 10**9) -> Floats:
-        return median_range(self.trained["tails"][measure], n_patients)
-
-    def _limits(self, n_patients: int) -> dict[str, tuple[float, float]]:
-        """Return where the median of so many true patients can lie.
-
-        The margins narrow from those of one patient to those of ten, as its variance does.
-        """
-        weight = max(GROUP / n_patients - 1, 0) / (GROUP - 1)
-
-        def margin(of_ten: float, of_one: float) -> float:
-            return of_ten + weight * (of_one - of_ten)
-
-        top, width = self._farthest(), len(self.which)
-        if width < PANEL:
-            limits = {"distance": (0.0, margin(max(1.25 * top, 3), CLIP))}
-        else:
-            # One genome can be far quieter, or wilder, than all the others.
-            one_far = 3.8 if self.is_genome else np.clip(1.5 * top, 2.4, 3.8)
-            shift = margin(0.6, 2 * CLIP if self.is_genome else 1.5)
-            steady = self.has_profile and not self.is_genome
-            factor = margin(1.4, 1.2 + 2 / np.sqrt(width) if steady else 6)
-            low, high = self._range("spread")
-            limits = {
-                "distance": (0.0, margin(max(1.25 * top, 1.5), one_far)),
-                "level": tuple(self._range("level") + np.array([-shift, shift])),
-                "spread": (low / factor if steady or self.is_expression else 0, high * factor),
-            }
-        seen = {name: self._range(name, n_patients) for name in limits}
-        return {k: (min(v[0], seen[k][0]), max(v[1], seen[k][1])) for k, v in limits.items()}
-
-    def _farthest(self) -> float:
-        """Return the training patients' greatest distance, as new patients would have it."""
-        return self._range("distance")[1] * (1 + 4 / self.trained["n_patients"])
-
-    def _absent(self) -> Finding | None:
-        """Find features that are blank, or filled with zeros, for everyone."""
-        count, subject = len(self.first), f"View {self.view!r}"
-        remedy = f"Add their values, or use {ADAPT}, which says how much of the model is left."
-        if count < GROUP:
-            most = max(self._range("blank")[1] + 0.3, self._range("blank", 1)[1])
-            lacking = (self.patients["blank"] > most) & (len(self.which) >= PANEL)
-            cause = f"{self.patients['blank'].max():.0%} of the model's features are blank"
-            finding = Finding(self.view, "absent_features", True, cause, remedy)
-            return wild_patients(lacking, self.ids, finding, subject)
-        # A few blanks can be imputed, but a false 0 passes for a measurement.
-        kinds = [("blank", "blank", np.isnan(self.values), 0.1)]
-        if self.is_expression:
-            kinds.append(("zero", "0", self.values == 0, 0.03))
-        for measure, word, cells, margin in kinds:
-            absent, usual = cells.all(axis=0), self._range(measure, count)[1]
-            if absent.mean() > usual:
+    def absent(self) -> Finding | None:
+        """Find more features than usual that are blank, or filled with zeros, for everyone."""
+        count, kinds = len(self.ids), {"blank": np.isnan(self.values)}
+        if not (count and self.trained) or (len(self.which) < PANEL and count < GROUP):
+            return None
+        if self.is_expression and count >= GROUP:
+            kinds["zero"] = self.values == 0
+        for kind, cells in kinds.items():
+            share, ranges = cells.all(axis=0).mean(), self.trained["tails"][kind]
+            usual = median_range(ranges, count)[1]
+            # A few blanks can be imputed, but a false 0 passes for a measurement.
+            margin = 0.03 if kind == "zero" else 0.1 + 0.2 / count
+            refused = bool(share > usual + ranges[-1, 2] + margin)
+            if refused or (share > usual and count >= GROUP):
                 detail = (
-                    f"{subject} is {word} for every patient in {absent.mean():.0%} of the "
-                    f"model's features, such as {listing(self.features[absent], 3)}."
+                    f"View {self.view!r} is {kind} for everyone in {share:.0%} of its features."
                 )
-                refused = bool(absent.mean() > 2 * usual + margin)
+                remedy = f"Add their values, or use {ADAPT}, which says how much signal is left."
                 return Finding(self.view, "absent_features", refused, detail, remedy)
         return None
 
-    def _other_scale(self) -> Iterator[str]:
-        """Yield the signs that the patients as a group were measured in another way."""
-        values, trained, typical = self.values, self.trained["values"], self.typical
-        if not values.any() and len(values) == 1:
-            return
-        quiet = self.is_genome and not (values.any() and len(values) >= GROUP)
-        if trained == "decimal" and values.size >= 100 and holds_calls(values) and not quiet:
-            yield "it holds a few whole numbers, like calls, where training had measurements"
-        # Rounding alone moves no patient beyond those of training.
-        if self.is_expression and len(self.which) >= 5 * PANEL:
-            far = typical["distance"] > self._farthest()
-            if far and trained == "decimal" and is_whole(values):
-                yield "it holds whole numbers, like raw counts, where training had decimals"
-            if far and trained == "whole" and not is_whole(values):
-                yield "it holds decimals, where training had whole numbers, like raw counts"
-        if trained == "calls" and len(values) >= GROUP and np.mean(values % 1 > 0) > 0.5:
-            yield "it holds measurements, where training had calls such as 0 and 1"
-        for name, (low, high) in self._limits(len(self.first)).items():
-            if not low <= typical[name] <= high:
-                yield _described(name, typical[name])
-        if share := self._not_z_scores():
-            yield f"training had z-scores, but here {share:.0%} of the features average far from 0"
-
-    def _wild(self, remedy: str) -> Finding | None:
-        """Find single patients who are much further out than any in training."""
-        if len(self.values) == 1 and self.is_expression and not self.values.any():
-            detail = f"View {self.view!r} holds only zeros."  # a sample without reads
-            return Finding(self.view, "outliers", False, detail, "Check the assay.")
-        cause = "the values seem to be on another scale, such as logged for unlogged"
-        finding = Finding(self.view, "scale", True, cause, remedy)
-        return wild_patients(
-            ~self._inside(self._limits(1)), self.ids, finding, f"View {self.view!r}"
-        )
-
-    def _shift(self) -> Finding | None:
-        """Find a difference in the means that the patients' own variation does not explain.
-
-        A subtype differs from the rest along the axes on which patients vary anyway. A platform or
-        batch moves each feature in a way of its own.
-        """
-        z = self.z
-        if len(z) < COHORT or not self.is_expression:
+    def _other_scale(self) -> str | None:
+        """Return a sign that the patients as a group were measured in another way."""
+        count, kind, trained = len(self.ids), kind_of(self.values), self.trained["values"]
+        if not self.values.any():  # a quiet genome, or a sample without reads
             return None
-        least = _SHIFT + 3 / len(z)  # a few patients show only some of the axes
-        variation = self.relative_widths()[1]
+        retyped = trained not in (None, kind) and self.values.size >= 100
+        if retyped and {kind, trained} == {"calls", "decimals"}:
+            return f"it holds {kind}, where training had {trained}"
+        # Whole numbers for decimals are raw counts, unless rounding explains them.
+        for name, (low, high) in self._limits(count, margin=not retyped).items():
+            if not low <= (median := np.median(self.patients[name])) <= high:
+                return (
+                    f"the typical patient's {_MEASURES[name]} is {median:.2g} where "
+                    f"true patients have {low:.2g} to {high:.2g}"
+                )
+        is_standard = np.mean((np.abs(self.mean) < 0.2) & (np.abs(self.scale - 1) < 0.25)) > 0.9
+        if is_standard and count >= GROUP and self.z.std(axis=0).mean() > 0.1:
+            # By Cantelli's inequality, a share f of a table has a mean z-score below √(1/f).
+            bound = max(2.0, np.sqrt(self.trained["n_patients"] / count))
+            if (beyond := np.abs(self.z.mean(axis=0)) > bound).sum() > max(2, len(beyond) / 50):
+                return f"training had z-scores, but {beyond.mean():.0%} of features are far from 0"
+        return None
+
+    def shift(self, least: float = _SHIFT) -> Finding | None:
+        """Find a difference that the patients' own variation does not explain."""
+        z = self.z[:: every(len(self.z), _SAMPLE)]
+        if len(z) < GROUP or not self.is_expression:
+            return None
+        least += 7 / len(z)  # a few patients show only some of the axes
         shift = self._off_the_axes(z) if np.mean(z.mean(axis=0) ** 2) > least**2 else 0
+        variation = np.sqrt(z.var(axis=0, ddof=1).mean())
         if shift > least:
             cause = f"differs from the training data by {shift:.1f} standard deviations per feature"
-        elif variation < 0.4 or variation > 1.8:
+        elif not 0.4 < variation < 1.8:
             cause = f"varies {variation:.2g} times as much between patients as it did in training"
         else:
             return None
@@ -348,35 +255,13 @@ class ViewCheck:
         return Finding(self.view, "shift", False, detail, remedy)
 
     def _off_the_axes(self, z: Values) -> float:
-        """Return the typical mean z-score outside the patients' main axes, beyond chance."""
+        """Return the typical mean z-score outside the patients' main axes, beyond chance.
+
+        A subtype differs from the rest along the axes on which patients vary anyway. A platform or
+        batch moves each feature in a way of its own.
+        """
         axes = np.linalg.svd(z - z.mean(axis=0), full_matrices=False)[2]
         axes = axes[: min(20, min(z.shape) // 4)]
         rest = z - z @ axes.T @ axes
         chance = rest.var(axis=0).mean() * (1 / len(z) + 1 / self.trained["n_patients"])
         return float(np.sqrt(max(np.mean(rest.mean(axis=0) ** 2) - chance, 0)))
-
-    def _not_z_scores(self) -> float:
-        """Return the share of features whose mean no part of a table of z-scores can have."""
-        standard = np.mean((np.abs(self.mean) < 0.2) & (np.abs(self.scale - 1) < 0.25)) > 0.9
-        if not standard or len(self.z) < GROUP or self.typical["variation"] < 0.1:
-            return 0.0
-        # By Cantelli's inequality, a share f of a table has a mean z-score below √(1/f).
-        bound = max(2.0, np.sqrt(self.trained["n_patients"] / len(self.first)))
-        beyond = np.abs(self.z.mean(axis=0)) > bound
-        return float(beyond.mean()) if beyond.sum() > max(2, 0.02 * len(beyond)) else 0.0
-
-
-def _rows(block: Values, rows: NDArray[np.intp]) -> Values:
-    """Return some rows; without a copy if they are evenly spaced."""
-    steps = np.unique(np.diff(rows))
-    return block[rows[0] : rows[-1] + 1 : steps[0]] if len(steps) == 1 else block[rows]
-
-
-def _described(measure: str, value: float) -> str:
-    if measure == "spread":
-        return f"a patient's values spread {value:.2g} times as widely as they did"
-    capped = " or more" if abs(value) > 0.75 * CLIP else ""
-    amount = f"{abs(value):.1f} standard deviations{capped}"
-    if measure == "distance":
-        return f"the typical value lies {amount} from its training mean"
-    return f"the values are {'higher' if value > 0 else 'lower'} than in training by {amount}"

@@ -5,8 +5,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from copy import copy
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,34 +34,28 @@ from sksurvomics.preprocessing._numeric import NumericScaler, even_rows
 Facts = Mapping[str, Any]
 
 
-def _keys(column: pd.Series) -> NDArray[np.object_]:
-    """Return labels that ignore case and stray spaces; '' where blank."""
-    codes, values = pd.factorize(column.astype(object))
-    return np.array([*(label(value).casefold() for value in values), ""], dtype=object)[codes]
+class Labels:
+    """A column's labels, in lower case and without stray spaces.
 
+    Attributes
+    ----------
+    keys : ndarray
+        Each row's label; '' where it is blank.
+    spellings : dict of str to str
+        One way in which each label is written.
+    """
 
-def label_counts(column: pd.Series) -> pd.Series:
-    """Return how many patients have each label, in lower case, commonest first."""
-    pairs = zip(column.index.factorize()[0].tolist(), _keys(column), strict=True)
-    counts = Counter(key for _, key in set(pairs) if key)
-    return pd.Series(dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))), dtype=int)
+    def __init__(self, column: pd.Series):
+        codes, values = pd.factorize(column.values)
+        written = [label(value) for value in values]
+        self.ids = column.index
+        self.keys = np.array([*map(str.casefold, written), ""], dtype=object)[codes]
+        self.spellings = {text.casefold(): text for text in sorted(written) if text}
 
-
-def spellings_of(column: pd.Series) -> dict[str, str]:
-    """Return one way in which each label in lower case is written."""
-    return {text.casefold(): text for text in sorted(map(label, column.dropna().unique()))}
-
-
-def declared_labels(facts: Facts) -> set[str]:
-    """Return the labels that the user has vouched for, in lower case."""
-    return {
-        label(v).casefold() for v in (*facts.get("labels", {}).values(), *facts.get("order", ()))
-    }
-
-
-def is_common(n_patients: int, everyone: int) -> bool:
-    """Whether labels that another table lacks are too many to be a rare kind of patient."""
-    return n_patients >= max(3, 0.05 * everyone)
+    def counts(self) -> dict[str, int]:
+        """Return how many patients have each label, commonest first."""
+        counts = Counter(key for _, key in set(zip(self.ids, self.keys, strict=True)) if key)
+        return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
 class Encoder:
@@ -72,6 +65,8 @@ class Encoder:
     ----------
     names : list of str
         The output columns.
+    feature : str
+        The input column, without its view.
     unit, title : str or None
         As declared in training; the unit may also come from the column's name.
     ignored : bool
@@ -80,19 +75,12 @@ class Encoder:
 
     def __init__(self, column: pd.Series, facts: Facts):
         self.names, self.ignored = [str(column.name)], False
-        self.unit = stated_unit(split_name(column.name)[1], facts)
-        self.title = facts.get("title")
+        self.feature = split_name(column.name)[1]
+        self.unit, self.title = stated_unit(self.feature, facts), facts.get("title")
 
-    def changed(self, **attributes: Any) -> Self:
-        """Return a copy with some attributes replaced."""
-        other = copy(self)
-        vars(other).update(attributes)
-        return other
-
-    @staticmethod
-    def _refusal(column: pd.Series, facts: Facts, detail: str, **guess: Any) -> Finding:
+    def _refusal(self, column: pd.Series, facts: Facts, detail: str, **guess: Any) -> Finding:
         """Return a refusal whose remedy ends in the lines that would settle it."""
-        name = facts.get("name", split_name(column.name)[1])
+        name = facts.get("name", self.feature)
         shown = facts.get("name", column.name)
         if "labels" in guess:
             advice = 'Say what each label stands for: itself if it is a new kind, or "" for a blank'
@@ -119,18 +107,15 @@ class NumberEncoder(Encoder):
     def __init__(self, column: pd.Series, facts: Facts, method: str, log1p: bool, fewest: int):
         super().__init__(column, facts)
         self.codes: list[int] = []
-        self.tails: Floats | None = None
         values = self.numbers(column)
         ids, values = column.index[~np.isnan(values)], values[~np.isnan(values)]
         rows, each = even_rows(ids, values)
         block = values[rows, None] if len(values) else np.full((1, 1), np.nan)
         self.scaler = NumericScaler(block, method, "log1p" if log1p else None, fewest=fewest * each)
-        if not self.informative:
-            return
-        if ids.nunique() >= GROUP:
-            self.tails = tails(values, ids, 0.025)
-        distinct = np.unique(values)
-        if len(distinct) <= 5 and set(distinct) <= set(range(6)):
+        ids, typical = _by_patient(ids, values)
+        self.tails = tails(typical, 0.025) if self.informative and len(ids) >= GROUP else None
+        distinct = np.unique(values).tolist()
+        if self.informative and len(distinct) <= 5 and set(distinct) <= set(range(6)):
             self.codes = [int(value) for value in distinct]
 
     @property
@@ -155,57 +140,44 @@ class NumberEncoder(Encoder):
         """Return how far some made-up patients' output lies from the average."""
         return rng.standard_normal((count, 1)) * self.scaler.deviation * self.scaler.gain
 
-    def in_unit(self, unit: str, factor: float) -> Self:
-        """Return an encoder for values in another unit, which ``factor`` turns into this one."""
-        scaler = self.scaler.on_scale(None, lambda values: values / factor)
-        ends = None if self.tails is None else self.tails / [1, factor, factor]
-        return self.changed(scaler=scaler, tails=ends, unit=unit, codes=[])
-
     def check(self, column: pd.Series, facts: Facts) -> Finding | None:
         """Say whether the values can be in the training unit and coding."""
         values, text = self._read(column)
-        if len(text):
-            detail = f"was numeric in training, but holds {listing(text)}"
+        if text:
             guess = guess_labels(text, list(map(str, self.codes)))
             labels = {old: int(new) if new != old else "" for old, new in guess.items()}
+            detail = f"was numeric in training, but holds {listing(text)}"
             return self._refusal(column, facts, detail, labels=labels)
-        ids, values = column.index[np.isfinite(values)], values[np.isfinite(values)]
         factor = unit_factor(facts.get("unit"), self.unit)
         if facts.get("unit") and self.unit and factor != 1 and (factor or "factor" not in facts):
             detail = f"is in {facts['unit']}, but was in {self.unit} in training"
             return self._refusal(column, facts, detail, factor=factor or 1, unit=self.unit)
-        if not len(values):
+        known = ~np.isnan(values)
+        is_settled = factor == 1 or "factor" in facts or ("labels" in facts and self.codes)
+        if is_settled or not known.any():
             return None
-        distinct, n_patients = np.unique(values), ids.nunique(dropna=False)
-        settled = factor == 1 or "factor" in facts or "labels" in facts
-        recoded = len(self.codes) == len(distinct) == 2 and set(distinct) != set(self.codes)
-        if (
-            recoded
-            and not settled
-            and (n_patients >= GROUP or np.ptp(distinct) == np.ptp(self.codes))
-        ):
+        distinct = np.unique(values[known]).tolist()
+        recoded = len(self.codes) == len(distinct) == 2 and distinct != self.codes
+        recoded = recoded and (known.sum() >= GROUP or np.ptp(distinct) == np.ptp(self.codes))
+        if recoded and min(*distinct, *self.codes) <= 0:  # 2 and 3 for 1 and 2 are later stages
             labels = dict(zip(map(label, distinct), self.codes, strict=True))
             detail = "is coded {} and {}, but was {} and {}".format(*labels, *self.codes)
             return self._refusal(column, facts, f"{detail} in training", labels=labels)
         if self.tails is None:
             return None
-        low, high = self.tails[-1, 1:]
-        trained = f"most training values lay between {low:.3g} and {high:.3g}"
-        typical = values if ids.is_unique else pd.Series(values, ids).groupby(level=0).median()
-        median = float(np.median(typical))
-        wild = self._is_wild(values)
-        other_unit = not settled and len(typical) >= 3 and self._in_other_unit(np.asarray(typical))
-        if not (other_unit or wild.any()):
+        ids, values = _by_patient(column.index[known], values[known])
+        wild = self._is_wild(values, self.tails)
+        everyone = wild.all() or self._in_other_unit(values, self.tails)
+        if not (everyone or wild.any()):
             return None
-        detail = f"seems to be in another unit: its median is {median:.5g}, and {trained}"
-        doubt = self._refusal(column, facts, detail, factor=self._likely_factor(median))
-        if other_unit or wild.all():
-            return None if settled else doubt
-        cause = f"it holds {values[wild.argmax()]:.5g}, as if in another unit, and {trained}"
-        found = wild_patients(wild, ids, doubt._replace(detail=cause), f"Column {column.name!r}")
-        if found and found.refused:  # these may be sicker patients, and no mistake
-            return None if settled else found._replace(remedy=f"Correct them. {doubt.remedy}")
-        return found
+        median, (low, high) = np.median(values if everyone else values[wild]), self.tails[-1, 1:]
+        detail = (
+            f"seems to be in another unit: it holds values such as {median:.5g}, and most "
+            f"training values lay between {low:.3g} and {high:.3g}"
+        )
+        factor = self._likely_factor(float(np.median(values)))
+        doubt = self._refusal(column, facts, detail, factor=factor)
+        return doubt if everyone else wild_patients(wild, ids, doubt)
 
     def _typical(self) -> tuple[float, float]:
         """Return the training mean and deviation, in the column's own unit."""
@@ -222,39 +194,41 @@ class NumberEncoder(Encoder):
             return 1
         return float(factors[np.abs(np.log(factors * median / mean)).argmin()])
 
-    def _in_other_unit(self, values: Floats) -> bool:
-        assert self.tails is not None
-        (low, high), (mean, deviation) = median_range(self.tails, len(values)), self._typical()
-        first, median, third = np.quantile(values, [0.25, 0.5, 0.75])
-        if low <= median <= high:
+    def _in_other_unit(self, values: Floats, tails: Floats) -> bool:
+        (low, high), median = median_range(tails, len(values)), np.median(values)
+        if len(values) < 3 or low <= median <= high:
             return False
-        low, high = self.tails[-1, 1:]
-        if max(low - median, median - high) > (4 if self.codes else 2.5) * deviation:
-            return True
+        (low, high), (mean, deviation) = tails[-1, 1:], self._typical()
+        # In a fold of a sorted table, the values go on from where the training values were cut off.
+        nearest, side = (values.min(), 2) if median > high else (values.max(), 1)
+        is_cut_off = abs(tails[1, side] - tails[-1, side]) < deviation
+        if is_cut_off and np.isclose(nearest, tails[1, side], rtol=0.1):
+            return False
         # Centimetres for millimetres stay near the range, but shrink level and spread alike.
-        spread = (third - first) / 1.35
-        return bool(0 < median < mean / 5 and 0 < spread < deviation / 3)
+        shrunk = 0 < median < mean / 5 and 0 < values.std() < deviation / 3
+        return shrunk or max(low - median, median - high) > (4 if self.codes else 2.5) * deviation
 
-    def _is_wild(self, values: Floats) -> NDArray[np.bool_]:
+    def _is_wild(self, values: Floats, tails: Floats) -> NDArray[np.bool_]:
         """One value may be extreme, the more so in a skewed column; 0 is 0 in any unit."""
-        assert self.tails is not None
-        (low, high), deviation = self.tails[-1, 1:], self._typical()[1]
+        (low, high), deviation = tails[-1, 1:], self._typical()[1]
         reach = 10 * max(high - low, 4 * deviation)
         least, most = low - reach, high + reach
         if low > 0 and not self.codes:
             least = low / 10 if high < 10 * low else least
             most = high * max(high / low, 4) + deviation
-        least, most = min(least, self.tails[0, 1]), max(most, self.tails[0, 2])
+        least, most = min(least, tails[0, 1]), max(most, tails[0, 2])
         return ((values < least) | (values > most)) & (values != 0)
 
     def numbers(self, column: pd.Series) -> Floats:
         """Return the values, with NaN for a blank."""
         values, text = self._read(column)
-        if len(text):
+        if text:
             raise ValueError(
                 f"Column {column.name!r} is numeric, but also holds {listing(text)}. "
                 "Replace those with numbers or blanks, or make it a pandas category."
             )
+        if np.isinf(values).any():
+            raise ValueError(f"There are infinite values in {column.name!r}. Make them blank.")
         return values
 
     def _read(self, column: pd.Series) -> tuple[Floats, list[str]]:
@@ -263,12 +237,12 @@ class NumberEncoder(Encoder):
             return column.to_numpy(np.float64), []
         numbers = pd.to_numeric(column.astype(object), errors="coerce")
         values = numbers.to_numpy(np.float64, na_value=np.nan, copy=True)
-        text = spellings_of(column[np.isnan(values)])
-        codes, keys, feature = list(map(str, self.codes)), _keys(column), split_name(column.name)[1]
-        stages = places(feature, [*text, *codes]) if len(codes) > 2 else {}
+        labels = Labels(column.where(np.isnan(values)))
+        text, codes = labels.spellings, list(map(str, self.codes))
+        stages = places(self.feature, [*text, *codes]) if len(codes) > 2 else {}
         stages = {key: (*place[:2], "") for key, place in stages.items()}
         for key, code in same_labels(text, codes, stages).items():
-            values[keys == key] = int(code)
+            values[labels.keys == key] = int(code)
             del text[key]
         blanks = {key for key in text if key in BLANK_AMONG_NUMBERS or means_unknown(key)}
         return values, [written for key, written in text.items() if key not in blanks]
@@ -295,18 +269,20 @@ class CategoryEncoder(Encoder):
         The labels of an ordered pandas category.
     graded : bool
         Whether the labels are stages or grades, whose spelling gives their order.
+    listed : bool
+        Whether the column was a pandas category, whose folds list the whole table's labels.
     """
 
     def __init__(self, column: pd.Series, facts: Facts, fewest: int):
         super().__init__(column, facts)
-        counts, spelling = label_counts(column), spellings_of(column)
-        enough = column.index[_keys(column) != ""].nunique(dropna=False) >= fewest
-        levels = counts.index[(counts > 1) & enough].tolist()
-        self.n_rare = len(counts) - len(levels)
-        ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
-        self.order = _keys(column.cat.categories.to_series()).tolist() if ordered else []
-        self.graded = not ordered and has_order(split_name(column.name)[1], counts.index)
-        found = self._places(column, levels)
+        labels = Labels(column)
+        counts, spelling = labels.counts(), labels.spellings
+        enough = column.index[labels.keys != ""].nunique(dropna=False) >= fewest
+        levels = [key for key, count in counts.items() if count > 1 and enough]
+        self.n_rare, self.listed = len(counts) - len(levels), column.dtype == "category"
+        self.order = _categories(column) if self.listed and column.dtype.ordered else []
+        self.graded = not self.order and has_order(self.feature, counts)
+        found = self._places(levels)
         ladder = sorted(found, key=found.__getitem__)
         if len(ladder) < 3:
             ladder = levels[:1]
@@ -314,7 +290,8 @@ class CategoryEncoder(Encoder):
         self.spellings = [spelling[key] for key in self.levels]
         codes = np.eye(len(self.levels))
         codes[: len(ladder), : len(ladder)] = np.tri(len(ladder))
-        mean = np.average(codes, axis=0, weights=counts[self.levels]) if levels else np.zeros(0)
+        sizes = np.array([counts[key] for key in self.levels])
+        mean = sizes @ codes / sizes.sum()
         self.codes = np.vstack([codes, mean])[:, 1:]
         if len(self.levels) > 1:
             signs = {key: ">=" if key in ladder else "=" for key in self.levels[1:]}
@@ -329,14 +306,14 @@ class CategoryEncoder(Encoder):
 
     def transform(self, column: pd.Series, out: Values) -> None:
         """Write the indicators to the rows of ``out``."""
-        which, keys = pd.factorize(_keys(column))
-        rows = self._rows(column, keys) if self.informative else {}
+        which, keys = pd.factorize(Labels(column).keys)
+        rows = self._rows(keys) if self.informative else {}
         out[:] = np.array([self.codes[rows.get(key, [-1])].mean(axis=0) for key in keys])[which].T
 
     def filled(self, column: pd.Series) -> NDArray[np.bool_]:
         """Say whose label is filled in, by the training mean or from its neighbours."""
-        keys = _keys(column)
-        return ~np.isin(keys, [] if self.ignored else list(self._same(column, set(keys))))
+        keys = Labels(column).keys
+        return ~np.isin(keys, [] if self.ignored else list(self._same(set(keys))))
 
     def describe(self) -> pd.DataFrame:
         """Return this column's rows of ``ViewScaler.describe_columns``."""
@@ -362,40 +339,48 @@ class CategoryEncoder(Encoder):
 
         They are new kinds if the table has all the training labels too, in any of its patients.
         """
-        written = spellings_of(column)
-        if set(written) <= set(self.levels):
+        labels = Labels(column)
+        strange = [k for k in labels.spellings if k not in self.levels and not means_unknown(k)]
+        if not strange:
             return None
-        counts = label_counts(column)
-        counts = counts[[key in self.levels or not means_unknown(key) for key in counts.index]]
-        listed = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else []
-        same = self._same(column, {*counts.index, *(label(value).casefold() for value in listed)})
-        # A bare number beside the stages may be a code of another kind.
-        placed = {key for key in self._rows(column, counts.index) if not key.isdecimal()}
-        unseen = counts.drop([*same, *placed], errors="ignore")
-        if unseen.empty:
-            return None
+        same = self._same({*labels.spellings, *_categories(column)})
+        unseen = [key for key in strange if not (key in same or self._is_other_stage(key, labels))]
         lacking = [key for key in self.levels if not (key in same.values() or means_unknown(key))]
-        doubtful = unseen.drop(list(declared_labels(facts)), errors="ignore")
-        # Another numeral is another stage, even where the model keeps no order.
-        stages = places(split_name(column.name)[1], [*self.levels, *doubtful.index])
-        if set(self.levels) <= set(stages):
-            own = {stages[key] for key in self.levels}
-            others = (k for k, at in stages.items() if at not in own and at[0] == min(own)[0])
-            doubtful = doubtful.drop([key for key in others if not key.isdecimal()])
+        declared = [*facts.get("labels", {}).values(), *facts.get("order", ())]
+        doubtful = sorted(set(unseen) - {label(value).casefold() for value in declared})
+        counts = labels.counts()
+        n_unseen, n_doubtful = (sum(counts[key] for key in keys) for keys in (unseen, doubtful))
+        n_all = sum(counts.values())
         detail = (
-            f"holds {listing(written[key] for key in unseen.index)} for {unseen.sum()} of "
-            f"{counts.sum()} patient(s), but the model knows {listing(self.spellings, 10)}"
+            f"holds {listing(labels.spellings[key] for key in unseen)} for {n_unseen} of "
+            f"{n_all} patient(s), where training had {listing(self.spellings, 10)}"
         )
-        suspect = is_common(doubtful.sum(), counts.sum()) or self._admits_no_other(doubtful.index)
-        may_be_training = doubtful.sum() == len(doubtful) <= self.n_rare
+        # A fold of plain text lists no labels. Other words would replace them about one for one.
+        is_fold = not self.listed and len(lacking) >= len(doubtful) + 3
+        is_common = n_doubtful >= max(3, n_all / 20)
+        suspect = self._admits_no_other(doubtful) or (is_common and not is_fold)
+        may_be_training = n_doubtful == len(doubtful) <= self.n_rare
         if lacking and suspect and not may_be_training:
             known = [self.spellings[self.levels.index(key)] for key in lacking]
-            guess = guess_labels([written[key] for key in doubtful.index[:20]], known)
+            guess = guess_labels([labels.spellings[key] for key in doubtful], known)
+            detail += "" if self.listed else ". For cross-validation, make it a pandas category"
             return self._refusal(column, facts, detail, labels=guess)
-        if unseen.sum() < counts.sum() / 10:  # any fold has a few rare labels
+        if n_unseen < n_all / 10:  # any fold has a few rare labels
             return None
         detail, remedy = f"Column {column.name!r} {detail}.", "Such a label is filled in."
         return Finding(str(column.name), "new_labels", False, detail, remedy)
+
+    def _is_other_stage(self, key: str, labels: Labels) -> bool:
+        """Whether a label is a further step on the levels' own scale, and so none of them."""
+        stages = places(self.feature, [*self.levels, key])
+        own = [stages[level] for level in self.levels if level in stages]
+        if key.isdecimal():  # several bare numbers in place of words may count from 0
+            are_codes = (
+                sum(map(str.isdecimal, labels.spellings)) > 1 and not self.levels[0].isdigit()
+            )
+            return self.graded and not are_codes and key in self._rows([key])
+        is_new = key in stages and stages[key] not in own
+        return key in self.order or (is_new and stages[key][0] in {place[0] for place in own})
 
     def _admits_no_other(self, keys: Collection[str]) -> bool:
         """Sex, and yes or no, have no further kinds. Numbers in place of words are codes."""
@@ -405,22 +390,24 @@ class CategoryEncoder(Encoder):
         in_words = not self.graded and not any(key[0].isdigit() for key in self.levels)
         return in_words and all(key.isdecimal() for key in keys)
 
-    def _places(self, column: pd.Series, keys: Collection[str]) -> dict[str, Place]:
+    def _places(self, keys: Collection[str]) -> dict[str, Place]:
         """Return the place in the order of each label that has one."""
         if self.graded:
-            return places(split_name(column.name)[1], keys)
+            return places(self.feature, keys)
         return {key: ("", self.order.index(key), "") for key in keys if key in self.order}
 
-    def _same(self, column: pd.Series, keys: Collection[str]) -> dict[str, str]:
+    def _same(self, keys: Collection[str]) -> dict[str, str]:
         """Return the level that each label is, or is a substage of."""
-        stages = self._places(column, [*self.levels, *keys])
+        stages = self._places([*self.levels, *keys])
         whole = {key: (*place[:2], "") for key, place in stages.items()}
         return same_labels(keys, self.levels, whole) | same_labels(keys, self.levels, stages)
 
-    def _rows(self, column: pd.Series, keys: Collection[str]) -> dict[str, list[int]]:
+    def _rows(self, keys: Collection[str]) -> dict[str, list[int]]:
         """Return the levels that stand for each label that is not unknown."""
-        rows = {key: [self.levels.index(same)] for key, same in self._same(column, keys).items()}
-        stages = self._places(column, [*self.levels, *keys])
+        if set(keys) <= {*self.levels, ""}:
+            return {key: [at] for at, key in enumerate(self.levels)}
+        rows = {key: [self.levels.index(same)] for key, same in self._same(keys).items()}
+        stages = self._places([*self.levels, *keys])
         known = {at: stages[key] for at, key in enumerate(self.levels) if key in stages}
         for key in set(keys) & set(stages) - set(rows):
             letter, numeral, _ = place = stages[key]
@@ -435,6 +422,19 @@ class CategoryEncoder(Encoder):
         return rows
 
 
+def _categories(column: pd.Series) -> list[str]:
+    listed = column.dtype.categories if column.dtype == "category" else []
+    return [label(value).casefold() for value in listed]
+
+
+def _by_patient(ids: pd.Index, values: Floats) -> tuple[pd.Index, Floats]:
+    """Return each patient once, with the median of their rows."""
+    if ids.is_unique:
+        return ids, values
+    medians = pd.Series(values).groupby(ids, dropna=False).median()
+    return medians.index, medians.to_numpy()
+
+
 def fit_encoder(
     column: pd.Series, facts: Facts, method: str, log1p: bool, fewest: int
 ) -> NumberEncoder | CategoryEncoder:
@@ -443,11 +443,10 @@ def fit_encoder(
         raise ValueError(
             f"Column {column.name!r} holds dates or durations. Convert it to a number."
         )
-    known = column.dropna()
     # A fold may hold none of a rare label: a category takes whatever comes later.
-    is_numeric = not (known.empty or isinstance(column.dtype, pd.CategoricalDtype))
-    if is_numeric and any(isinstance(value, str) for value in known.unique()):
-        parsed = pd.to_numeric(known.astype(object), errors="coerce")
+    is_numeric = column.dtype != "category" and not column.isna().all()
+    if is_numeric and any(isinstance(value, str) for value in column.unique()):
+        parsed = pd.to_numeric(column.dropna().astype(object), errors="coerce")
         is_numeric = parsed.nunique() > MAX_CODES and parsed.notna().mean() > 0.8
     if is_numeric:
         return NumberEncoder(column, facts, method, log1p, fewest)

@@ -106,9 +106,8 @@ def rescale(
     low: float,
     high: float,
     out: Values,
-) -> bool:
-    """Write (x − centre)·gain, capped, with ``fill`` for NaN; return whether any x is infinite."""
-    infinite = 0
+) -> None:
+    """Write (x − centre)·gain, capped, with ``fill`` for NaN."""
     for j in range(len(columns)):
         column, target, shift, factor, blank = columns[j], out[j], centre[j], gain[j], fill[j]
         for i in range(len(column)):
@@ -116,8 +115,6 @@ def rescale(
             value = low if value < low else value
             value = high if value > high else value
             target[i] = value if value == value else blank
-            infinite += abs(column[i]) == np.inf
-    return infinite > 0
 
 
 def rank_within_patients(block: Values, used: NDArray[np.bool_], quantiles: Floats) -> Values:

@@ -31,13 +31,10 @@ _QUANTILES = 101
 _DEPTH_FEATURES = 100  # fewer counts are a panel whose total is itself the signal
 _SAMPLE_COLUMNS, _SAMPLE_ROWS = 1000, 2000  # these decide what kind of view this is
 _RANGE_IN_DEVIATIONS = 5  # of a few hundred normal values
+_FEWEST_READS = 3
 _MOST_STRETCH = 5.0
-_CALLS = 7  # distinct whole numbers, at most, in mutation or copy-number calls
+_CALLS = 7  # mutation and copy-number calls are whole numbers that span less
 _AFTER = {"tanh": "tanh", "arcsinh": "arcsinh", "rank": "rank among training patients"}
-
-
-class InfiniteValueError(ValueError):
-    """Raised from inside a view, for the caller to name the columns."""
 
 
 class NumericScaler:
@@ -107,8 +104,6 @@ class NumericScaler:
         table = np.empty((block.shape[1], 6))
         for at, columns in self._chunks(block, self._depth(block)):
             table[at, LOW], table[at, HIGH] = np.fmin.reduce(columns, 1), np.fmax.reduce(columns, 1)
-            if np.isinf(table[at, LOW : HIGH + 1]).any():
-                raise InfiniteValueError
             describe(columns, self.method == "auto", fewest, table[at])
         low, span = table[:, LOW], table[:, HIGH] - table[:, LOW]
         self.binary = (table[:, TWO_VALUED] > 0) & (span == 1) & (low % 1 == 0)
@@ -176,6 +171,11 @@ class NumericScaler:
             self.stretch = float(min(factor, _MOST_STRETCH))
 
     @property
+    def well_covered(self) -> NDArray[np.bool_]:
+        """Which columns of raw counts stay so far above 0 that depth moves them as a logarithm."""
+        return self.centre - 2 * self.deviation > np.arcsinh(_FEWEST_READS)
+
+    @property
     def needs_view(self) -> bool:
         """Whether a column's result depends on the patient's other columns."""
         return bool(len(self.reference) or len(self.rank_values))
@@ -190,17 +190,17 @@ class NumericScaler:
         """Rank within patients, if this view is ranked. The other methods take the result."""
         if not len(self.rank_values):
             return block
-        if np.isinf([np.fmin.reduce(block, None), np.fmax.reduce(block, None)]).any():
-            raise InfiniteValueError
         return rank_within_patients(block, self.used, self.rank_values)
 
-    def logged(self, block: Values, which: NDArray[np.intp]) -> Floats:
-        """Return some of the kept columns as they are just before they are centred."""
-        values = block[:, self.kept[which]]
-        if self.log == "log1p":  # so that the checks can say that the scale is another
-            values = np.maximum(values, -0.999)
-        chunks = self._chunks(values, self._depth(block))
-        return np.vstack([columns for _, columns in chunks], dtype=np.float64).T
+    def z_scores(self, block: Values, which: NDArray[np.intp]) -> Values:
+        """Return some of the kept columns as capped z-scores, whatever the method; 0 if blank."""
+        mean, scale = self.mean_and_scale(which)
+        probe = self.changed(method="auto", caps=(-CLIP, CLIP), stretch=1, kept=self.kept[which])
+        probe.centre, probe.gain, probe.fill = mean, 1 / scale, np.zeros(len(which))
+        out = np.empty((len(which), len(block)), dtype=np.float32)
+        # A value that has no logarithm is far out, so the checks can say that the scale is another.
+        probe.transform(np.maximum(block, -0.999) if self.log == "log1p" else block, out)
+        return out.T
 
     def transform(self, block: Values, out: Values) -> None:
         """Write the kept columns, scaled and imputed, to ``out`` (features × patients)."""
@@ -209,8 +209,7 @@ class NumericScaler:
         write = np.errstate(all="ignore")(rescale.interpreted) if few else rescale
         for at, columns in self._chunks(block[:, as_index(self.kept)], self._depth(block)):
             target = out[at]
-            if write(columns, self.centre[at], self.gain[at], self.fill[at], *self.caps, target):
-                raise InfiniteValueError
+            write(columns, self.centre[at], self.gain[at], self.fill[at], *self.caps, target)
             if self.method in ("tanh", "arcsinh"):
                 getattr(np, self.method)(target, out=target)
             if self.method == "rank":
@@ -264,13 +263,13 @@ class NumericScaler:
 
     def _detect_abundances(self, block: Values) -> None:
         sample = _sample(block)
-        if (sample < 0).any() or not (sample > 50).any() or np.isinf(sample).any():
+        if (sample < 0).any() or not (sample > 50).any():
             return
         sample = sample[:, (sample > 0).any(axis=0)].astype(np.float64)
         centred = sample - np.nanmean(sample, axis=0)
         squares = centred * centred
         skewed = np.nanmean(squares * centred, axis=0) > 0.5 * np.nanmean(squares, axis=0) ** 1.5
-        self.counts = is_whole(sample) and not _has_ceiling(sample)
+        self.counts = kind_of(sample) != "decimals" and not _has_ceiling(sample)
         if self.counts or skewed.mean() >= 0.5:
             self.log = "arcsinh"
 
@@ -279,7 +278,7 @@ class NumericScaler:
         block = block[:: every(len(block), _SAMPLE_ROWS)]
         failed = np.fmax.reduce(block, axis=1) <= 0  # a sample with no reads at all
         floor = np.fmin.reduce(block[~failed] if failed.any() else block, axis=0)
-        floor = np.nan_to_num(floor, posinf=0)
+        floor = np.nan_to_num(floor)
         best = np.argsort(-floor, kind="stable")[:_SAMPLE_COLUMNS]
         best = np.sort(best[floor[best] > 0])
         best = best[(block[:, best] > 0).sum(axis=0) >= max(fewest, FEWEST_PATIENTS)]
@@ -298,7 +297,7 @@ class NumericScaler:
             ratios = np.sort(_log_positive(block[at, self.reference]) - self.reference_level, 1)
             count, rows = (~np.isnan(ratios)).sum(axis=1), np.arange(len(ratios))
             ratio = (ratios[rows, (count - 1) // 2] + ratios[rows, count // 2]) / 2
-            depth[at] = np.exp(np.nan_to_num(ratio, posinf=0))
+            depth[at] = np.exp(np.nan_to_num(ratio))
         return depth
 
     def _chunks(self, block: Values, depth: Values | None) -> Iterator[tuple[slice, Values]]:
@@ -338,15 +337,14 @@ def _sample(block: Values) -> Values:
     return block[:: every(len(block), _SAMPLE_ROWS), :: every(block.shape[1], _SAMPLE_COLUMNS)]
 
 
-def is_whole(values: Values) -> bool:
-    """Whether no value has a fraction."""
-    return not (values > np.floor(values)).any()
-
-
-def holds_calls(block: Values) -> bool:
-    """Whether a view holds a few whole numbers, as mutation and copy-number calls do."""
+def kind_of(block: Values) -> str:
+    """Say whether a view holds ``decimals``, ``whole`` numbers, or a few of those: ``calls``."""
     values = _sample(block)
-    return is_whole(values) and len(pd.unique(values[~np.isnan(values)])) <= _CALLS
+    if (values > np.floor(values)).any():
+        return "decimals"
+    return (
+        "calls" if np.nanmax(values, initial=0) - np.nanmin(values, initial=0) < _CALLS else "whole"
+    )
 
 
 def normal_quantiles(count: int) -> Floats:

@@ -1,6 +1,6 @@
 """The first step of an adapted model."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import ViewTransformer
-from sksurvomics.core.matching import match_columns, with_columns
+from sksurvomics.core.matching import match_columns, unit_conversions, with_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.recoding import Declarations, recode
@@ -35,6 +35,8 @@ class MatchFeatures(ViewTransformer):
         The columns that the model was fitted on.
     recode : mapping, optional
         What the cohort's clinical columns mean, as in :meth:`Cohort.recode`.
+    units : mapping of str to str, optional
+        The unit of some of the model's clinical columns. Another unit that is known is converted.
 
     Attributes
     ----------
@@ -43,12 +45,20 @@ class MatchFeatures(ViewTransformer):
     feature_names_in_ : ndarray
         The cohort's columns that are used.
     declared_ : dict
-        What ``recode`` says of each of ``columns``.
+        What is done to each of ``columns``, by ``recode`` and then for its unit.
+    converted_ : list of str
+        Those of ``columns`` whose unit is converted.
     """
 
-    def __init__(self, columns: Collection[Any], recode: Declarations | None = None):
+    def __init__(
+        self,
+        columns: Collection[Any],
+        recode: Declarations | None = None,
+        units: Mapping[str, str] | None = None,
+    ):
         self.columns = columns
         self.recode = recode
+        self.units = units
 
     def fit(self, X: pd.DataFrame, y: Target | None = None) -> "MatchFeatures":
         """Find the model's columns in ``X``.
@@ -63,18 +73,17 @@ class MatchFeatures(ViewTransformer):
         -------
         self
         """
-        recoded = _frame(X)
-        if self.recode:
-            recoded = X.copy(deep=False)
-            recoded.attrs = {}
-            recoded = recode(recoded, self.recode)
+        recoded, declared = _frame(X).copy(deep=False), self.recode or {}
+        recoded.attrs = {}  # what the cohort itself declares has been done
+        converted = unit_conversions(self.units, recode(X, declared)) if self.units else {}
+        for step in filter(None, [declared, converted]):
+            recoded = recode(recoded, step)
         positions = match_columns(self.columns, recoded.columns)
-        facts = recoded.attrs["columns"] if self.recode else {}
-        self.declared_ = {
-            column: facts[recoded.columns[at]]
-            for column, at in zip(self.columns, positions, strict=True)
-            if facts and at >= 0 and recoded.columns[at] in facts
-        }
+        ours = dict(zip(positions, self.columns, strict=True))
+        facts = {recoded.columns.get_loc(c): f for c, f in recoded.attrs.get("columns", {}).items()}
+        self.declared_ = {ours[at]: fact for at, fact in facts.items() if at in ours}
+        names = [how["rename"] for how in converted.values()]
+        self.converted_ = [column for column in self.declared_ if split_name(column)[1] in names]
         is_feature = [split_name(column)[0] != STRATA for column in self.columns]
         if not (positions[is_feature] >= 0).any():
             raise NoSharedFeaturesError(
@@ -109,7 +118,12 @@ class MatchFeatures(ViewTransformer):
         for column in table.columns[self.sources_ < 0]:
             if split_name(column)[0] == STRATA:
                 table[column] = NEW_COHORT
-        return recode(table, self.declared_) if self.declared_ else table
+        own = table.attrs["columns"]
+        table = recode(table, self.declared_) if self.declared_ else table
+        for column in () if self.recode else self.converted_:
+            if "factor" not in own.get(column, {}):  # nobody has vouched for the values
+                table.attrs["columns"][column] = {}
+        return table
 
     def source_columns(self) -> NDArray[np.intp]:
         """Return, for each output column, its position in ``feature_names_in_``; -1 for none."""

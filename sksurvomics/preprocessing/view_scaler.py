@@ -1,7 +1,7 @@
 """Imputation, encoding and scaling, view by view."""
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from numbers import Integral
 from typing import Any
 
@@ -34,23 +34,15 @@ from sksurvomics.core.views import (
     take_columns,
 )
 from sksurvomics.core.walker import edited_copy
-from sksurvomics.preprocessing._checks import (
-    ADAPT,
-    COHORT,
-    GROUP,
-    Finding,
-    ViewCheck,
-    announce,
-)
+from sksurvomics.preprocessing._checks import ADAPT, COHORT, GROUP, Finding, ViewCheck, announce
 from sksurvomics.preprocessing._clinical import CategoryEncoder, NumberEncoder, fit_encoder
 from sksurvomics.preprocessing._kernels import CLIP, Values
 from sksurvomics.preprocessing._numeric import (
     FEWEST_PATIENTS,
-    InfiniteValueError,
     NumericScaler,
     even_rows,
     every,
-    holds_calls,
+    kind_of,
     varying,
 )
 
@@ -169,64 +161,52 @@ class ViewScaler(ViewTransformer):
         -------
         self
         """
-        data = self._start_fit(X)
+        return self._fit(_ReadOnce(self._start_fit(X)))
+
+    def _fit(self, data: Views) -> "ViewScaler":
         for name in "method", "max_features", "log1p":
             if isinstance(value := getattr(self, name), Mapping | list | tuple):
                 check_view_names(
                     value, data.omics if name == "max_features" else data.features, name
                 )
         fewest = min(FEWEST_PATIENTS, data.ids.nunique(dropna=False))
-        scalers, encoders = {}, []
-        for view in data.features:
-            with naming_infinite(data, view):
-                if view == CLINICAL:
-                    method, log1p, _ = self._settings(view)
-                    encoders = [fit_encoder(*c, method, log1p, fewest) for c in _clinical(data)]
-                else:
-                    scalers[view] = self._fit_view(data, view, fewest)
-        self.scalers_: dict[str, Scalers] = scalers
-        self.encoders_: list[NumberEncoder | CategoryEncoder] = encoders
+        self.encoders_: list[NumberEncoder | CategoryEncoder] = [
+            fit_encoder(column, facts, *self._settings(CLINICAL)[:2], fewest)
+            for column, facts in _clinical(data)
+        ]
         self.trained_: tuple[dict[str, Scalers], list[Any]] | None = None
         self.imputed_: list[str] = []
+        self.scalers_ = {view: self._fit_view(data, view, fewest) for view in data.omics}
         return self
 
     def _fit_view(self, data: Views, view: str, fewest: int) -> Scalers:
-        block, cohorts = data.raw(view), data.cohorts()
-        present, limit = any_known(block), self._settings(view)[2]
-        if EVERYONE not in cohorts and _are_calls_of_one_kind(block, cohorts, present):
+        block, cohorts, limit = data.raw(view), data.cohorts(), self._settings(view)[2]
+        if EVERYONE not in cohorts and _are_calls_of_one_kind(block, cohorts):
             cohorts = {EVERYONE: np.arange(len(data))}
+        parts = {name: _part(data, block, rows) for name, rows in cohorts.items()}
         scalers = {
-            cohort: self._fit_rows(data, view, block, rows, fewest, within=cohort != EVERYONE)
-            for cohort, rows in cohorts.items()
+            cohort: self._fit_rows(data, view, *part, fewest, within=cohort != EVERYONE)
+            for cohort, part in parts.items()
         }
         if limit is not None:
             deviation = sum(s.deviation / (s.deviation.max() or 1) for s in scalers.values())
             best = np.sort(np.argsort(-deviation, kind="stable")[:limit])
             scalers = {cohort: scaler.keeping(best) for cohort, scaler in scalers.items()}
-        for cohort, rows in cohorts.items():
-            scaler, having = scalers[cohort], rows[present[rows]]
-            scaler.profile = ViewCheck(scaler, data, view, block, having).profile()
-        # A cohort with fewer of the features reaches as wide a range of risks as the others, so far
-        # as correlated features stand in for each other.
         total = np.any([scaler.gain > 0 for scaler in scalers.values()], axis=0).sum()
-        for scaler in scalers.values():
+        for cohort, scaler in scalers.items():
+            scaler.profile = ViewCheck(scaler, view, *parts[cohort]).profile()
+            # A cohort with fewer of the features reaches as wide a range of risks as the others,
+            # so far as correlated features stand in for each other.
             if scaler.profile and not self.per_feature:
-                common = max(1 - 1 / scaler.profile["risk_variance"], 0)
+                common = 1 - 1 / scaler.profile["risk_variance"]
                 scaler.stretch_by(1 + common * (total / np.count_nonzero(scaler.gain) - 1))
         return scalers
 
     def _fit_rows(
-        self,
-        data: Views,
-        view: str,
-        block: Values,
-        rows: NDArray[np.intp],
-        fewest: int = FEWEST_PATIENTS,
-        within: bool = True,
+        self, data: Views, view: str, block: Values, ids: pd.Index, fewest: int, within: bool
     ) -> NumericScaler:
         """Fit to some rows of a view; ``within`` one cohort, to be comparable with other ones."""
         method, log1p, _ = self._settings(view)
-        block, ids = block[as_index(rows)], data.ids[rows]
         present = any_known(block)
         missing, each = ids[present].nunique(dropna=False) < fewest, 1
         if not (ids.is_unique or missing):
@@ -247,10 +227,17 @@ class ViewScaler(ViewTransformer):
             scaler.caps = (-np.inf, np.inf) if scaler.counts else (-CLIP, CLIP)
         return scaler
 
+    def _within_cohort(self, data: Views, view: str, block: Values, ids: pd.Index) -> NumericScaler:
+        """Return a scaler that centres the kept features on a cohort that training lacked."""
+        scaler = self._fit_rows(data, view, block, ids, FEWEST_PATIENTS, within=True)
+        scaler = scaler.keeping(self._kept(view))
+        scaler.profile = ViewCheck(scaler, view, block, ids).profile()
+        return scaler
+
     def fit_transform(self, X: Features, y: Target | None = None) -> Features:
         """Fit, and return the training patients scaled; see :meth:`transform`."""
-        data = match_views(self.fit(X, y), X)
-        return self._table(data, self._scaled(data))
+        data = _ReadOnce(self._start_fit(X))
+        return self._fit(data)._table(data, self._scaled(data))
 
     def transform(self, X: Features) -> Features:
         """Return the omics views, then the clinical columns, then any strata.
@@ -268,7 +255,7 @@ class ViewScaler(ViewTransformer):
         DataFrame or ndarray
             float32, but a float64 array stays float64.
         """
-        data = match_views(self, X)
+        data = _ReadOnce(match_views(self, X))
         announce(self._findings(data) if self.check else self._new_cohorts(data))
         return self._table(data, self._scaled(data))
 
@@ -283,25 +270,25 @@ class ViewScaler(ViewTransformer):
         out = np.empty((sum(widths), len(data)), dtype=np.float64 if double else np.float32)
         parts = iter(np.split(out, np.cumsum(widths)))
         for view in self.scalers_:
-            with naming_infinite(data, view):
-                self._scale_view(data, view, next(parts))
-        for encoder, (column, _), part in zip(self.encoders_, _clinical(data), parts, strict=False):
-            with naming_infinite(data, CLINICAL):
-                encoder.transform(column, part)
+            self._scale_view(data, view, next(parts))
+        for encoder, (column, _) in zip(self.encoders_, _clinical(data), strict=True):
+            encoder.transform(column, next(parts))
         if self.encoders_ and CLINICAL not in self.imputed_:
-            out[sum(widths[: len(self.scalers_)]) :, ~data.present(CLINICAL)] = np.nan
+            out[
+                sum(widths[: len(self.scalers_)]) :,
+                data.frame(CLINICAL).isna().to_numpy().all(axis=1),
+            ] = np.nan
         return out.T
 
     def _scale_view(self, data: Views, view: str, out: Values) -> None:
         """Write one view to ``out``, each cohort by its own scaler."""
         block = data.raw(view)
-        present = any_known(block)
         for scaler, rows in self._cohort_scalers(data, view, block).values():
             at = as_index(rows)
-            scaled = out[:, at]
-            scaler.transform(scaler.ranked(block[at]), scaled)
+            values, scaled = block[at], out[:, at]
+            scaler.transform(scaler.ranked(values), scaled)
             if view not in self.imputed_:
-                scaled[:, ~present[rows] | scaler.missing] = np.nan
+                scaled[:, ~any_known(values) | scaler.missing] = np.nan
             if not isinstance(at, slice):
                 out[:, at] = scaled
 
@@ -313,51 +300,36 @@ class ViewScaler(ViewTransformer):
         if EVERYONE in scalers:
             return {EVERYONE: (scalers[EVERYONE], np.arange(len(data)))}
         for cohort, rows in data.cohorts().items():
-            if self._knows(view, cohort, data.ids[rows]):
-                scaler = scalers[cohort]
-            else:
-                scaler = self._fit_rows(data, view, block, rows).keeping(self._kept(view))
-                having = rows[any_known(block)[rows]]
-                scaler.profile = ViewCheck(scaler, data, view, block, having).profile()
+            scaler, (values, ids) = scalers.get(cohort), _part(data, block, rows)
+            # The edge of a fold may have left training only a handful of this cohort.
+            n_trained = scaler.profile["n_patients"] if scaler and scaler.profile else 0
+            is_edge = n_trained < COHORT <= ids.nunique() and self.trained_ is None
+            if scaler is None or is_edge:
+                scaler = self._within_cohort(data, view, values, ids)
             found[cohort] = scaler, rows
         return found
 
-    def _knows(self, view: str, cohort: str, ids: pd.Index) -> bool:
-        """Whether training had a cohort, and more than the handful that a fold's edge may leave."""
-        if cohort not in self.scalers_[view]:
-            return False
-        n_trained = (self.scalers_[view][cohort].profile or {}).get("n_patients", 0)
-        is_edge = n_trained < COHORT <= ids.nunique()
-        return cohort == EVERYONE or self.trained_ is not None or not is_edge
-
-    def _for_cohorts(self, data: Views) -> dict[str, Scalers]:
-        """Return scalers that treat the omics of any cohorts as training treated its own."""
-        found = {view: self._cohort_scalers(data, view, data.raw(view)) for view in self.scalers_}
-        return {view: {name: pair[0] for name, pair in own.items()} for view, own in found.items()}
-
     def _findings(self, data: Views) -> list[Finding]:
         """Return all the ways in which patients are unlike the training patients."""
-        findings = list(self._new_cohorts(data))
-        for view, scalers in self.scalers_.items():
+        findings, own = (
+            list(self._new_cohorts(data)),
+            [EVERYONE] if self.trained_ else data.cohorts(),
+        )
+        for view in self.scalers_:
             block = data.raw(view)
-            present = any_known(block)
-            cohorts = {EVERYONE: np.arange(len(data))} if EVERYONE in scalers else data.cohorts()
-            for cohort, rows in cohorts.items():
-                if self._knows(view, cohort, data.ids[rows]) and scalers[cohort].profile:
-                    with naming_infinite(data, view):
-                        check = ViewCheck(scalers[cohort], data, view, block, rows[present[rows]])
-                    findings += check.findings()
-            if EVERYONE in scalers and self._is_combined(data):  # each cohort has its own panel
-                findings = [f for f in findings if f[:2] != (view, "absent_features")]
+            for cohort, (scaler, rows) in self._cohort_scalers(data, view, block).items():
+                finding = ViewCheck(scaler, view, *_part(data, block, rows)).finding()
+                # Combined cohorts' calls are scaled together, but each has a panel of its own.
+                if finding and not (finding.code == "absent_features" and cohort not in own):
+                    findings.append(finding)
         return findings + self._clinical_findings(data)
 
     def _clinical_findings(self, data: Views) -> list[Finding]:
         findings = []
-        many = bool(self.encoders_) and data.ids[data.present(CLINICAL)].nunique() >= COHORT
         for encoder, (column, facts) in zip(self.encoders_, _clinical(data), strict=True):
             if not encoder.informative:
                 continue
-            if many and column.isna().all():
+            if column.isna().all() and data.ids[data.present(CLINICAL)].nunique() >= COHORT:
                 detail = f"Column {column.name!r} is blank for every patient."
                 findings.append(Finding(column.name, "absent", False, detail, "All get its mean."))
             elif finding := encoder.check(column, facts):
@@ -371,16 +343,13 @@ class ViewScaler(ViewTransformer):
         if not unseen:
             return
         detail = f"Each cohort is scaled on its own, and {listing(unseen)} is new to the model."
-        listed = data.X[ORIGIN].cat.categories.map(label) if self._is_combined(data) else []
+        origin = data.X[ORIGIN] if data.is_frame and ORIGIN in data.X else pd.Series()
+        listed = origin.astype("category").cat.categories.map(label)
         if set(by_cohort[0]) <= set(listed) and data.ids.nunique() >= GROUP:
             remedy = "It is centred on the patients given, as if they were like the training ones."
             yield Finding(ORIGIN, "new_cohort", False, detail, remedy)
         else:
             yield Finding(ORIGIN, "new_cohort", True, detail, f"Use {ADAPT}.")
-
-    @staticmethod
-    def _is_combined(data: Views) -> bool:
-        return data.is_frame and ORIGIN in data.X and data.X[ORIGIN].dtype == "category"
 
     def _filled(self, data: Views) -> Iterator[tuple[str, NDArray[np.bool_]]]:
         """Yield which cells of each view are filled in, where training learned from the column."""
@@ -397,18 +366,6 @@ class ViewScaler(ViewTransformer):
             columns = zip(encoders, self.encoders_, _clinical(data), strict=True)
             cells = [now.filled(column) & was.informative for was, now, (column, _) in columns]
             yield CLINICAL, np.column_stack(cells) & data.present(CLINICAL)[:, None]
-
-    def _depth_effects(self, X: pd.DataFrame, views: Collection[str]) -> pd.DataFrame:
-        """Return how the outputs rise with log sequencing depth, for each cohort's counts."""
-        data, effects = match_views(self, X), []
-        for view in (view for view in self.scalers_ if view in views):
-            block = data.raw(view)
-            for scaler, rows in self._cohort_scalers(data, view, block).values():
-                if scaler.counts:
-                    counts = np.nan_to_num(block[rows[any_known(block)[rows]]])
-                    slopes = (counts / np.hypot(counts, 1)).mean(axis=0)  # of arcsinh
-                    effects.append(pd.Series(slopes * scaler.gain, data.names(view)))
-        return pd.DataFrame(effects, columns=self._output_names()).fillna(0.0)
 
     def restore_view(self, X: pd.DataFrame, view: str, scaled: Values) -> pd.DataFrame:
         """Turn scaled values of one omics view back into the units of ``X``.
@@ -570,12 +527,31 @@ def _clinical(data: Views) -> list[tuple[pd.Series, Mapping[str, Any]]]:
     return [(column, facts.get(name, {})) for name, column in data.frame(CLINICAL).items()]
 
 
-def _are_calls_of_one_kind(
-    block: Values, cohorts: dict[str, NDArray[np.intp]], present: NDArray[np.bool_]
-) -> bool:
+class _ReadOnce(Views):
+    """Views that are taken out of the table only once, and are finite."""
+
+    def __init__(self, data: Views):
+        super().__init__(data.X, data.positions)
+        vars(self).update(frame=cache(data.frame), raw=cache(partial(_finite, data)))
+
+
+def _finite(data: Views, view: str) -> Values:
+    block = data.raw(view)
+    data.refuse_infinite(view, block)
+    return block
+
+
+def _part(data: Views, block: Values, rows: NDArray[np.intp]) -> tuple[Values, pd.Index]:
+    """Return some rows of a view and their IDs, with no copy if they are consecutive."""
+    at = as_index(rows)
+    return block[at], data.ids[at]
+
+
+def _are_calls_of_one_kind(block: Values, cohorts: dict[str, NDArray[np.intp]]) -> bool:
     """Whether a view holds calls, such as mutations, with one code for normal in all cohorts."""
-    if not holds_calls(block):
+    if kind_of(block) != "calls":
         return False
+    present = any_known(block)
     parts = [block[rows[present[rows]][:200]] for rows in cohorts.values()]
     codes = [(np.nanmin(part), np.nanmedian(part)) for part in parts if len(part)]
     return bool(codes) and not np.ptp(codes, axis=0).all()
@@ -583,24 +559,9 @@ def _are_calls_of_one_kind(
 
 def _can_be_ranked(view: str, block: Values, features: pd.Index) -> bool:
     """Whether a view is the expression of many genes, by its name or else by its features'."""
-    if varying(block).sum() < _FEWEST_RANKED or holds_calls(block):
+    if varying(block).sum() < _FEWEST_RANKED or kind_of(block) == "calls":
         return False
     if (assay := assay_of(view)) is not None:
         return assay in EXPRESSION
     names = [split_name(name)[1] for name in features[:: every(len(features), 100)]]
     return bool(np.mean([symbol is not None for symbol in gene_symbols(names)]) > 0.5)
-
-
-@contextmanager
-def naming_infinite(data: Views, view: str) -> Iterator[None]:
-    """Name the infinite columns, which the compiled passes only detect."""
-    try:
-        yield
-    except InfiniteValueError:
-        numbers = (
-            data.frame(view).apply(pd.to_numeric, errors="coerce")
-            if view == CLINICAL
-            else data.raw(view)
-        )
-        data.refuse_infinite(view, np.asarray(numbers, dtype=np.float64))
-        raise

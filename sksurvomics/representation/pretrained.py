@@ -122,7 +122,10 @@ class Pretrained(ViewTransformer):
         matched = match.fit_transform(X)
         # Only the clinical columns keep what this scaler learns from the cohort.
         scaler = clone(trained_scaler).set_params(method="auto", log1p=False).fit(matched)
-        scaler.scalers_ = deepcopy(trained_scaler._for_cohorts(match_views(scaler, matched)))
+        own = match_views(scaler, matched)
+        for view in trained_scaler.scalers_:
+            found = trained_scaler._cohort_scalers(own, view, own.raw(view))
+            scaler.scalers_[view] = {name: deepcopy(fitted) for name, (fitted, _) in found.items()}
         scaled = scaler.transform(matched)
 
         if self.max_epochs:

@@ -1,7 +1,7 @@
 """Several cohorts as one."""
 
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -11,19 +11,13 @@ import pandas as pd
 from sksurvomics.core import clinical
 from sksurvomics.core.cohort import Cohort, Note
 from sksurvomics.core.genes import match_genes
-from sksurvomics.core.matching import same_view
+from sksurvomics.core.matching import match_columns, same_view, unit_conversions
 from sksurvomics.core.messages import listing
 from sksurvomics.core.overlap import shared_patients
-from sksurvomics.core.recoding import toml_lines
+from sksurvomics.core.recoding import recode, toml_lines
 from sksurvomics.core.units import conversion
 from sksurvomics.core.views import CLINICAL, RESERVED, label
-from sksurvomics.preprocessing import (
-    NumberEncoder,
-    declared_labels,
-    is_common,
-    label_counts,
-    spellings_of,
-)
+from sksurvomics.preprocessing import Labels, fit_encoder
 
 _OTHER_UNIT = 6  # follow-up so many times longer or shorter suggests weeks for days, or worse
 
@@ -94,8 +88,9 @@ def combine_cohorts(
     views, facts = {}, dict[str, Any]()
     for view, parts in tables.items():
         if view in RESERVED:
-            declared = {name: named[name].columns if view == CLINICAL else {} for name in parts}
-            views[view], own = _join_clinical(parts, declared, notes)
+            for name, table in parts.items():
+                table.attrs = {"columns": named[name].columns if view == CLINICAL else {}}
+            views[view], own = _join_clinical(parts, notes)
             facts |= own if view == CLINICAL else {}
         else:
             views[view] = _join_omics(view, parts, notes)
@@ -186,147 +181,87 @@ class _Column(NamedTuple):
     def is_number(self) -> bool:
         return self.values.dtype.kind in "iuf"
 
-    @property
-    def unit(self) -> str | None:
-        stated = clinical.stated_unit(self.values.name, self.facts)
-        if stated or not self.is_number:
-            return stated
-        return clinical.age_unit(self.values.name, self.facts, self.values)
-
-
-def _column(cohort: str, values: pd.Series, declared: Mapping[str, Any]) -> _Column:
-    facts = dict(declared.get(values.name, {}))
-    if values.dtype == "category" and values.cat.ordered:
-        facts["order"] = values.cat.categories.tolist()
-    return _Column(cohort, values.dropna(), facts)
-
 
 def _join_clinical(
-    tables: dict[str, pd.DataFrame], declared: Mapping[str, Any], notes: list[Note]
+    tables: dict[str, pd.DataFrame], notes: list[Note]
 ) -> tuple[pd.DataFrame, dict[str, dict[str, Any]]]:
     """Stack the tables, and return what is declared of the result. Raise all doubts at once."""
-    groups: list[list[_Column]] = []
+    units, groups = _first_units(tables.values()), dict[str, list[_Column]]()
     for cohort, table in tables.items():
-        own = [_column(cohort, values, declared[cohort]) for _, values in table.items()]
-        earlier = [group[0].values.name for group in groups]
-        # A column of the very same name has the first claim.
-        for column in sorted(own, key=lambda column: column.values.name not in earlier):
-            free = [group for group in groups if group[-1].cohort != cohort]
-            free.sort(key=lambda group: group[0].values.name != column.values.name)
-            if group := next((g for g in free if _is_same_column(g[0], column)), None):
-                group.append(column)
-            else:
-                groups.append([column])
+        converted = unit_conversions(units, table)
+        for name, how in converted.items():
+            notes.append(Note("matched", cohort, f"{name!r} was converted to {how['unit']}."))
+        table = recode(table, converted)
+        at = match_columns(*([f"{CLINICAL}__{name}" for name in own] for own in (groups, table)))
+        earlier = dict(zip(at, groups, strict=True))
+        for k, (name, values) in enumerate(table.items()):
+            facts = dict(table.attrs["columns"].get(name, {}))
+            if values.dtype == "category" and values.cat.ordered:
+                facts["order"] = values.cat.categories.tolist()
+            column = _Column(cohort, values.dropna(), facts)
+            groups.setdefault(earlier.get(k, name), []).append(column)
     index = np.concatenate([table.index for table in tables.values()])
-    joined, facts, doubts = {}, {}, list[str]()
-    for group in groups:
-        name = group[0].values.name
+    joined, joint_facts, doubts = {}, {}, list[str]()
+    for name, group in groups.items():
         group = [column for column in group if len(column.values)] or group
-        numbers = all(column.is_number for column in group)
-        new = _in_one_unit(group) if numbers else _in_one_spelling(group)
-        doubts += _number_doubts(new) if numbers else _label_doubts(new)
-        for before, after in zip(group, new, strict=True):
-            old, now = before.values.map(label).to_numpy(), after.values.map(label).to_numpy()
-            if (old != now).any():
-                example = f"{old[old != now][0]} becomes {now[old != now][0]}"
-                notes.append(Note("matched", before.cohort, f"in the column {name!r}, {example}."))
-        joined[name] = pd.concat([column.values for column in new]).reindex(index)
-        facts[name] = _joint_facts(new)
+        if len(group) > 1 and not all(column.is_number for column in group):
+            group = _in_one_spelling(name, group, notes)
+        doubts += _doubts(group)
+        joined[name] = pd.concat([column.values for column in group]).reindex(index)
+        joint_facts[name] = _joint_facts(group)
     if doubts:
         raise ValueError("\n".join(doubts))
-    return pd.DataFrame(joined), facts
+    return pd.DataFrame(joined), joint_facts
 
 
-def _is_same_column(first: _Column, second: _Column) -> bool:
-    """Whether two columns have one name, but for any units in it that can be converted."""
-    a, b = first.values.name, second.values.name
-    if clinical.column_key(a) == clinical.column_key(b):
-        return True
-    same_stem = clinical.split_unit(a)[0] == clinical.split_unit(b)[0]
-    convertible = clinical.unit_factor(first.unit, second.unit) is not None
-    return same_stem and convertible and first.is_number and second.is_number
+def _first_units(tables: Iterable[pd.DataFrame]) -> dict[str, str]:
+    """Return the first name and unit that each quantity is known by. Ages go into years."""
+    first: dict[str, tuple[str, str]] = {}
+    for table in tables:
+        for name, values in table.select_dtypes("number").items():
+            facts = table.attrs["columns"].get(name, {})
+            is_age = clinical.age_unit(name, facts, values)
+            if unit := clinical.stated_unit(name, facts) or ("years" if is_age else None):
+                first.setdefault(clinical.split_unit(name)[0], (name, unit))
+    return dict(first.values())
 
 
-def _in_one_unit(group: list[_Column]) -> list[_Column]:
-    """Convert to the first unit that is stated, and ages that can only be days to years."""
-    first, units = group[0], [column.unit for column in group]
-    unit = clinical.stated_unit(first.values.name, first.facts)
-    if unit is None and len(set(units)) > 1:
-        is_age = clinical.column_key(first.values.name).partition("_at_")[0] == "age"
-        unit = "years" if is_age else next(filter(None, units))
-    converted = []
-    for column in group:
-        factor = clinical.unit_factor(column.unit, unit)
-        if factor not in (None, 1):
-            column = _Column(column.cohort, column.values * factor, {**column.facts, "unit": unit})
-        converted.append(column)
-    return converted
-
-
-def _number_doubts(group: list[_Column]) -> Iterator[str]:
-    """Hold each cohort against each other one, as a model holds new patients against its own."""
-    encoders = [NumberEncoder(c.values, c.facts, "auto", False, 2) for c in group if len(group) > 1]
-    for (a, first), (b, second) in combinations(zip(group, encoders, strict=False), 2):
-        # Either cohort's statement settles a doubt between the two.
-        settled: dict = {"labels": {}} if {"factor", "labels"} & {*a.facts, *b.facts} else {}
-        for new, known, other in (b, first, a), (a, second, b):
-            finding = known.informative and known.check(new.values, {**settled, **new.facts})
-            if finding and finding.refused:
-                where = f"In {new.cohort!r}, with {other.cohort!r} in the place of training"
-                yield f"{where}: {finding.detail} {finding.remedy}"
-                break
-
-
-def _in_one_spelling(group: list[_Column]) -> list[_Column]:
+def _in_one_spelling(name: str, group: list[_Column], notes: list[Note]) -> list[_Column]:
     """Write each label as the first cohort that has it does. Words go before codes."""
-    if len(group) == 1:
-        return group
     known: dict[str, str] = {}
     written = {}
     for column in sorted(group, key=lambda c: ("order" not in c.facts, c.is_number)):
-        own = spellings_of(column.values)
-        same = clinical.same_labels(own, known, _stages(group, [*known, *own]))
+        labels = Labels(column.values)
+        own, both = labels.spellings, [*known, *labels.spellings]
+        stages = clinical.places(name, both) if clinical.has_order(name, both) else {}
+        same = clinical.same_labels(own, known, stages)
         # Two labels of one cohort are two kinds of patient, however alike they look.
         taken = list(same.values())
         same = {key: new for key, new in same.items() if key == new or taken.count(new) == 1}
         known |= {key: text for key, text in own.items() if key not in same}
-        labels = {value: label(value).casefold() for value in column.values.unique()}
-        labels = {value: known[same.get(key, key)] for value, key in labels.items()}
-        written[column.cohort] = column.values.astype(object).map(labels)
+        if changes := [f"{own[k]} becomes {known[new]}" for k, new in same.items() if k != new]:
+            notes.append(Note("matched", column.cohort, f"in the column {name!r}, {changes[0]}."))
+        new = [known.get(same.get(key, key)) for key in labels.keys]
+        written[column.cohort] = pd.Series(new, labels.ids, object, column.values.name)
     return [column._replace(values=written[column.cohort]) for column in group]
 
 
-def _stages(group: list[_Column], labels: list[str]) -> dict[str, clinical.Place]:
-    name = group[0].values.name
-    return clinical.places(name, labels) if clinical.has_order(name, labels) else {}
-
-
-def _label_doubts(group: list[_Column]) -> Iterator[str]:
-    """Find labels that may be one thing under two names, since no cohort has both."""
-    counts = [label_counts(column.values) for column in group]
-    sets = [{key for key in own.index if not clinical.means_unknown(key)} for own in counts]
-    stages = _stages(group, [key for own in sets for key in own])
-    vouched = {key for column in group for key in declared_labels(column.facts)}
-    for a, b in combinations(range(len(group)), 2):
-        ours, theirs = sets[a] - sets[b] - vouched, sets[b] - sets[a] - vouched
-        # A cohort that has labels of both kinds tells them apart, and so do two stages' numerals.
-        apart = any(own & ours and own & theirs and own >= theirs for own in sets)
-        letters = {stages[key][0] if key in stages else key for key in ours | theirs}
-        if not (ours and theirs) or apart or (ours | theirs <= set(stages) and len(letters) == 1):
-            continue
-        sides = (a, ours), (b, theirs)
-        if any(is_common(counts[k][list(own)].sum(), counts[k].sum()) for k, own in sides):
-            known, given = (
-                [spellings_of(group[k].values)[x] for x in sorted(own)] for k, own in sides
-            )
-            name = group[b].values.name
-            guess = {"columns": {name: {"labels": clinical.guess_labels(given[:30], known)}}}
-            yield (
-                f"In the column {name!r}, {group[b].cohort!r} has {listing(given)} and "
-                f"{group[a].cohort!r} has {listing(known)}, which may be other words for the same. "
-                "Say what each label stands for, or that it stands for itself. This guess is for "
-                f"the cohort.toml of {group[b].cohort!r}, or Cohort.recode:\n{toml_lines(guess)}"
-            )
+def _doubts(group: list[_Column]) -> Iterator[str]:
+    """Hold each cohort against each other one, as a model holds new patients against its own."""
+    kinds = [set(column.values) for column in group if not column.is_number]
+    for first, second in combinations(group, 2):
+        for old, new in (first, second), (second, first):
+            values = old.values if old.is_number else old.values.astype("category")
+            # Either cohort's statement settles a doubt, and so does a third with both's labels.
+            listed = [label for own in kinds if own.issuperset(values) for label in own]
+            facts: dict[str, Any] = {"factor": 1} if "factor" in old.facts else {}
+            facts |= {**new.facts, "order": [*listed, *new.facts.get("order", ())]}
+            finding = fit_encoder(values, old.facts, "auto", False, 2).check(new.values, facts)
+            if finding and finding.refused:
+                where = f"In {new.cohort!r}, with {old.cohort!r} in the place of training"
+                yield f"{where}: {finding.detail} {finding.remedy}"
+            if (finding and finding.refused) or {"labels", "order"} & set(second.facts):
+                break
 
 
 def _joint_facts(group: list[_Column]) -> dict[str, Any]:

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from sksurvomics.core import recoding
-from sksurvomics.core.clinical import age_unit, split_unit, stated_unit, unit_factor
-from sksurvomics.core.matching import fitted_columns, match_columns, match_views
+from sksurvomics.core.clinical import age_unit
+from sksurvomics.core.matching import fitted_columns, match_views
 from sksurvomics.core.messages import listing
-from sksurvomics.core.recoding import Declarations
+from sksurvomics.core.recoding import Declarations, toml_lines
 from sksurvomics.core.views import (
     CLINICAL,
     ORIGIN,
@@ -27,14 +26,7 @@ from sksurvomics.core.views import (
 )
 from sksurvomics.core.walker import Walk, walk
 from sksurvomics.heads import CauseSpecific
-from sksurvomics.preprocessing import (
-    ADAPT,
-    Finding,
-    MatchFeatures,
-    NumberEncoder,
-    ViewScaler,
-    announce,
-)
+from sksurvomics.preprocessing import ADAPT, Finding, MatchFeatures, ViewScaler, announce
 
 
 def diagnose(model: BaseEstimator, X: Features, recode: Declarations | None = None) -> pd.DataFrame:
@@ -81,13 +73,12 @@ def diagnose(model: BaseEstimator, X: Features, recode: Declarations | None = No
     findings: list[Finding] = []
     if fitted_columns(model) is not None:
         match = Match(model, X, recode)
-        matched, findings, X = match.names(), list(match.findings()), match.table
-    settled = {finding.name for finding in findings if finding.code in ("absent", "unit")}
+        matched, findings, X = _their_names(match.step), list(match.findings()), match.table
     first = walk(model).steps[0]
+    given = _their_names(first) if isinstance(first, MatchFeatures) else {}
     for found in first_scalers(walk(model), X):
         matched = matched or {view: view for view in found.data.omics}
-        own = (f._replace(name=_input_name(first, f.name)) for f in found.findings())
-        findings += [finding for finding in own if finding.name not in settled]
+        findings += [f._replace(name=given.get(f.name) or f.name) for f in found.findings()]
     gravest = {f.name: f for f in sorted(reversed(findings), key=lambda f: f.refused)}
     rows = [
         (name, matched.get(name, name), *gravest.get(name, (name, "ok", False, "", ""))[1:])
@@ -123,49 +114,24 @@ def align_features(model: Any, X: pd.DataFrame, *, allow_absent: bool = False) -
     return match.table
 
 
-class Conversion(NamedTuple):
-    """A column of a new table in a known unit, and the factor that turns it into the model's."""
-
-    column: str
-    unit: str
-    factor: float
-
-
 class Match:
     """A new table's columns, found by the names that a model has for them.
 
     Attributes
     ----------
-    columns : ndarray
-        The model's.
+    columns, found : ndarray
+        The model's columns, and which of them the table has.
     step : MatchFeatures
     table : DataFrame
-        The new patients with the model's columns, blank where they are absent.
-    conversions : dict of str to Conversion
-        By the model's column. They are not applied to ``table``.
+        The new patients with the model's columns and units, blank where they are absent.
     """
 
     def __init__(self, model: BaseEstimator, X: pd.DataFrame, recode: Declarations | None = None):
         self.columns = needed_columns(model)
-        self.step = MatchFeatures(self.columns, recode).fit(X)
-        self.table = self.step.transform(X)
-        self.found = self.step.sources_ >= 0
-        self._X = recoding.recode(X, recode) if recode else X
-        spare = self._X.columns[~X.columns.isin(self.step.feature_names_in_)]
-        self._spare = [column for column in spare if split_name(column)[0] == CLINICAL]
-        self.conversions = dict(self._conversions(model))
-
-    def names(self) -> dict[str, Any]:
-        """Return the new table's name for each omics view and each reserved column, or None."""
-        theirs = np.array([*self.step.feature_names_in_, None], dtype=object)[self.step.sources_]
-        names: dict[str, Any] = {}
-        for view, where in view_positions(self.columns.tolist()).items():
-            if view in RESERVED:
-                names |= dict(zip(self.columns[where], theirs[where], strict=True))
-            else:
-                first = next((name for name in theirs[where] if name is not None), None)
-                names[view] = None if first is None else split_name(first)[0]
-        return names | {name: found.column for name, found in self.conversions.items()}
+        self.step = MatchFeatures(self.columns, recode, _units(model)).fit(X)
+        self.table, self.found = self.step.transform(X), self.step.sources_ >= 0
+        spare = map(split_name, X.columns.difference(self.step.feature_names_in_, sort=False))
+        self._spare = [feature for view, feature in spare if view == CLINICAL]
 
     def findings(self, allow_absent: bool = False) -> Iterator[Finding]:
         """Yield what is absent, and what is known to be in another unit."""
@@ -175,7 +141,6 @@ class Match:
             absent = self.columns[where[~self.found[where]]].tolist()
             refused = len(absent) < len(where) and not allow_absent
             if view in RESERVED:
-                absent = [column for column in absent if column not in self.conversions]
                 yield from (self._absent_column(column, refused, fill) for column in absent)
             elif len(absent) == len(where):
                 detail = f"No patient has the view {view!r}."
@@ -184,8 +149,9 @@ class Match:
                 detail = f"View {view!r} lacks {len(absent)} of the model's {len(where)} features"
                 detail += f": {listing(absent, 10)}."
                 yield Finding(view, "absent_features", refused, detail, fill)
-        for name, (column, unit, _) in self.conversions.items():
-            detail = f"Column {split_name(column)[1]!r} is in {unit}, unlike the model's {name!r}."
+        for name in self.step.converted_:
+            unit = self.step.declared_[name]["unit"]
+            detail = f"The model has {name!r} in {unit}, and these patients in another unit."
             yield Finding(name, "unit", True, detail, f"To convert it, use {ADAPT}.")
 
     def _absent_column(self, column: str, refused: bool, fill: str) -> Finding:
@@ -200,38 +166,25 @@ class Match:
         else:
             detail, remedy = f"The clinical data lack {feature!r}.", fill
         if near := self.likely_name(feature):
-            lines = recoding.toml_lines({"columns": {near: {"rename": feature}}})
+            lines = toml_lines({"columns": {near: {"rename": feature}}})
             remedy += f" If it is {near!r}, say so in cohort.toml, or recode=:\n{lines}"
         return Finding(column, "absent", refused, detail, remedy)
 
     def likely_name(self, feature: str) -> str | None:
         """Return a clinical column that nothing matched, and whose name is like this one."""
-        spare = [split_name(column)[1] for column in self._spare]
-        inside = [name for name in spare if feature.lower() in name.lower().split("_")]
-        return next(iter(inside or get_close_matches(feature, spare, 1, 0.9)), None)
+        inside = [name for name in self._spare if feature.lower() in name.lower().split("_")]
+        return next(iter(inside or get_close_matches(feature, self._spare, 1, 0.9)), None)
 
-    def _conversions(self, model: BaseEstimator) -> Iterator[tuple[str, Conversion]]:
-        if hasattr(model, "adaptation_"):  # its scalers know the columns by other names
-            return
-        scalers = [step for _, step in walk(model).everything() if isinstance(step, ViewScaler)]
-        encoders = {e.names[0]: e for scaler in reversed(scalers) for e in scaler.encoders_}
-        for name, encoder in encoders.items():
-            if not isinstance(encoder, NumberEncoder) or encoder.scaler.log:
-                continue
-            feature, (at,) = split_name(name)[1], match_columns([name], self._X.columns)
-            ends = np.zeros(0) if encoder.tails is None else encoder.tails[-1, 1:]
-            own_unit, stem = encoder.unit or age_unit(feature, {}, ends), split_unit(feature)[0]
-            alike = [c for c in self._spare if split_unit(split_name(c)[1])[0] == stem]
-            for column in [self._X.columns[at]] if at >= 0 else alike:
-                theirs, facts = (
-                    split_name(column)[1],
-                    self._X.attrs.get("columns", {}).get(column, {}),
-                )
-                values = pd.to_numeric(self._X[column].astype(object), errors="coerce")
-                unit = stated_unit(theirs, facts) or age_unit(theirs, facts, values)
-                factor = unit_factor(unit, own_unit)
-                if unit and factor and (factor != 1 or at < 0):
-                    yield name, Conversion(column, unit, factor)
+
+def _units(model: BaseEstimator) -> dict[str, str]:
+    """Return the units that a model is known to take. An adapted one takes its cohort's."""
+    steps = () if hasattr(model, "adaptation_") else walk(model).everything()
+    units: dict[str, str] = {}
+    for encoder in (e for _, step in steps if isinstance(step, ViewScaler) for e in step.encoders_):
+        tails = getattr(encoder, "tails", None)
+        unit = encoder.unit or age_unit(encoder.feature, {}, [] if tails is None else tails[-1, 1:])
+        units |= {encoder.feature: unit} if unit else {}
+    return units
 
 
 def needed_columns(model: BaseEstimator) -> NDArray[Any]:
@@ -279,11 +232,13 @@ def named_steps(parts: Walk) -> list[tuple[str, Any]]:
     return [(name.replace("__", "_") or "model", step) for name, step in parts.named_steps.items()]
 
 
-def _input_name(first: BaseEstimator, name: str) -> str:
-    """Return what an adapted model's input calls a view or column of its scaler."""
-    if isinstance(first, MatchFeatures):
-        for column, source in zip(first.columns, first.sources_, strict=True):
-            if source >= 0 and name in (column, split_name(column)[0]):
-                theirs = first.feature_names_in_[source]
-                return theirs if name == column else split_name(theirs)[0]
-    return name
+def _their_names(step: MatchFeatures) -> dict[str, Any]:
+    """Return the new table's name for each omics view and each reserved column, or None."""
+    theirs = np.array([*step.feature_names_in_, None], dtype=object)[step.sources_]
+    names: dict[str, Any] = {}
+    for column, name in zip(step.columns, theirs, strict=True):
+        if (view := split_name(column)[0]) in RESERVED:
+            names[column] = name
+        elif names.get(view) is None:
+            names[view] = None if name is None else split_name(name)[0]
+    return names

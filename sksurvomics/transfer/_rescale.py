@@ -1,139 +1,121 @@
 """Bringing one omics view of a new cohort to a model's scale."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sksurvomics.core.views import Views
+from sksurvomics.core.views import Views, any_known
 from sksurvomics.cox import Floats
 from sksurvomics.preprocessing import (
     COHORT,
     GROUP,
     PANEL,
-    Finding,
     NumericScaler,
     ViewCheck,
     ViewScaler,
     announce,
-    holds_calls,
+    kind_of,
 )
 
-UNCHANGED, RESCALED, MISSING = "as in training", "rescaled", "missing"
+UNCHANGED, MISSING = "as in training", "missing"
+UNDONE, CENTRED, RANKED = "undone", "centred", "ranked"
 
-_MOST_GAP = 0.45  # between the logarithms of two measures of a factor that explains a view
-_FARTHEST = 1.4  # times the usual distance, which a bias of one deviation in each feature gives
 _BASES = {"log2": np.log(2), "natural log": 1.0, "log10": np.log(10)}
+_MOST_BIAS = 0.15  # deviations per feature, that a fitted transform may leave unexplained
+_WIDE = 50  # features; fewer, or few patients, can hardly tell a transform from a platform's bias
+_WIDER = 0.25  # the share by which a subtype's z-scores can spread more widely than others'
 
 
-@dataclass
-class Rescaled:
+class Rescaled(NamedTuple):
     """A scaler for one view of one new cohort, and what it does.
 
-    Attributes
-    ----------
-    centred : bool
-        Whether the cohort's own mean of each feature is taken out.
-    level_error : float
-        How far a true difference in the mean of all features, in deviations, may have been taken
-        for a difference of scale. It is infinite if single features keep a platform's bias.
-    factor_error : float
-        The share by which a factor that was estimated for the whole view may be off.
+    Each row of ``doubts`` is a true difference from the training patients, in every scaled column,
+    which a fitted transform may have taken for one of scale.
     """
 
     scaler: NumericScaler
-    treatment: str = UNCHANGED
+    how: str = UNCHANGED
     note: str = ""
-    centred: bool = False
-    level_error: float = 0.0
-    factor_error: float = 0.0
+    doubts: tuple[Floats, ...] = ()
 
 
 class NewView:
-    """The rows of one new cohort that have a view, and the scalers that training left for it."""
+    """One new cohort's rows of a view, and the scalers that training left for that view."""
 
-    def __init__(
-        self,
-        owner: ViewScaler,
-        trained: dict[str, NumericScaler],
-        data: Views,
-        view: str,
-        rows: NDArray[np.intp],
-    ):
-        self.owner, self.data, self.view, self.rows = owner, data, view, rows
-        self.trained = [scaler for scaler in trained.values() if scaler.gain.any()]
-        self.template = (self.trained or list(trained.values()))[0]
-        self.block, self.n_patients = data.raw(view), data.ids[rows].nunique(dropna=False)
-        self.found = np.any([scaler.gain > 0 for scaler in trained.values()], axis=0)
-        self.largest = np.fmax.reduce(np.abs(self.block[rows]), axis=0, initial=-1)
-        self.found &= self.largest[self.template.kept] >= 0
+    def __init__(self, owner: ViewScaler, data: Views, view: str, rows: NDArray[np.intp]):
+        self.owner, self.data, self.view = owner, data, view
+        self.trained = list(owner.scalers_[view].values())
+        block = data.raw(view)
+        data.refuse_infinite(view, block)
+        rows = rows[any_known(block)[rows]]
+        self.block, self.ids = block[rows], data.ids[rows]
+        self.largest = np.fmax.reduce(np.abs(self.block), axis=0, initial=-1)[self.trained[0].kept]
+        self.used = np.any([scaler.gain > 0 for scaler in self.trained], axis=0)
+        self.found = self.used & (self.largest >= 0)
 
     def rescaled(self, own: NumericScaler | None, forced: bool | None) -> Rescaled:
         """Do the least that serves. ``own`` is this cohort's scaler, if training had one."""
-        if not self.trained:  # the model learned nothing from it
-            return Rescaled(self.template)
-        findings: list[Finding] = []
-        if own is not None and not forced and self.found.any():
-            findings = list(self._check(self._on_found(own)).findings())
-            if any(f.code == "absent_features" and f.refused for f in findings):
-                self.found &= self.largest[own.kept] > 0  # the others were filled with 0
-                findings = list(self._check(self._on_found(own)).findings())
-            findings = [f for f in findings if f.code in ("scale", "mixed", "shift")]
-            if self.found.any() and (forced is False or not findings):
-                return Rescaled(self._on_found(own))
+        if not self.used.any():  # the model learned nothing from it
+            return Rescaled(self.trained[0])
+        finding = None
+        if own is not None and not forced:
+            if (absent := self._check(self._on_found(own)).absent()) and absent.refused:
+                self.found &= self.largest > 0  # the others were filled with 0
+            own = self._on_found(own)
+            finding = self._check(own).finding()
+            differs = finding is not None and finding.code in ("scale", "mixed", "shift")
+            if self.found.any() and (forced is False or not differs):
+                return Rescaled(own)
+            if undone := self._undone(own):
+                return undone
         if not self.found.any():
             return self._missing("has none of the model's features")
-        if own is not None and findings and (undone := self._undone(self._on_found(own))):
-            return undone
-        if self.n_patients < GROUP:
+        if self.ids.nunique(dropna=False) < GROUP:
             return self._by_ranks_alone()
-        result = self._centred()
-        if findings and result.centred:
-            result.note = f"is not on the training scale, so it {result.note}"
-        if not len(result.scaler.used):  # ranks alone can serve two scales at once
-            announce(finding for finding in findings if finding.code == "mixed")
+        result = self._centred("is not on the training scale, so it " if finding else "")
+        if finding and finding.code == "mixed" and not len(result.scaler.used):
+            announce([finding])  # only ranks can serve two scales at once
         return result
 
     def _on_found(self, scaler: NumericScaler) -> NumericScaler:
         return scaler.changed(gain=scaler.gain * self.found)
 
     def _check(self, scaler: NumericScaler) -> ViewCheck:
-        return ViewCheck(scaler, self.data, self.view, self.block, self.rows)
+        return ViewCheck(scaler, self.view, self.block, self.ids)
 
     def _missing(self, cause: str) -> Rescaled:
-        self.found[:] = False
-        scaler = self._on_found(self.template).changed(missing=True, log=None, profile=None)
+        scaler = self.trained[0].changed(
+            gain=0.0 * self.found, missing=True, log=None, profile=None
+        )
         return Rescaled(scaler, MISSING, f"{cause}, so it counts as missing.")
 
     def _undone(self, own: NumericScaler) -> Rescaled | None:
         """Find one transform of the whole view that leaves the patients like training patients."""
-        if own.profile is None or own.profile["values"] == "calls" or self.found.sum() < PANEL:
-            return None
-        level = np.ptp(own.profile["tails"]["level"][-1, 1:]) / 2
-        # Whether the values are whole numbers no longer says anything.
-        for scaler, how, is_exact in self._transforms(
-            own.changed(profile=own.profile | {"values": None})
+        if (
+            not own.profile
+            or own.profile["values"] == "calls"
+            or self.found.sum() < PANEL
+            or own.needs_view
         ):
+            return None
+        # Whether the values are whole numbers no longer says anything.
+        own = own.changed(profile=own.profile | {"values": None})
+        for scaler, how, is_exact in self._transforms(own):
             check = self._check(scaler)
-            # Features that all have one mean show a platform's bias only by varying too little.
-            gap = 0 if check.has_profile else np.ptp(np.log(check.relative_widths()))
-            # A transform that was fitted to the patients has to bring them nearer.
-            near = (
-                is_exact
-                or check.typical["distance"] < _FARTHEST * own.profile["typical"]["distance"]
-            )
-            if gap < _MOST_GAP and near and check.is_as_in_training():
+            amiss = check.finding() or (not is_exact and check.shift(_MOST_BIAS))
+            if not amiss and check.outside(margin=False).mean() <= 0.2:
                 note = f"{how}, and was put back on the training scale, with no centring."
-                errors = (0, 0) if is_exact else (level, gap / 2)
-                return Rescaled(scaler, RESCALED, note, False, *errors)
+                return Rescaled(scaler, UNDONE, note, () if is_exact else self._doubts(scaler))
         return None
 
     def _transforms(self, own: NumericScaler) -> Iterator[tuple[NumericScaler, str, bool]]:
         """Yield scalers for other scales, what each undoes, and whether no data went into it."""
-        has_profile = self._check(own).has_profile
-        logs = has_profile and not own.needs_view and not (self.block[self.rows] < 0).any()
+        check = self._check(own)
+        is_group, is_wide = len(check.ids) >= GROUP, len(check.which) >= _WIDE
+        logs = check.has_levels and (is_group or is_wide) and not (self.block < 0).any()
         for name, base in _BASES.items() if logs else ():
             if own.log:
                 logged = own.on_scale(None, partial(_logged, own.log, base))
@@ -141,49 +123,39 @@ class NewView:
             else:
                 unlogged = own.on_scale("log1p", partial(np.multiply, base))
                 yield unlogged, f"is unlogged, where training had {name}(1 + x)", True
-        if not own.needs_view and (has_profile or self.n_patients >= GROUP):
-            yield self._lined_up(own, None), "is shifted, or in another unit", False
-        if logs:
-            yield self._lined_up(own, "arcsinh"), "is unlogged, or in another unit", False
-        if has_profile and not self.owner.per_feature:
-            ranks = own.by_ranks(self.block.shape[1])
-            yield ranks, "has each patient's features in their usual order", False
+        if is_group and (is_wide or check.has_levels):
+            yield own.on_scale(None, _line(check, check.values)), "is in another unit", False
+            if logs:
+                line = _line(check, np.arcsinh(check.values))
+                yield own.on_scale("arcsinh", line), "is unlogged, or in another unit", False
 
-    def _lined_up(self, own: NumericScaler, log: str | None) -> NumericScaler:
-        """Return the shift and factor that give the typical patient the usual level and spread."""
-        check = self._check(own)
-        mean, deviation = check.mean.mean(), np.sqrt(check.mean.var() + np.mean(check.scale**2))
-        cells = check.values[np.isfinite(check.values)].astype(np.float64)
-        cells = np.arcsinh(cells) if log else cells
-        cells = cells.clip(*np.quantile(cells, [0.01, 0.99]))
-        centre, factor = cells.mean(), max(cells.std() / deviation, 1e-12)
-        for _ in range(4):  # extreme values count for less with each step
-            scaler = own.on_scale(log, np.poly1d([factor, centre - factor * mean]))
-            now = self._check(scaler)
-            level = now.typical["level"] - now.trained["typical"]["level"]
-            centre += factor * level / np.mean(1 / check.scale)
-            # Extreme patients' values spread more widely than usual, and vary less among them.
-            spread, variation = now.relative_widths()
-            factor *= spread if check.has_profile else np.sqrt(spread * variation)
-        return scaler
+    def _doubts(self, scaler: NumericScaler) -> tuple[Floats, ...]:
+        """Return how far these patients' true level, and true spread, may lie from the usual."""
+        which, (level, spread) = np.flatnonzero(scaler.gain), np.zeros((2, len(scaler.gain)))
+        mean, scale = scaler.mean_and_scale(which)
+        tails = (scaler.profile or {})["tails"]
+        reach = {name: np.ptp(rows[-1, 1:]) / 2 for name, rows in tails.items()}
+        level[which] = reach["level"]
+        spread[which] = scaler.z_scores(self.block, which).mean(0) + (mean - mean.mean()) / scale
+        return level, spread * (reach.get("slope") or _WIDER)
 
-    def _centred(self) -> Rescaled:
-        fitted = self.owner._fit_rows(self.data, self.view, self.block, self.rows)
-        scaler = self._on_found(fitted.keeping(self.template.kept))
+    def _centred(self, why: str) -> Rescaled:
+        scaler = self._on_found(
+            self.owner._within_cohort(self.data, self.view, self.block, self.ids)
+        )
         if not scaler.gain.any():
             return self._missing("is the same for every patient")
         if scaler.method == "minmax":  # line up the means, which one extreme value cannot move
             fill = np.max([trained.fill for trained in self.trained], axis=0)
             scaler.centre += (scaler.fill - fill) / np.where(scaler.gain > 0, scaler.gain, np.inf)
             scaler.fill = fill
-        scaler.profile = self._check(scaler).profile()
         first = "logged, then " if scaler.log else ""
         if len(scaler.used):
             first = "ranked within each patient, then "
         elif len(scaler.reference):
             first = "corrected for sequencing depth, logged, then "
-        note = f"was {first}centred and scaled feature by feature within the new cohort."
-        return Rescaled(scaler, RESCALED, note, centred=True)
+        note = f"{why}was {first}centred and scaled feature by feature within the new cohort."
+        return Rescaled(scaler, CENTRED, note)
 
     def _by_ranks_alone(self) -> Rescaled:
         """Give each patient the training values, in the order of that patient's own ranks."""
@@ -193,14 +165,23 @@ class NewView:
             if np.count_nonzero(scaler.gain * self.found) >= PANEL
             and (scaler.profile or {}).get("values") != "calls"
         ]
-        if not choices or holds_calls(self.block[self.rows]):
+        if not choices or kind_of(self.block) == "calls":
             return self._missing(f"cannot be rescaled from fewer than {GROUP} patients")
-        scaler = min(choices, key=lambda choice: self._check(choice).typical["distance"])
+        scaler = min(choices, key=lambda choice: self._check(choice).patients["distance"].mean())
         note = (
             "was put on the training scale by each patient's ranks. That cannot undo a platform's "
             f"bias in single features, which takes {COHORT} patients or more."
         )
-        return Rescaled(scaler.changed(profile=None), RESCALED, note, level_error=np.inf)
+        return Rescaled(scaler.changed(profile=None), RANKED, note)
+
+
+def _line(check: ViewCheck, values: NDArray) -> np.poly1d:
+    """Return the shift and factor that give the patients the training level and spread."""
+    values = values.clip(*np.nanquantile(values, [0.001, 0.999])).astype(np.float64)
+    if check.has_levels:
+        return np.poly1d(np.polyfit(check.mean, np.nanmean(values, axis=0), 1, w=1 / check.scale))
+    factor = np.nanstd(values) / np.sqrt(check.mean.var() + np.mean(check.scale**2)) or 1
+    return np.poly1d([factor, np.nanmean(values) - factor * check.mean.mean()])
 
 
 def _logged(trained_log: str, base: float, trained: Floats) -> Floats:

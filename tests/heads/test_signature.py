@@ -88,3 +88,20 @@ def test_sequencing_depth_cancels_out_of_a_signature_on_counts():
     X, deeper = ((t * bias).round().drop(columns=model[-1].features_[5]) for t in (X, deeper))
     adapted = sk.adapt(model, deeper).set_params(cox_scale__check=False)
     np.testing.assert_allclose(adapted.predict(deeper), adapted.predict(X), atol=0.1)
+
+
+@pytest.mark.parametrize("level", [-1, 0, 1, 5])
+def test_a_signature_does_not_rest_on_counts_near_zero(level):
+    rng = np.random.default_rng(0)
+    z, levels = (
+        rng.normal(size=300),
+        np.where(np.arange(100) % 2, level, level - 1 - 4 * (level > 1)),
+    )
+    logs = levels + np.outer(z, np.arange(100) < 30) / 2 + rng.normal(0, 0.4, (300, 100))
+    X = pd.DataFrame(rng.poisson(np.exp(logs))).add_prefix("rna__g")
+    y, model = sk.make_outcome(np.ones(300), rng.exponential(np.exp(-z))), sk.SignatureCox(10)
+    if level < 5:
+        with pytest.raises(ValueError, match="counts per million"):
+            model.fit(X, y)
+    else:  # other genes carry the same signal
+        assert X[model.fit(X, y).features_].median().min() > 20

@@ -76,16 +76,14 @@ def test_a_small_panel_is_rescaled_too(study, new):
         assert_alike(sk.adapt(model, other).predict(other), model.predict(X[300:]))
 
 
+LOGS = [(np.asarray, lambda rna: np.log2(rna + 1)), (np.log1p, lambda rna: rna)]
+UNITS = [(np.asarray, lambda rna: rna * 30), (np.log1p, lambda rna: np.log10(rna + 1) + 5)]
+
+
 @pytest.mark.parametrize(
-    ("trained", "given"),
-    [
-        (np.asarray, lambda rna: np.log2(rna + 1)),
-        (np.asarray, lambda rna: rna * 30),
-        (np.log1p, lambda rna: rna),
-        (np.log1p, lambda rna: np.log10(rna + 1) + 5),
-    ],
+    ("trained", "given", "count"),
+    [(*pair, count) for pair in LOGS + UNITS for count in (10, 30)] + [(*pair, 1) for pair in LOGS],
 )
-@pytest.mark.parametrize("count", [1, 10, 30])
 def test_sicker_patients_on_another_scale_keep_their_survival(study, new, trained, given, count):
     X, own = (with_rna(table, lambda rna: 0 * rna + trained(rna)) for table in (study[0], new))
     model = sk.make_model("multiview-cox").fit(X[:300], study[1][:300])
@@ -94,9 +92,37 @@ def test_sicker_patients_on_another_scale_keep_their_survival(study, new, traine
     adapted = sk.adapt(model, other)
     right = model.predict_survival_function(own.iloc[sick], times=[0.3])
     np.testing.assert_allclose(
-        adapted.predict_survival_function(other, times=[0.3]), right, atol=0.05
+        adapted.predict_survival_function(other, times=[0.3]), right, atol=0.03
     )
     assert not adapted.adaptation_.recentred
+
+
+@pytest.fixture(scope="module")
+def z_scores():
+    """A model of z-scores in which patients at high risk also spread more widely, and new ones."""
+    rng = np.random.default_rng(0)
+    factor = rng.normal(size=(900, 1))
+    X = pd.DataFrame(factor * np.resize([0.7, -0.7], 200) + rng.normal(0, 0.7, (900, 200)))
+    y = sk.make_outcome(np.ones(900), rng.exponential(np.exp(-factor[:, 0])))
+    X = X.add_prefix("rna__g")
+    return sk.make_model("auto").fit(X[:400], y[:400]), X[400:]
+
+
+def test_a_factor_that_the_case_mix_could_hide_keeps_the_risks_but_no_probabilities(z_scores):
+    model, X = z_scores
+    sick = X[model.predict(X) > 0.6]
+    adapted = sk.adapt(model, sick * 2 + 8)
+    assert adapted.predict(sick * 2 + 8).mean() == pytest.approx(model.predict(sick).mean(), 0.2)
+    with pytest.raises(ValueError, match="same_case_mix"):
+        adapted.predict_survival_function(sick * 2 + 8, times=[1])
+    found = sk.adapt(model, X * 2 + 8).predict_survival_function(X * 2 + 8, times=[1])
+    np.testing.assert_allclose(found, model.predict_survival_function(X, times=[1]), atol=0.03)
+
+
+def test_a_transform_that_leaves_each_gene_a_small_bias_is_not_taken_to_explain_it(z_scores):
+    model, X = z_scores
+    other = (X + np.random.default_rng(0).normal(0, 0.3, 200)) * 2 + 8
+    assert sk.adapt(model, other).adaptation_.recentred
 
 
 def test_a_shift_that_could_be_the_signal_gives_no_probabilities():

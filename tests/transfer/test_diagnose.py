@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import sksurvomics as sk
@@ -198,8 +199,37 @@ def test_log_ratios_are_not_taken_for_z_scores():
     scaler = sk.ViewScaler().fit(z[:400])
     with pytest.raises(ValueError, match="training had z-scores"):
         scaler.transform(z[400:] * 0.7 + rng.standard_t(2, 200) / 2)
-    with pytest.raises(ValueError, match=r"spread 0\.\d+ times"):
-        scaler.transform(z[400:] / 4)
+    for count in 1, 200:
+        assert sk.diagnose(scaler, z[-count:] / 4).finding.tolist() == ["scale"]
+
+
+@pytest.mark.parametrize("count", [1, 10])
+def test_logarithms_to_another_base_are_refused_though_they_keep_the_level(count):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(0, 2.5, 200) + rng.normal(size=(310, 200))).add_prefix("rna__g")
+    scaler = sk.ViewScaler().fit(X[:300])
+    assert sk.diagnose(scaler, X[-count:]).finding.tolist() == ["ok"]
+    assert sk.diagnose(scaler, X[-count:] * np.log(2)).finding.tolist() == ["scale"]
+
+
+def test_declaring_a_code_for_a_blank_does_not_vouch_for_the_unit(model, new):
+    months = new.assign(clinical__age=new.clinical__age * 12)
+    table = sk.diagnose(model, months, {"age": {"labels": {999: ""}}})
+    assert table.query("refused").finding.tolist() == ["unit"]
+
+
+@pytest.mark.parametrize("column", ["age", "size", "psa", "stage", "grade"])
+def test_stock_cross_validation_of_a_sorted_table_of_plain_columns(study, column):
+    rng = np.random.default_rng(0)
+    X = study[0].filter(like="clinical__")
+    X = X.assign(clinical__psa=rng.lognormal(1, 1.2, 400), clinical__grade=rng.integers(1, 4, 400))
+    X.iloc[:9, X.columns.get_loc("clinical__stage")] = "0"
+    order = np.argsort(X[f"clinical__{column}"].to_numpy(), kind="stable")
+    X, y, model = X.iloc[order], study[1][order], sk.make_model("clinical")
+    with warnings.catch_warnings(action="ignore", category=UnfamiliarDataWarning):
+        scores = [*cross_val_score(model, X, y, cv=3), *cross_val_score(model, X, y, cv=5)]
+        scores += [*cross_val_score(model, X, y, cv=GroupKFold(5), groups=X.clinical__site)]
+    assert np.isfinite(scores).all()
 
 
 def test_the_made_up_rows_of_explanations_pass(study, new):

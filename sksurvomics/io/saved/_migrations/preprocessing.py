@@ -59,19 +59,13 @@ def _scaler_states_what_it_knows(state: State) -> None:
         state["deviation"] = np.nan_to_num(scale)
     ranges, values = state.pop("ranges"), state.pop("values")
     n_patients, risk_variance = state.pop("n_patients"), state.pop("risk_variance")
-    tails = {name: np.array([[5, *ends]]) for name, ends in (ranges or {}).items()}
+    tails = {name: [[5, *ends]] for name, ends in (ranges or {}).items()} or _ANY_PATIENTS
     state["profile"] = None
     if ranges is not None:
         state["profile"] = {
             "n_patients": n_patients or np.inf,
-            "values": values,
-            "tails": tails or {name: np.array(rows) for name, rows in _ANY_PATIENTS.items()},
-            "typical": {
-                "distance": 1.0,
-                "level": 0.0,
-                "spread": 1.0,
-                "variation": 1.0 if tails else np.nan,
-            },
+            "values": "decimals" if values == "decimal" else values,
+            "tails": {name: np.array(rows) for name, rows in tails.items()},
             # Two genes have a squared correlation of about 0.02.
             "risk_variance": risk_variance or 1 + 0.02 * np.count_nonzero(state["gain"]),
         }
@@ -81,7 +75,6 @@ def _scaler_states_what_it_knows(state: State) -> None:
 _ANY_PATIENTS = {
     "distance": [[1, 0, 3.8], [5, 0, 2]],
     "level": [[1, -3.8, 3.8], [5, -1, 1]],
-    "spread": [[1, 0, np.inf], [5, 0, 2.2]],
     "blank": [[1, 0, 1], [5, 0, 0.1]],
     "zero": [[1, 0, 1]],
 }
@@ -90,6 +83,7 @@ _ANY_PATIENTS = {
 def _number_encoder_has_tails(state: State) -> None:
     ends, scaler = state.pop("range"), state["scaler"]
     state.update(unit=None, title=None, tails=None if ends is None else np.array([[5, *ends]]))
+    state["feature"] = state["names"][0].split("__", 1)[-1]
     if ends is None and scaler.gain[0]:  # the mean and scale suggest a range, but bound no patient
         mean, scale = scaler.mean_and_scale(0)
         ends = mean + scale * np.array([-2.5, 2.5])
@@ -98,9 +92,17 @@ def _number_encoder_has_tails(state: State) -> None:
 
 
 def _match_features(state: State) -> None:
-    state["recode"] = None
+    state.update(recode=None, units=None)
     if "sources_" in state:
-        state["declared_"] = {}
+        state.update(declared_={}, converted_=[])
+
+
+def _category_encoder_has_facts(state: State) -> None:
+    # The number of labels that were not kept is unknown, so any lone one may be a training label.
+    state.update(unit=None, title=None, n_rare=10**9, listed=False)
+    name, levels = state["names"][0], state["levels"]
+    name = name[: -len(levels[1])].rstrip(">=") if len(levels) > 1 else name
+    state["feature"] = name.split("__", 1)[-1]
 
 
 def _adaptation(state: State) -> None:
@@ -110,8 +112,7 @@ def _adaptation(state: State) -> None:
 
 TO_FORMAT_3: dict[str, Callable[[State], None]] = {
     "Adaptation": _adaptation,
-    # The number of labels that were not kept is unknown, so any lone one may be a training label.
-    "CategoryEncoder": lambda state: state.update(unit=None, title=None, n_rare=10**9),
+    "CategoryEncoder": _category_encoder_has_facts,
     "MatchFeatures": _match_features,
     "NumberEncoder": _number_encoder_has_tails,
     "NumericScaler": _scaler_states_what_it_knows,
