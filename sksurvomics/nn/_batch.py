@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +34,7 @@ class Batch:
     views: dict[str, Tensor]
     has: dict[str, NDArray[np.bool_]]
     extra: dict[str, Tensor]
+    _masks: dict[tuple, Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def from_views(cls, data: Views, names: Iterable[str], **extra: NDArray) -> "Batch":
@@ -67,11 +68,18 @@ class Batch:
 
     def flags(self, views: Iterable[str], dtype: torch.dtype) -> Tensor:
         """Return views × patients: 1 where the patient has the view, and otherwise 0."""
-        return self._upload(np.array([self.has[view] for view in views], np.float32)).to(dtype)
+        key = dtype, *views
+        if key not in self._masks:
+            flags = np.array([self.has[view] for view in views], np.float32)
+            self._masks[key] = self._upload(flags).to(dtype)
+        return self._masks[key]
 
     def positions(self, *views: str) -> Tensor:
         """Return the positions of the patients who have all of these views."""
-        return self._upload(np.logical_and.reduce([self.has[view] for view in views]).nonzero()[0])
+        if views not in self._masks:
+            has_all = np.logical_and.reduce([self.has[view] for view in views])
+            self._masks[views] = self._upload(np.flatnonzero(has_all))
+        return self._masks[views]
 
     def spread(self, view: str, values: Tensor) -> Tensor:
         """Return a view's ``values`` with a row for every patient, zero where it is missing."""

@@ -13,7 +13,7 @@ from sksurvomics.metrics import Pairs
 from sksurvomics.nn._batch import Batch
 from sksurvomics.nn._cox_loss import cox_loss, outcome_from
 from sksurvomics.nn._encoders import MLPEncoder, ViewEncoders
-from sksurvomics.nn._layers import ACTIVATIONS, Dropout, MixedPrecision
+from sksurvomics.nn._layers import ACTIVATIONS, Dropout, Linear, MixedPrecision
 from sksurvomics.nn._net import Terms, ViewModule
 
 
@@ -43,7 +43,7 @@ class RiskNetwork(nn.Sequential):
     ):
         super().__init__()
         for layer, width in enumerate(widths):
-            self.extend([nn.Linear(n_inputs, width), ACTIVATIONS[activation]()])
+            self.extend([Linear(n_inputs, width), ACTIVATIONS[activation]()])
             if layer == 0:
                 if batch_norm:
                     self.append(nn.BatchNorm1d(width))
@@ -187,7 +187,7 @@ class VAEModule(CoxModule):
             MixedPrecision(
                 nn.Sequential(
                     MLPEncoder(width, width, max(depths[view] - 1, 0), 0, decoder_activation),
-                    nn.Linear(width, n_features[view]),
+                    Linear(width, n_features[view]),
                 )
             )
             for view, width in encoders.widths.items()

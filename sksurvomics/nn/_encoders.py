@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sksurvomics.core.base import BELOW_ONE, COUNT, WHOLE, StrOptions
 from sksurvomics.nn._batch import Batch, Rows
-from sksurvomics.nn._layers import ACTIVATIONS, Dropout, Linear, MixedPrecision
+from sksurvomics.nn._layers import ACTIVATIONS, Dropout, Linear, MixedPrecision, product
 
 
 class LinearEncoder(Linear):
@@ -94,10 +94,29 @@ class ResidualEncoder(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Map patients × features to patients × width."""
-        x = self.norm(x)
-        for block in self.blocks:
+        blocks = list(self.blocks)
+        in_full = x.is_cpu and not torch.is_autocast_enabled("cpu")
+        if self.training and in_full and blocks and isinstance(self.norm, nn.LayerNorm):
+            x = self._first_block(x, self.norm, blocks.pop(0))
+        else:
+            x = self.norm(x)
+        for block in blocks:
             x = block(x).add_(x)
         return self.output(x)
+
+    def _first_block(self, x: Tensor, first: nn.LayerNorm, block: Any) -> Tensor:
+        """Fold both norms' gains into the first weights, which spares one product in nine."""
+        gain, shift = first.weight, first.bias
+        norm, linear, *rest = block
+        x = nn.functional.layer_norm(x, x.shape[1:])
+        mean, mixed = (x @ torch.stack([gain, 2 * gain * shift], 1) / len(gain)).unbind(1)
+        mean = mean + shift.mean()
+        square = x.square() @ gain.square() / len(gain) + mixed + shift.square().mean()
+        weight = linear.weight * norm.weight
+        hidden = product(x, weight * gain, weight @ shift) - mean[:, None] * weight.sum(1)
+        hidden = hidden * (square - mean.square() + norm.eps).rsqrt()[:, None]
+        hidden = hidden + linear.weight @ norm.bias + linear.bias
+        return nn.Sequential(*rest)(hidden).addcmul_(x, gain).add_(shift)
 
 
 class PrincipalComponents(nn.Module):
@@ -209,7 +228,7 @@ ACTIVATION = StrOptions(set(ACTIVATIONS))
 
 #: The parameters that may differ by view, and the values that each takes.
 BY_VIEW: dict[str, list[Any]] = {
-    "encoder": [StrOptions({"pca", "residual", "mlp", "linear"}), callable],
+    "encoder": [StrOptions({"cca", "pca", "residual", "mlp", "linear"}), callable],
     "width": [COUNT],
     "depth": [WHOLE],
     "n_principal": [COUNT],
@@ -244,6 +263,8 @@ def build_encoder(
         )
     if callable(encoder):
         return encoder(n_features)
+    if encoder == "cca":
+        raise ValueError("encoder='cca' is for the representations. Here, try 'pca'.")
     if encoder == "linear":
         return LinearEncoder(n_features, width)
     wide, shape = n_features >= NARROW, (width, depth, dropout, activation)

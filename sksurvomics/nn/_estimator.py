@@ -4,6 +4,7 @@ import copy
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
@@ -31,10 +32,10 @@ from sksurvomics.core.base import (
 )
 from sksurvomics.core.views import check_view_names, split_name
 from sksurvomics.nn._batch import Batch, Batches, Rows, Split, hold_out
-from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded
+from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded, threads_for
 from sksurvomics.nn._encoders import BY_VIEW, Encoder, ViewEncoders, build_encoder
 from sksurvomics.nn._layers import MixedPrecision
-from sksurvomics.nn._net import Cooldown, KeepBestEpoch, ProgressBar, ViewModule, ViewNet
+from sksurvomics.nn._net import Cooldown, FusedAdam, KeepBestEpoch, ProgressBar, ViewModule, ViewNet
 
 _CHUNK_VALUES = 2**22  # inputs evaluated at a time, which bounds memory
 
@@ -149,7 +150,6 @@ class NeuralEstimator(ViewEstimator):
         "random_state": ["random_state"],
         "views": [Mapping, None],
     }
-    _view_constraints: ClassVar[dict[str, list[Any]]] = BY_VIEW
     # Cox losses need one risk set; losses over pairs of patients need batches.
     _validate_in_batches: ClassVar[bool] = False
 
@@ -173,7 +173,7 @@ class NeuralEstimator(ViewEstimator):
             return value
         check_view_names(value, self.views_, parameter)
         value = value.get(view, getattr(type(self), parameter))
-        validate_parameter_constraints(self._view_constraints, {parameter: value}, f"view {view!r}")
+        validate_parameter_constraints(BY_VIEW, {parameter: value}, f"view {view!r}")
         return value
 
     def _build_encoders(self, views: Sequence[str]) -> ViewEncoders:
@@ -221,10 +221,8 @@ class NeuralEstimator(ViewEstimator):
             batches = self._batches(table, split, device)
             lr = self._auto_lr(len(train)) if self.lr == "auto" else self.lr
             net = self._make_net(module, device, callbacks, lr)
-            try:
+            with threads_for(module, table, min(len(train), self.batch_size)), closing(progress):
                 net.fit(batches)
-            finally:
-                progress.close()
         # Gradients and Adam's moments derive from patients, and would triple the memory.
         net.optimizer_.zero_grad()
         net.optimizer_.state.clear()
@@ -282,7 +280,7 @@ class NeuralEstimator(ViewEstimator):
         return ViewNet(
             module,
             criterion=nn.Identity,
-            optimizer=torch.optim.Adam,
+            optimizer=FusedAdam,
             optimizer__weight_decay=self.weight_decay,
             lr=lr,
             max_epochs=self.max_epochs,

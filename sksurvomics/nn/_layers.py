@@ -25,7 +25,7 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
 _USE_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
     torch.ops.mkldnn, "_linear_pointwise"
 )
-_ONEDNN_FROM = 2**24  # multiplications in a product that repay oneDNN's setup
+_ONEDNN_FROM = 2**21  # multiplications in a product that repay oneDNN's setup
 
 
 def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -50,20 +50,24 @@ class _OneDNNLinear(torch.autograd.Function):
         return for_x, for_weight, gradient.sum(0)
 
 
+def product(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Return ``x @ weight.T + bias`` for training, by the faster of torch's two CPU products."""
+    if (
+        _USE_ONEDNN
+        and x.numel() * len(weight) >= _ONEDNN_FROM
+        and (x.is_cpu, x.dtype, x.ndim) == (True, torch.float32, 2)
+        and not torch.is_autocast_enabled("cpu")
+    ):
+        return _OneDNNLinear.apply(x, weight, bias)
+    return nn.functional.linear(x, weight, bias)
+
+
 class Linear(nn.Linear):
-    """torch's linear layer, with a bias, trained with the faster of its two CPU matrix products."""
+    """torch's linear layer, with a bias, trained by :func:`product`."""
 
     def forward(self, input: Tensor) -> Tensor:
         """Map patients × inputs to patients × outputs."""
-        if (
-            _USE_ONEDNN
-            and self.training
-            and input.numel() * self.out_features >= _ONEDNN_FROM
-            and (input.is_cpu, input.dtype, input.ndim) == (True, torch.float32, 2)
-            and not torch.is_autocast_enabled("cpu")
-        ):
-            return _OneDNNLinear.apply(input, self.weight, self.bias)
-        return super().forward(input)
+        return (product if self.training else nn.functional.linear)(input, self.weight, self.bias)
 
 
 @kernel
@@ -124,5 +128,5 @@ class MixedPrecision(nn.Module):
         """Run the inner module."""
         if not (self.enabled and self.training):
             return self.inner(x)
-        with torch.autocast(x.device.type, torch.bfloat16):
+        with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
             return self.inner(x.bfloat16()).to(x.dtype)

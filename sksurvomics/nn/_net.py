@@ -46,6 +46,37 @@ class ViewModule(nn.Module):
         return {}
 
 
+class FusedAdam(torch.optim.Optimizer):
+    """torch's fused Adam, without the bookkeeping that takes a tenth of a small network's step."""
+
+    def __init__(self, groups: list[dict[str, Any]], lr: float, weight_decay: float):
+        settings = {"lr": lr, "weight_decay": weight_decay, "betas": (0.9, 0.999), "eps": 1e-8}
+        super().__init__(groups, settings)
+        for p in (p for group in groups for p in group["params"]):
+            self.state[p] = dict(exp_avg=0 * p.data, exp_avg_sq=0 * p.data, step=p.new_zeros(()))
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients."""
+        for parameter in self.state:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        """Move the parameters that have a gradient."""
+        for group in self.param_groups:
+            moved = [p for p in group["params"] if p.grad is not None]
+            if not moved:
+                continue
+            states = (self.state[p].values() for p in moved)
+            means, squares, steps = zip(*states, strict=True)
+            torch._foreach_add_(steps, 1)
+            gradients = [p.grad for p in moved]
+            settings = {name: group[name] for name in ("lr", "weight_decay", "eps")}
+            settings["beta1"], settings["beta2"] = group["betas"]
+            settings |= {"amsgrad": False, "maximize": False}
+            torch._fused_adam_(moved, gradients, means, squares, [], steps, **settings)
+
+
 class ViewNet(NeuralNet):
     """A skorch net that trains a :class:`ViewModule` on ready-made batches.
 
@@ -57,9 +88,9 @@ class ViewNet(NeuralNet):
         return []
 
     def initialize_optimizer(self, triggered_directly: Any = None) -> "ViewNet":
-        """Make a fused Adam that decays weight matrices, but no bias or gain."""
+        """Make an Adam that decays weight matrices, but no bias or gain."""
         parameters = [parameter for _, parameter in self.get_all_learnable_params()]
-        settings = {"lr": self.lr, "fused": True, **self.get_params_for("optimizer")}
+        settings = {"lr": self.lr, **self.get_params_for("optimizer")}
         groups: list[dict[str, Any]] = [{"params": parameters}]  # each group costs time in a step
         if settings["weight_decay"]:
             groups = [

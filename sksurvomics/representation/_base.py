@@ -9,17 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from sksurvomics.core.base import COUNT, NON_NEGATIVE, StrOptions
+from sksurvomics.core.base import COUNT, NON_NEGATIVE
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.views import Features, Views
-from sksurvomics.nn import (
-    Batch,
-    Encoder,
-    NeuralEstimator,
-    Rows,
-    Terms,
-    repeated_ids,
-)
+from sksurvomics.nn import Batch, Encoder, NeuralEstimator, Rows, Terms, repeated_ids
 from sksurvomics.representation._factors import (
     FactorModel,
     Flags,
@@ -88,13 +81,8 @@ class Representation(NeuralEstimator, FactorModel):
     cooldown: float = 0.25
     validation_fraction: float = 0.0
 
-    _view_constraints = {
-        **NeuralEstimator._view_constraints,
-        "encoder": [StrOptions({"cca", "pca", "residual", "mlp", "linear"}), callable],
-    }
     _parameter_constraints = {
         **NeuralEstimator._parameter_constraints,
-        "encoder": [*_view_constraints["encoder"], Mapping],
         "n_components": [COUNT],
         "order": ["boolean"],
         "l1": [NON_NEGATIVE],
@@ -235,8 +223,9 @@ class Representation(NeuralEstimator, FactorModel):
     def forward(self, views: Mapping[str, Tensor], present: Mapping[str, Tensor]) -> Tensor:
         """Return the embedding as a differentiable function; see ``NeuralEstimator.forward``."""
         mean = super().forward(views, present)[:, : self.n_components_]
-        has = [torch.as_tensor(present[v]) for v in views if v not in self._ignored_views]
-        return mean.where(torch.stack(has, 1).any(1, keepdim=True), mean.new_tensor(self._fallback))
+        used = [view for view in self.omics_views_ if view not in self._ignored_views]
+        has = torch.stack([torch.as_tensor(present[view]).bool() for view in used], 1)
+        return mean.where(has.any(1, keepdim=True).to(mean.device), mean.new_tensor(self._fallback))
 
     def _view_outputs(self, data: Views) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         table = Batch.from_views(data, data.omics)

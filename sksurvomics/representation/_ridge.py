@@ -9,10 +9,22 @@ from scipy.linalg import eigh
 from sklearn.utils.extmath import randomized_svd
 
 from sksurvomics.core.views import Views
+from sksurvomics.cox import one_blas_pool
 from sksurvomics.representation._factors import Flags, Floats
 
 RIDGES = np.geomspace(0.01, 100, 9).tolist()  # as multiples of a view's total variance
 _MOST_EXACT, _RANK_BEYOND = 1200, 400  # beyond, an exact decomposition grows with the cube
+
+
+def _spectrum(x: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the eigenvalues and eigenvectors of ``x @ x.T``, largest first."""
+    if min(x.shape) > _MOST_EXACT:
+        found = randomized_svd(x, _RANK_BEYOND, n_iter=2, transpose=False, random_state=0)
+        return found[1] ** 2, found[0]
+    wide = x.shape[1] >= len(x)
+    values, vectors = eigh(x @ x.T if wide else x.T @ x, driver="evd")
+    vectors = vectors if wide else x @ (vectors / np.sqrt(values.clip(min=1e-20)))
+    return values[::-1], vectors[:, ::-1]
 
 
 class ViewRidge:
@@ -33,16 +45,8 @@ class ViewRidge:
         self.x *= factor
         self.scale, x = self.scale * factor, self.x
         self.variance = float(np.einsum("ij,ij->", x, x, dtype=np.float64)) / len(x)
-        if min(x.shape) > _MOST_EXACT:
-            vectors, roots, _ = randomized_svd(
-                x, _RANK_BEYOND, n_iter=2, transpose=False, random_state=0
-            )
-            values = roots**2
-        else:
-            wide = x.shape[1] >= len(x)
-            values, vectors = eigh(x @ x.T if wide else x.T @ x, driver="evd")
-            values, vectors = values[::-1], vectors[:, ::-1].copy()
-            vectors = vectors if wide else x @ (vectors / np.sqrt(values.clip(min=1e-20)))
+        with one_blas_pool():
+            values, vectors = _spectrum(x)
         rank = np.count_nonzero(values > 2e-6 * values[0] + 1e-20)  # the rest is rounding error
         self.values, self.vectors = values[:rank], np.ascontiguousarray(vectors[:, :rank])
 

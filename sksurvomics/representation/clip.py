@@ -22,7 +22,7 @@ def clip_loss(z: Tensor, batch: Batch, scale: Tensor | float) -> Tensor:
         rows = batch.positions(first, second)
         if len(rows) > 1:
             logits = (scale * z[v].index_select(0, rows)) @ z[u].index_select(0, rows).T
-            total = total - logits.log_softmax(0).trace() - logits.log_softmax(1).trace()
+            total = total - (logits.log_softmax(0) + logits.log_softmax(1)).diagonal().sum()
             count += 2 * len(rows)
     return total / max(count, 1)
 

@@ -36,14 +36,16 @@ def _paired(mask: Tensor) -> Tensor:
 def dgcca_loss(z: Tensor, mask: Tensor, ridge: float) -> Tensor:
     """Return VK minus the K largest eigenvalues of the sum of the views' projection matrices."""
     mask = _paired(mask)
-    blocks, _, weight = _whitened(z, mask, ridge)
-    q = _side_by_side(blocks) * weight
-    # The sum of the eigenvalues is ‖q‖² − ‖q − fitted‖², at its maximum over projections of q.
-    # So the projection needs neither a gradient nor float64.
-    fixed = q.detach().to(z.dtype)
-    fitted = (fixed @ leading_projector(fixed.T @ fixed, z.shape[2])).double().flatten()
-    top = 2 * q.flatten().dot(fitted) - fitted.dot(fitted)
-    return (mask.any(1).sum() * z.shape[2] - top).to(z.dtype)
+    with torch.no_grad():
+        blocks, whitener, weight = (part.to(z.dtype) for part in _whitened(z, mask, ridge))
+        q = _side_by_side(blocks) * weight
+        fitted = q @ leading_projector(q.T @ q, z.shape[2])
+        loss = mask.any(1).sum() * z.shape[2] - fitted.square().sum()
+        # A view's gradient is what its own span misses of the fit. Autograd takes twice as long.
+        wanted = (fitted * weight).unflatten(1, (len(z), -1)).transpose(0, 1) * mask[..., None]
+        missed = wanted - blocks @ (blocks.mT @ wanted)
+        gradient = -2 * centered(missed @ whitener.mT, mask)
+    return loss + ((z - z.detach()) * gradient).sum()
 
 
 def dgcca_alignment(z: Tensor, mask: Tensor, ridge: float) -> tuple[Tensor, Tensor]:

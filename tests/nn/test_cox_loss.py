@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from sksurvomics.nn import _cox_loss, cox_loss
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TIME = np.array([2, 3, 3, 3, 5, 7, 7, 9, 11, 12])
 EVENT = np.array([1, 1, 1, 0, 1, 1, 1, 0, 1, 0])
 RISK = torch.tensor([1.5, 0.5, 1, -0.5, -1, 0.8, 0, 0.3, -1.2, -0.4])
@@ -99,10 +100,11 @@ def test_value_and_gradient_on_a_gpu_are_those_on_the_host(ties, spread, n, seed
     if "weight" in chosen:
         chosen["weight"][rng.random(n) < 0.2] = 0
     risk = torch.tensor(rng.normal(0, spread, n), requires_grad=True)
-    tensors = {k: torch.tensor(v) for k, v in {"time": time, "event": event, **chosen}.items()}
+    fields = {"time": time, "event": event, **chosen}
+    tensors = {name: torch.tensor(values, device=DEVICE) for name, values in fields.items()}
     losses = (
         cox_loss(risk, time, event, ties, **chosen),
-        _cox_loss._over_pairs(risk, ties, **tensors),
+        _cox_loss._over_pairs(risk.to(DEVICE), ties, **tensors).cpu(),
     )
     torch.testing.assert_close(*losses, rtol=1e-9, atol=1e-9)
     torch.testing.assert_close(*(torch.autograd.grad(x, risk) for x in losses), rtol=0, atol=1e-8)

@@ -51,8 +51,6 @@ class Watch(Callback):
 
     def on_epoch_begin(self, net, dataset_valid, **kwargs):
         self.n_valid = len(dataset_valid)
-        for group in net.optimizer_.param_groups:
-            group["fused"] = False  # the meta device has no fused Adam
         self.waits.__enter__()
 
     def on_batch_end(self, net, training, loss, **kwargs):

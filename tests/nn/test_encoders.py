@@ -34,6 +34,20 @@ def test_residual_encoder_follows_its_formula():
     torch.testing.assert_close(encoder(x), nn.functional.gelu(out(norm(a))))
 
 
+@pytest.mark.parametrize("depth", [1, 2])
+def test_residual_encoder_has_the_same_values_and_gradients_while_training(depth):
+    encoder, x = ResidualEncoder(20, 8, depth, dropout=0).double(), 3 * torch.randn(5, 20) + 1
+    x = x.double().requires_grad_()
+    for parameter in encoder.parameters():
+        nn.init.normal_(parameter)
+
+    def results(training):
+        output = encoder.train(training)(x)
+        return output, *torch.autograd.grad(output.sin().sum(), [x, *encoder.parameters()])
+
+    torch.testing.assert_close(results(True), results(False))
+
+
 def test_layer_norm_erases_shift_and_scale_unless_switched_off():
     x, normed = torch.randn(5, 20), ResidualEncoder(20, 8).eval()
     torch.testing.assert_close(normed(3 * x + 2), normed(x), atol=1e-4, rtol=0)

@@ -19,6 +19,7 @@ from sksurvomics.core.views import parse_views
 from sksurvomics.nn import Batch, MixedPrecision, _estimator
 from sksurvomics.nn._batch import Batches
 from sksurvomics.nn._device import bfloat16_pays
+from sksurvomics.nn._net import FusedAdam
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -86,6 +87,18 @@ def test_seed_fixes_the_result_and_spares_global_generators(X):
     assert not small(batch_size=32, random_state=1).fit_transform(X).equals(first)
     assert not small(random_state=None).fit_transform(X).equals(first)
     assert generators() == before
+
+
+@pytest.mark.parametrize("width, expected", [(16, 1), (1024, 2)])
+def test_only_a_small_network_trains_on_one_thread(X, width, expected):
+    before, seen = torch.get_num_threads(), []
+    hook = Hook(lambda net: seen.append(torch.get_num_threads()))
+    torch.set_num_threads(2)
+    try:
+        small(width=width, max_epochs=1, callbacks=[hook]).fit(X)
+        assert seen == [expected] and torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_threads_give_the_serial_result(X):
@@ -162,6 +175,18 @@ def test_divergence_names_the_epoch_and_cause(X, kind):
 
     with pytest.raises(ValueError, match=r"epoch 3.*ViewScaler.*learning rate"):
         kind(3, callbacks=[Hook(spoil)]).fit(X)
+
+
+def test_adam_takes_torchs_steps_and_skips_a_parameter_without_a_gradient():
+    def trained(kind):
+        a, b = (nn.Parameter(torch.linspace(-1, 2, 6).reshape(2, 3)) for _ in range(2))
+        optimizer = kind([{"params": [a, b]}], lr=0.1, weight_decay=0.3)
+        for step in range(6):
+            a.grad, b.grad = a.detach().cos(), b.detach().exp() if step % 2 else None
+            optimizer.step()
+        return a, b
+
+    torch.testing.assert_close(trained(FusedAdam), trained(torch.optim.Adam))
 
 
 def test_weight_decay_spares_biases_and_gains(X):

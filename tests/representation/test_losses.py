@@ -118,6 +118,11 @@ def test_dgcca_matches_the_patient_space_formula_on_complete_data():
     torch.testing.assert_close(dgcca_alignment(z, everyone(z), 0.5)[1].abs(), expected.abs())
 
 
+def test_dgcca_gradient_matches_finite_differences():
+    z, mask = with_gaps()
+    assert torch.autograd.gradcheck(lambda z: dgcca_loss(z, mask, 0.5), z.requires_grad_())
+
+
 def test_dgcca_ignores_each_views_basis():
     z, mask = with_gaps()
     mixed = torch.stack([z[0] @ normal(4, 4, seed=3), z[1], z[2]])
