@@ -99,7 +99,8 @@ class Cohort:
     columns : dict of str to dict
         What has been declared of each clinical column, such as its ``unit``; see :meth:`recode`.
     set_aside : DataFrame
-        The clinical columns that give an outcome away. They are no features, but may be weights.
+        The clinical columns that give an outcome away, or were excluded. They are no features,
+        but may be weights, references or subgroups.
     refused : dict of str to str
         The endpoints that cannot be used, and why. Asking for one raises that message.
     notes : list of Note
@@ -352,7 +353,9 @@ class Cohort:
         """
         names = [columns] if isinstance(columns, str) else columns
         found = [self._column(name, "exclude") for name in names]
-        return self._with_clinical(self._clinical.drop(columns=found))
+        new = self._with_clinical(self._clinical.drop(columns=found))
+        new.set_aside = self.set_aside.join(self._clinical[found], how="outer")
+        return new
 
     def cause_code(self, endpoint: str, cause: int | str) -> int:
         """Return the code of a cause.

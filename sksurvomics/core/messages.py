@@ -11,6 +11,8 @@ ENDPOINT_NAMES = {
     "dfs": "disease-free survival",
     "dfi": "disease-free interval",
     "rfs": "relapse-free survival",
+    "efs": "event-free survival",
+    "lfs": "leukaemia-free survival",
     "dmfs": "distant metastasis-free survival",
 }
 

@@ -7,10 +7,12 @@ their outcomes. These can show that patients were trained on, and never that the
 import hashlib
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import bdtrc
 
 from sksurvomics.core.outcome import FEWEST, Outcome
+from sksurvomics.core.views import Views
 
 Floats = NDArray[np.float64]
 
@@ -18,6 +20,12 @@ _AVERAGED = 5  # patients in each cut-off, so that it is no one's own risk
 _BEYOND_CHANCE = 1e-8
 _LEAST_SHARE = 0.15  # of the events; a few more matches can come from rounding to whole years
 _NEARBY = 5  # steps of the times' own precision, on either side
+
+
+def cohort_sizes(data: Views, outcome: Outcome) -> dict[str, list[int]]:
+    """Count the patients and events of each cohort of origin."""
+    parts = {name: outcome.rows(rows) for name, rows in data.cohorts().items()}
+    return {name: [own.n_patients(), own.n_patients(own.event)] for name, own in parts.items()}
 
 
 def risk_tertiles(risk: Floats, outcome: Outcome) -> Floats:
@@ -31,6 +39,13 @@ def risk_tertiles(risk: Floats, outcome: Outcome) -> Floats:
     middles = np.searchsorted(reached, reached[-1] * np.array([1, 2]) / 3)
     starts = np.clip(middles - _AVERAGED // 2, 0, len(risk) - _AVERAGED)
     return risk[order[starts[:, None] + np.arange(_AVERAGED)]].mean(axis=1)
+
+
+def risk_groups(risk: Floats, cutoffs: Floats) -> pd.Categorical:
+    """Return each patient's group, below, between or above two cut-offs."""
+    # Patients whose risk is the cut-off itself stay below it, whatever the rounding.
+    codes = np.searchsorted(cutoffs + 1e-6, risk)
+    return pd.Categorical.from_codes(codes, ["Low", "Middle", "High"], ordered=True)
 
 
 def outcome_digest(outcome: Outcome) -> str:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from sksurvomics.core.base import ViewEstimator
 from sksurvomics.core.matching import match_views
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
-from sksurvomics.core.training_patients import outcome_digest, risk_tertiles
+from sksurvomics.core.training_patients import cohort_sizes, outcome_digest, risk_tertiles
 from sksurvomics.core.views import Features, Views
 from sksurvomics.cox import Floats, PartialLikelihood, one_blas_pool, training_data
 from sksurvomics.heads._baseline import BaselineHazard
@@ -21,7 +21,7 @@ from sksurvomics.metrics import concordance_index
 
 _OF_THE_HEAD = (
     *("baseline_", "unique_times_", "time_unit_", "endpoint_", "cause_names_"),
-    *("recalibration_slope_", "risk_tertiles_", "outcome_digest_"),
+    *("recalibration_slope_", "risk_tertiles_", "outcome_digest_", "cohorts_", "recalibrated_on_"),
 )
 
 
@@ -46,6 +46,9 @@ class SurvivalHead(CurveModel, ViewEstimator):
         recalibration. Empty for under 15 patients.
     outcome_digest_ : str
         A hash of all training outcomes together, by which that cohort is recognised.
+    cohorts_, recalibrated_on_ : dict of str to list of int
+        The numbers of patients and of events in each training cohort, and in any that the model
+        was last recalibrated on. A cohort with no name is ``""``.
     """
 
     _reads_outcome_in_full = True  # entry times are used, and causes are never taken for one event
@@ -78,6 +81,7 @@ class SurvivalHead(CurveModel, ViewEstimator):
             risk = self._fit(data, cox)
             self._find_unidentified(data, cox, risk)
         self.recalibration_slope_ = 1.0
+        self.cohorts_, self.recalibrated_on_ = cohort_sizes(data, cox.outcome), dict[str, Any]()
         self.risk_tertiles_ = risk_tertiles(risk, cox.outcome)
         cuts, changes = self._changes(data)
         self._set_baseline(data, cox.outcome, risk[:, None] + changes, cuts)

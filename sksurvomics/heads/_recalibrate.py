@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.matching import match_views
 from sksurvomics.core.outcome import FEWEST, Outcome, Target, as_outcome
+from sksurvomics.core.training_patients import cohort_sizes
 from sksurvomics.core.units import conversion
 from sksurvomics.core.views import Features
 from sksurvomics.core.walker import walk
@@ -98,6 +99,7 @@ def _update(model: BaseEstimator, X: Features, outcome: Outcome, fit_slope: bool
         risks = risks * factor
     head._set_baseline(data, cox.outcome, risks, cuts)
     head._forget_uncertainty()
+    head.recalibrated_on_ = cohort_sizes(data, cox.outcome)
 
 
 def _shrunk_slope(cox: PartialLikelihood, risk: Floats) -> float:

@@ -71,12 +71,22 @@ class Encoder:
         As declared in training; the unit may also come from the column's name.
     ignored : bool
         Whether every patient counts as blank.
+    summary : dict
+        For a paper's first table: the patients with and without a value, and its rounded
+        ``quartiles`` or the ``counts`` of the values that three share. Empty for a few patients.
     """
 
     def __init__(self, column: pd.Series, facts: Facts):
         self.names, self.ignored = [str(column.name)], False
         self.feature = split_name(column.name)[1]
         self.unit, self.title = stated_unit(self.feature, facts), facts.get("title")
+        self.summary: dict[str, Any] = {}
+
+    def _summarise(self, column: pd.Series, n_known: int, counts: Mapping[str, int]) -> None:
+        if n_known >= GROUP:
+            n_missing = column.index.nunique(dropna=False) - n_known
+            shared = {value: int(count) for value, count in counts.items() if count >= 3}
+            self.summary = {"n_known": n_known, "n_missing": n_missing, "counts": shared}
 
     def _refusal(self, column: pd.Series, facts: Facts, detail: str, **guess: Any) -> Finding:
         """Return a refusal whose remedy ends in the lines that would settle it."""
@@ -117,6 +127,11 @@ class NumberEncoder(Encoder):
         distinct = np.unique(values).tolist()
         if self.informative and len(distinct) <= 5 and set(distinct) <= set(range(6)):
             self.codes = [int(value) for value in distinct]
+        few = len(distinct) <= 6
+        self._summarise(column, len(ids), Counter(map(label, typical)) if few else {})
+        if self.summary and not few:
+            quartiles = np.quantile(typical, [0.25, 0.5, 0.75])
+            self.summary["quartiles"] = [float(f"{value:.3g}") for value in quartiles]
 
     @property
     def informative(self) -> bool:
@@ -134,7 +149,10 @@ class NumberEncoder(Encoder):
 
     def describe(self) -> pd.DataFrame:
         """Return this column's row of ``ViewScaler.describe_columns``."""
-        return self.scaler.describe().assign(unit=self.unit)
+        table = self.scaler.describe().assign(unit=self.unit)
+        if self.tails is not None:
+            table[["least", "most"]] = self.tails[0, 1:]
+        return table.assign(median=self.summary.get("quartiles", [np.nan] * 3)[1])
 
     def made_up(self, count: int, rng: np.random.Generator) -> Floats:
         """Return how far some made-up patients' output lies from the average."""
@@ -277,8 +295,9 @@ class CategoryEncoder(Encoder):
         super().__init__(column, facts)
         labels = Labels(column)
         counts, spelling = labels.counts(), labels.spellings
-        enough = column.index[labels.keys != ""].nunique(dropna=False) >= fewest
-        levels = [key for key, count in counts.items() if count > 1 and enough]
+        n_known = column.index[labels.keys != ""].nunique(dropna=False)
+        levels = [key for key, count in counts.items() if count > 1 and n_known >= fewest]
+        self._summarise(column, n_known, {spelling[key]: counts[key] for key in levels})
         self.n_rare, self.listed = len(counts) - len(levels), column.dtype == "category"
         self.order = _categories(column) if self.listed and column.dtype.ordered else []
         self.graded = not self.order and has_order(self.feature, counts)

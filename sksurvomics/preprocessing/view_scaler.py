@@ -51,7 +51,7 @@ Scalers = dict[str, NumericScaler]  # of one view, by cohort
 _FEWEST_RANKED = 200  # among fewer genes, ranks lost as much as they gained
 _DESCRIPTION = [
     *["source", "title", "unit", "kind", "before", "needs_view", "centre", "scale", "after"],
-    *["lower", "upper", "blank", "low", "level", "reference", "codes"],
+    *["lower", "upper", "blank", "low", "level", "reference", "codes", "median", "least", "most"],
 ]
 _METHODS = ("auto", "standard", "minmax", "tanh", "arcsinh", "rank")
 
@@ -414,7 +414,8 @@ class ViewScaler(ViewTransformer):
             - ``low``: 0 for a number coded 0 and 1, 1 for one coded 1 and 2, and else NaN;
             - ``after``: ``""``, ``"tanh"``, ``"arcsinh"`` or ``"rank among training patients"``;
             - ``level``, and the ``reference`` that it is compared with: for a step, the one below;
-            - ``codes``: a dict of each label's value.
+            - ``codes``: a dict of each label's value;
+            - ``median``, ``least``, ``most``: of a clinical number in training, rounded.
 
         Examples
         --------

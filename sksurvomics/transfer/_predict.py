@@ -16,6 +16,7 @@ from sksurvomics.core.matching import fitted_columns, match_columns, with_column
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.recoding import Declarations
+from sksurvomics.core.training_patients import risk_groups
 from sksurvomics.core.units import conversion, parse_time, unit_name
 from sksurvomics.core.views import (
     CLINICAL,
@@ -79,7 +80,8 @@ def prediction_table(
     Returns
     -------
     DataFrame
-        By patient: ``risk``; ``survival_5y`` and so on, with each cause's incidence if causes
+        By patient: ``risk``; its ``risk_group`` among the training patients' thirds, if the model
+        holds them; ``survival_5y`` and so on, with each cause's incidence if causes
         compete; any ``stratum``; the ``missing_views``; and the columns that were ``filled_in``.
         ``attrs["notes"]`` says what any adaptation did.
 
@@ -90,7 +92,7 @@ def prediction_table(
     >>> model = make_model("auto").fit(X[:199], y[:199])
     >>> table = prediction_table(model, X[199:].assign(clinical__age=None), ["5y"])
     >>> table.columns.tolist(), table["filled_in"].tolist()
-    (['risk', 'survival_5y', 'missing_views', 'filled_in'], ['clinical__age'])
+    (['risk', 'risk_group', 'survival_5y', 'missing_views', 'filled_in'], ['clinical__age'])
     """
     patients, X = (X.patients, X.to_x()) if isinstance(X, Cohort) else (X.index, X)
     head, times = walk(model).head, np.atleast_1d(np.array(times, dtype=object)).tolist()
@@ -168,6 +170,8 @@ def _predictions(
     model: BaseEstimator, X: pd.DataFrame, horizons: dict[str, float], given: Any, intervals: bool
 ) -> pd.DataFrame:
     table = pd.DataFrame({"risk": predict_risk(model, X)}, X.index)
+    if len(cutoffs := _cutoffs(model)):
+        table["risk_group"] = risk_groups(table.risk.to_numpy(), cutoffs)
     if not horizons:
         return table
     model = without_checks(model)  # they have been made
@@ -211,6 +215,11 @@ def final_head(model: BaseEstimator) -> BaseEstimator:
     """Return the step that gives the risk; with competing causes, that of the model's cause."""
     head = walk(model).head
     return head if model_cause(model) is None else walk(head.estimator_).head
+
+
+def _cutoffs(model: BaseEstimator) -> Floats:
+    head = walk(model).head
+    return getattr(head, "recalibration_slope_", 1.0) * getattr(head, "risk_tertiles_", np.zeros(0))
 
 
 def matched_views(model: BaseEstimator, X: Features) -> tuple[Views, pd.DataFrame]:
@@ -320,10 +329,7 @@ class Carried:
     @property
     def cutoffs(self) -> Floats:
         """The risks that split the training patients into thirds, if the model holds them."""
-        if model_cause(self.model) is not None:
-            return walk(self.model).head.risk_tertiles_
-        tertiles = getattr(self.head, "risk_tertiles_", np.zeros(0))
-        return getattr(self.head, "recalibration_slope_", 1.0) * tertiles
+        return _cutoffs(self.model)
 
     def _obstacle(self, outcome: Outcome, units_known: bool) -> str | None:
         """Say why the model's probabilities cannot be held against this outcome."""

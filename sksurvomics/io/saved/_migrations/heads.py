@@ -48,7 +48,7 @@ TO_FORMAT_2: dict[str, Callable[[State], None]] = {
 
 def _describe_outcome(state: State) -> None:
     if "baseline_" in state:
-        state.update(cause_names_=None, outcome_digest_="")
+        state.update(cause_names_=None, outcome_digest_="", cohorts_={}, recalibrated_on_={})
 
 
 def _no_unidentified(state: State) -> None:

@@ -113,6 +113,7 @@ def _adaptation(state: State) -> None:
 TO_FORMAT_3: dict[str, Callable[[State], None]] = {
     "Adaptation": _adaptation,
     "CategoryEncoder": _category_encoder_has_facts,
+    "Encoder": lambda state: state.update(summary={}),
     "MatchFeatures": _match_features,
     "NumberEncoder": _number_encoder_has_tails,
     "NumericScaler": _scaler_states_what_it_knows,
