@@ -85,6 +85,7 @@ _EXPORTS = {
         "validate",
         "Validation",
         "fit_model",
+        "model_id",
         "added_value",
         "signature_sizes",
         "selection_frequency",

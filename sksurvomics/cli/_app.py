@@ -42,7 +42,13 @@ Cause = Annotated[
 ]
 Exclude = Annotated[
     list[str] | None,
-    Option(metavar="COLUMN", help="Clinical columns to leave out, such as a published score."),
+    Option(metavar="COLUMN", help="Clinical columns to leave out of the models."),
+]
+References = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN|FILE", help="A score in use, or a table of gene weights, to test against."
+    ),
 ]
 Weights = Annotated[
     str | None, Option(metavar="COLUMN", help="A clinical column of sampling weights; no feature.")

@@ -61,6 +61,7 @@ def compare(
     endpoint: Endpoints = None,
     join_endpoints: JoinEndpoints = None,
     models: Models = None,
+    reference: shared.References = None,
     prior: shared.PriorName = None,
     prior_exclude: shared.PriorExclude = None,
     strata: shared.Strata = None,
@@ -104,7 +105,9 @@ def compare(
 
     scores, joined = shared.load_prior(prior, prior_exclude), check.items(join_endpoints)
     cohort, endpoints = open_together(sources, check.items(endpoint), joined, causes=bool(cause))
-    cohort, sample_weight = take_weights(excluding(check.items(exclude), cohort)[0], weights)
+    references = check.items(reference)  # which compare takes out itself
+    excluded = [name for name in check.items(exclude) if name not in references]
+    cohort, sample_weight = take_weights(excluding(excluded, cohort)[0], weights)
     causes = {name: chosen_cause(cohort, name, cause, endpoints) for name in endpoints}
     for name in endpoints:  # before any of them is fitted
         last = cohort.outcomes[f"{name}_time"].max()
@@ -135,7 +138,15 @@ def compare(
             with folder.lock():  # also while the report is drawn, so that it matches the tables
                 cv = splits(X, repeats or _REPEATS)
                 result = sk.compare(
-                    named, X, y, cv, gene_sets=gene_sets, **options, **scored, **stored
+                    named,
+                    X,
+                    y,
+                    cv,
+                    reference=references,
+                    gene_sets=gene_sets,
+                    **options,
+                    **scored,
+                    **stored,
                 )
                 failed += result.summary.index[result.summary.status != "ok"].tolist()
                 if result.models.keys() != folder.models().keys():  # earlier commands' count too

@@ -36,8 +36,10 @@ _SPELLINGS = {
     "exclude": "--prior-exclude CANCER",
     "given": "--given T",
     "model_time_unit": "--model-time-unit UNIT",
+    "reference": "--reference COLUMN|FILE",
     "same_case_mix": "--same-case-mix",
     "subgroups": "--subgroups COLUMN",
+    "training": "--trained-on COHORT",
     "trained_on": "--trained-on COHORT",
     **{name: " ".join(option[:2]).strip() for name, option in READING_OPTIONS.items()},
 }

@@ -61,8 +61,8 @@ def fit(
 ) -> None:
     """Fit one model on all patients of one or more cohorts, and save it.
 
-    A linear model can also be written as a formula, a nomogram or a calculator. These give survival
-    at --times, from any --given.
+    A linear model, or auto of few columns, can also be written as a formula or a calculator, and
+    the first as a nomogram. These give survival at --times, from any --given.
     """
     sources, name = all_sources(source, more), check.preset(model, n_features)
     inputs = [path for each in sources.values() for path in each.inputs]
@@ -75,11 +75,10 @@ def fit(
         raise Mistake(f"{option} goes with --formula, --nomogram or --calculator.")
     if cause and nomogram:
         raise Mistake("--nomogram cannot show competing causes, as each has its own sum.")
-    if files and name not in _LINEAR_PRESETS:
-        raise Mistake(
-            f"--{next(iter(files))} needs a linear model, and {name} is not one. Choose a --model "
-            f"from {', '.join(_LINEAR_PRESETS)}."
-        )
+    for kind in files:
+        allowed = _LINEAR_PRESETS if kind == "nomogram" else (*_LINEAR_PRESETS, "auto")
+        if name not in allowed:
+            raise Mistake(f"{name} has no {kind}. Choose a --model from {', '.join(allowed)}.")
     drawn = " and ".join(f"--{kind}" for kind in files if kind != "formula")
     check.need_extras(neural=check.is_neural([name]) and f"the preset {name}", plot=drawn)
     from sksurvomics.evaluation import take_weights
@@ -108,12 +107,19 @@ def fit(
     tell(f"Fitting {name} on {endpoint}: {size}, {X.shape[1]} columns.")
     with working("Fitting"):
         fitted = sk.fit_model(
-            preset, X, y, cause=code, sample_weight=sample_weight, random_state=seed
+            preset,
+            X,
+            y,
+            cause=code,
+            sample_weight=sample_weight,
+            random_state=seed,
+            cohort_name=source.title,
         )
         sk.save_model(fitted, output)
     named = ", ".join(text if text == str(k) else f"{k} ({text})" for k, text in causes.items())
     target = f"{endpoint}, with the causes {named}," if causes else endpoint
-    say(f"Saved {output}. It predicts {target} for times up to {_end(last, unit)}")
+    say(f"Saved {output}, the model {sk.model_id(fitted)}.")
+    say(f"It predicts {target} for times up to {_end(last, unit)}")
     for k, member in (
         getattr(fitted, "estimators_", {0: fitted}).items() if name == "signature" else ()
     ):
@@ -176,6 +182,7 @@ def predict(
 def _check_formula(preset: Any, name: str, X: Any, files: dict[str, Path]) -> None:
     """Refuse, before the fit, the files that this preset could not write for these patients."""
     from sksurvomics.core.views import CLINICAL, ORIGIN, parse_views
+    from sksurvomics.inspection import MOST_NONLINEAR_COLUMNS
 
     data = parse_views(X)
     n_clinical = len(data.positions.get(CLINICAL, ()))
@@ -189,6 +196,7 @@ def _check_formula(preset: Any, name: str, X: Any, files: dict[str, Path]) -> No
         )
     for kind, size, limit in [
         ("calculator", n_clinical + n_omics, sk.report.MOST_CALCULATOR_COLUMNS),
+        ("formula", n_clinical + n_omics if name == "auto" else 0, MOST_NONLINEAR_COLUMNS),
         ("nomogram", n_clinical + min(n_omics, 5), sk.plotting.MOST_NOMOGRAM_SCALES),
     ]:
         if kind in files and size > limit:

@@ -11,27 +11,31 @@ from sksurvomics.evaluation._comparison import (
     beats_baselines,
 )
 from sksurvomics.evaluation._dispatch import WorkerDiedError, run_tasks
+from sksurvomics.evaluation._fingerprint import model_id
 from sksurvomics.evaluation._folder import REPORT, RunFolder, StaleResultsError
-from sksurvomics.evaluation._measures import MEASURES, Measure, Scored
+from sksurvomics.evaluation._measures import MEASURES, PAIRED, Measure, Scored
 from sksurvomics.evaluation._models import AVAILABILITY, fit_model, make_compared, prepare_model
-from sksurvomics.evaluation._ratios import SCORE
+from sksurvomics.evaluation._ratios import FINE_GRAY, SCORE
 from sksurvomics.evaluation._record import Prediction, Settings
 from sksurvomics.evaluation._result import Assessment, Result
 from sksurvomics.evaluation._sample import Sample, check_sample
 from sksurvomics.evaluation._scoring import N_COMPARED_FITS, N_RESAMPLES, Record, Score
 from sksurvomics.evaluation._signature import selection_frequency, signature_sizes
 from sksurvomics.evaluation._validate import validate
-from sksurvomics.evaluation._validation import FITTED_HERE, MODEL, Validation
+from sksurvomics.evaluation._validation import FITTED_HERE, MODEL, RECALIBRATED, Validation
 
 __all__ = [
     "AVAILABILITY",
     "BY_COHORT",
+    "FINE_GRAY",
     "FITTED_HERE",
     "MEASURES",
     "MODEL",
     "N_COMPARED_FITS",
     "N_RESAMPLES",
+    "PAIRED",
     "POWER",
+    "RECALIBRATED",
     "REPORT",
     "SCORE",
     "SINGLE_SPLIT",
@@ -56,6 +60,7 @@ __all__ = [
     "compare",
     "fit_model",
     "make_compared",
+    "model_id",
     "prepare_model",
     "run_tasks",
     "selection_frequency",

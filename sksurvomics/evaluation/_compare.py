@@ -48,6 +48,12 @@ from sksurvomics.evaluation._models import BASELINES, by_name, own_baselines, re
 from sksurvomics.evaluation._patients import characteristics, clinical_columns, dropped_patients
 from sksurvomics.evaluation._ratios import Covariates, hazard_ratios
 from sksurvomics.evaluation._record import Json, Settings, table_to_json
+from sksurvomics.evaluation._reference import (
+    check_found,
+    named_references,
+    reference_values,
+    without_references,
+)
 from sksurvomics.evaluation._sample import Sample, check_sample
 from sksurvomics.evaluation._scoring import N_COMPARED_FITS, Record
 from sksurvomics.model_selection import ENOUGH_GROUPS, Fold, can_resample, make_folds
@@ -67,6 +73,7 @@ def compare(
     output: str | os.PathLike[str] | None = None,
     random_state: int | None = 0,
     *,
+    reference: Any = None,
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | str | None = None,
     cause: int | str | None = None,
@@ -120,6 +127,12 @@ def compare(
     random_state : int or None, default=0
         Seeds the folds, the statistics, and every unseeded part of a model. None draws a seed,
         or takes that of the output folder.
+    reference : str, Series, path or a list of these, optional
+        An established score, which each model is tested against. A column of numbers or labels is
+        named, or given by patient ID, and no model or baseline sees it. Gene weights are given by
+        gene or as a file, per standard deviation. Higher means an earlier event. Its probabilities,
+        and the order of labels that declare none, are learned from each fold's training patients.
+        Patients who lack it are trained on, and not scored.
     groups : array or Series, optional
         Labels, such as sites, whose patients must stay on one side of each split.
     sample_weight : array, Series or str, optional
@@ -176,16 +189,25 @@ def compare(
     check_count(n_resamples, "n_resamples")
     check_count(n_threads, "n_threads")
     X, sample_weight = take_weights(X, sample_weight)
+    aside, named = X.set_aside if isinstance(X, Cohort) else pd.DataFrame(), by_name(models)
     if isinstance(X, Cohort):
         chosen = choose_endpoint(X, y if y is not None else endpoint)
         (X, y), endpoint = X.to_xy(chosen), endpoint or chosen
-    sample = check_sample(parse_views(X), y, groups, sample_weight, cause).with_copies_grouped(cv)
+    sources = named_references(reference, parse_views(X).ids, [*named, *BASELINES])
+    references = reference_values(sources, X, aside)
+    check_found("reference", sources, references, X)
+    data = parse_views(without_references(X, sources.values()))
+    sample = check_sample(data, y, groups, sample_weight, cause).with_copies_grouped(cv)
+    sample = replace(sample, references=references)
     outcome, endpoint = sample.outcome, "survival" if endpoint is None else str(endpoint)
     given = parse_given(given, outcome, sample.data.ids)
     folder = None if output is None else RunFolder(output, endpoint)
-    seed, named = _seed(random_state, folder), by_name(models)
+    seed = _seed(random_state, folder)
     estimators = resolve_models(named, sample, seed)
-    folds, n_skipped, splitter = make_folds(cv, sample.data, outcome, sample.groups, seed, given)
+    is_scored = np.all([values.notna() for values in references.values()], axis=0)
+    folds, n_skipped, splitter = make_folds(
+        cv, data, outcome, sample.groups, seed, given, is_scored
+    )
 
     scored, trained = outcome if given is None else outcome.given(given)[0], np.inf
     if len(folds) == 1:
@@ -291,6 +313,7 @@ def _fingerprints(job: Job, folds: list[Fold]) -> Json:
         "the cause": digest(outcome.cause_of_interest),
         "the weights": digest(outcome.weight),
         "the groups": digest(sample.groups),
+        "the references": table_digest(sample.references),
         "the folds": digest([[f.repeat, f.fold, digest([f.train, f.test])] for f in folds]),
         "tau, given or the horizons": digest([*job.everyone.settings[:2], job.everyone.given]),
         "the version of sksurvomics": job.source,

@@ -22,6 +22,7 @@ from sksurvomics.evaluation._measures import MEASURES
 from sksurvomics.evaluation._models import BASELINES, fit_model, is_preset, make_compared
 from sksurvomics.evaluation._patients import patient_flow
 from sksurvomics.evaluation._record import HeldOutSet, Json, Prediction, table_from_json
+from sksurvomics.evaluation._reference import without_references
 from sksurvomics.evaluation._result import (
     POOLED,
     Assessment,
@@ -55,7 +56,8 @@ class Comparison(Result):
         beats every baseline. Then come the other measures of :class:`Validation` and their bounds,
         and the means of ``train_c_index``, ``fit_time`` (seconds) and ``loss_if_omics_shuffled``
         (in C). ``p_added_value`` repeats the test of all omics. Last come ``n_folds``, ``status``
-        and ``error``. A model that lacks a fold has no scores.
+        and ``error``. A model that lacks a fold has no scores. A reference has a row too, and the
+        models have the columns for it that :class:`Validation` lists.
     estimates, record
         As in :class:`Validation`.
     added_value : DataFrame
@@ -64,7 +66,7 @@ class Comparison(Result):
         The same test of each gene set, if any were given.
     characteristics : DataFrame
         The patients' clinical columns: counts or quartiles, and missing values.
-    hazard_ratios, decision_curves : DataFrame
+    hazard_ratios, decision_curves, reclassification : DataFrame
         Those of the leader, as in :class:`Validation`.
     omics_information : str
         What that test found: ``"shown"``, ``"not shown"``, ``"too few events"``, ``"no omics"``
@@ -90,14 +92,16 @@ class Comparison(Result):
         The survival or incidence columns of ``predictions``, and the time of each.
     histories : dict of str to DataFrame
         For each neural model, a row per fold, step and epoch.
+    assessments : dict of str to Assessment
+        Each finished model's mean held-out predictions, against what happened.
     best_params : dict of str to DataFrame
         For each search, the parameters that it chose in each fold.
     models : dict
         Each model's class and parameters, seeds included.
-    baselines : list of str
-        Those of ``"clinical"`` and ``"availability"`` that were run.
+    baselines, references : list of str
+        Those of ``"clinical"`` and ``"availability"`` that were run; the established scores.
     leader : str or None
-        The model with the highest C, baselines aside.
+        The model with the highest C, baselines and references aside.
     n_tried : int
         The number of models that the p-values are adjusted for. It counts those that earlier calls
         put in the same output folder.
@@ -117,11 +121,12 @@ class Comparison(Result):
         fits = sorted(fits, key=lambda fit: (fit["repeat"], fit["fold"]))
         self._run, self._fits = run, {m: [f for f in fits if f["model"] == m] for m in models}
         self.baselines = [name for name in BASELINES if name in models]
-        self.n_tried = len(models) - len(self.baselines)
+        self._rivals = [*BASELINES, *run["references"]]
+        self.n_tried = len(models.keys() - self._rivals)
         record = Record.from_json(run, models, fits)
         states = pd.DataFrame(map(self._state, models), pd.Index(list(models), name="model"))
         finished = states.index[states.status == "ok"].tolist()
-        rivals = dict.fromkeys(finished, BASELINES)
+        rivals = {name: BASELINES if name in self._rivals else self._rivals for name in finished}
         cause_name, self._everyone = self.design["cause_name"], cast(HeldOutSet, record.everyone)
         super().__init__(record, rivals, run["endpoint"], cause_name, run["versions"])
         self.y, self.patients = self._everyone.outcome.to_array(), pd.Index(run["patients"])
@@ -135,14 +140,14 @@ class Comparison(Result):
 
         # The tests allow for every model that was tried, also where only some are shown.
         summary, pairs = self._summary(finished).join(states), self._pairwise(finished)
-        shown = [name for name in models if only is None or name in (*only, *BASELINES)]
+        shown = [name for name in models if only is None or name in (*only, *self._rivals)]
         self._all_models, self.models = models, {name: models[name] for name in shown}
         self.summary = summary.loc[shown].sort_values("c_index", ascending=False, kind="stable")
         pairs = pairs[pairs.method_a.isin(shown) & pairs.method_b.isin(shown)]
         self.pairwise = pairs.reset_index(drop=True)
         self.estimates = self.estimates[self.estimates.model.isin(shown)].reset_index(drop=True)
         ranked = self.summary.index[self.summary.c_index.notna()]
-        self.leader: str | None = next((name for name in ranked if name not in BASELINES), None)
+        self.leader: str | None = next((name for name in ranked if name not in self._rivals), None)
         #: The model that the figures and ratios are of: the leader, or else the best baseline.
         self.featured: str | None = self.leader or next(iter(ranked), None)
         self.assessments = {
@@ -284,6 +289,7 @@ class Comparison(Result):
         found: Json = {"notes": []}
         seed, (X, weights) = self.design["random_state"], take_weights(X, sample_weight)
         stored = {n: m.get("estimator") if self.cause else m for n, m in self.models.items()}
+        X = without_references(X, self.references)
         ranked = sorted(self.assessments, key=lambda name: name in BASELINES)
         name = next((name for name in ranked if is_preset(name, stored[name], seed, prior)), None)
         if name is None:
@@ -341,6 +347,11 @@ class Comparison(Result):
         found = self.assessments.get(self.featured or "")
         return stacked(found.decision_curves if found else {}, "model")
 
+    @property
+    def reclassification(self) -> pd.DataFrame:
+        """Who changes risk group from each reference to the leader."""
+        return self.assessments[self.leader].reclassification if self.leader else pd.DataFrame()
+
     @cached_property
     def horizon_scores(self) -> pd.DataFrame:
         """A row per model and horizon."""
@@ -386,12 +397,12 @@ class Comparison(Result):
         }
 
     def _summary(self, finished: list[str]) -> pd.DataFrame:
-        names = list(self._flatten(self.record.scores(None, BASELINES)))
+        names = list(self._flatten(self.record.scores(None, self._rivals)))
         index = pd.Index(list(self._fits), name="model")
         table = pd.DataFrame(map(self._flat, finished), finished, names, dtype=float).reindex(index)
-        is_candidate = ~index.isin(BASELINES)
-        for name in BASELINES:
-            table.loc[is_candidate, f"p_vs_{name}"] = holm(table.loc[is_candidate, f"p_vs_{name}"])
+        is_candidate = ~index.isin(self._rivals)
+        for name in (name for name in names if name.startswith("p_") and "vs_" in name):
+            table.loc[is_candidate, name] = holm(table.loc[is_candidate, name])
         fits = [item for held in self.record.pooled_sets for item in held.predictions.items()]
         means = pd.DataFrame([found.scores for _, found in fits], [n for n, _ in fits], _OF_FITS)
         means = means.astype(float).groupby(level=0).mean().reindex(index)

@@ -22,6 +22,7 @@ import pandas as pd
 
 import sksurvomics
 from sksurvomics.core.output import jsonable
+from sksurvomics.core.walker import walk
 
 # These change how a fit runs, not what it finds.
 _IGNORED = {"n_jobs", "verbose", "memory", "pre_dispatch"}
@@ -59,6 +60,30 @@ SOURCE_DIGEST = source_digest(Path(__file__).parents[1])
 def digest(value: Any) -> str:
     """Return a short hash of JSON-like data."""
     return hashlib.sha256(json.dumps(jsonable(value), sort_keys=True).encode()).hexdigest()[:32]
+
+
+def model_id(model: Any) -> str | None:
+    """Return the eight characters that identify a fitted model on its page, formula and calculator.
+
+    They are a hash of its baseline hazards, which depend on every training patient's risk. So they
+    stay the same when it is saved or adapted, and change when it is refitted or recalibrated.
+
+    Parameters
+    ----------
+    model : estimator, pipeline or search
+
+    Returns
+    -------
+    str or None
+        None for another library's model, unless it has coefficients.
+    """
+    parts, state = walk(model), []
+    for head in parts.head, *(member.head for member in parts.members.values()):
+        learned = head.baseline_.log_hazard if hasattr(head, "baseline_") else None
+        learned = getattr(head, "coef_", None) if learned is None else learned
+        if learned is not None:
+            state += [learned, getattr(head, "feature_names_in_", None)]
+    return digest(state)[:8] if state else None
 
 
 def table_digest(X: Any) -> str:

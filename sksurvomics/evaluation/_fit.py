@@ -6,7 +6,7 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 
 import numpy as np
@@ -24,6 +24,7 @@ from sksurvomics.evaluation._models import BASELINES
 from sksurvomics.evaluation._patients import without_rare_labels
 from sksurvomics.evaluation._predict import predict, without_omics
 from sksurvomics.evaluation._record import HeldOutSet, Json
+from sksurvomics.evaluation._reference import ranks
 from sksurvomics.evaluation._sample import Sample
 from sksurvomics.evaluation._scoring import score_set
 from sksurvomics.metrics import concordance_index, predict_risk
@@ -100,8 +101,11 @@ def limit_threads(n_threads: int) -> Iterator[None]:
 def _evaluate(job: Job, task: Task) -> Json:
     if job.source != SOURCE_DIGEST:
         raise RuntimeError("This worker has another version of sksurvomics. Install the caller's.")
-    fold = task.fold
-    train, test = job.sample.rows(fold.train), job.sample.rows(fold.test)
+    fold, sample, as_published = task.fold, job.sample, None
+    if (reference := sample.references.get(task.name)) is not None:
+        sample, as_published = sample.of_reference(task.name), ranks(reference)
+        fold = replace(fold, train=fold.train[reference.notna().to_numpy()[fold.train]])
+    train, test = sample.rows(fold.train), sample.rows(fold.test)
     held = job.everyone.take(fold.test)
     if not job.is_cross_validation:
         held = held.as_cohort(fold.cohort)
@@ -109,11 +113,13 @@ def _evaluate(job: Job, task: Task) -> Json:
     model = train.fit_copy(task.model)
     scores = {"fit_time": perf_counter() - start}
     train_risk = predict_risk(without_checks(model), train.data.X)  # they are what it checks by
+    if as_published is not None:
+        train_risk = as_published[fold.train]
     scores["train_c_index"] = concordance_index(train.outcome, train_risk)
     result = {**_place(task), "error": None, "scores": scores, "risk": None}
     new = test
-    if fold.cohort is not None and held.given is not None:  # its case mix is that at the origin
-        new = job.sample.rows(job.sample.data.cohorts()[fold.cohort])
+    if fold.cohort is not None:  # its case mix is that of all its patients, scored or not
+        new = sample.rows(sample.data.cohorts()[fold.cohort])
     try:
         carried = train.carried_to(new, model)
     except NoSharedFeaturesError:
@@ -123,6 +129,8 @@ def _evaluate(job: Job, task: Task) -> Json:
     if carried is not model:  # that is the design
         warnings.filterwarnings("ignore", "No training patient was in stratum")
     found = held.predictions[task.name] = predict(carried, test.data.X, held)
+    if as_published is not None:
+        found.risk, found.log_hazard = as_published[fold.test], None
     if task.name not in BASELINES and found.log_hazard is not None:
         found.without_omics = without_omics(carried, test.data.X)
     score_set(held, task.name, [m for m in MEASURES if m.by_fold], not job.is_cross_validation)
@@ -130,6 +138,7 @@ def _evaluate(job: Job, task: Task) -> Json:
     if task.in_depth:
         rows = np.concatenate([fold.train, fold.test])
         found.cohort_risk = spread(np.append(train_risk, found.risk), rows, len(job.sample.data))
+    if task.in_depth and reference is None:
         shuffled = _c_if_omics_shuffled(carried, test, held)
         found.scores["loss_if_omics_shuffled"] = found.scores["c_index"] - shuffled
     result |= found.to_json(held.curve_name)

@@ -117,7 +117,9 @@ def _integrated_brier(s: Scored) -> float:
 
 
 def _auc(s: Scored) -> float:
-    return metrics.cumulative_auc(s.outcome, s.risk_at, s.time)[0]
+    # A reference ranks as it was published, whatever the fit that gave it probabilities.
+    as_published = s.model in s.held.references and not s.held.has_own_starts
+    return metrics.cumulative_auc(s.outcome, s.risk if as_published else s.risk_at, s.time)[0]
 
 
 def _brier(s: Scored) -> float:
@@ -151,7 +153,22 @@ def _ratio(name: str, row: str, label: str) -> Measure:
     return Measure(name, read, "log", label, "ratios", by_fold=False)
 
 
+def adjusted_for(reference: str) -> Measure:
+    """Return the measure of whether a model adds to a reference."""
+    row = f"adjusted for {reference}"
+    return _ratio(f"hazard_ratio_vs_{reference}", row, f"Hazard ratio per SD, {row}")
+
+
 C_INDEX = Measure("c_index", _harrell, "logit", "Harrell's C")
+SLOPE = Measure("calibration_slope", _slope, "identity", "Calibration slope", "log_hazard", False)
+EVENTS = Measure(
+    "observed_over_expected", _events, "log", "Observed / expected", "probability", False
+)
+#: Besides C, a model's difference from a reference is tested in these.
+PAIRED = [
+    Measure("auc", _auc, "logit", "AUC", "risk_at"),
+    Measure("brier", _brier, "logit", "Brier score", "probability"),
+]
 
 #: Every measure, in the order of the results and the pages.
 MEASURES = [
@@ -160,14 +177,13 @@ MEASURES = [
     Measure(
         "integrated_brier", _integrated_brier, "logit", "Integrated Brier score", "grid_curves"
     ),
-    Measure("calibration_slope", _slope, "identity", "Calibration slope", "log_hazard", False),
+    SLOPE,
     _ratio("hazard_ratio", "unadjusted", "Hazard ratio per SD"),
     _ratio("adjusted_hazard_ratio", "adjusted", "Adjusted hazard ratio per SD"),
     _ratio("omics_hazard_ratio", "omics part", "Hazard ratio of the omics part"),
     _ratio("residual_hazard_ratio", "beyond clinical", "Hazard ratio beyond clinical"),
-    Measure("auc", _auc, "logit", "AUC", "risk_at"),
-    Measure("brier", _brier, "logit", "Brier score", "probability"),
-    Measure("observed_over_expected", _events, "log", "Observed / expected", "probability", False),
+    *PAIRED,
+    EVENTS,
     Measure(
         "calibration_slope_at", _slope_at, "identity", "Slope at horizon", "probability", False
     ),

@@ -59,7 +59,7 @@ def _design_to_3(run: Json) -> None:
     run["characteristics"] = table_to_json(
         table.set_index(CHARACTERISTICS[:2]).apply(pd.to_numeric)
     )
-    run |= {"given": None, "stated": [], "ratios": {"": {}}}
+    run |= {"given": None, "stated": [], "references": {}, "ratios": {"": {}}}
     columns = ["variable", "level", "unit", "hazard_ratio", "ci_lower", "ci_upper", "p_value"]
     for model, rows in described["ratios"].items():
         table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[3:], float))

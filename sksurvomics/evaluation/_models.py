@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.prior import Prior, refuse_own_prior
-from sksurvomics.core.views import CLINICAL, UNNAMED, Features, parse_views
+from sksurvomics.core.views import CLINICAL, EVERYONE, UNNAMED, Features, parse_views
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation._choices import take_weights
 from sksurvomics.evaluation._fingerprint import describe, digest
@@ -34,6 +34,7 @@ def fit_model(
     cause: int | str | None = None,
     sample_weight: ArrayLike | str | None = None,
     random_state: int = 0,
+    cohort_name: str | None = None,
 ) -> BaseEstimator:
     """Fit a copy of a model on all patients, just as :func:`compare` fits it in a fold.
 
@@ -43,6 +44,8 @@ def fit_model(
         It is not changed.
     X, y, cause, sample_weight, random_state
         As in :func:`compare`.
+    cohort_name : str, optional
+        What the model's pages call these patients. Combined cohorts have their own names.
 
     Returns
     -------
@@ -51,7 +54,11 @@ def fit_model(
     """
     X, weights = take_weights(X, sample_weight)
     sample = check_sample(parse_views(X), y, None, weights, cause)
-    return sample.fit_copy(prepare_model("to fit", model, sample, random_state))
+    fitted = sample.fit_copy(prepare_model("to fit", model, sample, random_state))
+    for _, step in walk(fitted).everything():
+        if cohort_name and EVERYONE in getattr(step, "cohorts_", ()):
+            step.cohorts_[cohort_name] = step.cohorts_.pop(EVERYONE)
+    return fitted
 
 
 def resolve_models(named: dict[str, Any], sample: Sample, seed: int) -> dict[str, BaseEstimator]:
@@ -68,6 +75,7 @@ def resolve_models(named: dict[str, Any], sample: Sample, seed: int) -> dict[str
     for name in BASELINES:
         if name not in own and (wanted[name] or name in named):
             named[name] = _make_baseline(name)
+    named |= {name: _make_baseline(CLINICAL) for name in sample.references}
     if not named:
         raise ValueError("models is empty. Name at least one, or pass None for the defaults.")
     return {name: prepare_model(name, model, sample, seed) for name, model in named.items()}

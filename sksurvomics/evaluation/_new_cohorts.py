@@ -18,7 +18,13 @@ from sksurvomics.core.overlap import shared_patients
 from sksurvomics.core.units import conversion
 from sksurvomics.core.views import ORIGIN, Features, check_table, label
 from sksurvomics.core.walker import walk
-from sksurvomics.evaluation._choices import cause_names, choose_endpoint, take_weights, with_cause
+from sksurvomics.evaluation._choices import (
+    cause_names,
+    choose_endpoint,
+    has_column,
+    take_weights,
+    with_cause,
+)
 from sksurvomics.evaluation._patients import dropped_patients
 from sksurvomics.metrics import model_cause
 
@@ -37,6 +43,7 @@ class NewCohort:
     outcome: Outcome
     given: Any  # as the user gave it, with any value for each patient in the order of the rows
     dropped: dict[str, int]
+    aside: pd.DataFrame  # the clinical columns that are no features, by patient ID
 
     def rows(self, which: NDArray[Any]) -> "NewCohort":
         """Return some of the rows."""
@@ -76,6 +83,7 @@ class Choice(NamedTuple):
     strata: str | None = None
     sample_weight: Any = None
     given: Any = None
+    is_training: bool = False  # such a cohort is weighted only if it has the column of the weights
 
 
 @contextmanager
@@ -104,14 +112,18 @@ def new_cohorts(given: Patients | Mapping[str, Patients], choice: Choice) -> lis
 
 def as_cohort(name: str, patients: Patients, choice: Choice) -> NewCohort:
     """Check one cohort."""
+    weights, aside = choice.sample_weight, getattr(patients, "set_aside", pd.DataFrame())
+    source: Any = patients[0] if isinstance(patients, tuple) else patients
+    if choice.is_training and not (isinstance(weights, str) and has_column(source, weights)):
+        weights = None
     if isinstance(patients, Cohort):
-        patients, weights = take_weights(patients, choice.sample_weight)
-        endpoint = choose_endpoint(patients, choice.endpoint, choice.usual_endpoint)  # type: ignore[arg-type]
-        X, y = patients.to_xy(endpoint, strata=choice.strata)  # type: ignore[union-attr]
+        source, weights = take_weights(patients, weights)
+        endpoint = choose_endpoint(source, choice.endpoint, choice.usual_endpoint)
+        X, y = source.to_xy(endpoint, strata=choice.strata)
     elif choice.strata is not None:
         raise ValueError("strata= names a column of a Cohort. In X, call it 'strata__<name>'.")
     elif isinstance(patients, tuple) and len(patients) == 2:
-        (X, weights), y = take_weights(check_table(patients[0]), choice.sample_weight), patients[1]
+        (X, weights), y = take_weights(check_table(source), weights), patients[1]
     else:
         raise ValueError(f"Give {name!r} as a Cohort or as (X, y), not {type(patients).__name__}.")
     outcome = as_outcome(y, X, sample_weight=weights, entry=True, causes=True)
@@ -119,7 +131,7 @@ def as_cohort(name: str, patients: Patients, choice: Choice) -> NewCohort:
     if np.ndim(given) and np.shape(given) != (len(outcome),):
         raise ValueError(f"given= must be one time, or one for each of {len(outcome)} patients.")
     given = np.asarray(given) if np.ndim(given) else given
-    cohort = NewCohort(name, X, outcome, given, dropped_patients(X))
+    cohort = NewCohort(name, X, outcome, given, dropped_patients(X), aside)
     return cohort.without(outcome.weight == 0, "a weight of 0")
 
 

@@ -9,7 +9,9 @@ import pandas as pd
 from sksurvomics.core.clinical import grade, has_order, means_unknown, same_labels
 from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.views import BLANK_AMONG_NUMBERS, CLINICAL, STRATA, Views, label, split_name
+from sksurvomics.core.walker import walk
 from sksurvomics.model_selection import Indices
+from sksurvomics.preprocessing import ViewScaler
 
 CHARACTERISTICS = ["variable", "level", "n_patients", "share", "median", "q1", "q3", "n_missing"]
 OTHER = "all others"
@@ -44,7 +46,7 @@ def clinical_columns(
     columns, patients = {}, outcome.patients[rows]
     for view in views:
         for name, column in data.frame(view).iloc[rows].items() if view in data.positions else ():
-            cleaned = _cleaned(split_name(name)[1], column, patients, view == STRATA)
+            cleaned = as_in_a_paper(split_name(name)[1], column, patients, view == STRATA)
             if cleaned.notna().any():
                 columns[split_name(name)[1]] = cleaned.array
     return pd.DataFrame(columns, pd.RangeIndex(len(patients)))
@@ -77,22 +79,49 @@ def as_levels(column: pd.Series) -> pd.Series:
 
 def characteristics(data: Views, outcome: Outcome) -> pd.DataFrame:
     """Return each number's quartiles and each level's count, from the patients' first rows."""
-    rows = []
-    for name, column in clinical_columns(data, outcome, outcome.first_rows()).items():
-        known = as_levels(column).dropna()
-        shared = {"variable": name, "n_missing": len(column) - len(known)}
-        if known.dtype.kind == "f":
-            q1, median, q3 = np.quantile(known, [0.25, 0.5, 0.75])
-            numbers = {"n_patients": len(known), "median": median, "q1": q1, "q3": q3}
-            rows.append(shared | numbers | {"level": ""})
-        else:
-            for level, count in known.value_counts(sort=False).items():
-                share = count / len(known)
-                rows.append(shared | {"level": level, "n_patients": count, "share": share})
+    columns = clinical_columns(data, outcome, outcome.first_rows())
+    return _table([row for name in columns for row in _describe(name, columns[name])])
+
+
+def stored_characteristics(model: Any) -> pd.DataFrame:
+    """Return the same table of a model's training patients, from the summaries that it holds."""
+    rows: dict[str, list[dict[str, Any]]] = {}
+    steps = () if model is None else walk(model).everything()
+    scalers = [step for _, step in steps if isinstance(step, ViewScaler)]
+    for encoder in (encoder for scaler in scalers for encoder in scaler.encoders_):
+        name, summary = encoder.feature, encoder.summary
+        if "quartiles" in summary:
+            own = {"variable": name, "level": "", "n_patients": summary["n_known"]}
+            own |= dict(zip(["q1", "median", "q3"], summary["quartiles"], strict=True))
+            rows.setdefault(name, [own | {"n_missing": summary["n_missing"]}])
+        elif summary:  # so that the labels are listed and pooled as any cohort's are
+            labels = [value for value, count in summary["counts"].items() for _ in range(count)]
+            labels += [OTHER] * (summary["n_known"] - len(labels)) + [None] * summary["n_missing"]
+            column = as_in_a_paper(name, pd.Series(labels), np.arange(len(labels)), True)
+            rows.setdefault(name, _describe(name, column))
+    return _table([row for own in rows.values() for row in own])
+
+
+def _describe(name: str, column: pd.Series) -> list[dict[str, Any]]:
+    known = as_levels(column).dropna()
+    shared = {"variable": name, "n_missing": len(column) - len(known)}
+    if known.dtype.kind == "f":
+        q1, median, q3 = np.quantile(known, [0.25, 0.5, 0.75])
+        return [
+            shared | {"level": "", "n_patients": len(known), "median": median, "q1": q1, "q3": q3}
+        ]
+    return [
+        shared | {"level": level, "n_patients": count, "share": count / len(known)}
+        for level, count in known.value_counts(sort=False).items()
+    ]
+
+
+def _table(rows: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=CHARACTERISTICS).set_index(CHARACTERISTICS[:2])
 
 
-def _cleaned(name: str, column: pd.Series, patients: Indices, is_label: bool) -> pd.Series:
+def known_values(column: pd.Series, is_label: bool = False) -> pd.Series:
+    """Return a column as floats, or as categories in any declared order. 'Unknown' is a blank."""
     if column.dtype.kind in "iuf" and not is_label:
         return column.astype(np.float64).replace([np.inf, -np.inf], np.nan)
     codes, values = pd.factorize(column.astype(object))
@@ -105,8 +134,24 @@ def _cleaned(name: str, column: pd.Series, patients: Indices, is_label: bool) ->
         numbers = pd.to_numeric(text, errors="coerce")
         if (numbers.notna() | text.isna() | text.str.casefold().isin(BLANK_AMONG_NUMBERS)).all():
             return numbers.astype(np.float64)
-    order = list(map(label, column.cat.categories)) if declared and column.cat.ordered else None
-    return _category(name, text, patients, order)
+    if declared and column.cat.ordered:
+        return text.astype(pd.CategoricalDtype(column.cat.categories.map(label), ordered=True))
+    return text.astype("category")
+
+
+def without_rare(labels: pd.Series, patients: Indices) -> pd.Series:
+    """Return labels as text, with those of one or two patients pooled."""
+    counts = count_patients(labels, patients)
+    return labels.astype(object).mask(labels.isin(counts.index[counts < _FEWEST_PATIENTS]), OTHER)
+
+
+def as_in_a_paper(name: str, column: pd.Series, patients: Indices, is_label: bool) -> pd.Series:
+    """Return a column as floats, or as a few categories in the order in which they are listed."""
+    values = known_values(column, is_label)
+    if values.dtype.kind == "f":
+        return values
+    order = values.cat.categories.tolist() if values.cat.ordered else None
+    return _category(name, values.astype(object), patients, order)
 
 
 def _category(name: str, text: pd.Series, patients: Indices, order: list[str] | None) -> pd.Series:

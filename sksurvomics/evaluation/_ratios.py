@@ -2,27 +2,34 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from sksurvomics.core.leaks import name_key
 from sksurvomics.core.outcome import Outcome
+from sksurvomics.core.training_patients import risk_groups
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.cox import Floats
-from sksurvomics.evaluation._patients import OTHER, count_patients
+from sksurvomics.evaluation._patients import OTHER, as_levels, count_patients
 from sksurvomics.evaluation._record import HeldOutSet
 from sksurvomics.metrics import cox_ratios, wald_table
 
 #: The score's name in a table of ratios.
 SCORE = "risk score"
+#: What the columns of Fine and Gray's ratios start with.
+FINE_GRAY = "fine_gray_"
 #: The factor on a standard error, if each patient also trains the models that score the others.
 SHARED_TRAINING = np.sqrt(2)
 
 Term = tuple[str, str, str | None]  # a variable, a level, and a unit; no unit for the blanks
 
-_LABELS, _OWN = ["variable", "level", "unit"], ["own_ratio", "own_lower", "own_upper"]
+_LABELS = ["variable", "level", "unit"]
+_OWN = ["own_ratio", "own_lower", "own_upper", "own_p_value"]
+_ALONE = ["univariable_ratio", "univariable_lower", "univariable_upper"]
 _EVENTS_PER_TERM, _MOST_TERMS = 5, 40  # Vittinghoff and McCulloch (2007)
 _USUAL_COLUMNS = re.compile(r"(^|_)(age|stage|grade)($|_)")  # kept first, if not all can be
 _RARE = 0.03  # levels with smaller shares of the patients are pooled
@@ -76,63 +83,110 @@ def hazard_ratios(
     """Return the ratios of a model's score and, in one Cox model with it, of the clinical columns.
 
     ``held`` may be the mean of some ``folds``. ``attrs["left_out"]`` are columns not adjusted for.
+    With competing causes, the columns come a second time, as ``fine_gray_hazard_ratio`` and so on.
     """
-    Z, level = covariates.matrix, held.settings.level
-
-    def fit(row: str, score: Floats | None, beside: Floats | None = None) -> pd.DataFrame:
-        """Return the score's ratio per standard deviation, and then those of any terms."""
-        terms = [] if row == "unadjusted" else covariates.terms
-        others = Z[:, : len(terms)] if beside is None else np.column_stack([Z, beside])
-        columns = pd.DataFrame(np.column_stack([_per_deviation(score, others), others]))
-        table = cox_ratios(held.followed, columns, confidence_level=level)
-        if held.shares_training:
-            coef, _, upper = np.log(table.iloc[:1, :3].to_numpy().T)
-            error = SHARED_TRAINING * (upper - coef) / ndtri((1 + level) / 2)
-            table.iloc[:1] = wald_table(coef, error, level)
-        labels = pd.DataFrame([(SCORE, row, "per SD"), *terms], columns=_LABELS)
-        return labels.join(table).dropna(subset="unit").set_index(_LABELS[:2])
-
-    score, clinical_part = _score(held, model), held.predictions[model].without_omics
-    own = _beyond_clinical(held, model, Z, folds) if adjust_score else None
-    adjusted = fit("adjusted", None if own is None else score - _residuals(score, Z) + own)
-    tables, variables = [fit("unadjusted", score)], adjusted[1:]
-    if covariates.used and adjust_score:
-        tables.append(adjusted[:1])
-    # A curved effect of age alone can keep the whole score's adjusted ratio above 1.
-    if clinical_part is not None and np.ptp([clinical_part, score - clinical_part], 1).min() > 1e-6:
-        tables.append(fit("omics part", score - clinical_part, clinical_part)[:1])
-    if covariates.used and own is not None:
-        # The baseline's curved effects are adjusted for too, or the omics would get their credit.
-        beyond = fit("beyond clinical", own, _beyond_clinical(held, CLINICAL, Z, folds))
-        tables.append(beyond[:1])
-        variables = variables.join(beyond.iloc[1:, 1:4].set_axis(_OWN, axis=1))
-    table = pd.concat([*tables, variables] if len(variables) else tables)
+    table = _ratios(held, model, covariates, folds, adjust_score, False)
+    if held.curve_name == "incidence":
+        of_incidence = _ratios(held, model, covariates, folds, adjust_score, True)
+        table = table.join(of_incidence.drop(columns="unit").add_prefix(FINE_GRAY))
     table.attrs = {"left_out": covariates.left_out}
     return table
 
 
-def _score(held: HeldOutSet, model: str) -> Floats:
-    found = held.predictions[model]
-    return found.risk if found.log_hazard is None else found.log_hazard
+def risk_levels(held: HeldOutSet, reference: str) -> pd.Categorical:
+    """Return a reference's groups, lowest risk first: its labels, its few values or its thirds."""
+    risk, labels = pd.Series(held.predictions[reference].risk), held.references[reference].labels
+    if labels is not None:
+        own = labels[held.patients.index]
+        return pd.Categorical(own, risk.groupby(own).mean().sort_values().index, ordered=True)
+    if (levels := as_levels(risk)).dtype == "category":
+        return levels.array.as_ordered()
+    return risk_groups(risk.to_numpy(), np.quantile(risk, [1 / 3, 2 / 3]))
 
 
-def _beyond_clinical(
-    held: HeldOutSet, model: str, Z: Floats, folds: Sequence[HeldOutSet]
-) -> Floats | None:
-    """Return the part of a score that the clinical columns leave, unless that is next to nothing.
+def _ratios(
+    held: HeldOutSet,
+    model: str,
+    covariates: Covariates,
+    folds: Sequence[HeldOutSet],
+    adjust_score: bool,
+    subdistribution: bool,
+) -> pd.DataFrame:
+    """Return Cox's ratios, of the predicted log hazard; or Fine and Gray's, of the ranking."""
+    Z, level = covariates.matrix, held.settings.level
+    cox = partial(
+        cox_ratios, held.followed, confidence_level=level, subdistribution=subdistribution
+    )
+    labels = pd.DataFrame(covariates.terms, columns=_LABELS)
 
-    It is taken fold by fold. A fold's clinical coefficients err against its own patients, and what
-    one regression left of them would pass for a protective effect of the score.
+    def score_of(name: str, part: HeldOutSet = held) -> Floats:
+        found = part.predictions[name]
+        return found.risk if subdistribution or found.log_hazard is None else found.log_hazard
+
+    def beyond(name: str, columns: Floats) -> Floats | None:
+        """Return the part of a score that some columns leave, unless that is next to nothing.
+
+        It is taken fold by fold. A fold's clinical coefficients err against its own patients, and
+        what one regression left of them would pass for a protective effect of the score.
+        """
+        if name not in held.predictions:
+            return None
+        total, count = np.zeros((2, len(Z)))
+        for fold in folds or [held]:
+            at = held.patients.index.get_indexer(fold.patients.index)
+            total[at] += _residuals(score_of(name, fold), columns[at])
+            count[at] += 1
+        own = total / count
+        return own if own.var() > 1e-3 * score_of(name).var() else None
+
+    def fit(row: str, score: Floats | None, *beside: Floats | None) -> pd.DataFrame:
+        """Return the score's ratio per standard deviation, and then those of the other columns."""
+        others = np.column_stack([Z[:, :0], *(each for each in beside if each is not None)])
+        table = cox(pd.DataFrame(np.column_stack([_per_deviation(score, others), others])))
+        if held.shares_training:
+            coef, _, upper = np.log(table.iloc[:1, :3].to_numpy().T)
+            error = SHARED_TRAINING * (upper - coef) / ndtri((1 + level) / 2)
+            table.iloc[:1] = wald_table(coef, error, level)
+        score_rows.append(pd.DataFrame([(SCORE, row, "per SD")], columns=_LABELS).join(table))
+        return table[1:].reset_index(drop=True)
+
+    def adjusted(row: str, own: Floats | None, columns: Floats) -> pd.DataFrame:
+        return fit(row, None if own is None else score - _residuals(score, columns) + own, columns)
+
+    score, score_rows = score_of(model), list[pd.DataFrame]()
+    fit("unadjusted", score)
+    own = beyond(model, Z) if adjust_score else None
+    variables = labels.join(adjusted("adjusted", own, Z))
+    if not (covariates.used and adjust_score):
+        score_rows.pop()
+    # A curved effect of age alone can keep the whole score's adjusted ratio above 1.
+    clinical_part = None if subdistribution else held.predictions[model].without_omics
+    if clinical_part is not None and np.ptp([clinical_part, score - clinical_part], 1).min() > 1e-6:
+        fit("omics part", score - clinical_part, Z, clinical_part)
+    if covariates.used and own is not None:
+        # The baseline's curved effects are adjusted for too, or the omics would get their credit.
+        variables[_OWN] = fit("beyond clinical", own, Z, beyond(CLINICAL, Z))
+    for name in held.references if model not in held.references else ():
+        if name in held.predictions:
+            columns = _reference_terms(held, name)
+            adjusted(f"adjusted for {name}", beyond(model, columns), columns)
+    for _, terms in labels.groupby("variable"):
+        alone = cox(pd.DataFrame(Z[:, terms.index]))
+        variables.loc[terms.index, _ALONE] = alone.to_numpy()[:, :3]
+    tables = [*score_rows, variables.dropna(subset="unit")]
+    return pd.concat([table for table in tables if len(table)]).set_index(_LABELS[:2])
+
+
+def _reference_terms(held: HeldOutSet, name: str) -> Floats:
+    """Return columns that allow a reference a curved effect, so that a model gets no credit for it.
+
+    Its ranks are among them, and so another scale changes little.
     """
-    if model not in held.predictions:
-        return None
-    total, count = np.zeros((2, len(Z)))
-    for fold in folds or [held]:
-        at = held.patients.index.get_indexer(fold.patients.index)
-        total[at] += _residuals(_score(fold, model), Z[at])
-        count[at] += 1
-    own = total / count
-    return own if own.var() > 1e-3 * _score(held, model).var() else None
+    risk = held.predictions[name].risk
+    if held.references[name].labels is not None or as_levels(pd.Series(risk)).dtype == "category":
+        return pd.get_dummies(risk_levels(held, name), drop_first=True).to_numpy(np.float64)
+    normal = ndtri(rankdata(risk) / (len(risk) + 1))
+    return np.column_stack([risk / risk.std(), normal, normal**2])
 
 
 def _residuals(score: Floats, Z: Floats) -> Floats:

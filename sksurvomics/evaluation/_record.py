@@ -84,6 +84,27 @@ class Prediction:
         return cls(**arrays, **found, needs_given=stored.get("needs_given"))
 
 
+class Reference(NamedTuple):
+    """What is known of an established score, besides its predictions.
+
+    Attributes
+    ----------
+    labels : array or None
+        Each patient's, by the index of ``patients``; None for a number.
+    n_without : int
+        The patients who lack it, and so are not scored.
+    genes : list of int or None
+        For gene weights, how many of the genes are measured, and how many there are.
+    is_fitted_here : bool
+        Whether its probabilities were learned from the patients who are scored.
+    """
+
+    labels: Any
+    n_without: int
+    genes: list[int] | None
+    is_fitted_here: bool = False
+
+
 @dataclass
 class HeldOutSet:
     """Patients whom the models have not seen, and each model's prediction for them.
@@ -104,6 +125,8 @@ class HeldOutSet:
         A model is absent if it has no feature in this cohort.
     ratios : dict of str to DataFrame
         Each model's hazard ratios. They need clinical values, which a record does not hold.
+    references : dict of str to Reference
+        The predictions that are of established scores.
     shares_training : bool
         Whether each patient also trained the models that predicted the others.
     """
@@ -116,6 +139,7 @@ class HeldOutSet:
     cohort: str | None = None
     predictions: dict[str, Prediction] = field(default_factory=dict)
     ratios: dict[str, pd.DataFrame] = field(default_factory=dict)
+    references: dict[str, Reference] = field(default_factory=dict)
     shares_training: bool = False
 
     def take(self, rows: Any) -> "HeldOutSet":
@@ -169,11 +193,6 @@ class HeldOutSet:
     def observed(self) -> tuple[Outcome, float | None]:
         """The outcome of the patients' own curves, and any one time from which they are scored."""
         return (self.followed, None) if self.has_own_starts else (self.outcome, self.given)
-
-    @property
-    def curves_start(self) -> float | None:
-        """The time from which the patients' own curves can be drawn, if it is not the origin."""
-        return self.needs_given or self.observed[1]
 
     @cached_property
     def units(self) -> Indices:
@@ -236,7 +255,11 @@ class HeldOutSet:
         keys = {"patient": "patients", "stratum": "strata"}
         columns = ["patient", "event", "time", "entry", "weight", "stratum"]
         stored = {keys.get(c, c): table[c].to_numpy() if c in table else None for c in columns}
-        return stored | {"given": self.given}
+        references = {
+            name: own if own.labels is None else own._replace(labels=own.labels[table.index])
+            for name, own in self.references.items()
+        }
+        return stored | {"given": self.given, "references": references}
 
     @classmethod
     def from_json(
@@ -251,7 +274,10 @@ class HeldOutSet:
         )
         given = np.array(stored["given"]) if np.ndim(stored["given"]) else stored["given"]
         outcome = replace(outcome, cause_of_interest=cause)
-        return cls(patient_table(ids.index, strata), outcome, settings, given).as_cohort(None)
+        held = cls(patient_table(ids.index, strata), outcome, settings, given)
+        for name, (labels, *facts) in stored["references"].items():
+            held.references[name] = Reference(labels and np.array(labels, dtype=object), *facts)
+        return held.as_cohort(None)
 
 
 def patient_table(ids: pd.Index, strata: Any) -> pd.DataFrame:
@@ -283,7 +309,7 @@ def earliest_start(read_curve: Callable[[Any], object], given: Any) -> float | N
 def averaged(everyone: HeldOutSet, sets: Sequence[HeldOutSet]) -> HeldOutSet:
     """Return one set of all who were held out, with each patient's mean over their predictions.
 
-    Each fold has its own model, so risks are first centred within it.
+    Each fold has its own model, so risks are first centred within it; a reference's are not.
     """
     tested, position = np.unique(
         [row for s in sets for row in s.patients.index], return_inverse=True
@@ -296,7 +322,8 @@ def averaged(everyone: HeldOutSet, sets: Sequence[HeldOutSet]) -> HeldOutSet:
         for column in _BY_ROW:
             parts = [getattr(part.predictions[name], column) for part in sets]
             if all(part is not None for part in parts):
-                values = np.concatenate([p - p.mean() if p.ndim == 1 else p for p in parts])
+                is_centred = parts[0].ndim == 1 and name not in everyone.references
+                values = np.concatenate([p - p.mean() if is_centred else p for p in parts])
                 sums = np.zeros((len(tested), *values.shape[1:]))
                 np.add.at(sums, position, values)
                 means[column] = (sums.T / counts).T

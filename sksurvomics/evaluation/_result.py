@@ -15,12 +15,16 @@ import sksurvomics
 from sksurvomics import metrics
 from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.units import describe_time
+from sksurvomics.core.views import CLINICAL
 from sksurvomics.evaluation._measures import C_INDEX, Scored
+from sksurvomics.evaluation._ratios import risk_levels
 from sksurvomics.evaluation._record import HeldOutSet
+from sksurvomics.evaluation._reference import REFERENCE
 from sksurvomics.evaluation._scoring import Record, Score
 
 POOLED = list(metrics.PooledEstimate._fields)
 _BOUNDS = ["ci_lower", "ci_upper"]
+_MOVES = ["lower risk", "the same", "higher risk"]
 
 
 class Result:
@@ -34,9 +38,13 @@ class Result:
         cohorts they have the fields of :func:`~sksurvomics.metrics.pool_estimates`.
     record : Record
         The predictions, and the outcomes that they are held against.
+    references : list of str
+        The names of the established scores.
     endpoint, time_unit, cause, cause_name, given, confidence_level, versions
         What was scored, and how.
     """
+
+    n_tried = 1  # the models that a test must allow for
 
     def __init__(
         self,
@@ -57,7 +65,7 @@ class Result:
         self.record, self.endpoint, self.versions = record, endpoint, versions
         self.time_unit, self.cause = first.outcome.time_unit, first.outcome.cause_of_interest
         self.cause_name, self.given = cause_name, first.given
-        self.confidence_level = first.settings.level
+        self.confidence_level, self.references = first.settings.level, record.references
         numbers = ["horizon", *Score._fields]
         table = pd.DataFrame(rows, columns=["model", "cohort", "measure", *numbers])
         self.estimates = table.astype(dict.fromkeys(numbers, float))
@@ -117,7 +125,12 @@ class Result:
         if self.time_unit is None or len(set(labels.values())) < len(labels):
             labels = {time: f"{time:.12g}" for time in times}
         flat: dict[str, float] = {}
-        for (name, time), score in scores.items():
+        named = list(scores.items())
+        for first in self.references[:1]:  # programs need not know its name
+            for (name, time), score in scores.items():
+                if name.endswith(f"_vs_{first}"):
+                    named.append(((name.removesuffix(first) + REFERENCE, time), score))
+        for (name, time), score in named:
             if time is not None:
                 name += "_" + labels[time].replace(" ", "_").replace(",", "")
             stem = "ci" if name == "c_index" else name
@@ -140,7 +153,13 @@ def by_cohort(tables: dict[Any, pd.DataFrame]) -> pd.DataFrame:
 
 @dataclass
 class Assessment:
-    """One model's held-out predictions against what happened, with some rivals beside it."""
+    """One model's held-out predictions against what happened, with some rivals beside it.
+
+    Attributes
+    ----------
+    curves_start : float or None
+        The time from which the patients' own curves can be drawn, if it is not the origin.
+    """
 
     held: HeldOutSet
     model: str
@@ -152,6 +171,32 @@ class Assessment:
         """The time of the decision curves and the risk groups."""
         position = self.held.main_horizon
         return None if position is None else float(self.held.settings.horizons[position])
+
+    @property
+    def curves_start(self) -> float | None:
+        return self.held.needs_given or self.held.observed[1]
+
+    @property
+    def risks(self) -> dict[str, Any]:
+        """What the model, and each rival that was not fitted to these patients, ranks them by."""
+        names = [self.model, CLINICAL, *self.held.references]
+        found = self.held.predictions
+        return {self.labels.get(name, name): found[name].risk for name in names if name in found}
+
+    def calibration(self, times: Any) -> dict[str, Any]:
+        """Return the arguments of :func:`~sksurvomics.plotting.plot_calibration_curve`.
+
+        ``times`` are among the horizons. If each patient is scored from their own time, each
+        horizon has its own patients, and only the last is taken.
+        """
+        held, curves = self.held, self.held.predictions[self.model].curves
+        if curves is None:
+            raise ValueError(f"{self.model!r} predicts no survival curves, so has no calibration.")
+        outcome, rows = held.outcome, slice(None)
+        if held.has_own_starts:
+            times, (outcome, rows) = times[-1:], held.at(times[-1])
+        survival = curves[rows][:, np.searchsorted(held.settings.horizons, times)]
+        return {"y": outcome, "survival": survival, "times": times, "given": held.observed[1]}
 
     @cached_property
     def at_horizons(self) -> pd.DataFrame:
@@ -178,7 +223,7 @@ class Assessment:
     def decision_curves(self) -> dict[str, pd.DataFrame]:
         """The net benefit of the model and of its rivals, if the model has probabilities."""
         held, curves = self.held, {}
-        for name in dict.fromkeys([self.model, *self.rivals]):
+        for name in dict.fromkeys([self.model, *self.rivals, *held.references]):
             if name in held.predictions and held.main_horizon is not None:
                 scored = Scored(held, name, held.main_horizon)
                 if scored.probability is not None:
@@ -204,6 +249,26 @@ class Assessment:
                 row["predicted"] = np.average(scored.probability, weights=scored.outcome.weight)
             rows[name] = row
         return pd.DataFrame(rows.values(), pd.Index(list(rows), name="risk_group"))
+
+    @cached_property
+    def reclassification(self) -> pd.DataFrame:
+        """Who in each group of each reference is put lower or higher by the model, and their fate.
+
+        The model's groups have the sizes of the reference's in each stratum, so they compare.
+        """
+        held, tables = self.held, {}
+        for name in held.references:
+            if name == self.model or name not in held.predictions:
+                continue
+            groups, strata = risk_levels(held, name), held.outcome.strata
+            by_model = np.empty(len(groups))
+            order = np.lexsort((groups.codes, held.predictions[self.model].risk, strata))
+            by_model[order] = groups.codes[np.lexsort((groups.codes, strata))]
+            cells = pd.MultiIndex.from_product([groups.categories, _MOVES])
+            moves = 3 * groups.codes.astype(int) + 1 + np.sign(by_model - groups.codes).astype(int)
+            table = self.risk_groups(pd.Categorical.from_codes(moves, range(len(cells))))
+            tables[name] = table.set_axis(cells[table.index]).rename_axis(["group", "model_says"])
+        return stacked(tables, "reference")
 
 
 def median_follow_up(outcome: Outcome) -> float:

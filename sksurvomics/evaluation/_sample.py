@@ -1,7 +1,7 @@
 """The checked patients that models are fitted to and scored on."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -14,11 +14,20 @@ from sklearn.base import BaseEstimator, clone
 from sksurvomics.core.leaks import outcome_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
-from sksurvomics.core.views import CLINICAL, Views, as_index, split_name
+from sksurvomics.core.views import (
+    CLINICAL,
+    SEPARATOR,
+    STRATA,
+    Views,
+    as_index,
+    parse_views,
+    split_name,
+)
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import PartialLikelihood
 from sksurvomics.evaluation._choices import with_cause
 from sksurvomics.evaluation._record import HeldOutSet, Settings, patient_table
+from sksurvomics.evaluation._reference import as_recorded
 from sksurvomics.heads import repeated_patients
 from sksurvomics.model_selection import (
     Indices,
@@ -33,11 +42,12 @@ from sksurvomics.transfer import carry
 
 @dataclass(frozen=True)
 class Sample:
-    """Features, outcomes and groups, row by row. Make one with :func:`check_sample`."""
+    """Features, outcomes, groups and references, by row. Make one with :func:`check_sample`."""
 
     data: Views
     outcome: Outcome
     groups: Indices | None
+    references: dict[str, pd.Series] = field(default_factory=dict)
 
     @property
     def weighted(self) -> bool:
@@ -48,7 +58,22 @@ class Sample:
         """Return some of the rows."""
         groups = None if self.groups is None else self.groups[which]
         data, outcome = self.data.rows(which), self.outcome.rows(which)
-        return replace(self, data=data, outcome=outcome, groups=groups)
+        references = {name: values.iloc[which] for name, values in self.references.items()}
+        return Sample(data, outcome, groups, references)
+
+    def with_only(self, clinical: pd.DataFrame) -> "Sample":
+        """Return the same patients and strata, with these clinical columns as the only features."""
+        X = clinical.add_prefix(CLINICAL + SEPARATOR).set_axis(self.data.ids)
+        X.attrs = {"columns": clinical.attrs.get("columns", {})}
+        for name, column in (
+            self.data.frame(STRATA).items() if STRATA in self.data.positions else ()
+        ):
+            X[STRATA + SEPARATOR + split_name(name)[1]] = column.array
+        return replace(self, data=parse_views(X))
+
+    def of_reference(self, name: str) -> "Sample":
+        """Return the same patients, with a reference as their only feature."""
+        return self.with_only(self.references[name].to_frame())
 
     def with_copies_grouped(self, cv: object) -> "Sample":
         """Group rows that are exact copies under other IDs, if ``cv`` keeps groups together."""
@@ -71,7 +96,10 @@ class Sample:
         patients = patient_table(self.data.ids, self.data.strata())
         if can_resample(self.groups, tests):
             patients["unit"] = self.groups
-        return HeldOutSet(patients, self.outcome, settings, given).as_cohort(None)
+        held = HeldOutSet(patients, self.outcome, settings, given)
+        for name, values in self.references.items():
+            held.references[name] = as_recorded(values, self.outcome.patients)
+        return held.as_cohort(None)
 
     def fit_copy(self, model: BaseEstimator) -> BaseEstimator:
         """Fit a copy of a model. A search gets any groups it needs, and must score something."""

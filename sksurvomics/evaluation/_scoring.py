@@ -14,7 +14,16 @@ import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
 from sksurvomics.cox import Floats
-from sksurvomics.evaluation._measures import C_INDEX, MEASURES, Measure, Scored, concordance
+from sksurvomics.evaluation._measures import (
+    C_INDEX,
+    MEASURES,
+    PAIRED,
+    Measure,
+    Scored,
+    adjusted_for,
+    concordance,
+)
+from sksurvomics.evaluation._ratios import SHARED_TRAINING
 from sksurvomics.evaluation._record import (
     HeldOutSet,
     Json,
@@ -129,6 +138,11 @@ class Record:
         return self.sets if len(self.sets) > 1 and self.sets[0].cohort is not None else []
 
     @property
+    def references(self) -> list[str]:
+        """The names of the established scores."""
+        return list(dict.fromkeys(name for held in self.sets for name in held.references))
+
+    @property
     def is_cross_validation(self) -> bool:
         """Whether the sets are folds."""
         return len(self.sets) > 1 and not self.cohorts
@@ -159,13 +173,19 @@ class Record:
         held: HeldOutSet | None = None,
         measures: Sequence[Measure] | None = None,
     ) -> dict[tuple[str, Any], Score]:
-        """Return a model's scores by measure and horizon, with its gains in C over some rivals."""
+        """Return a model's scores by measure and horizon, with its differences from some rivals."""
         horizons, found = self.sets[0].settings.horizons, {}
         for measure, k in _keys(measures or MEASURES, len(horizons)):
             time = None if k is None else float(horizons[k])
             found[measure.name, time] = self.score(model, measure, k, held)
             for rival in rivals if measure is C_INDEX else ():
                 found[f"delta_vs_{rival}", None] = self.gain(model, rival, held)
+        for rival in filter(self.references.__contains__, rivals):
+            for measure, k in _keys(PAIRED, len(horizons)):
+                name = f"delta_{measure.name}_vs_{rival}"
+                found[name, float(horizons[k])] = self.gain(model, rival, held, (measure, k))
+            adds = adjusted_for(rival)
+            found[adds.name, None] = self.score(model, adds, None, held)
         return found
 
     def score(
@@ -201,8 +221,10 @@ class Record:
         dof = held.n_events(by) - 1 if measure.by_fold else np.inf
         return _with_interval(value, error, dof, held.settings.level, measure.scale)
 
-    def gain(self, model: Any, rival: str, held: HeldOutSet | None = None) -> Score:
-        """Return a model's C less a rival's, in the same patients."""
+    def gain(
+        self, model: Any, rival: str, held: HeldOutSet | None = None, key: Key = (C_INDEX, None)
+    ) -> Score:
+        """Return a model's C, or another measure, less a rival's in the same patients."""
         if not (self._has(held, model) and self._has(held, rival)):
             return Score()
         if model == rival:
@@ -210,7 +232,13 @@ class Record:
         if stated := self.stated.get((held.cohort if held else None, model, rival)):
             return stated
         if held is None and self.cohorts:
-            return self._pooled([self.gain(model, rival, s) for s in self.pooled_sets], None)
+            return self._pooled([self.gain(model, rival, s, key) for s in self.pooled_sets], None)
+        if key[1] is not None:
+            ours, theirs = (self.score(name, *key, held).estimate for name in (model, rival))
+            held = held or self.parts[0]
+            error = _paired_error(held, model, rival, key)
+            dof = held.n_events(held.settings.horizons[key[1]]) - 1
+            return _with_interval(ours - theirs, error, dof, held.settings.level, None)
         if self.is_cross_validation:
             return self._across_folds({model: 1, rival: -1})
         held = held or self.sets[0]
@@ -330,7 +358,7 @@ def score_set(held: HeldOutSet, model: str, measures: Sequence[Measure], errors:
     with warnings.catch_warnings(action="ignore"):  # a score that cannot be had is NaN
         found: dict[Key, Any] = dict(zip(wanted, _apply(held, model, wanted), strict=True))
         bare = [key for key, value in found.items() if not np.ndim(value)]
-        spread = _bootstrap(held, model, bare) if errors and bare else [np.nan] * len(bare)
+        spread = _bootstrap(held, {model: 1}, bare) if errors and bare else [np.nan] * len(bare)
     found |= {key: (found[key], error) for key, error in zip(bare, spread, strict=True)}
     prediction = held.predictions[model]
     for measure in measures:
@@ -347,11 +375,21 @@ def _found(
     prediction = held.predictions[model]
     if measure.name not in prediction.errors:
         alike = [m for m in MEASURES if m.name not in prediction.errors and m is not C_INDEX]
-        alike = [m for m in alike if m.by_fold == measure.by_fold and measure is not C_INDEX]
-        score_set(held, model, alike or [measure], errors)  # they share the resamples
+        alike = [m for m in alike if m.by_fold == measure.by_fold]  # they share the resamples
+        score_set(held, model, alike if measure in alike else [measure], errors)
     pair = prediction.scores[measure.name], prediction.errors[measure.name]
     value, error = np.array(pair, dtype=np.float64)[..., horizon].ravel()
     return value, error
+
+
+def _paired_error(held: HeldOutSet, model: str, rival: str, key: Key) -> float:
+    """Return the standard error of a difference at a horizon. All of them share the resamples."""
+    keys, errors = _keys(PAIRED, len(held.settings.horizons)), held.predictions[model].errors
+    if f"vs {rival}" not in errors:
+        with warnings.catch_warnings(action="ignore"):  # a score that cannot be had is NaN
+            spread = _bootstrap(held, {model: 1, rival: -1}, keys)
+        errors[f"vs {rival}"] = spread * (SHARED_TRAINING if held.shares_training else 1)
+    return np.array(errors[f"vs {rival}"], dtype=np.float64)[keys.index(key)]
 
 
 def _keys(measures: Sequence[Measure], n_horizons: int) -> list[Key]:
@@ -366,8 +404,11 @@ def _apply(held: HeldOutSet, model: str, keys: list[Key]) -> list[Any]:
     ]
 
 
-def _bootstrap(held: HeldOutSet, model: str, keys: list[Key]) -> Floats:
-    """Return standard errors from resampling the units. Censoring is estimated anew each time."""
+def _bootstrap(held: HeldOutSet, signs: dict[str, int], keys: list[Key]) -> Floats:
+    """Return standard errors of a model's measures, or of differences, by resampling the units.
+
+    Censoring is estimated anew each time.
+    """
     outcome, times = held.outcome, [held.settings.horizons[k] for _, k in keys if k is not None]
     times.append(held.settings.grid[-1])
     first = np.unique(held.units, return_index=True)[1]
@@ -376,16 +417,20 @@ def _bootstrap(held: HeldOutSet, model: str, keys: list[Key]) -> Floats:
     scarcest = min(held.n_events(min(times)), outcome.n_patients(outcome.time > max(times)))
     size = int(np.clip(n * _AMPLE / max(scarcest, 1), min(n, _SMALL_COHORT), n))
     # In this order, that of the rows is no matter.
-    by = held.predictions[model].risk[first], outcome.event[first], outcome.time[first]
+    risks = [held.predictions[name].risk[first] for name in signs]
+    by = *risks, outcome.event[first], outcome.time[first]
     place = np.argsort(np.lexsort(by))[held.units]
     rng, resampled = np.random.default_rng(held.settings.seed), []
-    alone = replace(held, predictions={model: held.predictions[model]})
+    alone = replace(held, predictions={name: held.predictions[name] for name in signs})
     for _ in range(N_RESAMPLES):
         copies = np.bincount(rng.integers(n, size=size), minlength=n)[place]
         drawn = alone.take(np.flatnonzero(copies))
         drawn.outcome = replace(drawn.outcome, weight=drawn.outcome.weight * copies[copies > 0])
-        values = _apply(drawn, model, keys)
-        resampled.append([np.nan if np.ndim(value) else value for value in values])
+        total = np.zeros(len(keys))
+        for name, sign in signs.items():
+            values = _apply(drawn, name, keys)
+            total += [np.nan if np.ndim(value) else sign * value for value in values]
+        resampled.append(total)
     return np.nanstd(resampled, axis=0, ddof=1) * np.sqrt(size / n)
 
 
@@ -396,7 +441,7 @@ def _with_interval(
     quantile = (1 + level) / 2
     wider = stdtrit(dof, quantile) / ndtri(quantile)
     _, lower, upper, _ = with_interval(np.float64(value), error * wider, level, scale or "identity")
-    if scale is None:
+    if scale is None and not np.isnan(value):
         return Score(value, max(lower, -1), min(upper, 1), error, _pvalue(value, error, dof))
     if scale == "log" and value > 0:
         return Score(value, lower, upper, error, _pvalue(np.log(value), error / value, dof))

@@ -2,12 +2,21 @@
 
 from sksurvomics.inspection._attributions import Attributions
 from sksurvomics.inspection._explain import CompletenessWarning, explain
-from sksurvomics.inspection._formula import ANY_OTHER, Z_SCORE, as_formula, formula
+from sksurvomics.inspection._formula import (
+    ANY_OTHER,
+    MOST_NONLINEAR_COLUMNS,
+    RISK,
+    Z_SCORE,
+    as_formula,
+    formula,
+)
 from sksurvomics.inspection._hazard_ratios import hazard_ratios, time_effects
 from sksurvomics.inspection._importance import view_importance
 
 __all__ = [
     "ANY_OTHER",
+    "MOST_NONLINEAR_COLUMNS",
+    "RISK",
     "Z_SCORE",
     "Attributions",
     "CompletenessWarning",

@@ -1,6 +1,9 @@
-"""A linear model as one table, from which risk and survival can be worked out by hand."""
+"""A model as one table, from which risk and survival can be worked out by hand."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +12,11 @@ from sklearn.base import BaseEstimator
 
 from sksurvomics.core.messages import listing
 from sksurvomics.core.units import describe_time, parse_time, parse_times, round_horizons
-from sksurvomics.core.views import ANY_OTHER, ORIGIN, STRATA, split_name
+from sksurvomics.core.views import ANY_OTHER, CLINICAL, ORIGIN, STRATA, split_name
 from sksurvomics.core.walker import walk
+from sksurvomics.evaluation import model_id
 from sksurvomics.heads import CauseSpecific, ClosedFormHead
-from sksurvomics.heads.terms import LinearTerm
+from sksurvomics.heads.terms import Interaction, LinearTerm, Spline, TimeEffect
 from sksurvomics.inspection._linear import LinearPart, in_own_units, is_of_cohort, linear_part
 from sksurvomics.metrics import step_values
 from sksurvomics.preprocessing import MatchFeatures, ViewScaler
@@ -20,20 +24,33 @@ from sksurvomics.preprocessing import MatchFeatures, ViewScaler
 #: For combined cohorts, the transform that the user has to make within their own cohort.
 Z_SCORE = "z-score within the cohort"
 
+#: The sum that a formula's rows are part of, unless they say otherwise.
+RISK = "risk"
+#: The most columns of a formula with curved effects, interactions or changing effects.
+MOST_NONLINEAR_COLUMNS = 200
+
 _COLUMNS = [
     *["kind", "coefficient", "view", "column", "title", "unit", "level"],
     *["transform", "centre", "scale", "lower", "upper", "blank", "typical"],
-    *["stratum", "time", "time_unit", "survival", "rule"],
+    *["stratum", "time", "time_unit", "survival", "rule", "sum", "knot", "least", "model"],
 ]
+_OPTIONAL = {"title", "unit", "sum", "knot", "least", "model"}
+_STEPS = 40  # of time, over which competing causes share out the events
 _RULES = {
     "number": "z = (transform(value) - centre) / scale, kept between lower and upper; if the "
     "value is blank, z = blank. Add coefficient * z to the risk.",
+    "bend": "With z as for this column's number, add coefficient * |z - knot| to the risk.",
     "level": "Add coefficient to the risk if the patient has this level.",
     "blank": "Add coefficient to the risk if the value is blank.",
     "constant": "Add coefficient to the risk. If all of a view's values are blank, skip all of "
     "that view's rows, this one included.",
-    "baseline": "The patient's chance of no event by this time is survival ^ exp(risk).",
+    "baseline": "The patient's survival at this time is survival ^ exp(risk).",
+    "step": "As for a baseline. From each time to the next, the fall in survival of all causes is "
+    "shared among their incidences, in proportion to the falls in log(survival) of each.",
 }
+_OF_A_SUM = " Add it to the sum that the row names, in place of the risk."
+_PRODUCT = " The risk then gains A1 * B1, A2 * B2 and so on."
+_EACH_PERIOD = " Add the sum of this row's period to the risk, and multiply the periods' results."
 _GIVEN = " That is for a patient who is event-free at the time in the column given."
 _WITHIN = " Take the z-score of arcsinh(value) if the values are abundances, and not logged yet."
 _EACH_CAUSE = " Work this out for each cause, from that cause's rows, and multiply the results."
@@ -60,7 +77,8 @@ def formula(
     ----------
     model : estimator, pipeline or search
         Fitted: ``signature``, ``clinical``, ``linear-cox``, ``multiview-cox``, or any pipeline that
-        scales and selects columns for a linear Cox model, such as a lasso.
+        scales and selects columns for a linear Cox model, such as a lasso; or ``auto`` of up to 200
+        columns.
     times : list of float or str, optional
         When to give the baseline survival: in the unit of ``y``, or as in ``"5y"``. By default 1, 3
         and 5 years, or other round times within follow-up.
@@ -77,7 +95,9 @@ def formula(
 
         - ``"number"``: z is ``(transform(value) - centre) / scale``, kept between ``lower`` and
           ``upper``, or ``blank`` for a blank. The risk gains ``coefficient * z``. ``typical``
-          shows what kind of value the ``column`` takes, beside any declared ``title`` and ``unit``.
+          shows what kind of value the ``column`` takes, beside any declared ``title`` and ``unit``;
+          ``least`` is 0 if no training patient's was negative.
+        - ``"bend"``: with the same z, the risk gains ``coefficient * abs(z - knot)``.
         - ``"level"`` and ``"blank"``: the risk gains ``coefficient`` if the ``column`` has this
           ``level``, or is blank.
         - ``"constant"``: the risk gains ``coefficient``. A patient who lacks a ``view`` gets
@@ -85,8 +105,13 @@ def formula(
         - ``"baseline"``: the ``survival`` at ``time`` for a risk of 0, in each ``stratum``. It is
           blank where that stratum's follow-up ended earlier.
 
+        A row whose ``sum`` is not ``"risk"`` adds to that sum instead. The risk gains the products
+        ``A1 * B1`` and so on. If effects change, each period has its own baselines, for which the
+        risk gains that period's sum, and the periods' results are multiplied.
+
         With competing causes there is such a table for each ``cause``, and the product of their
-        results is the chance of no event of any cause.
+        results is the chance of no event of any cause. Rows of the kind ``"step"`` are baselines at
+        40 more times, which give the incidences. ``model`` is the :func:`model_id`.
 
     Examples
     --------
@@ -104,22 +129,29 @@ def formula(
         _check_can_be_written(part)
         start = -1 if given is None else parse_time(given, getattr(head, "time_unit_", None))
         horizons = _horizons(times, start, head if by_cause else part.head)
-        rows = [_number_rows(part), *_level_rows(part)]
-        terms = pd.concat([row for row in rows if len(row)] or rows)
-        rows = [terms.sort_values("at", kind="stable"), _constants(part, terms.view)]
-        rows = [row for row in (*rows, _baseline(part, horizons, start, cohort)) if len(row)]
-        table = pd.concat(rows).reindex(columns=_COLUMNS)
+        steps = np.linspace(max(start, 0), horizons[-1], _STEPS + 1)[1:-1] if by_cause else horizons
+        baseline = _baseline(part, np.union1d(horizons, steps), start, cohort)
+        baseline["kind"] = np.where(baseline.time.isin(horizons), "baseline", "step")
+        table = pd.concat([*_sums(part), baseline]).reindex(columns=_COLUMNS)
+        is_baseline, sums = table.time.notna(), table["sum"]
         table["rule"] = table.kind.map(_RULES)
+        for applies, text in [
+            (table["transform"] == Z_SCORE, _WITHIN),
+            (~is_baseline & (sums != RISK), _OF_A_SUM),
+            (sums.str.match("[AB]"), _PRODUCT),
+            (is_baseline & (sums != RISK), _EACH_PERIOD),
+            (is_baseline & (given is not None), _GIVEN),
+            (is_baseline & by_cause, _EACH_CAUSE),
+        ]:
+            table.loc[applies, "rule"] += text
         if given is not None:
-            table["given"] = np.where(table.kind == "baseline", start, np.nan)
-            table.loc[table.kind == "baseline", "rule"] += _GIVEN
-        table.loc[table["transform"] == Z_SCORE, "rule"] += _WITHIN
+            table["given"] = np.where(is_baseline, start, np.nan)
         if by_cause:
-            table.loc[table.kind == "baseline", "rule"] += _EACH_CAUSE
             table = table.add_prefix(f"cause {cause}: ", axis=0)
             table.insert(0, "cause", cause)
+            table["cause_name"] = (head.cause_names_ or {}).get(cause)
         tables.append(table)
-    table = pd.concat(tables).rename_axis("term")
+    table = pd.concat(tables).rename_axis("term").assign(model=model_id(model))
     table.attrs["endpoint"] = getattr(part.head, "endpoint_", None)
     return table
 
@@ -127,11 +159,13 @@ def formula(
 def as_formula(source: pd.DataFrame | BaseEstimator) -> pd.DataFrame:
     """Return a model's formula, or a table that is one already."""
     table = source if isinstance(source, pd.DataFrame) else formula(source)
-    if not set(_COLUMNS) - {"title", "unit"} <= set(table) or not (table.kind == "baseline").any():
+    if not set(_COLUMNS) - _OPTIONAL <= set(table) or not (table.kind == "baseline").any():
         raise ValueError("Pass a fitted model, or the whole table that formula(model) returns.")
     if table.column.isna().all():
         raise ValueError("This model uses no column: it predicts the same for every patient.")
-    return table
+    return table.assign(
+        **{name: RISK if name == "sum" else None for name in _OPTIONAL - set(table)}
+    )
 
 
 def _check_can_be_written(part: LinearPart) -> None:
@@ -139,10 +173,12 @@ def _check_can_be_written(part: LinearPart) -> None:
     terms = getattr(part.head, "terms_", ())
     dependent = used[used.needs_view]
     within_cohort = used.centre[used.kind == "number"].isna().any()
-    if others := [term.name for term in terms if not isinstance(term, LinearTerm)]:
+    others = [term.name for term in terms if not isinstance(term, LinearTerm)]
+    if others and (used.source.nunique() > MOST_NONLINEAR_COLUMNS or used.filled.notna().any()):
         reason = (
-            f"it is not linear, as it has the terms {listing(others)}. Use the preset signature, "
-            "or multiview-cox"
+            f"it is not linear, as it has the terms {listing(others)}, which are written for up to "
+            f"{MOST_NONLINEAR_COLUMNS} columns with no missing view filled in. Use the preset "
+            "signature, or multiview-cox"
         )
     elif len(dependent):
         view, transform = dependent.view.iloc[0], dependent.before.iloc[0]
@@ -167,12 +203,61 @@ def _takes_z_scores(scaler: ViewScaler) -> bool:
     return scaler.per_feature and all(s.method == "standard" and not s.counts for s in by_cohort)
 
 
-def _number_rows(part: LinearPart) -> pd.DataFrame:
-    columns = part.numbers[part.numbers.coef != 0]
+def _sums(part: LinearPart) -> Iterator[pd.DataFrame]:
+    """Yield the rows of the risk, of the two sides of each product, and of each period."""
+    factor, width = getattr(part.head, "recalibration_slope_", 1.0), len(part.columns)
+    sums, constants = {RISK: part.columns.coef.to_numpy().copy()}, dict[str, Any]()
+    bends, n_products = list[pd.DataFrame](), 0
+    for term in getattr(part.head, "terms_", ()):
+        if isinstance(term, Spline):
+            np.add.at(sums[RISK], term.columns, -factor * term.coef * term.slope / term.scale)
+            bends, constants[RISK] = _bend_rows(part, term, factor)
+        elif isinstance(term, TimeEffect):
+            for period, coef in enumerate(term.basis @ term.coef.T, start=1):
+                sums.setdefault(f"period {period}", np.zeros(width))[term.columns] += factor * coef
+        elif isinstance(term, Interaction):
+            # The last product is a constant, for the patients who have both views.
+            sides = factor * term.loadings[0] @ term.coef, term.loadings[1]
+            ends = -factor * term.mean, 1.0
+            for letter, view, at, side, end in zip(
+                "AB", term.views, term.columns, sides, ends, strict=True
+            ):
+                for k, coef in enumerate([*side.T, 0], start=n_products + 1):
+                    sums.setdefault(f"{letter}{k}", np.zeros(width))[at] = coef
+                constants[f"{letter}{k}"] = {view: end}
+            n_products = k
+    views = part.columns.view[(part.columns.kind != "unused") & np.any([*sums.values()], axis=0)]
+    for name, coef in sums.items():
+        own = replace(part, columns=part.columns.assign(coef=coef))
+        rows = [_number_rows(own.numbers[own.numbers.coef != 0]), *_level_rows(own)]
+        rows = [row for row in (*rows, *(bends if name == RISK else ())) if len(row)] or rows
+        terms = pd.concat(rows).sort_values("at", kind="stable")
+        for table in terms, _constants(own, views, constants.get(name, {})):
+            if len(table):
+                yield table.add_prefix("" if name == RISK else f"{name}: ", axis=0).assign(sum=name)
+
+
+def _bend_rows(
+    part: LinearPart, spline: Spline, factor: float
+) -> tuple[list[pd.DataFrame], dict[str, float]]:
+    """Return a spline's bends in terms of each column's z, and the constant that they leave."""
+    columns, coef = part.columns.loc[spline.columns], factor * spline.coef
+    knots = spline.knot * spline.scale + part.head.mean_[spline.columns]
+    knots = ((knots - columns.offset) / columns.slope).to_numpy()
+    size = coef * columns.slope.abs().to_numpy() / spline.scale
+    is_read = (columns.kind == "number").to_numpy()  # not so if it is absent since adaptation
+    constant = (size * np.abs(columns.blank - knots))[~is_read].sum() - coef @ spline.intercept
+    rows = _number_rows(columns.reset_index(drop=True)).assign(
+        kind="bend", coefficient=size, knot=knots, at=spline.columns
+    )
+    return [rows[is_read & (size != 0)].add_suffix(" bend", axis=0)], {CLINICAL: constant}
+
+
+def _number_rows(columns: pd.DataFrame) -> pd.DataFrame:
     within = columns.centre.isna()
     mean = np.where(within, 0, in_own_units(columns, columns.blank))
-    spread = np.where(within, 1, in_own_units(columns, columns.blank + 1) - mean)
-    typical = list(map(_typical, columns.low, mean, spread))
+    ends = [np.where(within, z, in_own_units(columns, columns.blank + z)) for z in (-2, 2)]
+    typical = list(map(_typical, columns.itertuples(), mean, *ends))
     rows = {
         "kind": "number",
         "coefficient": columns.coef * columns.slope,
@@ -187,18 +272,23 @@ def _number_rows(part: LinearPart) -> pd.DataFrame:
         "upper": columns.upper,
         "blank": columns.blank.fillna((columns.filled - columns.offset) / columns.slope),
         "typical": typical,
+        "least": np.where(columns[["least", "most"]].min(axis=1) >= 0, 0, np.nan),
         "at": columns.index,
     }
     return pd.DataFrame(rows, columns.index).set_axis(columns.source)
 
 
-def _typical(low: float, mean: float, spread: float) -> str | None:
+def _typical(column: Any, mean: float, low: float, high: float) -> str | None:
     """Say what kind of value a column takes, so that a reader can check their unit."""
-    if not np.isnan(low):
-        return f"{low:g} or {low + 1:g}"
+    if not np.isnan(column.low):
+        return f"{column.low:g} or {column.low + 1:g}"
+    if not np.isnan(column.median):
+        return f"median {column.median:.3g}, range {column.least:.4g} to {column.most:.4g}"
     if np.isnan(mean):
         return None
-    return f"about {round(mean, 1 - int(np.floor(np.log10(spread)))) + 0.0:g}"
+    digits = 1 - int(np.floor(np.log10(min(abs(high - mean), abs(mean - low)) / 2)))
+    low = max(low, 0) if column.before else low  # an abundance
+    return "about {:g}, mostly {:g} to {:g}".format(*np.round([mean, low, high], digits) + 0.0)
 
 
 def _level_rows(part: LinearPart) -> Iterator[pd.DataFrame]:
@@ -221,7 +311,7 @@ def _level_rows(part: LinearPart) -> Iterator[pd.DataFrame]:
             yield pd.DataFrame(rows, names)
 
 
-def _constants(part: LinearPart, views: pd.Series) -> pd.DataFrame:
+def _constants(part: LinearPart, views: pd.Series, further: dict[str, float]) -> pd.DataFrame:
     """Return what each of the views adds for a patient who has it, and what everyone gets."""
     columns = part.columns[part.columns.coef != 0]
     ours = isinstance(part.head, ClosedFormHead)
@@ -230,6 +320,7 @@ def _constants(part: LinearPart, views: pd.Series) -> pd.DataFrame:
     present = columns.coef * (columns.offset + columns.slope * fixed - mean)
     absent = (columns.coef * (columns.filled - mean)).fillna(0.0)
     by_view = (present - absent).groupby(columns.view, sort=False).sum()
+    by_view = by_view.add(pd.Series(further, dtype=float), fill_value=0)
     by_view = by_view[by_view.index.isin(views)]
     rows = pd.DataFrame({"kind": "constant", "coefficient": by_view, "view": by_view.index})
     rows = rows.add_suffix(" constant", axis=0)
@@ -266,7 +357,7 @@ def _baseline(
     part: LinearPart, times: NDArray[np.float64], start: float, cohort: str | None
 ) -> pd.DataFrame:
     head, unit = part.head, getattr(part.head, "time_unit_", None)
-    strata: list[str] = []
+    strata, sums = list[str](), [RISK]
     if isinstance(head, ClosedFormHead):
         strata = [*head.baseline_.labels, ANY_OTHER] if head.baseline_.labels else []
         if cohort is not None:
@@ -277,8 +368,12 @@ def _baseline(
             strata = strata[-1:]
         baseline = head.baseline_
         segments = pd.Index([*baseline.labels, ANY_OTHER]).get_indexer(strata or [ANY_OTHER])
-        starts, risks = np.full(len(segments), start), np.zeros((len(segments), 1))
-        baseline.check_known(segments, starts, times[-1], unit)
+        baseline.check_known(segments, np.full(len(segments), start), times[-1], unit)
+        if len(baseline.cuts):
+            sums = [f"period {k + 1}" for k in range(len(baseline.cuts) + 1)]
+        # A row for each stratum and period, whose patient has no hazard in the other periods.
+        risks = np.tile(np.where(np.eye(len(sums)), 0, -np.inf), (len(segments), 1))
+        segments = segments.repeat(len(sums))
         hazard = baseline.cumulative_hazard(risks, segments, np.append(start, times))
         survival = np.exp(hazard[:, :1] - hazard[:, 1:])
         survival[times > baseline.last_times(segments)[:, None]] = np.nan
@@ -287,13 +382,12 @@ def _baseline(
         survival = step_values(curve.x, curve.y, np.append(start, times)) ** np.exp(-risk)
         survival = survival[1:] / survival[0]
     names = [None] if len(strata) <= 1 else strata
-    rows = pd.MultiIndex.from_product([names, times], names=["stratum", "time"]).to_frame(False)
+    rows = pd.DataFrame(product(names, sums, times), columns=["stratum", "sum", "time"])
     rows.index = [
-        f"baseline survival at {describe_time(time, unit)}" + (f", {name}" if name else "")
-        for name in names
-        for time in times
+        ", ".join(filter(None, [f"baseline survival at {describe_time(time, unit)}", name, own]))
+        for name, own, time in rows.replace({"sum": {RISK: ""}}).to_numpy()
     ]
-    return rows.assign(kind="baseline", time_unit=unit, survival=survival.ravel())
+    return rows.assign(time_unit=unit, survival=survival.ravel())
 
 
 def _absent_strata(part: LinearPart) -> list[str]:

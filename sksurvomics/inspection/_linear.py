@@ -35,7 +35,7 @@ _AS_GIVEN = {
     "lower": -np.inf,
     "upper": np.inf,
     "blank": np.nan,
-    "low": np.nan,
+    **dict.fromkeys(["low", "median", "least", "most"], np.nan),
     "needs_view": False,
     "title": None,
     "declared": None,
@@ -189,7 +189,7 @@ def _before_recoding(row: dict[str, Any], declared: dict[str, Any] | None) -> di
         )
     if factor == 1:
         return row
-    rescaled = {"centre": row["centre"] / factor, "scale": row["scale"] / factor}
+    rescaled = {name: row[name] / factor for name in ("centre", "scale", "median", "least", "most")}
     return row | rescaled | {"unit": None, "low": np.nan}
 
 

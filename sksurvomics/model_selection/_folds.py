@@ -88,11 +88,17 @@ def seeded_splitter(cv: Any, seed: int) -> Any:
 
 
 def make_folds(
-    cv: Any, data: Views, outcome: Outcome, groups: Indices | None, seed: int, given: Any = None
+    cv: Any,
+    data: Views,
+    outcome: Outcome,
+    groups: Indices | None,
+    seed: int,
+    given: Any = None,
+    is_scored: Any = True,
 ) -> tuple[list[Fold], int, str]:
     """Return the folds that can be scored, the number that cannot, and the splitter's name.
 
-    Rows whose follow-up ends by ``given`` are trained on, and never tested.
+    Rows whose follow-up ends by ``given``, or not marked in ``is_scored``, are only trained on.
     """
     cohorts = data.cohorts()
     if cv is None and len(cohorts) > 1:
@@ -125,7 +131,7 @@ def make_folds(
     )
     usable = []
     for fold in folds:
-        test = fold.test[is_later[fold.test]]
+        test = fold.test[(is_later & is_scored)[fold.test]]
         if len(test) and len(Pairs(followed.rows(position[test]))):
             usable.append(replace(fold, test=test, cohort=whole.get(np.sort(fold.test).tobytes())))
     if not usable:

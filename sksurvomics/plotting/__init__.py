@@ -47,7 +47,7 @@ from sksurvomics.plotting._nomogram import MOST_NOMOGRAM_SCALES, plot_nomogram
 from sksurvomics.plotting._oncoprint import call_views, plot_oncoprint
 from sksurvomics.plotting._signature import plot_signature_heatmap, plot_signature_size
 from sksurvomics.plotting._style import mpl
-from sksurvomics.plotting._text import p_equals, p_text, signed
+from sksurvomics.plotting._text import cause_name, p_equals, p_text, signed
 
 __all__ = [
     "CLEAR_DIRECTION",
@@ -56,6 +56,7 @@ __all__ = [
     "PAGE",
     "Display",
     "call_views",
+    "cause_name",
     "latent_values",
     "level_text",
     "mpl",

@@ -44,7 +44,9 @@ def plot_comparison(comparison: Comparison, *, ax: Place = None) -> Display:
     data = summary[["c_index", "ci_lower", "ci_upper"]]
     ordinary = "Gain not established" if comparison.baselines else "Model"
     marks = {"Gain established": SOLID, ordinary: OPEN, "Baseline": BASELINE}
+    marks["Reference"] = mark(INK, "D", markersize=4)
     kinds = np.where(summary.index.isin(comparison.baselines), "Baseline", ordinary)
+    kinds = np.where(summary.index.isin(comparison.references), "Reference", kinds)
     kinds = np.where(summary.gain_established, "Gain established", kinds)
     line = scored.c_index.get(CLINICAL, 0.5)
     name = "Clinical" if CLINICAL in scored.index else "Chance"
@@ -64,8 +66,8 @@ def plot_gain(comparison: Comparison, baseline: str = CLINICAL, *, ax: Place = N
     ----------
     comparison : Comparison
         The result of :func:`~sksurvomics.compare`.
-    baseline : {"clinical", "availability"}
-        The reference.
+    baseline : str, default="clinical"
+        Or ``"availability"``, or the name of a reference.
     ax : Axes or Figure, optional
         Where to draw.
 
@@ -74,7 +76,9 @@ def plot_gain(comparison: Comparison, baseline: str = CLINICAL, *, ax: Place = N
     Display
     """
     scored = _finished(comparison)
-    usable = [name for name in comparison.baselines if name in scored.index]
+    usable = [
+        name for name in (*comparison.baselines, *comparison.references) if name in scored.index
+    ]
     if baseline not in usable:
         remedy = f"Choose from {listing(usable)}." if usable else "It has none."
         raise ValueError(f"The comparison has no finished baseline {baseline!r}. {remedy}")
@@ -154,9 +158,9 @@ def plot_risk_groups(
 ) -> Display:
     """Draw Kaplan–Meier curves of equal groups of held-out risk.
 
-    Patients are ranked within their fold and stratum. After cross-validation the log-rank
-    p-value is descriptive: the folds share training patients, which the test ignores. If the
-    comparison is of a competing cause, the curves are its cumulative incidence.
+    Patients are ranked within their fold and stratum. After cross-validation the p-value is
+    descriptive: the folds share training patients, which the test ignores. If the comparison is
+    of a competing cause, the curves are its cumulative incidence, and the test is Gray's.
 
     Parameters
     ----------
@@ -173,7 +177,7 @@ def plot_risk_groups(
     """
     model, held_out, outcome = _held_out(comparison, model, time_unit)
     groups, title = quantile_groups(held_out.risk_percentile, n_groups), f"Held-out risk: {model}"
-    given = comparison.assessments[model].held.curves_start
+    given = comparison.assessments[model].curves_start
     return plot_kaplan_meier(outcome, groups, given=given, max_time=max_time, title=title, ax=ax)
 
 
@@ -212,18 +216,9 @@ def plot_calibration(
             f"The comparison holds survival at {listing(map('{:g}'.format, columns.index))} only. "
             "Choose from these, or run compare(..., horizons=[...])."
         )
-    held = comparison.assessments[model].held
-    survival = held.predictions[model].curves
-    if survival is None:
-        raise ValueError(f"{model!r} predicts no survival curves, so it has no calibration.")
-    rows, given = slice(None), held.observed[1]
-    if held.has_own_starts:  # each horizon then has its own patients
-        times, (outcome, rows) = times[-1:], held.at(times[-1])
-    survival = survival[rows][:, columns.index.get_indexer(times)]
-    title = f"Held-out calibration: {model}"
-    return plot_calibration_curve(
-        outcome, survival, times, n_bins=n_bins, given=given, title=title, ax=ax
-    )
+    title, unit = f"Held-out calibration: {model}", outcome.time_unit
+    arguments = comparison.assessments[model].calibration(times)
+    return plot_calibration_curve(**arguments, n_bins=n_bins, time_unit=unit, title=title, ax=ax)
 
 
 def _held_out(

@@ -243,7 +243,7 @@ def row_axes(
     labels = fit_names(names, max(0.42 * room, min(0.58 * room, room - 1.0) if wide else 0), 2)
     height = max(len(labels) * (row_height(labels) + 0.03), 0.19 * len(notes))
     height += 0.62 + LINE * label.count("\n")
-    margin = text_width(*labels) + right + 0.2
+    margin = text_width(*labels) + (right if notes.name else 0) + 0.2  # keys may stand over notes
     axes = canvas.axes(height, keys, title, margin=margin, spines=["bottom"])
     set_rows(axes, labels, notes, notes.name)
     axes.set_xlabel(label)

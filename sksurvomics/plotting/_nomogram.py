@@ -11,7 +11,7 @@ from sksurvomics.core.matching import match_columns
 from sksurvomics.core.messages import ENDPOINT_NAMES, listing
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL, ORIGIN, label
-from sksurvomics.inspection import ANY_OTHER, Z_SCORE, as_formula
+from sksurvomics.inspection import ANY_OTHER, RISK, Z_SCORE, as_formula
 from sksurvomics.plotting._canvas import PAGE, Canvas, Display, Place
 from sksurvomics.plotting._inputs import FEW_VALUES
 from sksurvomics.plotting._style import BLUE, FAINT, GREY, INK, TEXT, mpl
@@ -74,6 +74,8 @@ def plot_nomogram(
     table = as_formula(formula)
     if "cause" in table:
         raise ValueError("A nomogram cannot show competing causes, as each has its own sum.")
+    if (table["sum"] != RISK).any() or (table.kind == "bend").any():
+        raise ValueError("A nomogram needs a linear model. Use the calculator, or a signature.")
     if ORIGIN not in getattr(X, "columns", ()):  # only a new cohort is likely to need it
         table = table[table.stratum != ANY_OTHER]
     table = table.iloc[np.argsort(table["view"] != CLINICAL, kind="stable")]
@@ -117,6 +119,7 @@ def plot_nomogram(
     results += _survival_rulers(table, at_zero, per_point, (totals.min(), totals.max()))
     if not np.isnan([ruler.unknown for ruler in rulers]).all():
         notes.append("▲ marks the points for an unknown value.")
+    notes += [f"Model {name}." for name in table.model.dropna().unique()]
     rulers.insert(0, _Ruler("Points", _texts(_POINTS), _POINTS))
     return _draw(rulers, results, " ".join(notes), ax)
 

@@ -11,10 +11,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 import sksurvomics
+from sksurvomics.core.messages import ENDPOINT_NAMES
 from sksurvomics.core.output import jsonable
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL, UNNAMED, split_name
 from sksurvomics.inspection import Z_SCORE, as_formula
+from sksurvomics.plotting import cause_name
 from sksurvomics.report._page import write_html
 from sksurvomics.report._wording import endpoint_name
 
@@ -62,22 +64,37 @@ def write_calculator(
     views: dict[str, list[dict[str, object]]] = {}
     for field in sorted(fields, key=lambda field: field["view"] != CLINICAL):
         views.setdefault(str(field["view"]), []).append(field)
-    baselines = table[table.kind == "baseline"]
+    baselines, times = table[table.kind == "baseline"], table.time.dropna().unique()
     unit = next(iter(baselines.time_unit.dropna()), None)
     condition = ""
     if "given" in table:
         condition = f", if event-free at {describe_time(table.given.max(), unit)}"
     causes = [rows for _, rows in table.groupby("cause")] if "cause" in table else [table]
+    endpoint = table.attrs.get("endpoint") or ""
+    results = [ENDPOINT_NAMES.get(endpoint, "survival")]
+    if "cause" in table:
+        names = table.reindex(columns=["cause", "cause_name"]).drop_duplicates().to_numpy()
+        results = [
+            f"cumulative incidence of {cause_name(k, {k: n} if pd.notna(n) else {})}"
+            for k, n in names
+        ]
+        results.append("survival free of all these")
     script = (files(__package__) / "templates" / "calculator.js").read_text("utf-8")
     return write_html(
         "calculator.html",
         path,
         title=title,
         notes=[notes] if isinstance(notes, str) else notes,
-        endpoint=endpoint_name(table.attrs.get("endpoint") or "Survival"),
+        endpoint=endpoint_name(endpoint, "Prognosis"),
         views={_HEADINGS.get(view, view): own for view, own in views.items()},
         strata=baselines.stratum.dropna().unique().tolist(),
-        times=[describe_time(time, unit) + condition for time in baselines.time.unique()],
+        results=results,
+        times={
+            k: describe_time(t, unit) + condition
+            for k, t in enumerate(times)
+            if t in set(baselines.time)
+        },
+        identifier=next(iter(table.model.dropna()), None),
         within_cohort=(table["transform"] == Z_SCORE).any(),
         causes=jsonable([_constants(rows, columns, table) for rows in causes]),
         script=script,
@@ -89,41 +106,47 @@ def write_calculator(
 def _field(rows: pd.DataFrame, number: int) -> dict[str, object]:
     """Return what the form shows for one column."""
     row = rows.iloc[0]
-    hints = [row.get("unit"), row.typical, Z_SCORE if row["transform"] == Z_SCORE else None]
+    hints = [row.typical, Z_SCORE if row["transform"] == Z_SCORE else None]
     return {
         "number": number,
         "view": row["view"],
-        "name": row.title if pd.notna(row.get("title")) else split_name(row.column)[1],
+        "name": row.title if pd.notna(row.title) else split_name(row.column)[1],
+        "unit": row.unit if pd.notna(row.unit) else None,
+        "is_call": row["view"] != CLINICAL and row.typical == "0 or 1",
         "levels": rows.level.dropna().unique().tolist(),
         "hint": ", ".join(filter(pd.notna, hints)),
     }
 
 
 def _constants(rows: pd.DataFrame, columns: pd.Index, table: pd.DataFrame) -> dict[str, object]:
-    """Return one sum and its baselines. Fields go by number, so the script reads no one's names."""
-    constants = rows[rows.kind == "constant"]
-    views = [
-        {
-            "fields": columns.get_indexer(table.column[table["view"] == view].dropna().unique()),
-            "constant": constants.coefficient[constants["view"] == view].sum(),
-            "terms": [
-                {"field": columns.get_loc(column), **_term(part)}
-                for column, part in own.groupby("column")
-            ],
-        }
-        for view, own in rows.groupby("view")
-    ]
-    baselines = rows[rows.kind == "baseline"]
-    return {
-        "constant": constants.coefficient[constants["view"].isna()].sum(),
-        "views": views,
-        "survival": baselines.survival.to_numpy().reshape(-1, baselines.time.nunique()),
-    }
+    """Return one cause's sums and baselines. Fields go by number: the script reads no names."""
+    baselines, sums = rows[rows.time.notna()], {}
+    for name, terms in rows[rows.time.isna()].groupby("sum"):
+        constants = terms[terms.kind == "constant"]
+        views = [
+            {
+                "fields": columns.get_indexer(
+                    table.column[table["view"] == view].dropna().unique()
+                ),
+                "constant": constants.coefficient[constants["view"] == view].sum(),
+                "terms": [
+                    {"field": columns.get_loc(column), **term}
+                    for column, part in own.groupby("column")
+                    for term in _terms(part)
+                ],
+            }
+            for view, own in terms.groupby("view")
+        ]
+        always = constants.coefficient[constants["view"].isna()].sum()
+        sums[name] = {"constant": always, "views": views}
+    periods = baselines["sum"].unique()
+    survival = baselines.survival.to_numpy().reshape(-1, len(periods), baselines.time.nunique())
+    return {"sums": sums, "periods": periods, "survival": survival}
 
 
-def _term(rows: pd.DataFrame) -> dict[str, object]:
-    if (row := rows.iloc[0]).kind == "number":
+def _terms(rows: pd.DataFrame) -> list[dict[str, object]]:
+    if rows.kind.iloc[0] in ("number", "bend"):
         names = ["coefficient", "transform", "centre", "scale", "lower", "upper", "blank"]
-        return row[names].to_dict()
+        return rows[[*names, "knot", "least"]].to_dict("records")
     *levels, blank = rows.coefficient
-    return {"levels": levels, "blank": blank}
+    return [{"levels": levels, "blank": blank}]

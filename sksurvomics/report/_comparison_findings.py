@@ -9,6 +9,7 @@ from sksurvomics.core.views import CLINICAL
 from sksurvomics.evaluation import AVAILABILITY, Comparison, beats_baselines
 from sksurvomics.model_selection import ALPHA
 from sksurvomics.plotting import p_equals
+from sksurvomics.report._reference import reference_findings
 from sksurvomics.report._wording import (
     GAIN_STYLE,
     Finding,
@@ -30,7 +31,10 @@ _ERROR_WIDTH = 100  # the whole error is in the summary
 
 def comparison_findings(result: Comparison) -> list[Finding]:
     """Return whether the omics holds information, what a model gains, and any cautions."""
-    return [_information(result), _prediction(result), *about_scores(result, result.leader)]
+    found, leader = [_information(result), _prediction(result)], result.leader
+    if leader is not None:
+        found += reference_findings(result, leader, f"'{leader}'", result.summary.loc[leader])
+    return [*found, *about_scores(result, leader)]
 
 
 def featured_measure(result: Comparison) -> str:
@@ -175,7 +179,7 @@ def _against_baselines(result: Comparison, leader: str) -> list[str]:
     summary, row = result.summary, result.summary.loc[leader]
     place = "leads"
     if row.c_index < summary.c_index.max():
-        place = f"is the best of the models tried, behind the baseline '{summary.index[0]}'"
+        place = f"is the best of the models tried, behind '{summary.index[0]}'"
     found = [f"'{leader}' {place}, with {_c_index(result, leader)}."]
     for baseline in result.baselines:
         delta, p = f"delta_vs_{baseline}", row[f"p_vs_{baseline}"]
@@ -187,7 +191,7 @@ def _against_baselines(result: Comparison, leader: str) -> list[str]:
 
 def _against_next(result: Comparison) -> str | None:
     finished = result.summary.index[result.summary.status == "ok"]
-    top = [name for name in finished if name not in result.baselines][:2]
+    top = [name for name in finished if name not in result.baselines + result.references][:2]
     if len(top) < 2:
         return None
     pairs = result.pairwise

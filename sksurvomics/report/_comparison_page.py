@@ -25,6 +25,7 @@ from sksurvomics.report import _sections as shared
 from sksurvomics.report._comparison_findings import featured_measure
 from sksurvomics.report._methods import comparison_methods
 from sksurvomics.report._page import Figure, Page, Section, Table, Text, row
+from sksurvomics.report._reference import reference_section
 from sksurvomics.report._wording import (
     GAIN_STYLE,
     about_outcome,
@@ -116,9 +117,11 @@ def comparison_page(
         importance is not None
         and f"The importance of views: {importance.attrs.get('method', 'as given.')}",
     )
+    featured = {"": result.assessments[result.leader]} if result.leader else {}
     sections = [
         _cohorts(result),
         _scores(result),
+        reference_section(result, result.leader, featured),
         _predictions(result, unit),
         _explanation(result, explained or result.featured, attributions, importance, model),
         Section(
@@ -144,6 +147,8 @@ def _facts(result: Comparison) -> str:
     cohort, n_folds = result.cohort, result.design["n_folds"]
     rows = f" in {cohort['n_rows']:,} rows" if cohort["n_rows"] > cohort["n_patients"] else ""
     facts = [f"{cohort['n_patients']:,} patients{rows}", events_text(result, cohort["n_events"])]
+    if result.references:
+        facts.append(f"{sum(held.outcome.n_patients() for held in result.record.parts):,} scored")
     design = ["one test set" if n_folds == 1 else f"{n_folds} folds"]
     if result.record.cohorts:
         design = [f"{n_folds} cohorts each held out in turn"]
@@ -211,9 +216,10 @@ def _gains(result: Comparison) -> Table:
     rows, marked = {}, []
     for name, own in result.summary.iterrows():
         label, scores = name, result.scores_of(name)
-        if name in result.baselines or own.gain_established:
-            label += "\ngain established" if own.gain_established else "\nbaseline"
-            marked += [label] if own.gain_established else []
+        if own.gain_established:
+            marked.append(label := f"{name}\ngain established")
+        elif name in result.baselines + result.references:
+            label += "\nbaseline" if name in result.baselines else "\nreference"
         rows[label] = {"C": cell(scores["c_index", None]) if scores else own.status}
         for rival in result.baselines:
             if name != CLINICAL and pd.notna(own[f"p_vs_{rival}"]):
@@ -298,9 +304,9 @@ def _predictions(result: Comparison, unit: str | None) -> Section:
         return Section(title, [])
     found, scores = result.assessments[model], result.scores_of(model)
     text = f"Each prediction of '{model}' was made by a fit that had not seen the patient."
-    figures = shared.probabilities(found, "", "", unit)
+    calibration = shared.calibration(found, "", unit)
     names = ["calibration_slope_at", "observed_over_expected"]
-    if figures and found.horizon is not None:
+    if calibration and found.horizon is not None:
         slope, ratio = (estimate_text(scores[name, found.horizon], "z.2f") for name in names)
         text += (
             f" At {describe_time(found.horizon, unit)}, the calibration slope is {slope}, and "
@@ -316,13 +322,17 @@ def _predictions(result: Comparison, unit: str | None) -> Section:
     plot = partial(plotting.plot_risk_groups, result, model)
     groups = shared.risk_groups(found, plot, "", remark, unit)
     within = bool(result.cohort["n_strata"])
-    blocks = [text, row(groups, *figures[:1]), Section("Decision curves", figures[1:])]
+    rivals = [] if result.references and result.leader else shared.against_rivals(found, "")
+    further = Section("ROC and decision curves", [row(shared.roc(found, ""), *rivals)])
+    blocks = [text, row(groups, calibration), further]
     for cohort, ratios in result.ratios_by_cohort.items():
         heading = f"Hazard ratios in {cohort}" if cohort else "Hazard ratios"
-        blocks.append(shared.hazard_ratios(ratios, within, heading, drawn=False))
-    calibration = result.estimates.query("measure in @names and horizon == @found.horizon")
-    data = {"calibration": calibration[calibration.cohort.isna()].dropna(axis=1, how="all")}
-    data |= {"decision_curves": result.decision_curves, "hazard_ratios": result.hazard_ratios}
+        blocks.append(shared.hazard_ratios(ratios, within, heading, not cohort))
+    rows = result.estimates.query("measure in @names and horizon == @found.horizon")
+    data = {"calibration": rows[rows.cohort.isna()].dropna(axis=1, how="all")}
+    data |= {
+        n: getattr(result, n) for n in ("decision_curves", "hazard_ratios", "reclassification")
+    }
     return Section(title, blocks, "Predictions", data=data)
 
 
@@ -425,7 +435,12 @@ def _patients(
         plot = partial(plotting.plot_oncoprint, cohort, genes=15)
         figures.append(Figure("oncoprint", plot, "The most frequent alterations", caption))
     assays = Section("Their assays", [Table("View", views), row(*figures)])
-    blocks = [text, shared.note_list(notes), shared.characteristics(result.characteristics), assays]
+    blocks = [
+        text,
+        shared.note_list(notes),
+        shared.characteristics({"All patients": result.characteristics}),
+        assays,
+    ]
     data = {"patients": result.flow, "characteristics": result.characteristics}
     return Section("Who are the patients?", blocks, "Patients", data=data)
 

@@ -33,11 +33,11 @@ _BASELINES = {
 def comparison_methods(result: Comparison, further: str = "") -> str:
     """Describe the design and the statistics, then any ``further`` sentences and the software."""
     cohort, design = result.cohort, result.design
-    names = [name for name in result.models if name not in result.baselines]
+    names = [name for name in result.models if name not in result.baselines + result.references]
     setting = sentences(
-        f"We compared {len(result.summary)} models of the endpoint '{result.endpoint}' in "
-        f"{cohort['n_patients']:,} patients ({cohort['n_events']:,} events), using "
-        f"{_splits(result)}.",
+        f"We compared {len(result.summary) - len(result.references)} models of the endpoint "
+        f"'{result.endpoint}' in {cohort['n_patients']:,} patients "
+        f"({cohort['n_events']:,} events), using {_splits(result)}.",
         _splitter(result),
         cohort["n_rows"] > cohort["n_patients"] and "A patient's rows were kept on one side.",
         design["n_groups"] and f"Each of {design['n_groups']:,} groups was kept on one side.",
@@ -51,7 +51,11 @@ def comparison_methods(result: Comparison, further: str = "") -> str:
         intervals = _across_folds(result)
     groups = "Risk groups are thirds of the held-out risk, ranked within each fold and any stratum."
     tests = sentences(
-        design["methods"].get("intervals", intervals), _tests(result), groups, further
+        design["methods"].get("intervals", intervals),
+        _tests(result),
+        groups,
+        _group_tests(result),
+        further,
     )
     return _paragraphs(result, setting, tests)
 
@@ -66,11 +70,10 @@ def validation_methods(result: Validation) -> str:
     setting = sentences(
         models_text({names[name]: described for name, described in study.models.items()}),
         *(f"The signature's {view} features were {joined(own)}." for view, own in by_view.items()),
-        study.training
-        and f"Fitting used {study.training['n_patients']:,} patients "
-        f"({study.training['n_events']:,} events), with the features that were also measured in "
-        "the validation patients.",
-        f"We validated the model (Royston and Altman, 2013) in {summary.n_patients:,.0f} patients "
+        training_text(result),
+        study.views and "It was given the features that were also measured in the new patients.",
+        f"We validated {'the model' if result.featured == MODEL else repr(result.featured)} "
+        f"(Royston and Altman, 2013) in {summary.n_patients:,.0f} patients "
         f"({summary.n_events:,.0f} events) from {count_text(len(result.parts), 'cohort')}. Their "
         "outcomes were used for scoring alone.",
         "They were searched for training patients, by ID and by omics profile."
@@ -80,13 +83,49 @@ def validation_methods(result: Validation) -> str:
     )
     whose = "training" if all(p.facts.cutoffs for p in result.parts.values()) else "validation"
     groups = f"Risk groups were cut at the tertiles of the {whose} patients' risks."
-    return _paragraphs(result, setting, sentences(_intervals(result), groups))
+    subgroups = len(result.subgroups) and (
+        "Subgroups were compared by Cochran's Q, and their calibration was tested with "
+        "Bonferroni's adjustment."
+    )
+    return _paragraphs(
+        result, setting, sentences(_intervals(result), groups, _group_tests(result), subgroups)
+    )
+
+
+def training_text(result: Validation) -> str:
+    """Say whom a model was trained and recalibrated on, if it holds that."""
+
+    def described(cohorts: dict[str, list[int]]) -> str:
+        return joined(
+            f"{n_patients:,} patients{name and f' of {name}'} ({count_text(n_events, 'event')})"
+            for name, (n_patients, n_events) in cohorts.items()
+        )
+
+    study = result.study
+    return sentences(
+        study.cohorts
+        and f"The model, {result.model_id}, was trained on {described(study.cohorts)}.",
+        study.recalibrated_on and f"It was recalibrated on {described(study.recalibrated_on)}.",
+    )
+
+
+def _group_tests(result: Result) -> str:
+    if result.cause:
+        return "Their incidences were compared by Gray's (1988) test, and Fine and Gray's ratios."
+    return "They were compared by the log-rank test, and Cox's hazard ratios."
 
 
 def _paragraphs(result: Comparison | Validation, setting: str, tests: str) -> str:
     software = ", ".join(f"{package} {version}" for package, version in result.versions.items())
     closing = f"The seed was {result.record.sets[0].settings.seed}. Software: {software}."
-    return "\n\n".join([setting, sentences(_outcome(result), _measures(result)), tests, closing])
+    return "\n\n".join(
+        [
+            setting,
+            sentences(_outcome(result), _measures(result)),
+            sentences(tests, _references(result)),
+            closing,
+        ]
+    )
 
 
 def _splits(result: Comparison) -> str:
@@ -152,8 +191,8 @@ def _outcome(result: Result) -> str:
         and f"The event of interest was {cause_text(result)}. A patient who had another cause is "
         "known not to have had this one (Wolbers et al., 2014), and observed incidences follow "
         "Aalen and Johansen (1978). A model of competing causes ranked patients by their "
-        "incidence. Risk groups were compared by Gray's test and Fine and Gray's ratios; the other "
-        "hazard ratios and Cox's slope are of the cause's hazard.",
+        "incidence. Hazard ratios and Cox's slope are of the cause's hazard, unless they are "
+        "marked as those of Fine and Gray (1999).",
         "delayed entry" in special and "Patients were at risk only after their entry times.",
         "weighted" in special and "Scores and tests used the patients' sampling weights.",
         result.given is not None
@@ -192,6 +231,24 @@ def _measures(result: Comparison | Validation) -> str:
         "variance-component score test (Goeman et al., 2005), with the false discovery rate of "
         "Benjamini and Hochberg (1995).",
         "Median follow-up is by reverse Kaplan–Meier (Schemper and Smith, 1996).",
+    )
+
+
+def _references(result: Result) -> str:
+    """Say how the established scores were treated."""
+    known = [own for held in result.record.sets for own in held.references.values()]
+    whom = "the scored" if any(own.is_fitted_here for own in known) else "training"
+    return sentences(
+        known
+        and f"The references, {joined(map(repr, result.references))}, were no feature of any model "
+        "that was fitted here, and only patients who had them were scored. Their probabilities, "
+        f"and any undeclared order of labels, came from a Cox model of the score alone in {whom} "
+        "patients, with a curved effect where the data supported one. Differences in the AUC and "
+        "the Brier score used shared bootstrap resamples"
+        f"{', with twice their variance' if result.record.is_cross_validation else ''}. A model "
+        "adds to a reference if its risk has an effect in a Cox model of both.",
+        any(own.genes for own in known)
+        and "Gene weights were applied to values that were standardised within each cohort.",
     )
 
 

@@ -1,19 +1,28 @@
 """The sections, tables and sentences that all pages of held-out predictions share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from sksurvomics import plotting
-from sksurvomics.core.messages import listing
+from sksurvomics.core.messages import ENDPOINT_NAMES, listing
+from sksurvomics.core.output import safe_name
 from sksurvomics.core.units import conversion, describe_time
 from sksurvomics.core.views import CLINICAL
-from sksurvomics.evaluation import MEASURES, SCORE, Assessment, Result, Score
+from sksurvomics.evaluation import (
+    FINE_GRAY,
+    FITTED_HERE,
+    MEASURES,
+    SCORE,
+    Assessment,
+    Result,
+    Score,
+)
 from sksurvomics.model_selection import ALPHA
+from sksurvomics.report._citations import references
 from sksurvomics.report._page import Figure, Section, Table, Text, row
-from sksurvomics.report._references import references
 from sksurvomics.report._wording import GAIN_STYLE, cell, count_text, level_text, sentences
 
 GAIN = f"delta_vs_{CLINICAL}"
@@ -24,14 +33,16 @@ OVERALL_CAPTION = (
 )
 
 _RATIO = ["hazard_ratio", "ci_lower", "ci_upper"]
+_WHOLE_SCORE = {"unadjusted": "whole score", "adjusted": "whole score"}
+_MISSING = "(missing)"
 _MINIMUM_EVENTS, _AMPLE_EVENTS = 100, 200
 _MOST_VARIABLES = 40  # on the page; the exported table has them all
-_SHOWN_SETS, _SHOWN_HORIZONS = 10, 5
+_SHOWN_SETS, _SHOWN_HORIZONS, _ROC_HORIZONS = 10, 5, 3
 
 
 def style(name: str) -> str:
     """Return the format of a measure: three decimals for a share, and two for a ratio."""
-    if name == GAIN:
+    if name.startswith("delta_"):
         return GAIN_STYLE
     is_ratio = any(measure.name == name and measure.scale != "logit" for measure in MEASURES)
     return ".2f" if is_ratio else ".3f"
@@ -89,89 +100,146 @@ def risk_groups(found: Assessment, plot: Any, prefix: str, remark: str, unit: st
     kind = "Kaplan–Meier curves"
     if held.curve_name == "incidence":
         kind = "Aalen–Johansen curves of cumulative incidence"
-    if held.curves_start:
-        kind += f" of those who are event-free at {describe_time(held.curves_start, unit)},"
+    if found.curves_start:
+        kind += f" of those who are event-free at {describe_time(found.curves_start, unit)},"
     caption = f"{kind} with 95% intervals, until 2% of patients remain. {remark}"
     plot = partial(plot, max_time=end, time_unit=unit)
     return Figure(f"{prefix}risk_groups", plot, "Risk groups", caption)
 
 
-def probabilities(found: Assessment, prefix: str, remark: str, unit: str | None) -> list[Figure]:
-    """Draw a model's calibration, and the decision curves."""
-    held, horizon = found.held, found.horizon
-    curves = held.predictions[found.model].curves
-    if curves is None or horizon is None:
-        return []
-    times, outcome, rows = held.settings.horizons, held.outcome, slice(None)
-    shown = [k for k, usable in enumerate(held.usable) if usable][-_SHOWN_HORIZONS:]
-    if held.has_own_starts:  # each horizon has its own patients
-        shown, (outcome, rows) = [held.main_horizon or 0], held.at(horizon)
-    options: Any = {"cause": outcome.cause_of_interest, "time_unit": unit}
-    options["given"] = held.observed[1]
-    plot = partial(
-        plotting.plot_calibration_curve, outcome, curves[rows][:, shown], times[shown], **options
-    )
-    calibration = (
+def file_prefix(cohort: str, n_cohorts: int) -> str:
+    """Return what the names of a cohort's figures start with."""
+    return f"cohort_{safe_name(cohort)}_" if n_cohorts > 1 else ""
+
+
+def observed_text(found: Assessment) -> str:
+    """Return ``the observed overall survival at 5 years``, or the like."""
+    outcome = found.held.outcome
+    what = ENDPOINT_NAMES.get(outcome.endpoint or "", "survival")
+    what = "cumulative incidence" if outcome.cause_of_interest else what
+    return f"the observed {what} at {describe_time(found.horizon or 0, outcome.time_unit)}"
+
+
+def calibration(found: Assessment, prefix: str, unit: str | None) -> Figure | None:
+    """Draw a model's predicted probabilities against the observed ones."""
+    held = found.held
+    if held.predictions[found.model].curves is None or found.horizon is None:
+        return None
+    times = held.settings.horizons[held.usable][-_SHOWN_HORIZONS:]
+    arguments = found.calibration([found.horizon] if held.has_own_starts else times)
+    caption = (
         f"Patients in fifths of predicted {held.curve_name}, against what happened to them, with "
         "95% intervals. On the diagonal, the probabilities can be taken at face value; "
-        f"{'above' if options['cause'] else 'below'} it they are too hopeful."
+        f"{'above' if held.outcome.cause_of_interest else 'below'} it they are too hopeful."
     )
-    decisions = (
-        "The benefit of treating everyone whose predicted risk is above a threshold. A model is "
-        f"useful at the thresholds where its curve is the highest. {remark}"
-    )
-    return [
-        Figure(f"{prefix}calibration", plot, "Calibration", calibration),
-        Figure(
-            f"{prefix}decision_curves",
-            partial(plotting.plot_decision_curves, found.decision_curves),
-            f"Decision curves at {describe_time(horizon, unit)}",
-            decisions,
-        ),
-    ]
+    plot = partial(plotting.plot_calibration_curve, **arguments, time_unit=unit)
+    return Figure(f"{prefix}calibration", plot, "Calibration", caption)
 
 
-def hazard_ratios(ratios: pd.DataFrame, within_strata: bool, title: str, drawn: bool) -> Section:
-    """Return a table of hazard ratios, and perhaps their forest plot."""
+def roc(found: Assessment, prefix: str, cutoffs: Sequence[float] = ()) -> Figure | None:
+    """Draw a model's ROC curves, unless they would compare patients across strata or starts."""
+    held = found.held
+    if found.horizon is None or held.has_own_starts or held.outcome.strata.any():
+        return None
+    risk, times = held.predictions[found.model].risk, held.settings.horizons[held.usable]
+    plot = partial(plotting.plot_roc, held.followed, risk, times[-_ROC_HORIZONS:], cutoffs=cutoffs)
+    caption = sentences(
+        "How well the risk score tells who has the event by each time.",
+        len(cutoffs) and "The marks are the training patients' cut-offs.",
+        held.shares_training and "Each patient's score is their mean held-out one.",
+    )
+    return Figure(f"{prefix}roc", plot, "ROC curves", caption)
+
+
+def against_rivals(found: Assessment, prefix: str) -> list[Figure]:
+    """Draw the AUC over time and the decision curves, of a model and of its rivals."""
+    held, figures = found.held, []
+    if found.horizon is not None and not held.has_own_starts:
+        plot = partial(plotting.plot_auc, held.followed, found.risks)
+        caption = "How well each risk score tells who has the event by that time."
+        figures.append(Figure(f"{prefix}auc", plot, "AUC over time", caption))
+    if found.horizon is not None and found.decision_curves:
+        plot = partial(plotting.plot_decision_curves, found.decision_curves)
+        title = f"Decision curves at {describe_time(found.horizon, held.outcome.time_unit)}"
+        caption = sentences(
+            "The benefit of treating everyone whose predicted risk is above a threshold. A model "
+            "is useful at the thresholds where its curve is the highest.",
+            FITTED_HERE in held.predictions
+            and "No clinical model came with the model, so one was fitted to these same patients, "
+            "which favours it.",
+        )
+        figures.append(Figure(f"{prefix}decision_curves", plot, title, caption))
+    return figures
+
+
+def hazard_ratios(
+    ratios: pd.DataFrame, within_strata: bool, title: str, drawn: bool, holds_clinical: bool = True
+) -> Section:
+    """Return univariable beside multivariable hazard ratios, and then any of Fine and Gray's."""
     if ratios.empty:
         return Section(title, [])
-    names = [
-        (f"{variable}, {unit}", level) if level else (variable, unit)
-        for (variable, level), unit in ratios.unit.items()
-    ]
-    labelled, rows = ratios.set_axis(pd.MultiIndex.from_tuples(names)), {}
-    for name, ratio in labelled.iterrows():
-        rows[name] = {"Hazard ratio": cell(ratio[_RATIO].tolist(), ".2f", "no estimate")}
-        rows[name]["p"] = plotting.p_text(ratio.p_value) if pd.notna(ratio.p_value) else ""
-        if pd.notna(ratio.get("own_ratio")):
-            rows[name]["Own ratio"] = cell(ratio.filter(like="own_").tolist(), ".2f")
     own = [level for variable, level in ratios.index if variable == SCORE]
     has_columns, left_out = len(own) < len(ratios), ratios.attrs["left_out"]
+    # Adjusted for a score that contains it, a variable's ratio shows only what the score misses.
+    by_own = holds_clinical and "own_ratio" in ratios
     also = ", and for the score" if "adjusted" in own else ""
+    also = ", and for what the score holds beyond them" if by_own else also
     caption = sentences(
-        has_columns and f"The variables are adjusted for one another{also}.",
+        has_columns and f"Multivariable ratios are adjusted for the other variables{also}.",
         has_columns and within_strata and "Patients are compared within strata.",
         not has_columns and not left_out and "There are no clinical variables to adjust for.",
-        "omics part" in own
-        and "As the score has clinical terms of its own, their ratios show only what it misses. "
-        "Its omics part is what the assays add to it, adjusted for the rest of it as well.",
+        "omics part" in own and "The omics part is what the assays add to the score.",
         "beyond clinical" in own
         and "Beyond clinical is the part of the score that the variables do not explain.",
-        "own_ratio" in ratios
-        and "For a variable's effect on survival, read its own ratio, which is adjusted for that "
-        "part in place of the whole score.",
         own and "SD is the standard deviation in these patients.",
         left_out and f"There are too few events to adjust for {listing(left_out, 8)}.",
         ratios.hazard_ratio.isna().any()
         and "A term has no estimate if it has too few events, or if the others determine it.",
     )
-    known = labelled[[*_RATIO, "p_value"]].dropna()
-    table = Table("Variable", rows, caption)
-    if not drawn or len(known) < 2:
-        return Section(title, [table])
-    plot = partial(plotting.plot_forest, known)
-    figure = Figure("hazard_ratios", plot, "Hazard ratios", "The table's first column.")
-    return Section(title, [row(figure, table)])
+    table, numbers = _ratio_table(ratios, by_own, caption)
+    plot = partial(plotting.plot_forest, numbers)
+    is_drawn = drawn and has_columns and bool(numbers)
+    figure = is_drawn and Figure("hazard_ratios", plot, "Hazard ratios", "As in the table.")
+    blocks: list[Any] = [row(figure, table)]
+    if FINE_GRAY + "hazard_ratio" in ratios:
+        theirs = ratios.filter(like=FINE_GRAY).rename(columns=lambda c: c.removeprefix(FINE_GRAY))
+        theirs = theirs.assign(unit=ratios.unit).drop((SCORE, "omics part"), errors="ignore")
+        caption = (
+            "The ratios above are of the cause's own hazard. These are of its cumulative "
+            "incidence, which also falls if another cause tends to come first."
+        )
+        table = _ratio_table(theirs, by_own and "own_ratio" in theirs, caption)[0]
+        blocks.append(table._replace(title="Fine and Gray's ratios"))
+    return Section(title, blocks)
+
+
+def _ratio_table(
+    ratios: pd.DataFrame, by_own: bool, caption: str
+) -> tuple[Table, dict[str, pd.DataFrame]]:
+    """Return the table, and its two columns as a forest plot takes them."""
+    found: dict[Any, dict[str, list[float]]] = {}
+    for (variable, level), own in ratios.iterrows():
+        numbers = {"Multivariable": own[[*_RATIO, "p_value"]].tolist()}
+        if level == "unadjusted" and variable == SCORE:
+            numbers = {"Univariable": numbers["Multivariable"]}
+        elif variable != SCORE and "univariable_ratio" in own:
+            together = own.filter(regex="^own_").tolist() if by_own else numbers["Multivariable"]
+            numbers = {
+                "Univariable": own.filter(regex="^univariable_").tolist(),
+                "Multivariable": together,
+            }
+        level = _WHOLE_SCORE.get(level, level) if variable == SCORE else level
+        name = (f"{variable}, {own.unit}", level) if level else (variable, own.unit)
+        found.setdefault(name, {}).update(numbers)
+    rows, drawn = {}, dict[str, dict[Any, list[float]]]()
+    for name, numbers in found.items():
+        rows[name] = {kind: cell(values, ".2f", "no estimate") for kind, values in numbers.items()}
+        pvalue = [*numbers.values()][-1][-1]
+        rows[name]["p"] = plotting.p_text(pvalue) if pd.notna(pvalue) else ""
+        for kind, values in numbers.items() if "Univariable" in numbers else ():
+            drawn.setdefault(kind, {})[name] = values[:3]
+    tables = {kind: pd.DataFrame(own, _RATIO).T.dropna() for kind, own in drawn.items()}
+    return Table("Variable", rows, caption), {kind: t for kind, t in tables.items() if len(t)}
 
 
 def gene_sets(tests: pd.DataFrame, sums: pd.DataFrame | None, prefix: str = "") -> list[Any]:
@@ -236,21 +304,28 @@ def enough_events(n_events: int) -> str:
     return f"The events are too few for precise estimates: at least {_MINIMUM_EVENTS} are {advice}."
 
 
-def characteristics(table: pd.DataFrame) -> Table:
-    """Return a paper's first table, from rows that are indexed by variable and level."""
-    rows, heading = {}, "Patients, or median (quartiles)"
-    variables: Iterable = table.groupby("variable", sort=False) if len(table) else ()
-    for variable, levels in list(variables)[:_MOST_VARIABLES]:
-        first = levels.iloc[0]
-        share = first.n_missing / (first.n_missing + levels.n_patients.sum())
-        rows[variable, ""] = {heading: "", "Missing": _count(first.n_missing, share)}
-        if pd.notna(first["median"]):
-            middle, low, high = (_number(first[name]) for name in ("median", "q1", "q3"))
-            rows[variable, ""][heading] = f"{middle}\n({low} to {high})"
-        else:
-            for level in levels.itertuples():
-                rows[level.Index] = {heading: _count(level.n_patients, level.share), "Missing": ""}
-    caption = "Shares are of the patients whose value is known, unweighted. Rare labels are pooled."
+def characteristics(tables: Mapping[str, pd.DataFrame]) -> Table:
+    """Return a paper's first table, with a column for each set of patients."""
+    found: dict[str, dict[str, dict[str, str]]] = {}
+    for heading, table in reversed(list(tables.items())):  # the last may know the labels' order
+        for own in table.itertuples():
+            (variable, level), text = own.Index, _count(own.n_patients, own.share)
+            if pd.notna(own.median):
+                text = "{}\n({} to {})".format(*map(_number, (own.median, own.q1, own.q3)))
+            levels = found.setdefault(variable, {"": dict.fromkeys(tables, "")})
+            levels.setdefault(level, {})[heading] = text
+            share = own.n_missing / (own.n_missing + table.n_patients[variable].sum())
+            levels.setdefault(_MISSING, {})[heading] = _count(own.n_missing, share)
+    rows = {
+        (variable, level): found[variable][level]
+        for variable in list(found)[:_MOST_VARIABLES]
+        for level in sorted(found[variable], key=lambda level: level == _MISSING)
+        if set(found[variable][level].values()) != {"0"}
+    }
+    caption = (
+        "Patients, or the median with the quartiles. Shares of a label are of the patients whose "
+        "value is known, unweighted. Rare labels are pooled."
+    )
     return Table("Variable", rows, caption, title="Their characteristics")
 
 

@@ -9,8 +9,9 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import FEWEST
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL
-from sksurvomics.evaluation import MODEL, Score, Validation
+from sksurvomics.evaluation import MODEL, RECALIBRATED, Score, Validation
 from sksurvomics.plotting import p_equals
+from sksurvomics.report._reference import reference_findings
 from sksurvomics.report._wording import (
     FEW_COHORTS,
     GAIN_STYLE,
@@ -20,6 +21,7 @@ from sksurvomics.report._wording import (
     caution,
     count_text,
     estimate_text,
+    joined,
     level_text,
     sentences,
 )
@@ -28,6 +30,7 @@ _EVENTS = "observed_over_expected"
 _SLIGHT = 1.2  # a gap that large cohorts show, and that matters little
 _CLOSE = 1.5  # probabilities hold if the intervals lie within this factor of what they should be
 _ABSURD = 4.0  # a gap between observed and predicted events that case mix hardly explains
+_NAMED_SUBGROUPS = 3
 _WHOLE = 0.95  # of the model's signal, for its loss to go unmentioned
 
 
@@ -35,15 +38,17 @@ def validation_findings(result: Validation) -> list[Finding]:
     """Return what the validation shows, or the one reason why it shows nothing; then cautions."""
     parts, scores = result.parts, result.measures()
     c_index = estimate_text(scores["c_index", None], before=f"{level_text(result)} CI ")
-    score = f"Harrell's C is {c_index}."
+    score, subject = f"Harrell's C is {c_index}.", subject_text(result)
     if seen := [name for name, part in parts.items() if part.facts.is_seen]:
         who = "these patients" if len(parts) == 1 else f"patients of {listing(seen)}"
         answer = f"This is no validation: the model seems to have been trained on {who}."
         found = [
             Finding("trained_on", answer, f"{score} That is more than new patients would give.")
         ]
-    elif all(np.ptp(part.held.predictions[MODEL].risk) <= 1e-8 for part in parts.values()):
-        found = [Finding("same_risk", "The model gives every one of these patients the same risk.")]
+    elif all(np.ptp(part.held.predictions[part.model].risk) <= 1e-8 for part in parts.values()):
+        found = [
+            Finding("same_risk", f"{subject} gives every one of these patients the same risk.")
+        ]
     elif result.by_cohort.n_events.max() < FEWEST:
         where = f" in {len(parts)} cohorts" if len(parts) > 1 else ""
         answer = (
@@ -54,9 +59,42 @@ def validation_findings(result: Validation) -> list[Finding]:
         found = [
             _ranking(result, scores, score),
             *_gain(result, scores),
+            *reference_findings(result, result.featured, "It", result.summary),
             _calibration(result, scores),
         ]
-    return [*found, *about_scores(result, MODEL), *_cautions(result, bool(seen))]
+        found += _subgroups(result, found[-1].code.startswith("too_"))
+    return [*found, *about_scores(result, result.featured), *_cautions(result, bool(seen))]
+
+
+def subject_text(result: Validation) -> str:
+    """Name what is validated, at the start of a sentence."""
+    return "The model" if result.featured == MODEL else f"'{result.featured}'"
+
+
+def _subgroups(result: Validation, is_off_overall: bool) -> Iterator[Finding]:
+    """Name the subgroups whose probabilities are clearly off, unless that is so of everyone."""
+    table = pd.concat({name: part.tables["subgroups"] for name, part in result.parts.items()})
+    alpha, ratio = 1 - result.confidence_level, table[_EVENTS]
+    is_off = table.p_calibration * table.p_calibration.count() < alpha
+    is_off &= ~ratio.between(1 / _SLIGHT, _SLIGHT)
+    if is_off_overall or len(result.parts) > 1:
+        n_columns = table.p_calibration_differs.groupby(level=[0, 1]).first().count()
+        is_off &= table.p_calibration_differs * n_columns < alpha
+    named = {}
+    for (cohort, variable, level), own in table[is_off].sort_values("p_calibration").iterrows():
+        name = f"{variable} {level}" if level[0] in "≤>" else f"{variable} = {level}"
+        name += f" in {cohort}" if len(result.parts) > 1 else ""
+        named[name] = estimate_text(own.filter(like=_EVENTS).tolist(), ".2f")
+    if shown := list(named)[:_NAMED_SUBGROUPS]:
+        others = (
+            [count_text(len(named) - len(shown), "more subgroup")] if named.keys() - shown else []
+        )
+        yield Finding(
+            "off_in_subgroup",
+            f"They are clearly off for {joined([*shown, *others])}.",
+            f"Observed over expected events are {joined(f'{named[n]} for {n}' for n in shown)}. "
+            "That allows for the number of subgroups.",
+        )
 
 
 def _cautions(result: Validation, is_seen: bool) -> Iterator[Finding]:
@@ -65,16 +103,20 @@ def _cautions(result: Validation, is_seen: bool) -> Iterator[Finding]:
     def among(names: list[str]) -> str:
         return f" in {listing(names, 8)}" if len(names) < len(facts) else ""
 
-    if not (study.is_checked or is_seen):
+    if updated := study.identifiers.get(RECALIBRATED):
+        yield caution(
+            "recalibrated",
+            f"A copy of the model, {updated}, was recalibrated on these patients. Every score here "
+            "is the original's. The copy has learned from them, and now needs another cohort.",
+        )
+    if result.featured == MODEL and not (study.is_checked or is_seen):
         yield caution(
             "overlap_not_checked",
             "It was not checked that these patients are new to the model, which holds no IDs. Any "
             "that it was trained on make the scores too good. To check, pass its training cohort "
             "as trained_on=.",
         )
-    used = [
-        n for view, (n, _) in (study.training or {}).get("views", {}).items() if view != CLINICAL
-    ]
+    used = [n for view, (n, _) in (study.views or {}).items() if view != CLINICAL]
     if names := [name for name in facts if facts[name].lost_omics]:
         text = f"None of the model's omics features is measured{among(names)}, so only its"
         yield caution("omics_absent", f"{text} clinical part is judged.")
@@ -105,23 +147,26 @@ def _ranking(result: Validation, scores: dict, score: str) -> Finding:
     evidence, name = [score], "C"
     if n_cohorts > 1:
         evidence = [f"Pooled over {pooled.n_cohorts:.0f} cohorts, {score}"]
-        evidence, name = [*evidence, across_cohorts(result, MODEL, "c_index")], "pooled C"
+        evidence, name = [*evidence, across_cohorts(result, result.featured, "c_index")], "pooled C"
     c = f" ({name} = {value:.2f})" if pd.notna(value) else ""
-    whom = "new patients" if result.study.is_checked else "these patients"
+    subject = subject_text(result)
+    whom = (
+        "new patients" if result.study.is_checked and result.featured == MODEL else "these patients"
+    )
     if lower > 0.5:
-        code, answer = "ranks", f"The model ranks {whom} better than chance{c}."
+        code, answer = "ranks", f"{subject} ranks {whom} better than chance{c}."
     elif upper < 0.5 or (result.by_cohort.ci_upper < 0.5).all():
-        code, answer = "wrong_order", f"The model ranks {whom} in the wrong order{c}."
+        code, answer = "wrong_order", f"{subject} ranks {whom} in the wrong order{c}."
         evidence.append("Check that a higher risk means an earlier event, and the status coding.")
     elif n_better:
         code = "ranks_in_some"
-        answer = f"The model ranks better than chance in {n_better} of {n_cohorts} cohorts{c}."
+        answer = f"{subject} ranks better than chance in {n_better} of {n_cohorts} cohorts{c}."
     elif pd.isna(lower):
         code = "ranking_unknown"
-        answer = f"The model's ranking has no interval{c}, as it is perfect or cannot be scored."
+        answer = f"The ranking has no interval{c}, as it is perfect or cannot be scored."
     else:
         code = "ranking_not_shown"
-        answer = f"The model is not shown to rank {whom} better than chance{c}."
+        answer = f"{subject} is not shown to rank {whom} better than chance{c}."
     return Finding(code, answer, sentences(*evidence, _ratios(result, scores)))
 
 
@@ -178,6 +223,8 @@ def _calibration(result: Validation, scores: dict) -> Finding:
     )
     if time is None:
         why = dict.fromkeys(part.facts.why_no_probabilities for part in result.parts.values())
+        if result.featured != MODEL:
+            why = {"A reference has probabilities only if training= has it too.": None}
         answer = "Its probabilities could not be checked."
         return Finding("probabilities_not_checked", answer, sentences(*why, about_slope))
 

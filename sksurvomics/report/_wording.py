@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sksurvomics.core.messages import printable
+from sksurvomics.core.messages import ENDPOINT_NAMES, printable
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.evaluation import Result
@@ -18,16 +18,6 @@ FEW_COHORTS = 4  # with fewer, how much cohorts differ is mostly unknown
 GAIN_STYLE = "+z.3f"
 
 _ROUNDING = 0.0005
-_ENDPOINTS = {
-    "os": "overall survival",
-    "dss": "disease-specific survival",
-    "pfs": "progression-free survival",
-    "pfi": "progression-free interval",
-    "dfs": "disease-free survival",
-    "dfi": "disease-free interval",
-    "rfs": "relapse-free survival",
-    "dmfs": "distant metastasis-free survival",
-}
 
 
 class Finding(NamedTuple):
@@ -129,10 +119,10 @@ def level_text(result: Result) -> str:
     return f"{100 * result.confidence_level:g}%"
 
 
-def endpoint_name(endpoint: str) -> str:
+def endpoint_name(endpoint: str, unknown: str = "") -> str:
     """Spell out a usual abbreviation, keeping it beside."""
-    name = _ENDPOINTS.get(endpoint.lower())
-    return f"{name.capitalize()} ({endpoint})" if name else endpoint
+    name = ENDPOINT_NAMES.get(endpoint.lower(), unknown)
+    return f"{name.capitalize()} ({endpoint})" if name and endpoint else name or endpoint
 
 
 def cause_text(result: Result) -> str:

@@ -42,7 +42,7 @@ def test_a_signature_with_its_formula_nomogram_and_calculator(run, study):
 
 
 MISTAKES = {
-    "needs a linear model, and auto": ["--calculator", "c.html"],
+    "auto has no nomogram": ["--nomogram", "n.svg"],
     "must end in .pdf": [*SIGNATURE, "--nomogram", "n.jpg"],
     "is no earlier formula": [*SIGNATURE, "--formula", "mine.csv"],
     "is no earlier calculator": [*SIGNATURE, "--calculator", "mine.html"],

@@ -6,6 +6,7 @@ import pytest
 
 import sksurvomics as sk
 from sksurvomics.evaluation import _scoring
+from tests.data import codes
 from tests.io.layouts import write_geo
 from tests.report.test_report import pictures, words
 
@@ -60,6 +61,47 @@ def test_a_training_cohort_and_several_new_ones(run, files):
     assert pd.read_csv("validation/pooled.csv").horizon.dropna().unique().tolist() == [730.5]
     again = run("validate", files / "training", files / "training")
     assert again.code == 1 and "Every patient of 'training' is in the training cohort" in again.err
+
+
+def test_one_model_from_fit_to_page(run, files):
+    training, more, new = (files / name for name in ("training", "first", "second"))
+    options = ["-m", "signature", "--n-features", 3, "--reference", "age", "--recalibrate"]
+    assert run("validate", training, new, "--trained-on", more, *options).code == 0
+    model, updated = (
+        sk.load_model(f"validation/{name}.skops") for name in ("model", "recalibrated")
+    )
+    name, result = sk.model_id(model), sk.Validation.load("validation")
+    assert result.model_id == name != sk.model_id(updated) and "recalibrated" in codes(result)
+    assert set(pd.read_csv("validation/formula.csv", dtype=str).model) == {name}
+    assert "clinical__age" not in sk.formula(model).column.tolist()
+    text = words(Path("validation/report.html"))
+    assert name in text and "150 patients of training" in text and "150 patients of first" in text
+    assert "Training (300) Validation (150)" in text
+    assert Path("validation/signature.svg").exists()
+
+    # The saved model is the one that was validated, and knows its own training patients.
+    assert run("validate", "validation/model.skops", new, "-o", "again").code == 0
+    again = sk.Validation.load("again")
+    assert again.model_id == name and again.summary.c_index == result.summary.c_index
+    both = pd.concat([part(k).views["clinical"].sex for k in (0, 1)])
+    counts = again.training_characteristics.n_patients["sex"]
+    assert counts.to_dict() == both.value_counts().to_dict()
+    assert run("validate", "validation/recalibrated.skops", new, "-o", "again").code == 0
+    assert codes(sk.Validation.load("again"))[0] == "trained_on"
+    done = run("predict", "validation/recalibrated.skops", new, "-o", "p.csv")
+    groups = pd.read_csv("p.csv").risk_group
+    assert done.code == 0 and groups.tolist() == again.predictions.risk_group.tolist()
+
+    Path("again/model.skops").write_text("mine")
+    assert run("validate", training, new, "-m", "clinical", "-o", "again").code == 1
+    assert Path("again/model.skops").read_text() == "mine"
+
+
+def test_a_reference_with_no_model(run, files):
+    Path("published.csv").write_text("gene,weight\nRNA1,0.5\nRNA2,-1\n")
+    done = run("validate", "none", files / "first", "--reference", "published.csv,age")
+    assert done.code == 0 and sk.Validation.load("validation").references == ["published", "age"]
+    assert run("validate", "none", files / "first").code == 2
 
 
 def test_a_cohort_in_months_validates_one_in_days_though_neither_says_so(run):

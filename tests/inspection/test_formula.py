@@ -192,6 +192,20 @@ def test_competing_causes_multiply(xy):
     assert table.index.is_unique and set(table.cause) == {1, 2}
 
 
+def test_auto_with_its_spline_interaction_and_changing_effect():
+    X, y = by_hand.intricate()
+    model = sk.make_model("auto").fit(X, y)
+    assert {"spline", "interaction", "change over time"} < {term.kind for term in model[-1].terms_}
+    X = X[:60]
+    table = check(model, X)
+    assert set(table.model) == {sk.model_id(model)}
+    check(sk.recalibrate(model, X, y[:60]), X)
+    for absent in "clinical__age", X.filter(like="rna").columns:
+        check(sk.adapt(model, X.drop(columns=absent)), X.drop(columns=absent))
+    with pytest.raises(ValueError, match="linear model"):
+        sk.plotting.plot_nomogram(table, X)
+
+
 def test_times_are_round_and_within_follow_up(xy):
     X, y = xy
     model = sk.make_model("clinical").fit(X, y)
@@ -207,7 +221,7 @@ def test_times_are_round_and_within_follow_up(xy):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (sk.make_model("auto"), "not linear.*clinical spline.*signature"),
+        (make_pipeline(lasso(SelectViews(fill_missing=0))[:2], sk.AdaptiveCox()), "not linear"),
         (lasso(), "'rna' as arcsinh of depth-corrected counts.*per_feature=True"),
         (lasso(method="rank"), "method auto, standard or minmax"),
         (make_pipeline(SelectViews(fill_missing=0), lasso(per_feature=True)), "fills in blanks"),

@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 import sksurvomics as sk
 from sksurvomics.report import write_calculator
+from tests.inspection.by_hand import intricate
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = (
@@ -49,8 +50,11 @@ def enter(page, patient):
     for column, value in patient.items():
         view, name = column.split("__", 1)
         field = page.get_by_label("Group" if view == "strata" else name, exact=True)
-        if view == "strata" or name in ("stage", "site"):
+        if view == "strata" or name in ("stage", "site", "sex"):
             field.select_option(label="Not known" if pd.isna(value) else value)
+        elif field.get_attribute("type") == "checkbox":
+            field.set_checked(value == 1)
+            page.get_by_label("was tested").set_checked(pd.notna(value))
         else:
             field.fill("" if pd.isna(value) else str(value))
 
@@ -75,7 +79,8 @@ def test_the_page_equals_the_model_and_names_stay_text(page, patients, tmp_path)
     for width in 1280, 360:
         page.set_viewport_size({"width": width, "height": 740})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-    for typed in "61,5", "0x40", "1e999":
+    assert "median" in page.inner_text("form") and sk.model_id(model) in page.inner_text("header")
+    for typed in "61,5", "0x40", "1e999", "-5":
         enter(page, {"clinical__age": typed})
         assert np.isnan(chances(page)).all() and "Correct" in page.inner_text("#status")
 
@@ -93,6 +98,9 @@ def test_competing_causes_a_logarithm_and_a_value_that_is_needed(page, patients,
     enter(page, X.dropna().iloc[0])
     expected = model.predict_survival_function(X.dropna()[:1], times=TIMES)[0]
     np.testing.assert_allclose(chances(page), expected, rtol=0, atol=1e-6)
+    found = page.eval_on_selector_all(".incidence", "all => all.map(o => Number(o.dataset.exact))")
+    expected = [model.predict_cumulative_incidence(X.dropna()[:1], TIMES, k)[0] for k in (1, 2)]
+    np.testing.assert_allclose(found, np.ravel(expected), rtol=0, atol=0.002)
     enter(page, {"rna__=1+1": -2})
     assert "must be above" in page.inner_text("form") and np.isnan(chances(page)).all()
 
@@ -100,6 +108,17 @@ def test_competing_causes_a_logarithm_and_a_value_that_is_needed(page, patients,
     page.goto(write_calculator(bare, tmp_path / "b.html").as_uri())
     enter(page, {"rna__=1+1": 5})
     assert "needs a value" in page.inner_text("form") and np.isnan(chances(page)).all()
+
+
+def test_auto_with_its_spline_interaction_and_changing_effect(page, tmp_path):
+    X, y = intricate()
+    model = sk.make_model("auto").fit(X, y)
+    page.goto(write_calculator(sk.formula(model, TIMES), tmp_path / "c.html").as_uri())
+    assert "Overall survival" in page.inner_text("#result")
+    for k in 0, 5, 9, 10, 11:
+        enter(page, X.iloc[k])
+        expected = model.predict_survival_function(X[k : k + 1], times=TIMES)[0]
+        np.testing.assert_allclose(chances(page), expected, rtol=0, atol=1e-6)
 
 
 def test_no_chance_is_given_past_a_groups_follow_up(page, patients, tmp_path):

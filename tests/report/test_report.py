@@ -36,7 +36,7 @@ from tests.plotting.layout import check_layout
 
 pytestmark = pytest.mark.filterwarnings("ignore::sksurvomics.core.cohort.DroppedPatientsWarning")
 
-N_FIGURES = 11
+N_FIGURES = 14
 SCRIPT = "</title><script>document.title='ran'</script>{{ 7 * 7 }}"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = (
@@ -162,7 +162,7 @@ def test_one_view_one_model_and_one_split(cohort, tmp_path):
     )
     page = checked_report(result, tmp_path / "report.html")
     assert "no baseline to test it against" in words(page) and "one test set" in words(page)
-    assert "Chance" in pictures(page)[0] and len(pictures(page)) == 4
+    assert "Chance" in pictures(page)[0] and len(pictures(page)) == 6
 
 
 def test_a_representation_without_a_head_has_paths_but_no_map_of_risk():
