@@ -21,7 +21,7 @@ from sksurvomics.cox._ridge import (
     newton,
     ridge_path,
 )
-from sksurvomics.cox._score_test import ScoreTest
+from sksurvomics.cox._score_test import ScoreTest, sign_evidence
 from sksurvomics.cox._solvers import posterior
 from sksurvomics.cox._threads import one_blas_pool
 
@@ -47,6 +47,7 @@ __all__ = [
     "redundant_columns",
     "ridge_path",
     "score_statistics",
+    "sign_evidence",
     "split_periods",
     "training_data",
     "unidentified",

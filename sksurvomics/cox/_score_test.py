@@ -1,6 +1,6 @@
-"""The score test of whether further columns add anything to a fitted Cox model.
+"""Score tests of whether a block of columns adds anything to a fitted model.
 
-With martingale residuals g, the statistic is Q = gᵀKg for K = ZZᵀ (Goeman et al., 2005). K's
+With martingale residuals g, ``ScoreTest`` takes Q = gᵀKg for K = ZZᵀ (Goeman et al., 2005). K's
 diagonal is set to 0, so that one outlying patient cannot carry it. If R is the covariance of g,
 Q's first three cumulants are tr(KR), 2 tr((KR)²) and 8 tr((KR)³), and a χ² is matched to them.
 """
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse, stats
+from scipy.special import logsumexp
 
 from sksurvomics.cox._likelihood import Floats, PartialLikelihood
 from sksurvomics.cox._ridge import dot
@@ -20,6 +21,8 @@ _MAX_NARROW = 1000  # columns
 _PROBES, _PROBES_AT_ONCE = 256, 32
 _TILE = 2**21
 _SINGLE_FEATURE_SHARE = 0.2  # of the level, spent on the best single column
+# Prior variances of an effect on signs: over the patients, and per unit of one strong column.
+_SPREAD, _STRONG = 0.2, 0.25
 
 
 class ScoreTest:
@@ -190,6 +193,31 @@ class ScoreTest:
                 image = kernel_dot(self._covariance_dot(image))
                 total[power] += np.vdot(probes * root, image)
         return tuple(total / _PROBES)
+
+
+def sign_evidence(Z: NDArray[Any], signs: NDArray[Any], size: float) -> Floats:
+    """Return the evidence that some columns predict each row of ``signs``, such as a trial's arms.
+
+    It is a log Bayes factor, for a small effect of every column or a large effect of any one. If
+    the signs are tosses of a coin, the factor exceeds k in at most one trial in k, whatever the
+    columns. ``Z`` is centred, and scaled by each patient's share. ``size`` is a row's mean squared
+    length before that.
+    """
+    wide = Z.shape[1] > len(Z)
+    values, vectors = np.linalg.eigh(Z @ Z.T if wide else Z.T @ Z)
+    values = values.clip(0).astype(np.float64)
+    squares = (signs @ vectors) ** 2 * values if wide else (signs @ Z @ vectors) ** 2
+    spread = _log_factor(squares, values, _SPREAD / size).sum(axis=1)
+    sums = [
+        logsumexp(_log_factor((signs @ part) ** 2, np.square(part).sum(axis=0), _STRONG), axis=1)
+        for part in _tiles(Z)
+    ]
+    strong = logsumexp(sums, axis=0) - np.log(Z.shape[1])
+    return np.logaddexp(spread, strong) - np.log(2)
+
+
+def _log_factor(squared_score: NDArray[Any], variance: NDArray[Any], prior: float) -> Floats:
+    return (prior * squared_score / (1 + prior * variance) - np.log1p(prior * variance)) / 2
 
 
 def _tiles(Z: NDArray[Any]) -> list[NDArray[Any]]:

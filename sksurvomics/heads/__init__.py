@@ -13,7 +13,7 @@ from sksurvomics.heads._patients import repeated_patients
 from sksurvomics.heads._proportional_hazards import check_proportional_hazards
 from sksurvomics.heads._recalibrate import recalibrate
 from sksurvomics.heads.adaptive_cox import AdaptiveCox, clinical_null_model
-from sksurvomics.heads.benefit_cox import BenefitCox, two_arms
+from sksurvomics.heads.benefit_cox import BenefitCox, check_randomised, read_arms, two_arms
 from sksurvomics.heads.cause_specific import CauseSpecific
 from sksurvomics.heads.multiview_cox import MultiViewCox
 from sksurvomics.heads.penalized_cox import PenalizedCox
@@ -37,11 +37,13 @@ __all__ = [
     "SurvivalStack",
     "UnseenStratumWarning",
     "check_proportional_hazards",
+    "check_randomised",
     "clinical_null_model",
     "cox_path",
     "median_survival_time",
     "predict_interval",
     "quadratic_attribution",
+    "read_arms",
     "recalibrate",
     "repeated_patients",
     "restricted_mean_survival_time",

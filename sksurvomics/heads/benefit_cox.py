@@ -16,9 +16,19 @@ from sksurvomics.core.base import TIES
 from sksurvomics.core.cohort import DroppedPatientsWarning
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
+from sksurvomics.core.recoding import find_column
 from sksurvomics.core.units import Times
-from sksurvomics.core.views import CLINICAL, SEPARATOR, Features, Views, label, parse_views
-from sksurvomics.cox import Floats, PartialLikelihood, ScoreTest
+from sksurvomics.core.views import (
+    CLINICAL,
+    STRATA,
+    Features,
+    Views,
+    label,
+    parse_views,
+    split_name,
+    strata_codes,
+)
+from sksurvomics.cox import Floats, PartialLikelihood, sign_evidence
 from sksurvomics.heads._base import PipelineHead
 from sksurvomics.heads._closed_form import EvidenceHead, Stage
 from sksurvomics.heads._curves import restricted_mean_survival_time
@@ -28,7 +38,8 @@ _NO_ARM = (
     "Every patient needs one of the two arms that the model compares. Set it with "
     "in_arm(X, treated), or use predict_benefit."
 )
-_BEYOND_CHANCE = 1e-4  # the share of truly randomised trials that may be refused
+# A Bayes factor. In simulated randomised trials, a view reached it in about 1 of 100,000.
+_BEYOND_CHANCE = 500
 
 
 @dataclass(eq=False, repr=False)
@@ -96,22 +107,27 @@ class BenefitCox(PipelineHead):
         outcome = as_outcome(y, data.X, sample_weight=sample_weight, entry=True)
         self.column_, self.arms_, arm = two_arms(data, self.treatment, self.control, self.treated)
         data, outcome, arm = data.rows(arm >= 0), outcome.rows(arm >= 0), arm[arm >= 0]
-        scaler = ViewScaler()
-        scaled: pd.DataFrame = scaler.fit_transform(self.in_arm(data.X, arm))
-        at = np.flatnonzero(data.X.columns[scaler.source_columns()] == self.column_)
-        if len(at) != 1 or scaled.iloc[:, at[0]].nunique() != 2:
-            raise ValueError(f"An arm of {self.column_!r} has too few patients to learn from.")
-        check_randomised(scaled.drop(columns=scaled.columns[at]), arm)
-        head = ArmCox(scaled.columns[at[0]], self.ties).fit(scaled, outcome)
-        self.pipeline_ = Pipeline([("scale", scaler), ("cox", head)])
+        self.pipeline_ = self._fit_pipeline(self.in_arm(data.X, arm), outcome, check=True)
         return self
+
+    def _fit_pipeline(self, X: pd.DataFrame, outcome: Outcome, check: bool = False) -> Pipeline:
+        """Return a new ``pipeline_`` for some patients of the trial, whose arms are ``arms_``."""
+        scaler = ViewScaler()
+        scaled: pd.DataFrame = scaler.fit_transform(X)
+        arm = scaled.columns[X.columns[scaler.source_columns()] == self.column_]
+        if len(arm) != 1 or scaled[arm[0]].nunique() != 2:
+            raise ValueError(f"An arm of {self.column_!r} has too few patients to learn from.")
+        if check:
+            check_randomised(scaled.drop(columns=arm), pd.factorize(scaled[arm[0]])[0])
+        return Pipeline(
+            [("scale", scaler), ("cox", ArmCox(arm[0], self.ties).fit(scaled, outcome))]
+        )
 
     def _input(self, X: Features) -> Features:
         check_is_fitted(self)
         arms = pd.DataFrame(X).get(self.column_, pd.Series([None])).astype(object)
-        if not {label(arm).casefold() for arm in arms.unique()} <= {
-            a.casefold() for a in self.arms_
-        }:
+        known = {arm.casefold() for arm in self.arms_}
+        if any(label(arm).casefold() not in known for arm in arms.unique()):
             raise ValueError(_NO_ARM)
         return X
 
@@ -183,20 +199,26 @@ class ArmCox(EvidenceHead):
         return super()._hazard(X, times, starts)
 
 
+def read_arms(data: Views, treatment: str) -> tuple[str, pd.Series]:
+    """Return the arm's column and its labels. Those that differ only in case are one."""
+    known = data.names(CLINICAL) if CLINICAL in data.positions and data.is_frame else []
+    bare = {name: split_name(name)[1] for name in known}
+    try:
+        column = treatment if treatment in bare else find_column(treatment, bare, "treatment")
+    except ValueError as error:
+        hint = "The arm goes in the clinical table. If reading left it out, name it in columns=."
+        raise ValueError(f"{error} {hint}") from None
+    given = data.X[column].astype(object).map(label, na_action="ignore")
+    keys = given.map(str.casefold, na_action="ignore")
+    return column, given.groupby(keys.to_numpy()).transform("first")
+
+
 def two_arms(
     data: Views, treatment: str, control: Any, treated: Any
 ) -> tuple[str, list[Any], NDArray[np.intp]]:
     """Return the arm's column, its two labels, and 0, 1 or -1 for control, treated or neither."""
-    known = data.names(CLINICAL).tolist() if CLINICAL in data.positions and data.is_frame else []
-    by_name = {name.casefold(): name for name in known}
-    column = by_name.get(treatment.casefold()) or by_name.get(
-        f"{CLINICAL}{SEPARATOR}{treatment}".casefold()
-    )
-    if column is None:
-        raise ValueError(f"treatment={treatment!r} is not a clinical column: {listing(known, 20)}.")
-    given = data.X[column].astype(object).map(label, na_action="ignore")
-    keys = given.map(str.casefold, na_action="ignore")
-    labels = dict(zip(keys.dropna()[::-1], given.dropna()[::-1], strict=True))
+    column, given = read_arms(data, treatment)
+    labels = {arm.casefold(): arm for arm in given.dropna().unique()}
     wanted = [label(arm).casefold() for arm in (control, treated) if arm is not None]
     if treated is None and len(labels) == 2:
         wanted += [key for key in labels if key not in wanted]
@@ -205,31 +227,35 @@ def two_arms(
             f"The arms in {column!r} are {listing(sorted(labels.values()), 10)}. Name one as "
             "control= and, if there are more than two, another as treated=."
         )
-    if count := int(keys.isna().sum()):
+    if count := int(given.isna().sum()):
         message = f"Dropped {count} patient(s) with no arm in {column!r}."
         warnings.warn(message, DroppedPatientsWarning, stacklevel=3)
-    return column, [labels[key] for key in wanted], pd.Index(wanted).get_indexer(keys)
+    arms = [labels[key] for key in wanted]
+    return column, arms, pd.Index(arms).get_indexer(given)
 
 
 def check_randomised(scaled: pd.DataFrame, arm: NDArray[np.intp]) -> None:
     """Refuse arms that scaled baseline data predict, within strata, or that differ in assays."""
-    if not scaled.shape[1]:
+    if all(split_name(column)[0] == STRATA for column in scaled):
         return
     data = parse_views(scaled)
-    # Being treated is put as an event at one common time, for which the score test is at hand.
-    outcome = Outcome(arm == 1, np.ones(len(arm)), np.ones(len(arm)), np.zeros(len(arm), np.intp))
-    outcome = as_outcome(outcome, scaled, strata=data.strata())
-    nothing = np.zeros((len(arm), 0))
-    cox = PartialLikelihood(outcome, "breslow")
-    test = ScoreTest(cox, nothing.sum(axis=1), nothing, outcome.patients, robust=True)
+    strata = strata_codes(data.strata(), len(arm))
     blocks = {view: data.filled(view)[0] for view in data.features}
     names = {view: data.names(view) for view in data.features}
-    blocks["assays"] = np.array([data.present(view) for view in data.features], np.float32).T
+    blocks["assays"] = np.array([2 * data.present(view) for view in data.features], np.float32).T
     names["assays"] = pd.Index([f"having {view} data" for view in data.features])
-    for view, block in blocks.items():
-        test.adjust(block, np.ones(len(arm), dtype=bool))
-        if test.test(block)[1] < _BEYOND_CHANCE / len(blocks):
-            closeness = np.abs(arm @ block) / (np.linalg.norm(block, axis=0) + 1e-9)
+    by_stratum = pd.Series(arm).groupby(strata)
+    share, count = (by_stratum.transform(name).to_numpy() for name in ("mean", "size"))
+    # This mix of the observed and expected variance holds for rare calls too (Delyon, 2009).
+    variance = ((arm - share) ** 2 + 2 * share * (1 - share)) / 3 * count / (count - 1).clip(1)
+    signs = ((arm - share) / np.sqrt(variance).clip(1e-9)).astype(np.float32)[None]
+    for view, Z in blocks.items():
+        for rows in by_stratum.indices.values():
+            Z[rows] -= Z[rows].mean(axis=0)
+        size = float(np.einsum("ij,ij", Z, Z)) / len(Z)
+        Z *= 2 * np.sqrt(variance, dtype=np.float32)[:, None]
+        if size and sign_evidence(Z, signs, size)[0] > np.log(_BEYOND_CHANCE):
+            closeness = np.abs(signs[0] @ Z) / (np.linalg.norm(Z, axis=0) + 1e-9)
             raise ValueError(
                 "This is no randomised comparison: the patients' other data predict their arm, "
                 f"above all {listing(names[view][np.argsort(-closeness)[:3]])}. If a column was "

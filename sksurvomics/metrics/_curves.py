@@ -214,6 +214,15 @@ class LifeTable:
         )
         return MetricEstimate(median, earliest, latest, np.nan)
 
+    def restricted_mean(self, tau: float) -> tuple[float, float]:
+        """Return the area under the curve up to ``tau``, and its variance; NaN after follow-up."""
+        if tau > self.times[-1] and self.survival[-1] > 0:
+            return np.nan, np.nan
+        areas = np.diff(np.minimum(self.times, tau), prepend=0, append=tau)
+        areas *= np.append(1, self.survival)
+        later = areas.sum() - np.cumsum(areas[:-1])
+        return areas.sum(), later**2 @ self._greenwood_terms() / self.outcome.information_per_weight
+
     def _kaplan_meier(self) -> tuple[Floats, Floats]:
         """Return survival and Greenwood's variance."""
         return self.survival, self.survival**2 * np.cumsum(self._greenwood_terms())

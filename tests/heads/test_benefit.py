@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import sksurvomics as sk
+from sksurvomics.heads import check_randomised
 
 
 def trial(n=1500, modifier=0.6, treated_share=0.5, seed=0):
@@ -47,8 +48,8 @@ def test_without_a_modifier_the_hazard_ratio_is_nearly_one_for_all_and_unshrunk(
     assert ratios.mean() == pytest.approx(-0.4, abs=0.1) and ratios.std() < 0.15
 
 
-def test_it_is_searched_explained_and_given_intervals():
-    X, y, hazards = trial(600)
+def test_it_is_searched_and_explained():
+    X, y, _ = trial(600)
     search = GridSearchCV(sk.BenefitCox("arm", "placebo"), {"ties": ["efron", "breslow"]}, cv=2)
     model = search.fit(X, y).best_estimator_
     assert search.best_score_ > 0.6
@@ -60,8 +61,16 @@ def test_it_is_searched_explained_and_given_intervals():
     np.testing.assert_allclose(total, -model.predict_log_hazard_ratio(X), atol=1e-5)
     assert benefit.values.abs().mean().idxmax() == "rna__g1"
     assert np.corrcoef(benefit.values.rna__g1, X.rna__g1)[0, 1] < -0.9
-    lower, upper = sk.predict_interval(model, model.in_arm(X, True), [1])
-    assert np.mean((lower[:, 0] < np.exp(-hazards[1])) & (np.exp(-hazards[1]) < upper[:, 0])) > 0.9
+
+
+def test_intervals_cover_the_true_survival():
+    covered = []
+    for seed in range(6):
+        X, y, hazards = trial(600, seed=seed)
+        model, truth = sk.BenefitCox("arm", "placebo").fit(X, y), np.exp(-hazards[1])
+        lower, upper = sk.predict_interval(model, model.in_arm(X, True), [1])
+        covered.append((lower[:, 0] < truth) & (truth < upper[:, 0]))
+    assert np.mean(covered) > 0.9
 
 
 def test_the_arm_is_never_filled_in_and_further_arms_are_left_out():
@@ -101,3 +110,11 @@ def test_allocation_may_differ_between_strata():
     ).to_numpy()
     X.loc[X.strata__site == "north", "clinical__age"] += 10
     assert sk.BenefitCox("arm", "placebo").fit(X[kept], y[kept]).arms_ == ["placebo", "drug"]
+
+
+def test_rare_calls_and_unequal_arms_are_no_sign_of_confounding():
+    # All of a mutation's 15 carriers fall in the larger arm in one 4:1 trial of 30.
+    arm = (np.arange(150) >= 30).astype(int)
+    check_randomised(pd.DataFrame({"mutation__a": 1.0 * (np.arange(150) >= 135)}), arm)
+    with pytest.raises(ValueError, match="no randomised comparison"):
+        check_randomised(pd.DataFrame({"mutation__a": 1.0 * (np.arange(150) < 20)}), arm)

@@ -30,8 +30,9 @@ TIME_GAMMA = (2.0, 10.0)
 
 #: The gamma prior on what a view adds by modifying a treatment's effect.
 MODIFIER_GAMMA = (2.0, 8.0)
-CLINICAL_MODIFIER_GAMMA = (1.0, 20.0)  # the data can refute a few columns, so its mode is near 0
-MODIFIER_ODDS = 0.2  # that each of the strong modifiers exists
+CLINICAL_MODIFIER_ODDS = 1 / 3  # that the clinical columns together modify it
+MODIFIER_VARIANCES = (0.01, 0.04, 0.15)  # of what they then add, equally likely
+MODIFIER_ODDS = 0.1  # that each of the strong modifiers exists, so that about one is expected
 TREATMENT_VARIANCE = 25.0  # of the average log hazard ratio, which is then hardly shrunk
 
 PRIOR_ODDS = 0.6  # that scores from elsewhere apply to these patients

@@ -105,6 +105,11 @@ class Training:
             if self._posterior is not None:
                 self._posterior.add(block)
 
+    def release(self, block: Block, prior: tuple[float, float]) -> None:
+        """Let a block whose variance was held learn it, under a gamma prior."""
+        block.theta, block.prior = (prior[0] / prior[1]) ** 2, prior
+        self._changed = True
+
     def shift(self, change: Floats, relearn: bool = True) -> None:
         """Add to the part of the risk that the solver takes as known."""
         assert self._posterior is not None

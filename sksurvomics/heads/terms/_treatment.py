@@ -17,6 +17,8 @@ from sksurvomics.heads.terms._spline import add_spline
 from sksurvomics.heads.terms._strong import add_strong_features
 from sksurvomics.heads.terms._training import Training, TrainingView
 
+_HELD = 1e-4
+
 
 class Modifier(Interaction):
     """A term ``(x - mean)[columns] @ coef`` times the centred arm: a change in the hazard ratio."""
@@ -56,7 +58,8 @@ class _TimesArm(TrainingView):
 def add_treatment(training: Training, arm: int) -> None:
     """Add the ridges, the effect of the clinical column at position ``arm``, and its modifiers.
 
-    The average effect is hardly shrunk. Each view may change it, by a ridge and by strong features.
+    The average effect is hardly shrunk. Each view may change it. Strong features come first, as a
+    ridge would spread one feature's effect over the others; the ridge then takes what is left.
     """
     add_ridges(training)
     values = training.patients.values(CLINICAL, np.array([arm]))
@@ -64,6 +67,7 @@ def add_treatment(training: Training, arm: int) -> None:
     average = LinearTerm("treatment", CLINICAL, np.array([arm]), np.array([1 / step]))
     training.add(average, Block(Columns(values / step), 1.0, _priors.TREATMENT_VARIANCE, None))
     products: dict[str, TrainingView] = {}
+    ridges: dict[str, Block] = {}
     for name, view in training.views.items():
         others = np.flatnonzero(view.positions != arm)
         if not (Z := view.Z.take(others)).any():
@@ -72,9 +76,17 @@ def add_treatment(training: Training, arm: int) -> None:
         size = float(columns.squares(weight).sum() / (weight @ view.Z.present))
         parts = view.positions[others], view.mean[others], view.scale[others]
         products[name] = _TimesArm(columns, *parts, size, name, arm, step)
-        prior = _priors.CLINICAL_MODIFIER_GAMMA if name == CLINICAL else _priors.MODIFIER_GAMMA
-        block = Block(columns, size, (prior[0] / prior[1]) ** 2, prior)
-        training.add(products[name].term(RIDGE, name, slice(None), 1), block)
+        # It is held at 0 for now, so that the solver is chosen for all the columns.
+        ridges[name] = Block(columns, size, _HELD, None)
+        training.add(products[name].term(RIDGE, name, slice(None), 1), ridges[name])
     add_spline(training)
     add_strong_features(training)
+    # The data can tell whether a few clinical columns modify anything, and hardly for a wide view.
+    if (block := ridges.pop(CLINICAL, None)) is not None:
+        scaled = block.Z.take() / np.sqrt(block.size)
+        evidence = training.posterior.log_bayes_factor(scaled, _priors.MODIFIER_VARIANCES)
+        if evidence + np.log(_priors.CLINICAL_MODIFIER_ODDS) > 0:
+            training.release(block, _priors.MODIFIER_GAMMA)
     add_strong_features(training, products, _priors.MODIFIER_ODDS)
+    for block in ridges.values():
+        training.release(block, _priors.MODIFIER_GAMMA)
