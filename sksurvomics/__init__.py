@@ -84,6 +84,8 @@ _EXPORTS = {
         "Comparison",
         "validate",
         "Validation",
+        "treatment_benefit",
+        "Benefit",
         "fit_model",
         "model_id",
         "added_value",

@@ -70,6 +70,9 @@ SignatureSize = Annotated[
 SameCaseMix = Annotated[
     bool, Option("--same-case-mix", help="State that they are on average like the training ones.")
 ]
+Output = Annotated[
+    Path, Option("--output", "-o", metavar="DIR", help="For the report, figures and tables.")
+]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes every result.")]
 PriorName = Annotated[
     str | None,

@@ -31,6 +31,7 @@ READING_OPTIONS: dict[str, tuple[str, str, Any, str]] = {
 _SPELLINGS = {
     "allow_absent": "--allow-absent",
     "cause": "--cause CODE",
+    "control": "--control ARM",
     "drop_shared": "--drop-shared",
     "endpoint": "--endpoint NAME",
     "exclude": "--prior-exclude CANCER",
@@ -41,6 +42,7 @@ _SPELLINGS = {
     "subgroups": "--subgroups COLUMN",
     "training": "--trained-on COHORT",
     "trained_on": "--trained-on COHORT",
+    "treated": "--treated ARM",
     **{name: " ".join(option[:2]).strip() for name, option in READING_OPTIONS.items()},
 }
 _KEYWORD = re.compile(rf"\b({'|'.join(_SPELLINGS)})=")

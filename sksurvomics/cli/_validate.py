@@ -27,7 +27,6 @@ from sksurvomics.core.walker import walk
 _MODEL = Argument(
     metavar="MODEL", help="A .skops file, a cohort to fit one on, or none to judge a --reference."
 )
-_OUTPUT = Option("--output", "-o", metavar="DIR", help="For the report, figures and tables.")
 _TRAINED_ON = Option(metavar="COHORT", help="A saved model's own cohorts, or more to fit one on.")
 _RECALIBRATE = Option("--recalibrate", help="Also write the model, updated on the new cohort.")
 _PRESET = Option("--model", "-m", metavar="NAME", help="The preset for a training cohort; auto.")
@@ -42,7 +41,7 @@ def validate(
     source: Source,
     more: MoreCohorts = None,
     *,
-    output: Annotated[Path, _OUTPUT] = Path("validation"),
+    output: shared.Output = Path("validation"),
     endpoint: shared.Endpoint = None,
     join_endpoints: JoinEndpoints = None,
     reference: shared.References = None,

@@ -1,7 +1,8 @@
 """Held-out predictions and their measures: comparisons, validations, added value, run folders."""
 
 from sksurvomics.evaluation._added_value import added_value
-from sksurvomics.evaluation._choices import choose_endpoint, take_weights
+from sksurvomics.evaluation._benefit import Benefit, treatment_benefit
+from sksurvomics.evaluation._choices import choose_endpoint, has_column, take_weights
 from sksurvomics.evaluation._compare import compare
 from sksurvomics.evaluation._comparison import (
     BY_COHORT,
@@ -40,6 +41,7 @@ __all__ = [
     "SCORE",
     "SINGLE_SPLIT",
     "Assessment",
+    "Benefit",
     "Comparison",
     "Measure",
     "Prediction",
@@ -59,6 +61,7 @@ __all__ = [
     "choose_endpoint",
     "compare",
     "fit_model",
+    "has_column",
     "make_compared",
     "model_id",
     "prepare_model",
@@ -66,5 +69,6 @@ __all__ = [
     "selection_frequency",
     "signature_sizes",
     "take_weights",
+    "treatment_benefit",
     "validate",
 ]

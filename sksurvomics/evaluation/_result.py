@@ -27,7 +27,42 @@ _BOUNDS = ["ci_lower", "ci_upper"]
 _MOVES = ["lower risk", "the same", "higher risk"]
 
 
-class Result:
+class Reported:
+    """A result that has findings in words, and a page."""
+
+    def findings(self) -> list[Any]:
+        """Return what is shown: for each finding a ``code``, an ``answer`` and its ``evidence``."""
+        return list(self.page().findings)
+
+    def page(self, **options: Any) -> Any:
+        """Return the findings and sections that :meth:`to_html` writes and ``print`` shows."""
+        raise NotImplementedError
+
+    def verdict(self) -> str:
+        """Return the answers in plain words, and then the evidence for them."""
+        return sksurvomics.report.verdict(self.findings())
+
+    def to_html(self, path: str | os.PathLike[str], *, export: Any = None, **options: Any) -> Path:
+        """Write a page that needs no other file.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        export, **options
+            Those of :func:`~sksurvomics.report.write_report` for a comparison, and otherwise of
+            :func:`~sksurvomics.report.write_validation`.
+        """
+        return self.page(**options).write(path, export)
+
+    def __repr__(self) -> str:
+        return self.page().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.page().as_notebook()
+
+
+class Result(Reported):
     """A record of held-out predictions, its estimates, and their words and page.
 
     Attributes
@@ -83,37 +118,6 @@ class Result:
         times = [p.needs_given for held in self.record.sets for p in held.predictions.values()]
         times += [held.needs_given for held in self.record.parts if not held.has_own_starts]
         return max(filter(None, times), default=None)
-
-    def findings(self) -> list[Any]:
-        """Return what is shown: for each finding a ``code``, an ``answer`` and its ``evidence``."""
-        raise NotImplementedError
-
-    def page(self, **options: Any) -> Any:
-        """Return the findings and sections that :meth:`to_html` writes and ``print`` shows."""
-        raise NotImplementedError
-
-    def verdict(self) -> str:
-        """Return the answers in plain words, and then the evidence for them."""
-        return sksurvomics.report.verdict(self.findings())
-
-    def to_html(self, path: str | os.PathLike[str], *, export: Any = None, **options: Any) -> Path:
-        """Write a page that needs no other file.
-
-        Parameters
-        ----------
-        path : path
-            The file to write.
-        export, **options
-            Those of :func:`~sksurvomics.report.write_report` for a comparison, and of
-            :func:`~sksurvomics.report.write_validation` for a validation.
-        """
-        return self.page(**options).write(path, export)
-
-    def __repr__(self) -> str:
-        return self.page().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.page().as_notebook()
 
     def _flat(self, model: str, cohort: str | None = None) -> dict[str, float]:
         return self._flatten(self.scores_of(model, cohort))

@@ -48,6 +48,7 @@ def plot_kaplan_meier(
     sample_weight: ArrayLike | None = None,
     given: float | str | None = None,
     estimates: bool = True,
+    test: bool = True,
     time_unit: str | None = None,
     max_time: float | str | None = None,
     title: str | None = None,
@@ -84,6 +85,8 @@ def plot_kaplan_meier(
         would rest on a time in which hardly anyone was at risk.
     estimates : bool, default=True
         Whether to list each group's median survival, and its hazard ratio against the first group.
+    test : bool, default=True
+        Whether to show the test, which does not hold for groups that were chosen by the outcomes.
     time_unit : str, optional
         The outcome's unit, unless ``y`` knows it. Days are shown as years, from two years on.
     max_time : float or str, optional
@@ -133,14 +136,15 @@ def plot_kaplan_meier(
         for i, name in enumerate(groups.categories)
     ]
     cause = outcome.cause_of_interest
-    test = (metrics.gray_test if cause else metrics.logrank_test)(outcome, codes)
-    tested, name = not np.isnan(test.pvalue), "Gray's test" if cause else "Log-rank"
-    titles = [title, f"{name} {p_equals(test.pvalue)}" if tested else ""]
+    logrank = (metrics.gray_test if cause else metrics.logrank_test)(outcome, codes)
+    statistic, pvalue = logrank.statistic, logrank.pvalue
+    tested, name = test and not np.isnan(pvalue), "Gray's test" if cause else "Log-rank"
+    titles = [title, f"{name} {p_equals(pvalue)}" if tested else ""]
     label = probability_name(outcome.endpoint, cause, outcome.cause_names)
     label = f"Cumulative {label}" if cause else label.capitalize()
     found = _estimates(outcome, groups[kept]) if estimates else {}
     display = _draw(curves, curves, titles, label, found, max_time, ax)
-    display.data_.attrs = {"statistic": test.statistic, "p_value": test.pvalue} if tested else {}
+    display.data_.attrs = {"statistic": statistic, "p_value": pvalue} if tested else {}
     display.data_.attrs |= found
     return display
 

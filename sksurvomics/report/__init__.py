@@ -4,6 +4,7 @@ A page is its findings and a list of sections, which hold text, tables and figur
 is written as HTML, printed in a terminal and exported as files. Nothing here computes a statistic.
 """
 
+from sksurvomics.report._benefit_page import benefit_page
 from sksurvomics.report._calculator import MOST_CALCULATOR_COLUMNS, write_calculator
 from sksurvomics.report._comparison_findings import comparison_findings
 from sksurvomics.report._comparison_page import comparison_page, write_report
@@ -17,6 +18,7 @@ __all__ = [
     "MOST_CALCULATOR_COLUMNS",
     "Finding",
     "Page",
+    "benefit_page",
     "comparison_findings",
     "comparison_methods",
     "comparison_page",

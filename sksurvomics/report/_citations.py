@@ -30,10 +30,12 @@ _WORKS = {
     ("Putter et al.", 2007): "Statistics in Medicine 26:2389",
     ("Radford et al.", 2021): "International Conference on Machine Learning",
     ("Royston and Altman", 2013): "BMC Medical Research Methodology 13:33",
+    ("Royston and Parmar", 2013): "BMC Medical Research Methodology 13:152",
     ("Royston et al.", 2004): "Statistics in Medicine 23:907",
     ("Schemper and Smith", 1996): "Controlled Clinical Trials 17:343",
     ("Simon et al.", 2011): "Journal of Statistical Software 39(5)",
     ("Sundararajan et al.", 2017): "International Conference on Machine Learning",
+    ("Tian et al.", 2014): "Journal of the American Statistical Association 109:1517",
     (
         "Tibshirani and Efron",
         2002,
