@@ -28,7 +28,7 @@ from sksurvomics.core.extras import require
 from sksurvomics.core.units import describe_time, parse_time
 from sksurvomics.presets import DEFAULT_PRESETS, PRESETS, PRIOR_PRESETS
 
-_FOLDS, _REPEATS, _IMPORTANCE_REPEATS = 5, 10, 3
+_FOLDS, _REPEATS, _IMPORTANCE_REPEATS = 5, 10, 1
 _MAX_DEFAULT_JOBS = 4  # each process holds its own scaled copy of a fold
 _TOP_FEATURES = 100
 _EXPORT = "for-manuscript"

@@ -62,14 +62,14 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 
 def jsonable(value: Any) -> Any:
     """Return plain containers and scalars; NaN and infinity, which JSON lacks, become None."""
+    if isinstance(value, float):  # the commonest by far
+        return float(value) if math.isfinite(value) else None
     if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+        return jsonable(value.tolist())
     if isinstance(value, Mapping):
         return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [jsonable(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, str | int) else str(value)
 
 

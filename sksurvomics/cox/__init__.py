@@ -13,7 +13,10 @@ from sksurvomics.cox._inference import (
 from sksurvomics.cox._likelihood import Floats, Likelihood, PartialLikelihood
 from sksurvomics.cox._posterior import Block, Posterior
 from sksurvomics.cox._ridge import (
+    MAX_SQUARE,
+    SINGLE_TOL,
     KeptHessian,
+    Rotation,
     Solution,
     dot,
     gram,
@@ -26,6 +29,8 @@ from sksurvomics.cox._solvers import posterior
 from sksurvomics.cox._threads import one_blas_pool
 
 __all__ = [
+    "MAX_SQUARE",
+    "SINGLE_TOL",
     "Block",
     "Columns",
     "Curvature",
@@ -34,6 +39,7 @@ __all__ = [
     "Likelihood",
     "PartialLikelihood",
     "Posterior",
+    "Rotation",
     "ScoreTest",
     "Solution",
     "coefficient_covariance",

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from scipy import linalg, optimize
 from scipy.sparse.linalg import LinearOperator, cg
 
+from sksurvomics.core.views import as_index
 from sksurvomics.cox._likelihood import Floats, Likelihood, PartialLikelihood
 
 # Past this many patients and features, no square matrix is formed.
 MAX_SQUARE = 6000
 _LARGE, _COLUMNS_AT_ONCE = 2**21, 64
 _SHORT = 1e-3
+_UNSOLVED = 1e-2  # the share of a Newton step that conjugate gradients may miss
 SINGLE_TOL = 1e-5  # the tightest tolerance that float32 products can meet
 _STALE = 0.25  # root mean square change of the risks, after which a Hessian is made anew
 
@@ -39,29 +41,45 @@ def dot(Z: NDArray[Any], vector: NDArray[Any]) -> Floats:
     return np.asarray(Z @ vector.astype(Z.dtype, copy=False), dtype=np.float64)
 
 
-class _Rotation:
-    """A wide block rotated into at most one column per patient.
+class Rotation:
+    """The shrunk columns of a wide matrix, rotated into at most one column per patient.
 
-    Ridge regression on ``factor`` has the same fit and penalty as on the block itself.
+    Ridge regression on ``Z``, with the penalty factors ``factor``, has the same fit and penalty as
+    on the matrix itself, for all its patients or for some. The other columns come last.
     """
 
-    def __init__(self, Z: NDArray[Any]):
-        self._Z = Z
-        kernel = gram(Z)
+    def __init__(self, Z: NDArray[Any], factor: Floats):
+        self.shrunk = factor > 0
+        self._root = np.sqrt(factor[self.shrunk] / factor.max())
+        self._block = Z[:, as_index(np.flatnonzero(self.shrunk))]
+        if (self._root != 1).any():
+            self._block = self._block / self._root.astype(Z.dtype)
+        kernel = gram(self._block)
         noise = 10 * np.finfo(Z.dtype).eps * kernel.diagonal().max()
         triangle, pivots, rank, _ = linalg.lapack.dpstrf(
             kernel.T, tol=noise, lower=1, overwrite_a=1
         )
         triangle = np.tril(triangle[:, :rank])
-        self.factor = triangle[np.argsort(pivots)]
+        self.Z = np.hstack([triangle[np.argsort(pivots)], Z[:, ~self.shrunk]])
+        self.factor = np.append(np.full(rank, factor.max()), factor[~self.shrunk])
         self._pivots, self._corner = pivots[:rank] - 1, triangle[:rank]
 
-    def to_features(self, coef: Floats) -> Floats:
-        """Turn coefficients of ``factor``, a vector or columns, into those of the block."""
-        dual = np.zeros((len(self._Z), *coef.shape[1:]))
-        if len(coef):
-            dual[self._pivots] = linalg.solve_triangular(self._corner, coef, lower=True, trans="T")
-        return dot(self._Z.T, dual)
+    def placed(self, values: Floats) -> Floats:
+        """Return the unshrunk columns' values in their new places, and 0 for the rotated ones."""
+        return np.append(np.zeros(len(self._pivots)), values[~self.shrunk])
+
+    def to_features(self, rotated: Floats) -> Floats:
+        """Turn coefficients of ``Z``, a row per solution, into those of the matrix itself."""
+        rank = len(self._pivots)
+        dual = np.zeros((len(self.Z), len(rotated)))
+        if rank:
+            dual[self._pivots] = linalg.solve_triangular(
+                self._corner, rotated[:, :rank].T, lower=True, trans="T", check_finite=False
+            )
+        coefs = np.empty((len(rotated), len(self.shrunk)))
+        coefs[:, self.shrunk] = dot(self._block.T, dual).T / self._root
+        coefs[:, ~self.shrunk] = rotated[:, rank:]
+        return coefs
 
 
 def information(Z: NDArray[Any], likelihood: Likelihood) -> Floats:
@@ -187,7 +205,11 @@ def newton(
                 break
         before = moved
         coef, risk, moved = newton_step(Z, cox, penalty, coef, step, risk, likelihood.loss)
-        if moved < tol:
+        if before < np.inf:
+            shrinking = moved / before if moved < before else 1.0
+        else:  # a step on the exact Hessian leaves its square, and what the solver left
+            shrinking = min(max(moved, _UNSOLVED), 1.0) if iterative else 1.0
+        if moved * shrinking < tol:  # the size of the next step
             return Solution(coef, n_iter, True)
         if abs(slope @ step) < 1e-11 * cox.weight.mean() and moved > 0.1:
             break  # long steps that gain nothing: a coefficient is heading for infinity
@@ -230,7 +252,7 @@ def _conjugate_gradient(
     diagonal = squares * likelihood.expected.mean() + penalty + 1e-12
     scaling = LinearOperator(shape, lambda vector: vector / diagonal, dtype=float)
     hessian = LinearOperator(shape, product, dtype=float)
-    step, failed = cg(hessian, -slope, rtol=1e-2, maxiter=max(30, len(slope) // 20), M=scaling)
+    step, failed = cg(hessian, -slope, rtol=_UNSOLVED, maxiter=max(30, len(slope) // 20), M=scaling)
     return step, not failed
 
 
@@ -243,37 +265,20 @@ def ridge_path(
     max_iter: int,
     tol: float,
     hessian: KeptHessian,
+    start: Floats | None = None,
 ) -> list[Solution]:
     """Solve for each penalty ``strength·factor + fixed``, each from the one before.
 
     A column has a positive ``factor`` or a ``fixed`` penalty, never both.
     """
-    shrunk = factor > 0
-    space, unit = None, factor
-    if len(Z) < shrunk.sum() and len(Z) <= MAX_SQUARE:
-        root = np.sqrt(factor[shrunk] / factor.max())
-        where = np.flatnonzero(shrunk)
-        block = Z[:, where[0] : where[-1] + 1] if np.ptp(where) < len(where) else Z[:, where]
-        space = _Rotation(block if (root == 1).all() else block / root.astype(Z.dtype))
-        rank = space.factor.shape[1]
-        Z = np.hstack([space.factor, Z[:, ~shrunk]])
-        unit = np.append(np.full(rank, factor.max()), factor[~shrunk])
-        fixed = np.append(np.zeros(rank), fixed[~shrunk])
     Z = _for_solving(Z)
     path: list[Solution] = []
     hessian.start(Z, cox)
     for k, strength in enumerate(strengths):
-        start = path[-1].coef if path else None
+        start = path[-1].coef if path else start
         if k >= 2 and strengths[k - 2] > strengths[k - 1]:  # go on in the direction of the path
             start = path[-1].coef + reach(strengths, k) * (path[-1].coef - path[-2].coef)
-        path.append(newton(Z, cox, strength * unit + fixed, start, max_iter, tol, hessian))
-    if space is not None:
-        reduced = np.column_stack([solution.coef for solution in path])
-        coefs = np.empty((len(path), len(factor)))
-        coefs[:, shrunk] = space.to_features(reduced[:rank]).T / root
-        coefs[:, ~shrunk] = reduced[rank:].T
-        for solution, coef in zip(path, coefs, strict=True):
-            solution.coef = coef
+        path.append(newton(Z, cox, strength * factor + fixed, start, max_iter, tol, hessian))
     return path
 
 

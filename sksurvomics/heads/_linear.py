@@ -112,10 +112,3 @@ def view_risk(
         risk += (columns.T - mean[at]) @ coef[at]
     risk[~present] = 0
     return risk
-
-
-def linear_risk(data: Views, coef: Floats, mean: Floats) -> Floats:
-    """Return (x − mean)·coef, a missing view adding 0; ``coef`` may have a column per model."""
-    where = {view: data.positions[view] for view in data.features}
-    risks = [view_risk(*data.observed(view), coef[at], mean[at]) for view, at in where.items()]
-    return np.sum(risks, axis=0)

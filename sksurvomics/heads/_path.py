@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -20,11 +22,14 @@ from sksurvomics.core.views import (
     parse_views,
 )
 from sksurvomics.cox import (
+    MAX_SQUARE,
+    SINGLE_TOL,
     Block,
     Columns,
     Floats,
     KeptHessian,
     PartialLikelihood,
+    Rotation,
     Solution,
     dot,
     elastic_net_path,
@@ -52,12 +57,12 @@ class PenalizedPath:
         l1_ratio: float,
         standardize: bool,
         penalty_factor: Any,
-        single_from: int | None = None,
     ):
         self.cox, self.l1_ratio, self.hessian = cox, l1_ratio, KeptHessian()
         by_view = penalty_factor is None or isinstance(penalty_factor, Mapping)
         light = by_view and CLINICAL not in (penalty_factor or {})
-        self.design = design = Design(data, cox.weight, standardize, light, single_from)
+        self.design = design = Design(data, cox.weight, standardize, light)
+        self.Z, self._dropped = design.Z, np.zeros(0, np.intp)
         self._names = data.X.columns if data.is_frame else np.arange(data.X.shape[1])
         self.factor, self.light = np.ones(len(design.positions)), np.zeros(len(design.positions))
         if by_view:
@@ -78,7 +83,7 @@ class PenalizedPath:
 
     def alphas(self, count: int, min_ratio: float | None = None) -> Floats:
         """Return a decreasing grid, from a penalty that leaves the shrunk columns no effect."""
-        Z, shrunk = self.design.Z, self.factor > 0
+        Z, shrunk = self.Z, self.factor > 0
         if not shrunk.any():
             return np.ones(1)
         gradient = dot(Z.T, self.cox.at(dot(Z, self._unshrunk_fit)).gradient)
@@ -101,6 +106,19 @@ class PenalizedPath:
             none = np.zeros_like(self.factor)
             path += self._solve(np.zeros(1), none, none, max_iter, tol) * int((alphas == 0).sum())
         return path
+
+    def risks_from(self, train: NDArray[np.intp], alphas: Floats, max_iter: int, tol: float) -> Any:
+        """Return everyone's risks, patients × alphas, from fits to the outcomes of ``train``."""
+        self._drop_redundant(self.factor, self.light)
+        fold, Z = copy(self), self.Z
+        if (rotation := self._rotation) is not None:  # all folds share it: it reads no outcome
+            Z, fold.factor, fold.light = rotation.Z, rotation.factor, rotation.placed(self.light)
+            tol = tol**0.5  # by default, this moves the summed loss by about 0.01
+        fold.Z = Z[train].astype(np.float32 if tol >= SINGLE_TOL else Z.dtype, copy=False)
+        fold.cox, fold._rotation = self.cox.rows(train), None
+        vars(fold).pop("_unshrunk_fit", None)
+        path = fold.solve(alphas, max_iter, tol)
+        return dot(Z, np.column_stack([solution.coef for solution in path]))
 
     def uncertainty(self, data: Views, alpha: float, risk: Floats) -> Uncertainty | None:
         """Return the posterior that reads the penalty as a normal prior, unless it selects."""
@@ -125,8 +143,14 @@ class PenalizedPath:
         cox = PartialLikelihood(outcome, self.cox.ties)
         return Uncertainty(blocks, cox, groupings(data, outcome), risk)
 
-    def warn_unconverged(self, alphas: Floats, path: list[Solution]) -> None:
-        """Warn about the first solution that is not an optimum."""
+    def warn(self, alphas: Floats, path: list[Solution]) -> None:
+        """Warn about redundant columns, and the first solution that is not an optimum."""
+        if len(redundant := self._names[self.design.positions[self._dropped]]):
+            warnings.warn(
+                f"Unpenalised columns {listing(redundant)} add nothing to earlier columns or the "
+                "strata; their coefficients are set to 0.",
+                stacklevel=2,
+            )
         for alpha, solution in zip(alphas, path, strict=True):
             if not solution.converged:
                 largest = self._names[self.design.positions[np.abs(solution.coef).argmax()]]
@@ -142,18 +166,14 @@ class PenalizedPath:
     def _solve(
         self, strengths: Floats, factor: Floats, fixed: Floats, max_iter: int, tol: float
     ) -> list[Solution]:
-        Z = self.design.Z
-        fixed = fixed.copy()
-        if len(free := np.flatnonzero((factor == 0) & (fixed == 0))):
-            self._drop_redundant(free)
-            fixed[free[~Z[:, free].any(axis=0)]] = 1  # holds an empty column at 0
+        fixed = self._drop_redundant(factor, fixed)
         if self.l1_ratio == 0 or not factor.any():
-            return ridge_path(Z, self.cox, strengths, factor, fixed, max_iter, tol, self.hessian)
+            return self._ridge_path(strengths, factor, fixed, max_iter, tol)
         # A lone small penalty is reached faster, and more surely, down a short path.
         top = self.alphas(1)[0] * self.cox.weight.sum()
         lead = top * 0.7 ** np.arange(1, int(np.log(strengths[0] / top) / np.log(0.7)))
         path = elastic_net_path(
-            Z,
+            self.Z,
             self.cox,
             np.append(lead, strengths),
             self.l1_ratio,
@@ -165,27 +185,51 @@ class PenalizedPath:
         )
         return path[len(lead) :]
 
+    def _ridge_path(
+        self, strengths: Floats, factor: Floats, fixed: Floats, max_iter: int, tol: float
+    ) -> list[Solution]:
+        rotation = self._rotation if factor.any() else None
+        if rotation is None:
+            is_strong = (
+                factor.any() and strengths[0] > self.alphas(1)[0] * self.cox.weight.sum() / 9
+            )
+            start = self._unshrunk_fit if is_strong else None
+            return ridge_path(
+                self.Z, self.cox, strengths, factor, fixed, max_iter, tol, self.hessian, start
+            )
+        factor, fixed = rotation.factor, rotation.placed(fixed)
+        path = ridge_path(
+            rotation.Z, self.cox, strengths, factor, fixed, max_iter, tol, self.hessian
+        )
+        coefs = rotation.to_features(np.array([solution.coef for solution in path]))
+        return [replace(solution, coef=coef) for solution, coef in zip(path, coefs, strict=True)]
+
+    @cached_property
+    def _rotation(self) -> Rotation | None:
+        is_wide = len(self.Z) < np.count_nonzero(self.factor) and len(self.Z) <= MAX_SQUARE
+        return Rotation(self.Z, self.factor) if is_wide and self.l1_ratio == 0 else None
+
     @cached_property
     def _unshrunk_fit(self) -> Floats:
         coef, free = np.zeros(len(self.factor)), self.factor == 0
-        coef[free] = newton(self.design.Z[:, free], self.cox, self.light[free] + 1e-8).coef
+        coef[free] = newton(self.Z[:, free], self.cox, self.light[free] + 1e-8).coef
         return coef
 
-    def _drop_redundant(self, free: NDArray[np.intp]) -> None:
-        Z = self.design.Z
-        free = free[Z[:, free].any(axis=0)]
-        if len(free) >= len(Z):
+    def _drop_redundant(self, factor: Floats, fixed: Floats) -> Floats:
+        """Empty the unpenalised columns that add nothing; return penalties that hold them at 0."""
+        Z, free = self.Z, np.flatnonzero((factor == 0) & (fixed == 0))
+        used = free[Z[:, free].any(axis=0)]
+        if len(used) >= len(Z):
             raise ValueError(
-                f"{len(free)} unpenalised columns cannot be fitted on {len(Z)} patients. "
+                f"{len(used)} unpenalised columns cannot be fitted on {len(Z)} patients. "
                 "Use a positive alpha and penalty_factor, or fewer columns."
             )
-        if len(free) and len(redundant := free[redundant_columns(Z[:, free], self.cox)]):
-            warnings.warn(
-                f"Unpenalised columns {listing(self._names[self.design.positions[redundant]])} add "
-                "nothing to earlier columns or the strata; their coefficients are set to 0.",
-                stacklevel=2,
-            )
-            Z[:, redundant] = 0
+        if len(used):
+            redundant = used[redundant_columns(Z[:, used], self.cox)]
+            Z[:, redundant], self._dropped = 0, np.union1d(self._dropped, redundant)
+        fixed = fixed.copy()
+        fixed[free[~Z[:, free].any(axis=0)]] = 1
+        return fixed
 
 
 def check_alphas(alphas: ArrayLike) -> Floats:
@@ -252,5 +296,5 @@ def cox_path(
     order = np.argsort(-grid, kind="stable")
     with one_blas_pool():
         path = solver.solve(grid[order], max_iter, tol)
-    solver.warn_unconverged(grid[order], path)
+    solver.warn(grid[order], path)
     return grid, solver.design.to_input(np.array([path[k].coef for k in np.argsort(order)])).T

@@ -100,7 +100,7 @@ class PenalizedCox(ClosedFormHead):
         solver = PenalizedPath(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
         alphas = np.array([self.alpha], dtype=np.float64)
         (solution,) = solver.solve(alphas, self.max_iter, self.tol)
-        solver.warn_unconverged(alphas, [solution])
+        solver.warn(alphas, [solution])
         design, self.n_iter_ = solver.design, solution.n_iter
         risk = self._store(design, solution.coef)
         if solution.converged and len(solution.coef) < len(data):

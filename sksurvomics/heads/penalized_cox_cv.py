@@ -11,12 +11,9 @@ from sksurvomics.core.base import COUNT, Interval
 from sksurvomics.core.views import Views
 from sksurvomics.cox import Floats, PartialLikelihood
 from sksurvomics.heads._closed_form import ClosedFormHead
-from sksurvomics.heads._linear import linear_risk
 from sksurvomics.heads._path import PATH_TOL, PenalizedPath, check_alphas
 from sksurvomics.heads._patients import inner_folds
 from sksurvomics.heads.penalized_cox import PenalizedCox
-
-_SINGLE_PRECISION = 200_000  # cells, from which an inner fold of float32 input is not promoted
 
 
 @dataclass(eq=False, repr=False)
@@ -83,50 +80,36 @@ class PenalizedCoxCV(ClosedFormHead):
     }
 
     def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
-        solver = self._solver(data, cox)
+        solver = PenalizedPath(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
         folds = list(inner_folds(self.cv, data, cox))
         if self.alphas is None:
             grid = solver.alphas(self.n_alphas, self.alpha_min_ratio)
             # The weakest penalties cost the most, and are tried only if the loss still falls.
             few_features = data.X.shape[1] < cox.outcome.n_events / 10  # then it nearly always does
             first = len(grid) if few_features else max(4, 2 * len(grid) // 3)
-            loss = self._cv_loss(grid[:first], folds, data, solver)
+            loss = self._cv_loss(grid[:first], folds, solver)
             if len(loss) < len(grid) and loss.argmin() >= len(loss) - 2:
-                loss = np.append(loss, self._cv_loss(grid[len(loss) :], folds, data, solver))
+                loss = np.append(loss, self._cv_loss(grid[len(loss) :], folds, solver))
         else:
             grid = np.sort(check_alphas(self.alphas))[::-1]
-            loss = self._cv_loss(grid, folds, data, solver)
+            loss = self._cv_loss(grid, folds, solver)
         self.alphas_, self.cv_loss_ = grid[: len(loss)].copy(), loss
         best = self.alphas_[[np.nanargmin(self.cv_loss_)]]
         (solution,) = solver.solve(best, self.max_iter, min(self.tol, 1e-9))
-        solver.warn_unconverged(best, [solution])
+        solver.warn(best, [solution])
         self.alpha_, self.n_iter_ = float(best[0]), solution.n_iter
         risk = self._store(solver.design, solution.coef)
         self.uncertainty_ = solver.uncertainty(data, self.alpha_, risk)
         return risk
 
-    def _solver(
-        self, data: Views, cox: PartialLikelihood, single_from: int | None = None
-    ) -> PenalizedPath:
-        return PenalizedPath(
-            data, cox, self.l1_ratio, self.standardize, self.penalty_factor, single_from
-        )
-
-    def _cv_loss(
-        self, alphas: Floats, folds: list[Any], data: Views, solver: PenalizedPath
-    ) -> Floats:
+    def _cv_loss(self, alphas: Floats, folds: list[Any], solver: PenalizedPath) -> Floats:
         cox, loss, events = solver.cox, np.zeros(len(alphas)), 0.0
         for train, test in folds:
             if not cox.event[train].any():
                 raise ValueError("An inner training fold has no events. Pass a number as cv.")
-            fold = self._solver(data.rows(train), cox.rows(train), _SINGLE_PRECISION)
-            fold.hessian = solver.hessian
-            path = fold.solve(alphas, self.max_iter, self.tol)
-            coefs = fold.design.to_input(np.array([solution.coef for solution in path]))
-            risks = linear_risk(data, coefs.T, fold.design.to_input(fold.design.mean, scaled=False))
+            risks = solver.risks_from(train, alphas, self.max_iter, self.tol)
             both = np.append(train, test)
-            whole = cox.rows(both)
-            loss += [whole.at(risk[both]).loss - fold.cox.at(risk[train]).loss for risk in risks.T]
-            del fold  # before the next one is made
+            whole, part = cox.rows(both), cox.rows(train)
+            loss += [whole.at(risk[both]).loss - part.at(risk[train]).loss for risk in risks.T]
             events += cox.weight[test] @ cox.event[test]
         return loss / max(events, 1e-300)
