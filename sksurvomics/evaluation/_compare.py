@@ -42,7 +42,7 @@ from sksurvomics.evaluation._choices import (
 from sksurvomics.evaluation._comparison import BY_COHORT, SINGLE_SPLIT, Comparison
 from sksurvomics.evaluation._dispatch import WorkerDiedError, run_tasks
 from sksurvomics.evaluation._fingerprint import describe, digest, table_digest, versions
-from sksurvomics.evaluation._fit import Job, Task, failure, limit_threads, run_task
+from sksurvomics.evaluation._fit import Job, Task, failures, limit_threads, run_task, sharing_fits
 from sksurvomics.evaluation._folder import RunFolder
 from sksurvomics.evaluation._models import BASELINES, by_name, own_baselines, resolve_models
 from sksurvomics.evaluation._patients import characteristics, clinical_columns, dropped_patients
@@ -371,24 +371,24 @@ def _fit_missing(
 ) -> list[Json]:
     """Fit each model on each fold that is not yet stored."""
     done = {(record["model"], record["repeat"], record["fold"]) for record in stored}
-    tasks = [
-        Task(name, model, fold, in_depth=position < N_COMPARED_FITS or fold.cohort is not None)
-        for position, fold in enumerate(folds)
-        for name, model in estimators.items()
-        if (name, fold.repeat, fold.fold) not in done
-    ]
-    records = []
+    tasks = []
+    for position, fold in enumerate(folds):
+        left = {n: m for n, m in estimators.items() if (n, fold.repeat, fold.fold) not in done}
+        in_depth = position < N_COMPARED_FITS or fold.cohort is not None
+        tasks += [Task(models, fold, in_depth) for models in sharing_fits(left)]
+    records, total = [], len(done) + sum(len(task.models) for task in tasks)
     with (
-        progress_meter("compare", len(done) + len(tasks), "fits", progress, len(done)) as advance,
+        progress_meter("compare", total, "fits", progress, len(done)) as advance,
         closing(run_tasks(run_task, job, tasks, n_jobs)) as finished,
     ):
-        for position, record in finished:
-            if isinstance(record, WorkerDiedError):
-                record = failure(tasks[position], record)
-            if folder:
-                folder.write(record)
-            records.append(record)
-            advance()
+        for position, found in finished:
+            if isinstance(found, WorkerDiedError):
+                found = failures(tasks[position], found)
+            for record in found:
+                if folder:
+                    folder.write(record)
+                records.append(record)
+                advance()
     return records
 
 

@@ -7,18 +7,21 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import product
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
 from sksurvomics.core.output import jsonable
 from sksurvomics.core.views import RESERVED, strata_codes
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import PartialLikelihood
-from sksurvomics.evaluation._fingerprint import SOURCE_DIGEST, describe
+from sksurvomics.evaluation._fingerprint import SOURCE_DIGEST, describe, digest
 from sksurvomics.evaluation._measures import MEASURES
 from sksurvomics.evaluation._models import BASELINES
 from sksurvomics.evaluation._patients import without_rare_labels
@@ -27,6 +30,7 @@ from sksurvomics.evaluation._record import HeldOutSet, Json
 from sksurvomics.evaluation._reference import ranks
 from sksurvomics.evaluation._sample import Sample
 from sksurvomics.evaluation._scoring import score_set
+from sksurvomics.heads import SignatureCox
 from sksurvomics.metrics import concordance_index, predict_risk
 from sksurvomics.model_selection import Fold, spread
 from sksurvomics.preprocessing import NoSharedFeaturesError, without_checks
@@ -48,43 +52,57 @@ class Job:
 
 @dataclass(frozen=True)
 class Task:
-    """A named model and a fold to fit it on."""
+    """A fold, and a named model to fit on it; or several that one fit gives."""
 
-    name: str
-    model: BaseEstimator
+    models: dict[str, BaseEstimator]
     fold: Fold
     in_depth: bool  # whether to keep the training risks too, and to try shuffled omics
 
 
-def run_task(job: Job, task: Task) -> Json:
-    """Fit and score a model. An exception becomes a failed record, so that the others go on."""
+def sharing_fits(models: dict[str, BaseEstimator]) -> list[dict[str, BaseEstimator]]:
+    """Put signatures that differ only in their size together, and every other model by itself."""
+    groups: dict[tuple[bool, str], dict[str, BaseEstimator]] = {}
+    for name, model in models.items():
+        head, key = _bare(model), (False, name)
+        if type(head) is SignatureCox:
+            key = True, digest(describe(head.get_params(deep=False) | {"n_features": None}))
+        groups.setdefault(key, {})[name] = model
+    return list(groups.values())
+
+
+def _bare(model: BaseEstimator) -> BaseEstimator:
+    return model[0] if isinstance(model, Pipeline) and len(model) == 1 else model
+
+
+def run_task(job: Job, task: Task) -> list[Json]:
+    """Fit and score the models. An exception gives failed records, so that the others go on."""
     with (
         _TURN,
         limit_threads(job.n_threads),
         warnings.catch_warnings(record=True) as caught,
     ):
         try:
-            result = _evaluate(job, task)
+            results = _fit_and_evaluate(job, task)
         except Exception as error:
-            result = failure(task, error)
-            for key in "error", "traceback":
+            results = failures(task, error)
+            for result, key in product(results, ["error", "traceback"]):
                 result[key] = without_rare_labels(result[key], job.sample.data, job.sample.outcome)
     messages = dict.fromkeys(f"{w.category.__name__}: {w.message}" for w in caught)
-    return jsonable({**result, "warnings": list(messages)})
+    return [jsonable({**result, "warnings": list(messages)}) for result in results]
 
 
-def failure(task: Task, error: BaseException) -> Json:
-    """Return the record of a fit that raised an error."""
-    return {
-        **_place(task),
+def failures(task: Task, error: BaseException) -> list[Json]:
+    """Return the records of a fit that raised an error."""
+    failed = {
         "error": f"{type(error).__name__}: {str(error).strip()}",
         "traceback": "".join(traceback.format_exception(error)),
         "warnings": [],
     }
+    return [{**_place(name, task.fold), **failed} for name in task.models]
 
 
-def _place(task: Task) -> Json:
-    return {"model": task.name, "repeat": task.fold.repeat, "fold": task.fold.fold}
+def _place(name: str, fold: Fold) -> Json:
+    return {"model": name, "repeat": fold.repeat, "fold": fold.fold}
 
 
 @contextmanager
@@ -98,25 +116,39 @@ def limit_threads(n_threads: int) -> Iterator[None]:
         yield
 
 
-def _evaluate(job: Job, task: Task) -> Json:
+def _fit_and_evaluate(job: Job, task: Task) -> list[Json]:
     if job.source != SOURCE_DIGEST:
         raise RuntimeError("This worker has another version of sksurvomics. Install the caller's.")
+    if len(task.models) == 1:
+        return [_evaluate(job, task, name) for name in task.models]
+    train, start = job.sample.rows(task.fold.train), perf_counter()
+    heads = [clone(_bare(model)) for model in task.models.values()]
+    fitted = heads[0].fit_sizes(train.data.X, train.outcome, [head.n_features for head in heads])
+    seconds = perf_counter() - start
+    return [
+        _evaluate(job, task, name, (model, seconds))
+        for name, model in zip(task.models, fitted, strict=True)
+    ]
+
+
+def _evaluate(job: Job, task: Task, name: str, fitted: tuple[Any, float] | None = None) -> Json:
+    """Score a model, which is fitted here unless it is given with the seconds that it took."""
     fold, sample, as_published = task.fold, job.sample, None
-    if (reference := sample.references.get(task.name)) is not None:
-        sample, as_published = sample.of_reference(task.name), ranks(reference)
+    if (reference := sample.references.get(name)) is not None:
+        sample, as_published = sample.of_reference(name), ranks(reference)
         fold = replace(fold, train=fold.train[reference.notna().to_numpy()[fold.train]])
     train, test = sample.rows(fold.train), sample.rows(fold.test)
     held = job.everyone.take(fold.test)
     if not job.is_cross_validation:
         held = held.as_cohort(fold.cohort)
     start = perf_counter()
-    model = train.fit_copy(task.model)
-    scores = {"fit_time": perf_counter() - start}
+    model, seconds = fitted or (train.fit_copy(task.models[name]), perf_counter() - start)
+    scores = {"fit_time": seconds}
     train_risk = predict_risk(without_checks(model), train.data.X)  # they are what it checks by
     if as_published is not None:
         train_risk = as_published[fold.train]
     scores["train_c_index"] = concordance_index(train.outcome, train_risk)
-    result = {**_place(task), "error": None, "scores": scores, "risk": None}
+    result = {**_place(name, fold), "error": None, "scores": scores, "risk": None}
     new = test
     if fold.cohort is not None:  # its case mix is that of all its patients, scored or not
         new = sample.rows(sample.data.cohorts()[fold.cohort])
@@ -128,12 +160,12 @@ def _evaluate(job: Job, task: Task) -> Json:
         return result  # the other cohorts are pooled without this one
     if carried is not model:  # that is the design
         warnings.filterwarnings("ignore", "No training patient was in stratum")
-    found = held.predictions[task.name] = predict(carried, test.data.X, held)
+    found = held.predictions[name] = predict(carried, test.data.X, held)
     if as_published is not None:
         found.risk, found.log_hazard = as_published[fold.test], None
-    if task.name not in BASELINES and found.log_hazard is not None:
+    if name not in BASELINES and found.log_hazard is not None:
         found.without_omics = without_omics(carried, test.data.X)
-    score_set(held, task.name, [m for m in MEASURES if m.by_fold], not job.is_cross_validation)
+    score_set(held, name, [m for m in MEASURES if m.by_fold], not job.is_cross_validation)
     found.scores |= scores
     if task.in_depth:
         rows = np.concatenate([fold.train, fold.test])
@@ -145,7 +177,7 @@ def _evaluate(job: Job, task: Task) -> Json:
 
     parts = walk(model if held.curve_name == "survival" else getattr(model, "estimator_", model))
     steps = parts.named_steps.items()
-    history = {name or "model": _history(step) for name, step in steps if _has_history(step)}
+    history = {key or "model": _history(step) for key, step in steps if _has_history(step)}
     result["best_params"] = {
         key: describe(value)
         for search in parts.searches

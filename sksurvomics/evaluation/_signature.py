@@ -1,5 +1,6 @@
 """How long a signature need be, and how stable its features are."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -99,7 +100,7 @@ def selection_frequency(
     check_count(n_resamples, "n_resamples")
     own = getattr(_signature(model), "features_", [])
     outcome = as_outcome(y, X, entry=True, causes=True)
-    splits = RepeatedSurvivalKFold(_FOLDS, -(-n_resamples // _FOLDS), random_state)
+    splits = RepeatedSurvivalKFold(_FOLDS, math.ceil(n_resamples / _FOLDS), random_state)
     resamples = [train for train, _ in splits.split(X, outcome.to_array())][:n_resamples]
     found = Parallel(n_jobs)(delayed(_chosen)(model, X, outcome, rows) for rows in resamples)
     counts = pd.Series(np.concatenate(found)).value_counts()

@@ -190,10 +190,8 @@ class PenalizedPath:
     ) -> list[Solution]:
         rotation = self._rotation if factor.any() else None
         if rotation is None:
-            is_strong = (
-                factor.any() and strengths[0] > self.alphas(1)[0] * self.cox.weight.sum() / 9
-            )
-            start = self._unshrunk_fit if is_strong else None
+            top = self.alphas(1)[0] * self.cox.weight.sum()
+            start = self._unshrunk_fit if factor.any() and strengths[0] > top / 10 else None
             return ridge_path(
                 self.Z, self.cox, strengths, factor, fixed, max_iter, tol, self.hessian, start
             )

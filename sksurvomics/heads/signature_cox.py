@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import COUNT, TIES
+from sksurvomics.core.checks import check_count
 from sksurvomics.core.matching import match_views
 from sksurvomics.core.outcome import Outcome, Target
 from sksurvomics.core.prior import Prior
@@ -147,6 +148,8 @@ class SignatureCox(PipelineHead):
         self, X: Features, y: Target, sizes: list[int], sample_weight: ArrayLike | None = None
     ) -> list["SignatureCox"]:
         """Return a fitted copy for each number of features, from one fit of the full model."""
+        for size in sizes:
+            check_count(size, "n_features")
         data, cox = training_data(self._start_fit(X), y, sample_weight, self.ties)
         X, outcome = self._named(data), cox.outcome
         full = AdaptiveCox(

@@ -74,6 +74,19 @@ def test_size_and_stability_show_the_planted_features(fitted):
     assert frequency.sum() == pytest.approx(5)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sizes_share_one_full_fit_in_a_fold_and_score_as_they_do_alone(monkeypatch, weighted):
+    X, y, _ = simulate(150, 0)
+    weight = np.linspace(1, 4, len(X)) if weighted else None
+    options = {"cv": 2, "progress": False, "sample_weight": weight}
+    alone = [sk.signature_sizes(sk.SignatureCox(), X, y, [size], **options) for size in (1, 3)]
+    calls, fit_sizes = [], sk.SignatureCox.fit_sizes
+    monkeypatch.setattr(sk.SignatureCox, "fit_sizes", lambda *a: calls.append(1) or fit_sizes(*a))
+    together = sk.signature_sizes(sk.make_model("signature"), X, y, [1, 3], **options)
+    assert len(calls) == 2
+    np.testing.assert_allclose(together[1:], pd.concat([table[1:] for table in alone]))
+
+
 def test_sequencing_depth_cancels_out_of_a_signature_on_counts():
     rng = np.random.default_rng(0)
     z = rng.normal(size=500)
