@@ -97,7 +97,9 @@ def stored_characteristics(model: Any) -> pd.DataFrame:
         elif summary:  # so that the labels are listed and pooled as any cohort's are
             labels = [value for value, count in summary["counts"].items() for _ in range(count)]
             labels += [OTHER] * (summary["n_known"] - len(labels)) + [None] * summary["n_missing"]
-            column = as_in_a_paper(name, pd.Series(labels), np.arange(len(labels)), True)
+            are_numbers = pd.notna(pd.to_numeric(list(summary["counts"]), errors="coerce")).all()
+            order = sorted(summary["counts"], key=float) if are_numbers else None
+            column = _category(name, pd.Series(labels), np.arange(len(labels)), order)
             rows.setdefault(name, _describe(name, column))
     return _table([row for own in rows.values() for row in own])
 
@@ -166,7 +168,7 @@ def _category(name: str, text: pd.Series, patients: Indices, order: list[str] | 
         order = sorted(places, key=places.__getitem__)
     order = order or [level for level in labels if same_labels([level.casefold()], ["no"])]
     counts = count_patients(text, patients).sort_values(ascending=False, kind="stable")
-    common = counts.index[counts >= _FEWEST_PATIENTS][:_MOST_LEVELS]
+    common = counts.index[counts >= _FEWEST_PATIENTS].drop(OTHER, errors="ignore")[:_MOST_LEVELS]
     ladder = [level for level in order or () if level in common]
     levels = [*ladder, *common.difference(ladder, sort=False)]
     if len(levels) < len(counts):

@@ -316,8 +316,8 @@ class Validation(Result):
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write ``validation.json``, for :meth:`load`. It holds the patients' IDs and outcomes.
 
-        A model that was fitted here is saved as ``model.skops``, with any ``formula.csv``; and an
-        updated one as ``recalibrated.skops``, with any ``recalibrated_formula.csv``.
+        A model that was fitted here is saved as ``model.skops``, with any ``formula.csv`` and
+        ``calculator.html``. An updated one's three files start with ``recalibrated``.
 
         Parameters
         ----------
@@ -327,7 +327,7 @@ class Validation(Result):
         Returns
         -------
         list of Path
-            The models and formulas that were written.
+            The models, formulas and calculators that were written.
         """
         path = Path(folder).expanduser() / _FILE
         earlier, files = read_stored(path)["files"] if path.exists() else [], {}
@@ -337,7 +337,9 @@ class Validation(Result):
         ):
             if model is not None:
                 files[f"{name}.skops"] = partial(save_model, model)
-                files[f"{prefix}formula.csv"] = partial(self._write_formula, model)
+                files[f"{prefix}formula.csv"] = partial(self._publish, model, write_table)
+                calculator = sksurvomics.report.write_calculator
+                files[f"{prefix}calculator.html"] = partial(self._publish, model, calculator)
         if foreign := [n for n in files if n not in earlier and path.with_name(n).exists()]:
             raise FileExistsError(
                 f"{folder} holds {listing(foreign)}, which no validation wrote. Choose another."
@@ -361,11 +363,11 @@ class Validation(Result):
             write(path.with_name(name))
         return [file for file in map(path.with_name, files) if file.exists()]
 
-    def _write_formula(self, model: BaseEstimator, path: Path) -> None:
+    def _publish(self, model: BaseEstimator, write: Any, path: Path) -> None:
         path.unlink(missing_ok=True)  # it is an earlier model's
-        with suppress(ValueError):  # not every model has one
+        with suppress(ValueError, ImportError):  # not every model has one, and pages need an extra
             given = self.given if np.isscalar(self.given) else None
-            write_table(sksurvomics.formula(model, given=given), path)
+            write(sksurvomics.formula(model, given=given), path)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Validation":
@@ -398,12 +400,12 @@ class Validation(Result):
         about: dict[str, list[str]] = {}
         if (views := self.study.views) is not None:
             used = ", ".join(f"{view} {n:,} of {total:,}" for view, (n, total) in views.items())
-            note = f"The model was fitted on the features that the new patients have too: {used}."
+            note = f"The model was fitted on the features that a new cohort has too: {used}."
             about[note] = list(self.parts)
         for name, part in self.parts.items():
             for note in part.notes():
                 about.setdefault(note, []).append(name)
         return [
             note if len(names) == len(self.parts) else f"{', '.join(names)}: {note}"
-            for note, names in about.items()
+            for note, names in sorted(about.items(), key=lambda each: -len(each[1]))
         ]

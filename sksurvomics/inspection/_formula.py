@@ -282,8 +282,9 @@ def _typical(column: Any, mean: float, low: float, high: float) -> str | None:
     """Say what kind of value a column takes, so that a reader can check their unit."""
     if not np.isnan(column.low):
         return f"{column.low:g} or {column.low + 1:g}"
-    if not np.isnan(column.median):
-        return f"median {column.median:.3g}, range {column.least:.4g} to {column.most:.4g}"
+    if not np.isnan(column.least):
+        median = "" if np.isnan(column.median) else f"median {column.median:.3g}, "
+        return f"{median}range {column.least:.4g} to {column.most:.4g}"
     if np.isnan(mean):
         return None
     digits = 1 - int(np.floor(np.log10(min(abs(high - mean), abs(mean - low)) / 2)))

@@ -106,7 +106,7 @@ def write_calculator(
 def _field(rows: pd.DataFrame, number: int) -> dict[str, object]:
     """Return what the form shows for one column."""
     row = rows.iloc[0]
-    hints = [row.typical, Z_SCORE if row["transform"] == Z_SCORE else None]
+    hint = Z_SCORE if row["transform"] == Z_SCORE else row.typical
     return {
         "number": number,
         "view": row["view"],
@@ -114,7 +114,7 @@ def _field(rows: pd.DataFrame, number: int) -> dict[str, object]:
         "unit": row.unit if pd.notna(row.unit) else None,
         "is_call": row["view"] != CLINICAL and row.typical == "0 or 1",
         "levels": rows.level.dropna().unique().tolist(),
-        "hint": ", ".join(filter(pd.notna, hints)),
+        "hint": hint if pd.notna(hint) else "",
     }
 
 

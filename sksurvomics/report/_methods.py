@@ -1,5 +1,6 @@
 """How a comparison or a validation was made, as a paper would describe it."""
 
+from sksurvomics.core.messages import ENDPOINT_NAMES
 from sksurvomics.core.units import describe_time
 from sksurvomics.core.views import CLINICAL, split_name
 from sksurvomics.evaluation import (
@@ -67,15 +68,18 @@ def validation_methods(result: Validation) -> str:
     by_view: dict[str, list[str]] = {}
     for view, feature in map(split_name, study.signature):
         by_view.setdefault(view, []).append(feature)
+    known = dict.fromkeys(filter(None, (part.facts.endpoint for part in result.parts.values())))
+    endpoints = joined(ENDPOINT_NAMES.get(name, repr(name)) for name in known)
     setting = sentences(
         models_text({names[name]: described for name, described in study.models.items()}),
         *(f"The signature's {view} features were {joined(own)}." for view, own in by_view.items()),
         training_text(result),
-        study.views and "It was given the features that were also measured in the new patients.",
+        len(study.cohorts) > 1 and "Each of these cohorts had its own baseline hazard.",
+        study.views and "It was given the features that some validation cohort had measured too.",
         f"We validated {'the model' if result.featured == MODEL else repr(result.featured)} "
         f"(Royston and Altman, 2013) in {summary.n_patients:,.0f} patients "
-        f"({summary.n_events:,.0f} events) from {count_text(len(result.parts), 'cohort')}. Their "
-        "outcomes were used for scoring alone.",
+        f"({summary.n_events:,.0f} events) from {count_text(len(result.parts), 'cohort')}"
+        f"{endpoints and f', for {endpoints}'}. It was scored without being refitted to them.",
         "They were searched for training patients, by ID and by omics profile."
         if study.is_checked
         else "It was not checked whether any of them were among the training patients.",
@@ -83,6 +87,8 @@ def validation_methods(result: Validation) -> str:
     )
     whose = "training" if all(p.facts.cutoffs for p in result.parts.values()) else "validation"
     groups = f"Risk groups were cut at the tertiles of the {whose} patients' risks."
+    if result.featured != MODEL:
+        groups = "Risk groups were the score's own, or its thirds if it had many values."
     subgroups = len(result.subgroups) and (
         "Subgroups were compared by Cochran's Q, and their calibration was tested with "
         "Bonferroni's adjustment."
@@ -168,13 +174,13 @@ def _adaptation(result: Validation) -> str:
     lacking = [row for row in done if row.n_found < row.n_features]
     stretched = dict.fromkeys(row.Index for row in lacking if row.stretch > 1)
     filled = dict.fromkeys(r.Index for r in lacking if r.stretch == 1 and r.treatment != "missing")
-    how = "the investigators stated" if result.study.same_case_mix else "was not checked"
+    how = "as the investigators stated" if result.study.same_case_mix else "and was not checked"
     return sentences(
         rescaled
         and f"The {joined(rescaled)} data were brought to the training scale without any outcome.",
         any(part.facts.recentred for part in result.parts.values())
         and "That centred omics values within the cohort, which assumes the case mix of the "
-        f"training patients, as {how}.",
+        f"training patients, {how}.",
         any(row.treatment == "missing" for row in lacking)
         and "A view that a cohort lacked was left out.",
         stretched
@@ -238,13 +244,16 @@ def _references(result: Result) -> str:
     """Say how the established scores were treated."""
     known = [own for held in result.record.sets for own in held.references.values()]
     whom = "the scored" if any(own.is_fitted_here for own in known) else "training"
+    found = result.estimates.dropna(subset="estimate")
     return sentences(
         known
-        and f"The references, {joined(map(repr, result.references))}, were no feature of any model "
-        "that was fitted here, and only patients who had them were scored. Their probabilities, "
-        f"and any undeclared order of labels, came from a Cox model of the score alone in {whom} "
-        "patients, with a curved effect where the data supported one. Differences in the AUC and "
-        "the Brier score used shared bootstrap resamples"
+        and f"Only patients who had {joined(map(repr, result.references))} were scored, and no "
+        "model that was fitted here saw such a reference.",
+        found.model[found.measure == "brier"].isin(result.references).any()
+        and "A reference's probabilities, and any undeclared order of its labels, came from a Cox "
+        f"model of it alone in {whom} patients, with a curved effect where the data supported one.",
+        found.measure.str.startswith("delta_auc_vs_").any()
+        and "Differences in the AUC and the Brier score used shared bootstrap resamples"
         f"{', with twice their variance' if result.record.is_cross_validation else ''}. A model "
         "adds to a reference if its risk has an effect in a Cox model of both.",
         any(own.genes for own in known)

@@ -200,7 +200,7 @@ def hazard_ratios(
     plot = partial(plotting.plot_forest, numbers)
     is_drawn = drawn and has_columns and bool(numbers)
     figure = is_drawn and Figure("hazard_ratios", plot, "Hazard ratios", "As in the table.")
-    blocks: list[Any] = [row(figure, table)]
+    blocks: list[Any] = [row(figure, table) if figure else table]
     if FINE_GRAY + "hazard_ratio" in ratios:
         theirs = ratios.filter(like=FINE_GRAY).rename(columns=lambda c: c.removeprefix(FINE_GRAY))
         theirs = theirs.assign(unit=ratios.unit).drop((SCORE, "omics part"), errors="ignore")

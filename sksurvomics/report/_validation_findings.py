@@ -73,17 +73,20 @@ def subject_text(result: Validation) -> str:
 
 def _subgroups(result: Validation, is_off_overall: bool) -> Iterator[Finding]:
     """Name the subgroups whose probabilities are clearly off, unless that is so of everyone."""
-    table = pd.concat({name: part.tables["subgroups"] for name, part in result.parts.items()})
+    if result.subgroups.empty:
+        return
+    is_alone = len(result.parts) == 1
+    table = pd.concat({"": result.subgroups}) if is_alone else result.subgroups
     alpha, ratio = 1 - result.confidence_level, table[_EVENTS]
     is_off = table.p_calibration * table.p_calibration.count() < alpha
     is_off &= ~ratio.between(1 / _SLIGHT, _SLIGHT)
-    if is_off_overall or len(result.parts) > 1:
+    if is_off_overall or not is_alone:
         n_columns = table.p_calibration_differs.groupby(level=[0, 1]).first().count()
         is_off &= table.p_calibration_differs * n_columns < alpha
     named = {}
     for (cohort, variable, level), own in table[is_off].sort_values("p_calibration").iterrows():
         name = f"{variable} {level}" if level[0] in "≤>" else f"{variable} = {level}"
-        name += f" in {cohort}" if len(result.parts) > 1 else ""
+        name += "" if is_alone else f" in {cohort}"
         named[name] = estimate_text(own.filter(like=_EVENTS).tolist(), ".2f")
     if shown := list(named)[:_NAMED_SUBGROUPS]:
         others = (
@@ -249,7 +252,9 @@ def _calibration(result: Validation, scores: dict) -> Finding:
         answer = f"Its predicted probabilities are {', and '.join(faults.values())}."
     elif off := _clearly_off(result, in_cohorts):
         code = "off_in_some"
-        answer = f"Its probabilities are off in {len(off)} of {len(result.parts)} cohorts."
+        is_other = all(result.parts[name].facts.meant_for for name in off)
+        where = ", whose endpoint is not the model's" if is_other else ""
+        answer = f"Its probabilities are off in {len(off)} of {len(result.parts)} cohorts{where}."
         events += f" That is the mean: the numbers of events are clearly off in {listing(off, 8)}."
     elif not in_doubt and all(1 / _CLOSE < bound < _CLOSE for bound in (*ratio[1:3], *slope[1:3])):
         code, answer = "calibrated", "Its predicted probabilities agree with what happened."

@@ -72,7 +72,7 @@ def combine_cohorts(
         if not (known := table.index.isin(ids[name].index)).all():
             table = table[known]
         table = table.copy(deep=False)
-        table.index = pd.Index(ids[name][table.index], name="patient_id")
+        table.index = pd.Index(ids[name].loc[table.index], name="patient_id")
         return table
 
     tables: dict[str, dict[str, pd.DataFrame]] = {}

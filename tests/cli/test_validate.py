@@ -73,6 +73,10 @@ def test_one_model_from_fit_to_page(run, files):
     name, result = sk.model_id(model), sk.Validation.load("validation")
     assert result.model_id == name != sk.model_id(updated) and "recalibrated" in codes(result)
     assert set(pd.read_csv("validation/formula.csv", dtype=str).model) == {name}
+    assert name in Path("validation/calculator.html").read_text("utf-8")
+    assert sk.model_id(updated) in Path("validation/recalibrated_calculator.html").read_text(
+        "utf-8"
+    )
     assert "clinical__age" not in sk.formula(model).column.tolist()
     text = words(Path("validation/report.html"))
     assert name in text and "150 patients of training" in text and "150 patients of first" in text
