@@ -49,6 +49,7 @@ def benefit(
     from sksurvomics.core.cohort import ReadWarning
     from sksurvomics.core.output import safe_name
     from sksurvomics.core.views import parse_views
+    from sksurvomics.core.walker import walk
     from sksurvomics.evaluation import choose_endpoint, has_column
     from sksurvomics.heads import read_arms
 
@@ -61,7 +62,8 @@ def benefit(
         if note.kind == "dropped":
             warnings.warn(str(note), ReadWarning, stacklevel=1)
     (cohort,) = excluding(check.items(exclude), cohort)
-    X, y = cohort.to_xy(choose_endpoint(cohort, endpoint), strata=strata)
+    usual = getattr(walk(fitted).head, "endpoint_", None) if model else None
+    X, y = cohort.to_xy(choose_endpoint(cohort, endpoint, usual), strata=strata)
     labels = read_arms(parse_views(X), treatment)[1].dropna().unique()
     others = sorted(arm for arm in labels if arm.casefold() != control.strip().casefold())
     arms, notes = treated or others or [control], reading_notes(cohort)

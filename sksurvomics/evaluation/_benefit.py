@@ -15,7 +15,6 @@ import sksurvomics
 from sksurvomics import cox, heads
 from sksurvomics.core.outcome import FEWEST, Outcome, Target, as_outcome
 from sksurvomics.core.recoding import find_column
-from sksurvomics.core.training_patients import outcome_digest, shares_event_times
 from sksurvomics.core.views import CLINICAL, RESERVED, STRATA, Views, parse_views, split_name
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation._choices import choose_times
@@ -311,8 +310,7 @@ def _second_trial(
     if any(a.casefold() == b.casefold() for a, b in zip(arms, model.arms_[::-1], strict=True)):
         raise ValueError(f"The model's control is {model.arms_[0]!r}: the arms are swapped.")
     carried = Carried(model, model.in_arm(baseline, trial.arm), trial.outcome)
-    is_same = outcome_digest(trial.outcome) == carried.head.outcome_digest_
-    if is_same or shares_event_times(trial.outcome, carried.training_times):
+    if carried.has_seen(trial.outcome, carried.model.predict(carried.X)):
         raise ValueError(
             "The model was trained on these patients, or on many of them, so they cannot test it. "
             "Give another trial, or leave model= out."

@@ -24,7 +24,6 @@ from sksurvomics.core.matching import fitted_columns, match_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.prior import refuse_own_prior
-from sksurvomics.core.training_patients import has_same_thirds, outcome_digest, shares_event_times
 from sksurvomics.core.units import DAYS, Times, conversion, unit_name
 from sksurvomics.core.views import (
     CLINICAL,
@@ -483,12 +482,7 @@ class _Trial:
 
     def _is_seen(self, risk: Any) -> bool:
         """Whether the model seems to have been trained on these patients, which is a warning."""
-        carried, own = self.carried[MODEL], self.sample.outcome.of_interest
-        is_seen = (
-            outcome_digest(own) == getattr(carried.head, "outcome_digest_", None)
-            or has_same_thirds(own, risk, carried.cutoffs)
-            or shares_event_times(own, carried.training_times)
-        )
+        is_seen = self.carried[MODEL].has_seen(self.sample.outcome.of_interest, risk)
         if is_seen:
             self.notes.append(
                 "The model seems to have been trained on these patients, or on many of them: it "

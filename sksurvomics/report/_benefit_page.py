@@ -78,17 +78,18 @@ def _findings(result: Benefit) -> Iterator[Finding]:
         f"the event is {_gain_text(result, average)}."
     )
     yield Finding(code, f"On average, the treatment ({result.arms[1]}) {effect} control.", evidence)
+    adjusted = "adjusted " if len(result.markers) > 1 else ""
     interacting = result.markers[result.markers.pvalue_adjusted < ALPHA]
     for name, pvalue in interacting.pvalue_adjusted.items():
         ratios = result.subgroups.hazard_ratio[name].dropna()
         levels = joined(f"{ratio:.2f} for {level}" for level, ratio in ratios.items())
         evidence = (
-            f"By {name}, it is {levels} (interaction: {p_equals(pvalue)}). That test holds only if "
-            "the marker was named before the outcomes were seen."
+            f"By {name}, it is {levels} (interaction: {adjusted}{p_equals(pvalue)}). That test "
+            "holds only if the marker was named before the outcomes were seen."
         )
         yield Finding("marker_interacts", f"The hazard ratio depends on {name}.", evidence)
     if len(others := result.markers.pvalue_adjusted.drop(interacting.index).dropna()):
-        tests = joined(f"{name} ({p_equals(pvalue)})" for name, pvalue in others.items())
+        tests = joined(f"{name} ({adjusted}{p_equals(p)})" for name, p in others.items())
         yield Finding("no_interaction_shown", "", f"No interaction is shown for {tests}.")
     yield _ranking(result) if result.is_second_trial else _search(result, len(interacting) > 0)
     if (extra := result.contrasts.loc["risk"]).gain_lower > 0:

@@ -16,7 +16,12 @@ from sksurvomics.core.matching import fitted_columns, match_columns, with_column
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome
 from sksurvomics.core.recoding import Declarations
-from sksurvomics.core.training_patients import risk_groups
+from sksurvomics.core.training_patients import (
+    has_same_thirds,
+    outcome_digest,
+    risk_groups,
+    shares_event_times,
+)
 from sksurvomics.core.units import conversion, parse_time, unit_name
 from sksurvomics.core.views import (
     CLINICAL,
@@ -330,6 +335,14 @@ class Carried:
     def cutoffs(self) -> Floats:
         """The risks that split the training patients into thirds, if the model holds them."""
         return _cutoffs(self.model)
+
+    def has_seen(self, outcome: Outcome, risk: Floats) -> bool:
+        """Whether the model seems to have been trained on the patients who get these risks."""
+        return (
+            outcome_digest(outcome) == getattr(self.head, "outcome_digest_", None)
+            or has_same_thirds(outcome, risk, self.cutoffs)
+            or shares_event_times(outcome, self.training_times)
+        )
 
     def _obstacle(self, outcome: Outcome, units_known: bool) -> str | None:
         """Say why the model's probabilities cannot be held against this outcome."""

@@ -153,6 +153,13 @@ def test_a_model_is_refused_its_own_trial_or_swapped_arms(planted, rows, control
         sk.treatment_benefit(X[:rows], y[:rows], "arm", control, model=result.model)
 
 
+def test_a_model_is_refused_its_own_patients_under_another_endpoint(planted):
+    X, y, result = planted
+    earlier = sk.make_outcome(y["event"], y["time"] * np.linspace(0.5, 1, len(y)))
+    with pytest.raises(ValueError, match="trained on"):
+        sk.treatment_benefit(X, earlier, "arm", "placebo", model=result.model)
+
+
 def test_a_second_trial_must_be_randomised_too(planted):
     X, y = trial(seed=1)
     X.loc[X.clinical__arm == "drug", "clinical__age"] -= 6
