@@ -32,6 +32,7 @@ BENCHMARKS = {
     "statistics_validity": "statistics_validity.py --jobs -1",
     "simulated_gap": "simulated_gap.py",
     "intervals": "intervals.py",
+    "reference_validity": "reference_validity.py",
     "validation_intervals": "validation_intervals.py",
     "whole_jobs": "whole_jobs.py {data}/cohorts/tcga_brca --endpoint pfi",
     "accuracy": f"accuracy.py {SEVEN} --jobs -1 --output {{work}}",
