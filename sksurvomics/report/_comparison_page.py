@@ -136,7 +136,7 @@ def comparison_page(
     page = Page(title, result.endpoint, _facts(result), result.findings(), sections)
     if result.featured is not None:
         page.lead = _meaning(result, result.featured)
-        caption = "Each is scored on patients it was not trained on. Further right is better."
+        caption = "Each model is scored on patients it was not trained on. Further right is better."
         plot = partial(plotting.plot_comparison, result)
         page.figure = Figure("comparison", plot, "The models, best first", caption)
     return page

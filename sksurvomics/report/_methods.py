@@ -247,8 +247,8 @@ def _references(result: Result) -> str:
     found = result.estimates.dropna(subset="estimate")
     return sentences(
         known
-        and f"Only patients who had {joined(map(repr, result.references))} were scored, and no "
-        "model that was fitted here saw such a reference.",
+        and f"No model that was fitted here saw {joined(map(repr, result.references), 'or')}. In a "
+        "cohort with such a reference, only the patients who had it were scored.",
         found.model[found.measure == "brier"].isin(result.references).any()
         and "A reference's probabilities, and any undeclared order of its labels, came from a Cox "
         f"model of it alone in {whom} patients, with a curved effect where the data supported one.",

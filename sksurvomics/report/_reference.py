@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from sksurvomics.core.units import describe_time
-from sksurvomics.evaluation import PAIRED, Assessment, Result, Score
+from sksurvomics.evaluation import MODEL, PAIRED, Assessment, Result, Score
 from sksurvomics.model_selection import ALPHA
 from sksurvomics.plotting import p_equals
 from sksurvomics.report import _sections as shared
@@ -45,7 +45,8 @@ def reference_findings(result: Result, model: str, subject: str, summary: Any) -
                     else ("loses_to_reference", "worse")
                 )
                 answer = f"ranks {how} than '{name}', by {abs(gain[0]):.3f} in C"
-            difference = estimate_text(gain, GAIN_STYLE, after=p_equals(pvalue))
+            tried = f", adjusted for {result.n_tried} models" if result.n_tried > 1 else ""
+            difference = estimate_text(gain, GAIN_STYLE, after=p_equals(pvalue) + tried)
             evidence = f"'{name}' has C = {estimate_text(own)}, and the paired difference is"
             yield Finding(code, f"{subject} {answer}.", f"{evidence} {difference}.")
             yield _adds(scores[f"hazard_ratio_vs_{name}", None], name, result.n_tried)
@@ -99,6 +100,7 @@ def reference_section(
 
 def _paired(result: Result, model: str, name: str) -> Table:
     ours, theirs, rows = result.scores_of(model), result.scores_of(name), {}
+    heading = "Model" if model == MODEL else model
     measures = [("Harrell's C", "c_index", None, f"delta_vs_{name}")]
     for measure in PAIRED:
         for time in result.record.sets[0].settings.horizons:
@@ -106,7 +108,7 @@ def _paired(result: Result, model: str, name: str) -> Table:
             measures.append((label, measure.name, time, f"delta_{measure.name}_vs_{name}"))
     for label, key, time, difference in measures:
         if pd.notna((gain := ours.get((difference, time), Score())).estimate):
-            rows[label] = {"Model": cell(ours[key, time]), name: cell(theirs[key, time])}
+            rows[label] = {heading: cell(ours[key, time]), name: cell(theirs[key, time])}
             rows[label]["Paired difference"] = cell(gain, GAIN_STYLE)
     caption = sentences(
         f"The model less '{name}', in the same patients, with {level_text(result)} intervals. A "
@@ -129,8 +131,8 @@ def _moves(found: Assessment) -> Iterator[Table]:
             rows.setdefault(group, dict.fromkeys(headings, "–"))[move.capitalize()] = text
         moved = cells.n_patients[moves != "the same"].sum() / cells.n_patients.sum()
         caption = sentences(
-            f"Who changes risk group: {moved:.0%} of the patients. The model's groups get the "
-            f"sizes of those of '{name}', which are thirds if it has many values.",
+            f"The columns say where the model puts them: {moved:.0%} change group. Its groups get "
+            f"the sizes of those of '{name}', which are thirds if it has many values.",
             found.horizon is not None and f"The percentages are {shared.observed_text(found)}.",
         )
         yield Table(f"Group by {name}", rows, caption)
