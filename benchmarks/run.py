@@ -40,6 +40,7 @@ BENCHMARKS = {
     "auto_stress": f"auto_stress.py {SEVEN}",
     "added_value": f"added_value.py {SEVEN} --gene-sets {{data}}/priors/gene_sets/reactome.gmt",
     "follow_up": f"follow_up.py {SEVEN} --causes {{data}}/events/ipssm_mds",
+    "benefit": "benefit.py {data}/cohorts/metabric --rscript {build}/grf/bin/Rscript",
     "external": "external.py {data}/families",
     "priors": f"priors.py {SEVEN} metabric --families {{data}}/families",
     "true_patients": "true_patients.py {data}/cohorts --endpoint tcga_brca=pfi",

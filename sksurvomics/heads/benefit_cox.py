@@ -38,7 +38,7 @@ _NO_ARM = (
     "Every patient needs one of the two arms that the model compares. Set it with "
     "in_arm(X, treated), or use predict_benefit."
 )
-# A Bayes factor. In simulated randomised trials, a view reached it in about 1 of 100,000.
+# A Bayes factor. In simulated randomised trials, a view reached it in a few of 100,000.
 _BEYOND_CHANCE = 500
 
 
