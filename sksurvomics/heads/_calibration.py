@@ -1,4 +1,4 @@
-"""Calibration of a network's overfitted correction to the clinical risk, which is the offset."""
+"""Calibration of a network's overfitted correction to the linear risk, which is the offset."""
 
 import numpy as np
 from scipy.optimize import brentq

@@ -13,7 +13,7 @@ class DeepCoxModule(CoxModule):
     """The risk network reads every view's hidden units, the flags and the clinical columns."""
 
     def correction(self, batch: Batch) -> torch.Tensor:
-        """Return what the network adds to each patient's clinical risk."""
+        """Return what the network adds to each patient's linear risk."""
         return self.risk_network(torch.cat([*self.encode(batch), self.clinical(batch)], 1))
 
 
@@ -23,7 +23,7 @@ class DeepCox(NeuralHead):
     """A neural Cox model with an encoder per view.
 
     A risk network reads each omics view's encoding (zero where the view is missing), a flag per
-    view, and the clinical columns. It learns a correction to the clinical Cox model's risk.
+    view, and the clinical columns. It learns a correction to a linear Cox model's risk.
     Patients held out inside ``fit`` choose the epoch and scale the correction, so that survival
     curves are not overconfident. Scale the input with ``ViewScaler`` first.
 
@@ -45,4 +45,4 @@ class DeepCox(NeuralHead):
     def _build_module(self) -> CoxModule:
         encoders = self._build_encoders(self.omics_views_)
         risk_network = self._build_risk_network(sum(w + 1 for w in encoders.widths.values()))
-        return DeepCoxModule(encoders, self._n_clinical, risk_network, self.ties)
+        return self._add_linear(DeepCoxModule(encoders, self._n_clinical, risk_network, self.ties))

@@ -13,7 +13,9 @@ from sksurvomics.cox import Floats, PartialLikelihood, newton
 from sksurvomics.heads._base import SurvivalHead
 from sksurvomics.heads._calibration import as_if_held_out, posterior_slope
 from sksurvomics.heads._linear import Design
-from sksurvomics.heads._patients import repeated_patients
+from sksurvomics.heads._patients import effective_likelihood, repeated_patients
+from sksurvomics.heads.multiview_cox import MultiViewCox
+from sksurvomics.heads.terms import LinearTerm, Training, add_ridges
 from sksurvomics.nn import (
     ACTIVATION,
     Batch,
@@ -26,6 +28,9 @@ from sksurvomics.nn import (
     repeated_ids,
 )
 
+# Only now, so that a missing torch has already named the extra to install.
+import torch  # isort: skip
+
 _AUTO = StrOptions({"auto"})
 
 
@@ -33,7 +38,7 @@ _AUTO = StrOptions({"auto"})
 class NeuralHead(NeuralEstimator, SurvivalHead):
     """Base class of the survival models that train a network.
 
-    The risk is a clinical Cox model's, plus a correction that the network learns. Held-out
+    The risk is a linear Cox model's, plus a correction that the network learns. Held-out
     patients choose the epoch, by their Cox loss, and the slope that scales the correction.
     A subclass implements ``_build_module``, which returns a :class:`~sksurvomics.nn.CoxModule`.
 
@@ -48,8 +53,11 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
     risk_batch_norm : bool
         Whether batch normalisation comes ahead of that dropout.
     clinical_start : bool
-        Whether training starts from the clinical Cox model's risk. Otherwise the network, from
+        Whether training starts from a linear Cox model's risk. Otherwise the network, from
         random weights, is the whole risk.
+    omics_start : bool
+        Whether that model is :class:`MultiViewCox` on every view. Otherwise it has only the
+        clinical columns.
     calibrate : bool
         Whether to scale the network's correction by a slope fitted on the held-out patients.
     ties : {"efron", "breslow"}
@@ -78,12 +86,13 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
     input_dropout: float | str | Mapping[str, float | str] = "auto"  # type: ignore[assignment]
     activation: str | Mapping[str, str] = "tanh"
     max_epochs: int = 200
-    burn_in: int = 30
+    burn_in: int = 10
     risk_widths: Sequence[int] = (32,)
     risk_activation: str = "gelu"
     risk_dropout: float = 0.0
     risk_batch_norm: bool = False
     clinical_start: bool = True
+    omics_start: bool = True
     calibrate: bool = True
     ties: str = "efron"
 
@@ -95,6 +104,7 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
         "risk_dropout": [BELOW_ONE],
         "risk_batch_norm": ["boolean"],
         "clinical_start": ["boolean"],
+        "omics_start": ["boolean"],
         "calibrate": ["boolean"],
         "ties": [TIES],
     }
@@ -147,8 +157,48 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             train, valid = np.append(train, valid), valid[:0]
         everyone, learning = self._training_patients(table, train)
         untrained = [view for view in data.omics if not everyone.has[view][learning].any()]
-        self._train(everyone, (learning, valid), untrained, monitor="cox")
-        return self._calibrate(table, train, valid)
+        # Held-out patients could not judge a correction to a fit that had seen their outcomes.
+        self._linear = self._fit_linear(data.rows(train), cox.rows(train))
+        try:
+            self._train(everyone, (learning, valid), untrained, monitor="cox")
+        finally:
+            del self._linear
+        correction = self._calibrate(table, train, valid)
+        if len(valid):
+            self._set_linear(self.net_.module_, self._fit_linear(data, cox))
+        return correction + self._evaluate(table, lambda net, batch: net.linear_risk(batch))
+
+    def _fit_linear(self, data: Views, cox: PartialLikelihood) -> tuple[Floats, Floats] | None:
+        """Return the coefficients and means of ``MultiViewCox``, if training starts from it."""
+        if not (self.clinical_start and self.omics_start and data.omics):
+            return None
+        training = Training(data, effective_likelihood(data, cox), MultiViewCox.max_iter)
+        add_ridges(training)
+        training.finish()
+        coef = np.zeros(len(training.mean))
+        for term in training.terms:
+            assert isinstance(term, LinearTerm)
+            coef[term.columns] = term.coef
+        return coef, training.mean
+
+    def _set_linear(self, module: Any, linear: tuple[Floats, Floats] | None) -> None:
+        if linear is None:
+            return
+        coef, mean = map(torch.from_numpy, linear)
+        for view, layer in zip(self.omics_views_, module.linear, strict=True):
+            at = self.views_[view]
+            layer.weight.copy_(coef[at])
+            layer.bias.fill_(-coef[at] @ mean[at])
+        if CLINICAL in self.views_:
+            scale = module.clinical_scale.cpu()
+            module.clinical_coef.copy_(coef[self.views_[CLINICAL]] * scale)
+
+    def _add_linear(self, module: CoxModule) -> Any:
+        """Give a new module the layers of the linear model's omics views."""
+        for view in self.omics_views_ if self.clinical_start and self.omics_start else ():
+            layer = torch.nn.utils.skip_init(torch.nn.Linear, len(self.views_[view]), 1)
+            module.linear.append(layer.requires_grad_(False))
+        return module
 
     def _training_patients(self, table: Batch, train: Rows) -> tuple[Batch, Rows]:
         """Return the table and its training rows, to which a model may add patients of weight 0."""
@@ -163,6 +213,7 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             self._fit_clinical(
                 module, table if len(weighted) == len(table) else table.take(weighted)
             )
+        self._set_linear(module, self._linear)
 
     def _fit_clinical(self, module: CoxModule, table: Batch) -> None:
         """Fit the clinical model as ``PenalizedCox`` does: on everyone, with a light ridge."""
@@ -176,17 +227,17 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             module.clinical_coef.numpy()[:] = newton(design.Z, cox, np.ones(len(values.T))).coef
 
     def _calibrate(self, table: Batch, train: Rows, valid: Rows) -> Floats:
-        """Centre and scale the correction, and return the risks for the baseline hazard."""
+        """Centre and scale the correction, and return it as the baseline hazard needs it."""
         module, cox = self.net_.module_, self._likelihood(table)
-        clinical, correction = self._evaluate(table, lambda net, batch: net.parts(batch)).T
+        linear, correction = self._evaluate(table, lambda net, batch: net.parts(batch)).T
         correction -= module.shift.fill_(np.average(correction, weights=cox.weight)).item()
         self.calibration_slope_ = 1.0
         if self.calibrate and len(valid):
-            slope = posterior_slope(cox.rows(valid), clinical[valid], correction[valid])
+            slope = posterior_slope(cox.rows(valid), linear[valid], correction[valid])
             self.calibration_slope_ = module.slope.fill_(slope).item()
             correction *= self.calibration_slope_
-            correction[train] = as_if_held_out(cox.rows(train), clinical[train], correction[train])
-        return clinical + correction
+            correction[train] = as_if_held_out(cox.rows(train), linear[train], correction[train])
+        return correction
 
     def _risk(self, data: Views) -> Floats:
         return self._evaluate(Batch.from_views(data, data.features))

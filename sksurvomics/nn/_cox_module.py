@@ -1,4 +1,4 @@
-"""The networks behind the neural heads: a clinical risk plus a learned correction."""
+"""The networks behind the neural heads: a linear risk plus a learned correction."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -57,10 +57,10 @@ class RiskNetwork(nn.Sequential):
 
 
 class CoxModule(ViewModule):
-    """A network whose risk is ``clinical_risk + slope * (correction - shift)``.
+    """A network whose risk is ``linear_risk + slope * (correction - shift)``.
 
     A subclass implements ``correction``, and overrides ``loss`` if it has further terms. The
-    estimator sets the buffers: the clinical ones before training, slope and shift after it.
+    estimator sets the buffers: the linear model's before training, slope and shift after it.
 
     Parameters
     ----------
@@ -73,7 +73,7 @@ class CoxModule(ViewModule):
     ties : {"efron", "breslow"}
     """
 
-    cohort_specific = ("risk_network", "clinical_", "slope", "shift")
+    cohort_specific = ("risk_network", "clinical_", "linear.", "slope", "shift")
     clinical_mean: Tensor
     clinical_scale: Tensor
     clinical_coef: Tensor
@@ -86,11 +86,12 @@ class CoxModule(ViewModule):
         self.register_buffer("clinical_mean", torch.zeros(n_clinical))
         self.register_buffer("clinical_scale", torch.ones(n_clinical))
         self.register_buffer("clinical_coef", torch.zeros(n_clinical))
+        self.linear = nn.ModuleList()  # frozen, for each omics view or for none
         self.register_buffer("slope", torch.ones(()))
         self.register_buffer("shift", torch.zeros(()))
 
     def correction(self, batch: Batch) -> Tensor:
-        """Return what the network adds to each patient's clinical risk."""
+        """Return what the network adds to each patient's linear risk."""
         raise NotImplementedError
 
     def clinical(self, batch: Batch) -> Tensor:
@@ -109,19 +110,23 @@ class CoxModule(ViewModule):
         flags = batch.flags(encoded, hidden[0].dtype).T
         return torch.cat(hidden, 1) if len(hidden) > 1 else hidden[0], flags
 
-    def clinical_risk(self, batch: Batch) -> Tensor:
+    def linear_risk(self, batch: Batch) -> Tensor:
         """Return the risk of the linear model that training starts from."""
-        return self.clinical(batch) @ self.clinical_coef
+        risk = self.clinical(batch) @ self.clinical_coef
+        for view, layer in zip(self.encoders.widths, self.linear, strict=False):
+            risk = risk + batch.spread(view, layer(batch.views[view]))[:, 0]
+        return risk
 
     def parts(self, batch: Batch) -> Tensor:
-        """Return two columns: the clinical risk, and the correction before calibration."""
-        return torch.stack([self.clinical_risk(batch), self.correction(batch)], 1)
+        """Return two columns: the linear risk, and the correction before calibration."""
+        return torch.stack([self.linear_risk(batch), self.correction(batch)], 1)
 
     def risk(self, batch: Batch, correction: Tensor) -> Tensor:
-        """Add the calibrated correction to the clinical risk."""
+        """Add the calibrated correction to the linear risk."""
         if not self.training:  # calibration comes after training
             correction = self.slope * (correction - self.shift)
-        return correction + self.clinical_risk(batch) if CLINICAL in batch.views else correction
+        has_linear = len(self.linear) or CLINICAL in batch.views
+        return correction + self.linear_risk(batch) if has_linear else correction
 
     def forward(self, batch: Batch) -> Tensor:
         """Return each patient's log hazard ratio."""
@@ -214,7 +219,7 @@ class VAEModule(CoxModule):
         }
 
     def correction(self, batch: Batch, mean: Tensor | None = None) -> Tensor:
-        """Return what the network adds to each patient's clinical risk."""
+        """Return what the network adds to each patient's linear risk."""
         mean = self.latent(batch) if mean is None else mean
         return self.risk_network(torch.cat([mean, self.clinical(batch)], 1))
 

@@ -10,6 +10,7 @@ from lifelines import CoxPHFitter
 from skorch.callbacks import Callback
 
 from sksurvomics import (
+    MultiViewCox,
     PenalizedCox,
     concordance_index,
     integrated_brier_score,
@@ -48,17 +49,31 @@ def test_training_starts_at_the_clinical_model(head, scaled):
     X, y = scaled
     clinical = X[view(X, "clinical")]
     expected = PenalizedCox().fit(clinical, y).predict(clinical)
-    np.testing.assert_allclose(head(lr=1e-12).fit(X, y).predict(X), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        head(lr=1e-12, omics_start=False).fit(X, y).predict(X), expected, atol=1e-5
+    )
     assert (
         np.corrcoef(head(clinical_start=False, lr=1e-12).fit(X, y).predict(X), expected)[0, 1] < 0.9
     )
+
+
+def test_training_starts_at_a_ridge_fit_that_the_held_out_patients_had_no_part_in(head, scaled):
+    X, y = scaled[0], untied(scaled[1])
+    seen = SeenTimes()
+    model = head(lr=1e-12, callbacks=[seen]).fit(X, y)
+    np.testing.assert_allclose(model.predict(X), MultiViewCox().fit(X, y).predict(X), atol=1e-4)
+    held = np.isin(y["time"], list(seen.times[False]))
+    expected = MultiViewCox().fit(X[~held], y[~held]).score(X[held], y[held])
+    assert model.history_.valid_c_index.iloc[-1] == pytest.approx(expected)
 
 
 def test_logged_loss_is_the_stratified_weighted_efron_likelihood(head, scaled):
     X, y = scaled
     X = X[view(X, "rna")].assign(strata__site=np.arange(len(X)) % 2, clinical__age=X.clinical__age)
     y, weight = make_outcome(y["event"], np.ceil(y["time"] / 200)), 1 + np.arange(len(y)) % 3
-    model = head(lr=1e-12, max_epochs=1, validation_fraction=0, batch_size=len(X))
+    model = head(
+        lr=1e-12, max_epochs=1, validation_fraction=0, batch_size=len(X), omics_start=False
+    )
     risk = model.fit(X, y, sample_weight=weight).predict(X)
     table = pd.DataFrame({"t": y["time"], "e": y["event"], "w": weight, "r": risk})
     table["site"] = X["strata__site"].to_numpy()
@@ -73,7 +88,7 @@ def test_logged_loss_is_the_stratified_weighted_efron_likelihood(head, scaled):
 def test_restored_model_reproduces_the_best_recorded_loss(head, scaled):
     X, y, seen = scaled[0], untied(scaled[1]), SeenTimes()
     settings = {"max_epochs": 80, "burn_in": 3, "patience": 4, "lr": 0.03, "batch_size": 16}
-    model = head(calibrate=False, callbacks=[seen], **settings).fit(X, y)
+    model = head(calibrate=False, omics_start=False, callbacks=[seen], **settings).fit(X, y)
     history, held = model.history_.set_index("epoch"), np.isin(y["time"], [*seen.times[False]])
     assert not seen.times[True] & seen.times[False]
     assert model.best_epoch_ == history["valid_cox"].loc[4:].idxmin() == len(history) - 4
@@ -91,12 +106,14 @@ def test_without_validation_all_rows_train_for_all_epochs(head, scaled):
     assert not model.history_.filter(like="valid").size
 
 
-def test_calibration_tames_a_network_that_memorised_noise(head):
+@pytest.mark.parametrize("omics_start", [False, True])
+def test_calibration_tames_a_network_that_memorised_noise(head, omics_start):
     X, y = make_cohort(700, {"junk": ("noise", 60)}, missing=0, random_state=0).to_xy(
         "os", ["junk"]
     )
     train, test, times = slice(200), slice(200, None), np.quantile(y["time"], [0.2, 0.4, 0.6, 0.8])
     overfit = {"max_epochs": 40, "burn_in": 40, "input_dropout": 0.0, "dropout": 0.0, "lr": 0.02}
+    overfit["omics_start"] = omics_start
     raw, tamed = (
         head(calibrate=on, encoder="mlp", weight_decay=0.0, **overfit).fit(X[train], y[train])
         for on in (False, True)
@@ -107,8 +124,8 @@ def test_calibration_tames_a_network_that_memorised_noise(head):
         for m in (raw, tamed, null)
     ]
     assert brier[0] > brier[2] + 0.05 and brier[1] < brier[2] + 0.005
-    # The ranking is kept, whatever the held-out patients say.
-    assert np.corrcoef(raw.predict(X), tamed.predict(X))[0, 1] == pytest.approx(1)
+    if not omics_start:  # the network's ranking is kept, whatever the held-out patients say
+        assert np.corrcoef(raw.predict(X), tamed.predict(X))[0, 1] == pytest.approx(1)
 
 
 def test_forward_is_predict_and_only_present_views_get_gradients(head, scaled):
@@ -257,7 +274,7 @@ def test_delayed_entry_recovers_what_ignoring_it_gets_wrong(head):
 def test_entry_reaches_the_clinical_start_and_the_history(head):
     X, y = late_entries(200)
     X = X.rename(columns={"rna__b": "clinical__b"})
-    still = {"lr": 1e-12, "max_epochs": 2, "validation_fraction": 0}
+    still = {"omics_start": False, "lr": 1e-12, "max_epochs": 2, "validation_fraction": 0}
     model = head(**still, batch_size=200).fit(X, y)
     risk = PenalizedCox().fit(X[["clinical__b"]], y).predict(X[["clinical__b"]])
     np.testing.assert_allclose(model.predict(X), risk, atol=1e-5)

@@ -29,6 +29,12 @@ def _move_fallback(state: State) -> None:
         state["_fallback"] = state["_network"]["weights"].pop("fallback")[: state["n_components_"]]
 
 
+def _no_omics_start(state: State) -> None:
+    state["omics_start"] = False
+    if "_built_with" in state:
+        state["_built_with"]["omics_start"] = False
+
+
 TO_FORMAT_2: dict[str, Callable[[State], None]] = {
     "NeuralEstimator": _drop_version,
     "NeuralHead": _list_ignored_views,
@@ -36,4 +42,7 @@ TO_FORMAT_2: dict[str, Callable[[State], None]] = {
     "DLVPM": _drop_training_flags,
 }
 
-TO_FORMAT_3: dict[str, Callable[[State], None]] = {"Representation": _move_fallback}
+TO_FORMAT_3: dict[str, Callable[[State], None]] = {
+    "Representation": _move_fallback,
+    "NeuralHead": _no_omics_start,
+}
