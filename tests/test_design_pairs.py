@@ -63,7 +63,7 @@ def by_formula(table, X):
     survival = np.ones(len(X))
     for _, rows in table.groupby("cause") if "cause" in table else [(1, table)]:
         risk = np.zeros(len(X))
-        for row in rows[rows.kind != "baseline"].itertuples():
+        for row in rows[~rows.kind.isin(["baseline", "step"])].itertuples():
             has_view = X.filter(like=f"{row.view}__").notna().any(axis=1) | pd.isna(row.view)
             z = 1
             if row.kind == "number":
