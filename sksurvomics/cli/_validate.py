@@ -85,7 +85,9 @@ def validate(
         raise Mistake(f"--model-time-unit takes {', '.join(DAYS)}.")
     file = check.model_file(Path(model)) if is_saved else Path(model).expanduser()
     name, horizons = check.preset(preset or "auto", n_features), check.times(times, given)
-    earlier_names = [*([model] if is_fitted_here else []), *(trained_on or ())]
+    earlier_names = [model] if is_fitted_here else []
+    for each in trained_on or ():  # a folder's own name may hold a comma
+        earlier_names += [each] if Path(each).exists() else check.items([each])
     sources, earlier = all_sources(source, more, shared=bool(earlier_names)), {}
     if earlier_names:
         in_its_unit = source.options | ({"time_unit": model_time_unit} if model_time_unit else {})

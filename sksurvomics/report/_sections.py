@@ -21,7 +21,7 @@ from sksurvomics.evaluation import (
     Score,
 )
 from sksurvomics.model_selection import ALPHA
-from sksurvomics.report._citations import references
+from sksurvomics.report._methods import citations
 from sksurvomics.report._page import Figure, Section, Table, Text, row
 from sksurvomics.report._wording import GAIN_STYLE, cell, count_text, level_text, sentences
 
@@ -331,7 +331,7 @@ def characteristics(tables: Mapping[str, pd.DataFrame]) -> Table:
 
 def methods(text: str, *further: Section) -> Section:
     """Return the chapter of methods, with the works that they or the number of events cite."""
-    works = Text(references(text + enough_events(0)), "list aside")
+    works = Text(citations(text + enough_events(0)), "list aside")
     paper = Section("As a paper would describe them", [Text(text.split("\n\n"), "quote"), works])
     return Section("Methods", [paper, *further], "Methods")
 
