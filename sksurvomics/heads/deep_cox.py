@@ -45,4 +45,4 @@ class DeepCox(NeuralHead):
     def _build_module(self) -> CoxModule:
         encoders = self._build_encoders(self.omics_views_)
         risk_network = self._build_risk_network(sum(w + 1 for w in encoders.widths.values()))
-        return self._add_linear(DeepCoxModule(encoders, self._n_clinical, risk_network, self.ties))
+        return DeepCoxModule(encoders, self._n_clinical, risk_network, self.ties)

@@ -193,8 +193,8 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             scale = module.clinical_scale.cpu()
             module.clinical_coef.copy_(coef[self.views_[CLINICAL]] * scale)
 
-    def _add_linear(self, module: CoxModule) -> Any:
-        """Give a new module the layers of the linear model's omics views."""
+    def _new_module(self) -> Any:
+        module = super()._new_module()
         for view in self.omics_views_ if self.clinical_start and self.omics_start else ():
             layer = torch.nn.utils.skip_init(torch.nn.Linear, len(self.views_[view]), 1)
             module.linear.append(layer.requires_grad_(False))

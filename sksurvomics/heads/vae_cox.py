@@ -137,8 +137,7 @@ class VAECox(NeuralHead, LatentTransformer):
 
     def _build_module(self) -> VAEModule:
         encoders = self._build_encoders(self.omics_views_)
-        risk_network = self._build_risk_network(self.n_components)
-        return self._add_linear(VAEModule(encoders, risk_network, self))
+        return VAEModule(encoders, self._build_risk_network(self.n_components), self)
 
     def _initialize_module(self, module: Any, table: Batch, rows: Rows) -> None:
         super()._initialize_module(module, table, rows)

@@ -234,9 +234,12 @@ class NeuralEstimator(ViewEstimator):
         self.best_epoch_ = getattr(best, "best_epoch_", 0) or len(net.history)
         return table
 
+    def _new_module(self) -> Any:
+        return self._build_module().float()
+
     def _start(self, table: Batch, rows: Rows) -> tuple[Any, Batch]:
         """Return the module that training starts from, and the table that it reads."""
-        module = self._build_module().float()
+        module = self._new_module()
         pretrained = getattr(self, "_pretrained", None)
         for part in module.modules():
             if isinstance(part, ViewEncoders) and pretrained is None:
@@ -380,7 +383,7 @@ def unpack(cls: type, state: Mapping[str, Any]) -> dict[str, Any]:
     builder: Any = object.__new__(cls)
     vars(builder).update(attributes, **attributes["_built_with"])
     with seeded(0, _CPU):
-        module = builder._build_module().float()
+        module = builder._new_module()
     module.load_state_dict({k: torch.tensor(v) for k, v in network["weights"].items()})
     net = builder._make_net(module.eval(), _CPU, [], lr=0.0).initialize()
     history = pd.DataFrame(network["history"])
