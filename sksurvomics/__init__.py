@@ -91,6 +91,8 @@ _EXPORTS = {
         "added_value",
         "signature_sizes",
         "selection_frequency",
+        "describe_factors",
+        "Factors",
     ],
     "presets": ["make_model", "PRESETS"],
     "inspection": [

@@ -20,6 +20,9 @@ _REPRESENTATIONS = {
 #: The presets that need torch.
 NEURAL_PRESETS = (*_REPRESENTATIONS, "deep-cox", "vae")
 
+#: The presets that have factors.
+FACTOR_PRESETS = ("cca", *_REPRESENTATIONS, "vae")
+
 #: The presets that take a prior.
 PRIOR_PRESETS = ("auto", "multiview-cox", "signature")
 

@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: list[str]) -> int:
     import typer
 
-    from sksurvomics.cli import _benefit, _compare, _describe, _fit, _validate  # noqa: F401
+    from sksurvomics.cli import _benefit, _compare, _describe, _factors, _fit, _validate  # noqa: F401
     from sksurvomics.cli._app import app
     from sksurvomics.cli._console import describe_error, show_warning, tell
 

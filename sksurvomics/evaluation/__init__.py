@@ -12,6 +12,7 @@ from sksurvomics.evaluation._comparison import (
     beats_baselines,
 )
 from sksurvomics.evaluation._dispatch import WorkerDiedError, run_tasks
+from sksurvomics.evaluation._factors import ASSAYS, Factors, describe_factors
 from sksurvomics.evaluation._fingerprint import model_id
 from sksurvomics.evaluation._folder import REPORT, RunFolder, StaleResultsError
 from sksurvomics.evaluation._measures import MEASURES, PAIRED, Measure, Scored
@@ -26,6 +27,7 @@ from sksurvomics.evaluation._validate import validate
 from sksurvomics.evaluation._validation import FITTED_HERE, MODEL, RECALIBRATED, Validation
 
 __all__ = [
+    "ASSAYS",
     "AVAILABILITY",
     "BY_COHORT",
     "FINE_GRAY",
@@ -43,6 +45,7 @@ __all__ = [
     "Assessment",
     "Benefit",
     "Comparison",
+    "Factors",
     "Measure",
     "Prediction",
     "Record",
@@ -60,6 +63,7 @@ __all__ = [
     "check_sample",
     "choose_endpoint",
     "compare",
+    "describe_factors",
     "fit_model",
     "has_column",
     "make_compared",

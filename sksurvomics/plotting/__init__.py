@@ -40,6 +40,7 @@ from sksurvomics.plotting._forest import plot_forest
 from sksurvomics.plotting._networks import (
     latent_values,
     plot_convergence,
+    plot_factor_shares,
     plot_latent_space,
     plot_path_diagram,
 )
@@ -71,6 +72,7 @@ __all__ = [
     "plot_coverage",
     "plot_cumulative_incidence",
     "plot_decision_curves",
+    "plot_factor_shares",
     "plot_forest",
     "plot_gain",
     "plot_gene_sets",

@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator, clone
 
 from sksurvomics.core.extras import require
 from sksurvomics.core.messages import listing
-from sksurvomics.core.views import LATENT, UNNAMED, Features, parse_views
+from sksurvomics.core.views import LATENT, UNNAMED, Features, parse_views, split_name
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation import Comparison
 from sksurvomics.metrics import predict_risk
-from sksurvomics.plotting._axes import color_bar, round_ticks
+from sksurvomics.plotting._axes import color_bar, round_ticks, set_rows
 from sksurvomics.plotting._canvas import COLUMN, PAGE, Canvas, Display, Legend, Place
 from sksurvomics.plotting._inputs import (
     categories,
@@ -36,7 +36,7 @@ from sksurvomics.plotting._style import (
     mark,
     mpl,
 )
-from sksurvomics.plotting._text import fit_name, fit_names
+from sksurvomics.plotting._text import fit_name, fit_names, row_height
 
 _SPLITS = {"train": ("Training", line(BLUE)), "valid": ("Validation", line(RED))}
 _TITLES = {
@@ -383,3 +383,33 @@ def _label_places(nodes: NDArray[np.float64], edges: NDArray[np.intp]) -> NDArra
         clearance = 3 * to_labels.min(axis=1, initial=0.13) + to_paths.min(axis=1, initial=0.15)
         places[i] = spots[clearance.round(6).argmax()]
     return places
+
+
+def plot_factor_shares(table: pd.DataFrame, *, ax: Place = None) -> Display:
+    """Draw shares of variance in percent, with a column for each factor.
+
+    Parameters
+    ----------
+    table : DataFrame
+        Factors × views, as in ``Factors.variance``, or any other shares from 0 to 1.
+    ax : Axes or Figure, optional
+        Where to draw.
+
+    Returns
+    -------
+    Display
+    """
+    shares = 100 * check_frame(table, [], "the variance of describe_factors").T
+    canvas = Canvas(ax, max(COLUMN, 1.2 + 0.24 * len(table)))
+    rows = fit_names(shares.index, 1.0, 2)
+    ax = canvas.axes(len(rows) * (row_height(rows) + 0.08) + 0.5, spines=())
+    edges = [np.arange(size + 1) - 0.5 for size in table.shape]
+    top = max(shares.max(axis=None), 10)  # so that shares of next to nothing stay pale
+    cells = ax.pcolormesh(*edges, shares, cmap=colormap("white", BLUE), clim=(0, top), ec=FAINT)
+    for (i, j), share in np.ndenumerate(shares):
+        style = TEXT | {"color": "white" if share > 0.7 * top else INK, "va": "center_baseline"}
+        ax.text(j, i, "" if np.isnan(share) else f"{share:.0f}", ha="center", **style)
+    ax.set_xticks(range(len(table)), [split_name(name)[1] for name in table.index], **TEXT)
+    ax.set_xlabel("Factor")
+    set_rows(ax, rows)
+    return Display({"matrix": ax}, {"cells": cells}, table)

@@ -8,6 +8,7 @@ from sksurvomics.report._benefit_page import benefit_page
 from sksurvomics.report._calculator import MOST_CALCULATOR_COLUMNS, write_calculator
 from sksurvomics.report._comparison_findings import comparison_findings
 from sksurvomics.report._comparison_page import comparison_page, write_report
+from sksurvomics.report._factors_page import factors_page
 from sksurvomics.report._methods import comparison_methods, validation_methods
 from sksurvomics.report._page import Page
 from sksurvomics.report._validation_findings import validation_findings
@@ -22,6 +23,7 @@ __all__ = [
     "comparison_findings",
     "comparison_methods",
     "comparison_page",
+    "factors_page",
     "validation_findings",
     "validation_methods",
     "validation_page",

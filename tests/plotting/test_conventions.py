@@ -48,6 +48,7 @@ CASES = {
         {"reducer": PCA(2)},
         NAMES,
     ),
+    "plot_factor_shares": lambda: ([pd.DataFrame(np.eye(6) / 3, columns=SIX)], {}, NAMES),
     "plot_path_diagram": lambda: ([awkward.dlvpm()], {}, NAMES[:2]),
     "plot_top_features": lambda: ([awkward.attributions()], {}, NAMES),
     "plot_shap_summary": lambda: ([awkward.attributions()], {"views": "$x_$"}, NAMES),
