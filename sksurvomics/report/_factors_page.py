@@ -19,10 +19,10 @@ _TABLES = ("variance", "loadings", "gene_sets", "associations", "survival", "agr
 _RATIO = ["hazard_ratio", "ci_lower", "ci_upper"]
 _MOST_FACTORS, _MOST_COLUMNS, _MOST_NAMED = 10, 20, 6
 _OVERVIEW = (
-    "Factors count from 0, as in latent__0. Each is named by the strongest feature of three views, "
-    "which rises (↑) or falls (↓) with it. Agreement is its correlation between views in held-out "
-    "patients. A hazard ratio is per standard deviation and adjusted for any clinical columns, and "
-    "its p-value allows for the number of factors."
+    "Factors count from 0, as in latent__0. Each has three views' strongest features, which rise "
+    "(↑) or fall (↓) with it. A percentage is the share of the factor that a column explains. "
+    "Agreement is the correlation between views in held-out patients. A hazard ratio is per "
+    "standard deviation and adjusted for any clinical columns; p allows for the number of factors."
 )
 
 
@@ -53,7 +53,8 @@ def factors_page(result: Factors, *, title: str | None = None, notes: Sequence[s
 
 def _findings(result: Factors, largest: str) -> Iterator[Finding]:
     held_out, count = result.agreement, count_text(len(result.variance), "factor")
-    follows = f"Factor {_number(largest)} explains most: {_features(result, largest)[0]}."
+    feature = _features(result, largest, ("rises with", "falls with"))[0]
+    follows = f"The largest, factor {_number(largest)}, {feature}."
     if held_out.empty:
         yield Finding("agreement_unknown", follows)
         yield caution(
@@ -121,6 +122,8 @@ def _overview(result: Factors, factor: str) -> tuple[str, dict[str, str]]:
         cells["Goes most with"] = f"{joined(flagged)} (flagged)"
     elif len(links := _significant(result.associations, factor)):
         cells["Goes most with"] = f"{links.explained.idxmax()}\n({links.explained.max():.0%})"
+    elif len(result.associations):
+        cells["Goes most with"] = "–"
     if len(result.agreement):
         own = result.agreement.loc[factor]
         cells["Agreement"] = f"{own.model:z.2f}"
@@ -217,9 +220,9 @@ def _strongest(result: Factors, factor: str, count: int) -> dict[str, pd.Series]
     return {view: own[:count] for view, own in by_view}
 
 
-def _features(result: Factors, factor: str) -> list[str]:
+def _features(result: Factors, factor: str, ways: Sequence[str] = ("↑", "↓")) -> list[str]:
     return [
-        f"{'↑' if own.iloc[0] > 0 else '↓'} {split_name(own.index[0])[1]} ({view})"
+        f"{ways[0] if own.iloc[0] > 0 else ways[1]} {split_name(own.index[0])[1]} ({view})"
         for view, own in list(_strongest(result, factor, 1).items())[:3]
     ]
 
