@@ -1,7 +1,7 @@
 """What each factor of a representation stands for, and whether it holds in other patients."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -231,7 +231,8 @@ def _samples(X: Any, y: Any, cause: Any, weights: Any, supervised: bool) -> tupl
     same_for_all = as_outcome(make_outcome(np.ones(len(X)), np.ones(len(X))), X)
     blind = Sample(data, same_for_all, None)
     sample = blind if y is None else check_sample(data, y, None, weights, cause)
-    return sample, Sample(data, sample.outcome.of_interest, None) if supervised else blind
+    unweighted = replace(sample.outcome.of_interest, weight=same_for_all.weight)
+    return sample, Sample(data, unweighted, None) if supervised else blind
 
 
 def _refuse_seen(model: BaseEstimator, outcome: Outcome) -> None:

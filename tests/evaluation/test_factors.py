@@ -203,7 +203,7 @@ def test_factors_that_saw_the_outcomes_are_only_tested_on_other_patients():
     with pytest.raises(ValueError, match="Pass y"):
         describe_factors(vae(), X)
 
-    result = describe_factors(vae(), X, y)
+    result = describe_factors(vae(), X, y, sample_weight=np.linspace(1, 2, len(X)))
     assert len(result.outcome) == 80 and result.agreement.cca.notna().all()
     assert not np.isin(result.outcome.time, result.model[-1].unique_times_).any()
 
