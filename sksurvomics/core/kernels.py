@@ -32,12 +32,10 @@ class Kernel:
     def _compiled(self) -> Any:
         from numba import njit
 
-        from sksurvomics.core._kernel_cache import OptionalCache
-
         options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
         compiled: Any = njit(fastmath=self._fastmath, **options)(self.interpreted)
         with suppress(RuntimeError, OSError):  # a read-only install and no home folder
-            compiled._cache = OptionalCache(self.interpreted)  # cache=True would set the strict one
+            compiled._cache = _optional_cache(self.interpreted)  # cache=True sets the strict one
         return compiled
 
     @property
@@ -56,3 +54,25 @@ def kernel(function: Callable[..., Any]) -> Kernel:
 def simd_kernel(function: Callable[..., Any]) -> Kernel:
     """Compile a function whose sums may be reordered to vectorise; NaN keeps its meaning."""
     return Kernel(function, {"reassoc", "contract", "nsz", "arcp"})
+
+
+def _optional_cache(function: Callable[..., Any]) -> Any:
+    """Return numba's cache on disk as a mere speed-up: if it is damaged or full, compile."""
+    from numba.core.caching import FunctionCache
+
+    class OptionalCache(FunctionCache):
+        def load_overload(self, *arguments: Any) -> Any:
+            return self._attempt(super().load_overload, arguments)
+
+        def save_overload(self, *arguments: Any) -> None:
+            self._attempt(super().save_overload, arguments)
+
+        def _attempt(self, method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+            try:
+                return method(*arguments)
+            except Exception:  # a file that was cut short can raise almost anything when unpickled
+                with suppress(OSError):
+                    self.flush()  # the index may name a file that is damaged or was never replaced
+                return None
+
+    return OptionalCache(function)

@@ -5,9 +5,8 @@ from functools import partial
 
 from sksurvomics.core.cohort import Cohort
 from sksurvomics.datasets._pancancer import SplitCohort, fetch_pancancer_demo, is_pancancer_demo
-from sksurvomics.datasets._prior import fetch_pancancer_prior
 from sksurvomics.datasets._simulate import SimulatedCohort, make_cohort
-from sksurvomics.datasets._tcga import CANCERS, fetch_glioma, fetch_tcga
+from sksurvomics.datasets._tcga import CANCERS, fetch_glioma, fetch_pancancer_prior, fetch_tcga
 
 # The names that the command line and ``open_cohort`` accept.
 DATASETS: dict[str, Callable[[], Cohort]] = {

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import sksurvomics as sk
-from sksurvomics.datasets import _prior
+from sksurvomics.datasets import _tcga
 from tests.data import regression
 from tests.datasets.test_fetch import server  # noqa: F401
 
@@ -20,12 +20,12 @@ FILES = {
 @pytest.fixture
 def served(server, monkeypatch):  # noqa: F811
     digests = {name: hashlib.sha256(body).hexdigest() for name, body in FILES.items()}
-    monkeypatch.setattr(_prior, "_SHA256", digests)
-    monkeypatch.setattr(_prior, "CDR", _prior.CDR._replace(sha256=None))
+    monkeypatch.setattr(_tcga, "_ONCOLNC_SHA256", digests)
+    monkeypatch.setattr(_tcga, "CDR", _tcga.CDR._replace(sha256=None))
     patients = {"bcr_patient_barcode": ["TCGA-A1-0001", "TCGA-05-0001"], "type": ["BRCA", "LUAD"]}
     pd.DataFrame(patients).to_excel(workbook := io.BytesIO())
     server.files = {f"oncolnc_{name.upper()}.txt": body for name, body in FILES.items()}
-    server.files[_prior.CDR.name] = workbook.getvalue()
+    server.files[_tcga.CDR.name] = workbook.getvalue()
     return server
 
 

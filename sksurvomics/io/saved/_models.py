@@ -4,7 +4,7 @@ import json
 import sys
 import warnings
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from importlib import import_module
 from io import BytesIO
 from pathlib import Path
@@ -17,12 +17,11 @@ from sksurvomics.core.messages import listing
 from sksurvomics.core.output import atomic_path
 from sksurvomics.core.walker import edited_copy
 from sksurvomics.io.options import PathLike
-from sksurvomics.io.saved._migrations import FORMAT_VERSION
-from sksurvomics.io.saved._stored import STORED, current_type, with_stand_ins
-from sksurvomics.io.saved._trusted import TRUSTED
+from sksurvomics.io.saved._migrations import FORMAT_VERSION, current_name, migrate
+from sksurvomics.io.saved._trusted import OWN_TYPES, TRUSTED
 from sksurvomics.io.tables.files import DAMAGED, check_bytes, existing
 
-_MANIFEST = "sksurvomics.json"
+_MANIFEST, _SCHEMA = "sksurvomics.json", "schema.json"
 # Where other libraries' estimators keep their training rows.
 _PATIENT_DATA = {"_fit_X", "X_fit_", "fit_X_", "X_train_", "support_vectors_", "_train_y"}
 
@@ -107,9 +106,9 @@ def load_model(path: PathLike, trusted: Iterable[Any] = ()) -> Any:
     names = [t if isinstance(t, str) else f"{t.__module__}.{t.__name__}" for t in trusted]
     allowed = [*TRUSTED, *names]
     try:
-        types = {current_type(name, version) for name in skops.get_untrusted_types(file=path)}
+        types = {_current_type(name, version) for name in skops.get_untrusted_types(file=path)}
         if not (foreign := sorted(types - set(allowed))):
-            model = skops.loads(with_stand_ins(path, version, names), trusted=[*allowed, STORED])
+            model = skops.loads(_with_stand_ins(path, version, names), trusted=[*allowed, _Stored])
     except ImportError:
         raise
     except Exception as error:
@@ -206,3 +205,60 @@ def _after_loading(estimator: Any) -> None:
 
 def _name(value: Any) -> str:
     return f"{type(value).__module__}.{type(value).__name__}"
+
+
+class _Stored:
+    """What skops builds in place of one of our objects. It migrates, and turns into that."""
+
+    def __setstate__(self, content: tuple[list[Any], dict[str, Any] | None]) -> None:
+        (module, name, version), state = content
+        cls = getattr(import_module(module), name)
+        state = migrate(cls, dict(state or {}), version)
+        self.__class__ = cls
+        if hasattr(cls, "__setstate__"):
+            cls.__setstate__(self, state)
+        else:
+            vars(self).update(state)
+
+
+def _current_type(stored: str, version: int) -> str:
+    """Return today's dotted name of a stored type. Ours are found by name, wherever they were."""
+    module, _, name = stored.rpartition(".")
+    ours = module.partition(".")[0] == "sksurvomics"
+    return OWN_TYPES.get(current_name(name, version), stored) if ours else stored
+
+
+def _with_stand_ins(path: Path, version: int, users: Collection[str]) -> bytes:
+    """Return a file in which our objects, and users' subclasses of them, load as ``_Stored``."""
+
+    def edit(node: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(node.get("__loader__"), str):
+            return node
+        dotted = _current_type(f"{node['__module__']}.{node['__class__']}", version)
+        node["__module__"], _, node["__class__"] = dotted.rpartition(".")
+        if node["__loader__"] == "ObjectNode" and _is_ours(dotted, users):
+            label = json.dumps([node["__module__"], node["__class__"], version])
+            content = [_node("str", "JsonNode", label), node["content"]]
+            node["content"] = _node("tuple", "TupleNode", content)
+            node["__module__"], node["__class__"] = __name__, _Stored.__name__
+        return node
+
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(buffer := BytesIO(), "w") as copy:
+        for name in source.namelist():
+            data = source.read(name)
+            copy.writestr(
+                name, json.dumps(json.loads(data, object_hook=edit)) if name == _SCHEMA else data
+            )
+    return buffer.getvalue()
+
+
+def _is_ours(dotted: str, users: Collection[str]) -> bool:
+    if dotted not in users:
+        return dotted in OWN_TYPES.values()
+    module, _, name = dotted.rpartition(".")
+    bases = getattr(import_module(module), name).__mro__
+    return any(base.__module__.startswith("sksurvomics.") for base in bases)
+
+
+def _node(name: str, loader: str, content: Any) -> dict[str, Any]:
+    return {"__class__": name, "__module__": "builtins", "__loader__": loader, "content": content}
