@@ -111,7 +111,8 @@ class PenalizedPath:
         """Return everyone's risks, patients × alphas, from fits to the outcomes of ``train``."""
         self._drop_redundant(self.factor, self.light)
         fold, Z = copy(self), self.Z
-        if (rotation := self._rotation) is not None:  # all folds share it: it reads no outcome
+        rotation = self._rotation if alphas.all() else None  # it stands only for shrunk columns
+        if rotation is not None:  # all folds share it: it reads no outcome
             Z, fold.factor, fold.light = rotation.Z, rotation.factor, rotation.placed(self.light)
             tol = tol**0.5  # by default, this moves the summed loss by about 0.01
         fold.Z = Z[train].astype(np.float32 if tol >= SINGLE_TOL else Z.dtype, copy=False)

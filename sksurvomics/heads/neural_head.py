@@ -195,9 +195,9 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
 
     def _new_module(self) -> Any:
         module = super()._new_module()
-        for view in self.omics_views_ if self.clinical_start and self.omics_start else ():
-            layer = torch.nn.utils.skip_init(torch.nn.Linear, len(self.views_[view]), 1)
-            module.linear.append(layer.requires_grad_(False))
+        if self.clinical_start and self.omics_start:
+            for view in self.omics_views_:
+                module.add_linear(view, len(self.views_[view]))
         return module
 
     def _training_patients(self, table: Batch, train: Rows) -> tuple[Batch, Rows]:

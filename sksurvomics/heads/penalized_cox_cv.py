@@ -39,7 +39,8 @@ class PenalizedCoxCV(ClosedFormHead):
     cv : int, splitter or list of splits, default=5
         A number gives folds balanced on status, stratum and time, with no randomness.
     tol : float, default=5e-5
-        Along the path, the solver stops when its steps move the risks by less than this.
+        Along the path, the solver stops when its steps move the risks by less than this. The
+        inner folds of ridge on more features than patients stop at its square root.
 
     Attributes
     ----------

@@ -86,9 +86,14 @@ class CoxModule(ViewModule):
         self.register_buffer("clinical_mean", torch.zeros(n_clinical))
         self.register_buffer("clinical_scale", torch.ones(n_clinical))
         self.register_buffer("clinical_coef", torch.zeros(n_clinical))
-        self.linear = nn.ModuleList()  # frozen, for each omics view or for none
+        self.linear, self.linear_views = nn.ModuleList(), list[str]()
         self.register_buffer("slope", torch.ones(()))
         self.register_buffer("shift", torch.zeros(()))
+
+    def add_linear(self, view: str, n_features: int) -> None:
+        """Make room for the linear model's coefficients of an omics view, which are not trained."""
+        self.linear.append(nn.utils.skip_init(nn.Linear, n_features, 1).requires_grad_(False))
+        self.linear_views.append(view)
 
     def correction(self, batch: Batch) -> Tensor:
         """Return what the network adds to each patient's linear risk."""
@@ -113,7 +118,7 @@ class CoxModule(ViewModule):
     def linear_risk(self, batch: Batch) -> Tensor:
         """Return the risk of the linear model that training starts from."""
         risk = self.clinical(batch) @ self.clinical_coef
-        for view, layer in zip(self.encoders.widths, self.linear, strict=False):
+        for view, layer in zip(self.linear_views, self.linear, strict=True):
             risk = risk + batch.spread(view, layer(batch.views[view]))[:, 0]
         return risk
 

@@ -10,7 +10,7 @@ from lifelines.statistics import proportional_hazard_test
 from sklearn.exceptions import ConvergenceWarning
 from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis
 
-from sksurvomics import PenalizedCox, PenalizedCoxCV, cox_path
+from sksurvomics import PenalizedCox, PenalizedCoxCV, cox_path, make_cohort
 from sksurvomics.core.outcome import as_outcome, make_outcome
 from sksurvomics.cox import PartialLikelihood, _ridge
 from sksurvomics.heads import _linear
@@ -222,3 +222,9 @@ def test_many_patients_in_single_precision_give_the_same_cross_validated_ridge(m
     double = PenalizedCoxCV(alphas, cv=3, tol=1e-9).fit(X.astype(float), y)
     np.testing.assert_allclose(model.cv_loss_, double.cv_loss_, rtol=1e-6)
     np.testing.assert_allclose(model.coef_, PenalizedCox(model.alpha_).fit(X, y).coef_, atol=1e-8)
+
+
+def test_a_penalty_of_0_on_a_wide_table_is_refused_with_the_true_number_of_columns():
+    X, y = make_cohort(40, {"rna": ("continuous", 77)}, missing=0, random_state=0).to_xy("os")
+    with pytest.raises(ValueError, match="77"):
+        PenalizedCoxCV([1, 0]).fit(X.filter(like="rna__"), y)

@@ -1,6 +1,7 @@
 """What DeepCox and VAECox share: the clinical start, stopping, calibration and odd cohorts."""
 
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,8 @@ from sksurvomics import (
     make_model,
 )
 from sksurvomics.core.outcome import make_outcome
-from sksurvomics.nn import cox_loss
+from sksurvomics.heads.neural_head import NeuralHead
+from sksurvomics.nn import CoxModule, cox_loss
 
 
 def view(X, *names):
@@ -65,6 +67,25 @@ def test_training_starts_at_a_ridge_fit_that_the_held_out_patients_had_no_part_i
     held = np.isin(y["time"], list(seen.times[False]))
     expected = MultiViewCox().fit(X[~held], y[~held]).score(X[held], y[held])
     assert model.history_.valid_c_index.iloc[-1] == pytest.approx(expected)
+
+
+class ProteinModule(CoxModule):
+    def correction(self, batch):
+        return self.risk_network(torch.cat([self.encode(batch)[0], self.clinical(batch)], 1))
+
+
+class ProteinCox(NeuralHead):
+    """A user's head, whose network reads one of the views."""
+
+    def _build_module(self):
+        encoders, network = self._build_encoders(["protein"]), self._build_risk_network(self.width)
+        return ProteinModule(encoders, self._n_clinical, network, self.ties)
+
+
+def test_a_users_own_head_starts_at_the_ridge_fit_too(scaled):
+    X, y = scaled
+    model = deepcopy(ProteinCox(lr=1e-12, max_epochs=1, random_state=0).fit(X, y))
+    np.testing.assert_allclose(model.predict(X), MultiViewCox().fit(X, y).predict(X), atol=1e-4)
 
 
 def test_logged_loss_is_the_stratified_weighted_efron_likelihood(head, scaled):
