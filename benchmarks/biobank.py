@@ -21,7 +21,7 @@ from _timing import fastest, run_elsewhere
 from sksurv.linear_model import CoxnetSurvivalAnalysis
 
 import sksurvomics as sk
-from sksurvomics.cox import _evidence
+from sksurvomics.cox import _posterior
 
 N_TEST, N_FACTORS, N_FOLDS, N_PENALTIES, LAST_PENALTY = 5000, 300, 5, 20, 0.01
 ADELIE = f"""
@@ -63,7 +63,7 @@ def fit_auto(n, p, exact=False):
     """Return the seconds, C, and the process's peak memory over the data's size."""
     sk.make_model("auto").fit(*simulate(600, 600, 1))  # imports and compiled loops are not the job
     if exact:
-        _evidence.MAX_SIDE = _evidence._MAX_PRODUCT = np.inf
+        _posterior.MAX_SIDE = _posterior._MAX_PRODUCT = np.inf
     X, y = simulate(n, p, 1)
     seconds, model = fastest(lambda: sk.make_model("auto").fit(X, y), 1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / (4 * n * p)

@@ -1,17 +1,18 @@
 """The Cox partial likelihood and its solvers, on arrays."""
 
-from sksurvomics.cox._columns import Columns
-from sksurvomics.cox._curvature import Curvature
+from sksurvomics.cox._blocks import Block, Columns, Curvature
 from sksurvomics.cox._elastic_net import elastic_net_path
 from sksurvomics.cox._follow_up import split_periods, training_data
 from sksurvomics.cox._inference import (
+    ScoreTest,
     coefficient_covariance,
     redundant_columns,
     score_statistics,
+    sign_evidence,
     unidentified,
 )
 from sksurvomics.cox._likelihood import Floats, Likelihood, PartialLikelihood
-from sksurvomics.cox._posterior import Block, Posterior
+from sksurvomics.cox._posterior import Posterior, posterior
 from sksurvomics.cox._ridge import (
     MAX_SQUARE,
     SINGLE_TOL,
@@ -24,8 +25,6 @@ from sksurvomics.cox._ridge import (
     newton,
     ridge_path,
 )
-from sksurvomics.cox._score_test import ScoreTest, sign_evidence
-from sksurvomics.cox._solvers import posterior
 from sksurvomics.cox._threads import one_blas_pool
 
 __all__ = [

@@ -229,15 +229,13 @@ def _rough_optimum(Z: Floats, cox: PartialLikelihood, penalty: Floats) -> Floats
     def objective(scaled: Floats) -> tuple[Any, Floats]:
         coef = unit * scaled
         likelihood = cox.at(Z @ coef)
-        return likelihood.loss + penalty @ coef**2 / 2, unit * (
-            Z.T @ likelihood.gradient + penalty * coef
-        )
+        slope = Z.T @ likelihood.gradient + penalty * coef
+        return likelihood.loss + penalty @ coef**2 / 2, unit * slope
 
     options = {"maxiter": 200, "ftol": 1e-7}
     start = np.zeros(len(unit))
-    return (
-        unit * optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x
-    )
+    found = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    return unit * found.x
 
 
 def _conjugate_gradient(

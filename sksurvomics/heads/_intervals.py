@@ -58,15 +58,13 @@ def predict_interval(
     head = parts.head
     for step in parts.steps[:-1]:
         if isinstance(step, LatentTransformer) or get_tags(step).target_tags.required:
-            raise ValueError(_no_interval(f"the uncertainty of {type(step).__name__} is not known"))
+            raise _no_interval(f"the uncertainty of {type(step).__name__} is not known")
     if not isinstance(head, ClosedFormHead):
-        raise ValueError(_no_interval(f"{type(head).__name__} does not estimate its uncertainty"))
+        raise _no_interval(f"{type(head).__name__} does not estimate its uncertainty")
     if head.uncertainty_ is None:
-        raise ValueError(
-            _no_interval(
-                "they do not hold after selecting features, for one fixed penalty on more features "
-                "than patients, or after recalibration; an older file may also lack them"
-            )
+        raise _no_interval(
+            "they do not hold after selecting features, for one fixed penalty on more features "
+            "than patients, or after recalibration; an older file may also lack them"
         )
     times, starts = parse_times(times, head.time_unit_), starts_of(X, given, head.time_unit_)
     X = parts.head_input(X)
@@ -87,8 +85,8 @@ def predict_interval(
     return lower, np.exp(-hazard / factor)
 
 
-def _no_interval(reason: str) -> str:
-    return (
+def _no_interval(reason: str) -> ValueError:
+    return ValueError(
         f"This model has no intervals: {reason}. The presets auto, multiview-cox, clinical and "
         "linear-cox have them."
     )

@@ -1,4 +1,4 @@
-"""What linear heads share: the centred design matrix, and risks from coefficients."""
+"""The centred design matrix that linear heads share."""
 
 from typing import Any
 
@@ -54,7 +54,8 @@ class Design:
         self.mean, self.scale = np.empty(p), np.empty(p)
         self.slices, self.present, stop = {}, {}, 0
         for view, (block, present) in blocks.items():
-            self.slices[view] = part = slice(stop, stop := stop + block.shape[1])
+            self.slices[view] = part = slice(stop, stop + block.shape[1])
+            stop = part.stop
             self.present[view] = present = data.enough_patients(present)
             out, mean, scale = self.Z.T[part], self.mean[part], self.scale[part]
             common = view == CLINICAL and clinical_scale
@@ -101,14 +102,3 @@ def _centre(
         for i in range(len(column)):
             value = (column[i] - centre) * inverse
             target[i] = value if weight[i] > 0 else 0.0
-
-
-def view_risk(
-    block: NDArray[Any], present: NDArray[np.bool_], coef: Floats, mean: Floats
-) -> Floats:
-    """Return (block − mean) @ coef in float64, and 0 for the patients who lack the view."""
-    risk = np.zeros((len(block), *coef.shape[1:]))
-    for at, columns in column_chunks(block):
-        risk += (columns.T - mean[at]) @ coef[at]
-    risk[~present] = 0
-    return risk

@@ -99,9 +99,9 @@ class PenalizedPath:
     def solve(self, alphas: Floats, max_iter: int, tol: float) -> list[Solution]:
         """Return the solution, on the design's scale, for each of the decreasing ``alphas``."""
         strengths = alphas[alphas > 0] * self.cox.weight.sum()
-        path = (
-            self._solve(strengths, self.factor, self.light, max_iter, tol) if len(strengths) else []
-        )
+        path = []
+        if len(strengths):
+            path += self._solve(strengths, self.factor, self.light, max_iter, tol)
         if (alphas == 0).any():
             none = np.zeros_like(self.factor)
             path += self._solve(np.zeros(1), none, none, max_iter, tol) * int((alphas == 0).sum())

@@ -1,4 +1,4 @@
-"""What neural heads share: the clinical start, the inner split and calibration."""
+"""What neural heads share: the linear start, the inner split and calibration."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,12 +6,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
 
 from sksurvomics.core.base import BELOW_ONE, TIES, StrOptions
 from sksurvomics.core.views import CLINICAL, Views, check_view_names
 from sksurvomics.cox import Floats, PartialLikelihood, newton
 from sksurvomics.heads._base import SurvivalHead
-from sksurvomics.heads._calibration import as_if_held_out, posterior_slope
 from sksurvomics.heads._linear import Design
 from sksurvomics.heads._patients import effective_likelihood, repeated_patients
 from sksurvomics.heads.multiview_cox import MultiViewCox
@@ -32,6 +32,7 @@ from sksurvomics.nn import (
 import torch  # isort: skip
 
 _AUTO = StrOptions({"auto"})
+_SLOPES = np.geomspace(1e-5, 10, 300)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -210,9 +211,8 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
     def _initialize_module(self, module: CoxModule, table: Batch, rows: Rows) -> None:
         if self._n_clinical:
             weighted = np.flatnonzero(outcome_from(table.extra).weight)
-            self._fit_clinical(
-                module, table if len(weighted) == len(table) else table.take(weighted)
-            )
+            known = table if len(weighted) == len(table) else table.take(weighted)
+            self._fit_clinical(module, known)
         self._set_linear(module, self._linear)
 
     def _fit_clinical(self, module: CoxModule, table: Batch) -> None:
@@ -241,3 +241,34 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
 
     def _risk(self, data: Views) -> Floats:
         return self._evaluate(Batch.from_views(data, data.features))
+
+
+def posterior_slope(cox: PartialLikelihood, offset: Floats, correction: Floats) -> float:
+    """Return the posterior mean of the correction's coefficient, from held-out patients.
+
+    The prior is exponential with mean 1. With a few dozen events the maximum-likelihood slope
+    is often negative by chance, which would reverse the ranking.
+    """
+    loss = np.array([cox.at(offset + slope * correction).loss for slope in _SLOPES])
+    log_posterior = np.log(_SLOPES) - _SLOPES - loss  # per unit of log(slope), as the grid is
+    return float(np.average(_SLOPES, weights=np.exp(log_posterior - log_posterior.max())))
+
+
+def as_if_held_out(cox: PartialLikelihood, offset: Floats, correction: Floats) -> Floats:
+    """Estimate the corrections that training patients would have had, had they been held out.
+
+    Overfitted risks leave too healthy a risk set at late times, which inflates the baseline
+    hazard. To first order, leaving a patient out moves their risk along their own gradient. The
+    step is the one that gives these patients a slope of 1, as held-out patients have.
+    """
+    gradient = cox.at(offset + correction).gradient / cox.weight
+    gradient -= np.average(gradient, weights=cox.weight)
+
+    def score(step: float) -> float:
+        moved = correction + step * gradient
+        return float(cox.at(offset + moved).gradient @ moved)
+
+    if score(0) >= 0:
+        return correction
+    limit = np.abs(correction).max() / np.abs(gradient).mean()
+    return correction + gradient * (brentq(score, 0, limit) if score(limit) > 0 else limit)

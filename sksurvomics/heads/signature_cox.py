@@ -202,9 +202,8 @@ class SignatureCox(PipelineHead):
         if self._keeps_names:
             return data.X if data.is_frame else pd.DataFrame(data.X, columns=self.feature_names_in_)
         frames = [data.frame(view).add_prefix(view + SEPARATOR) for view in data.positions]
-        return pd.concat(frames, axis=1).iloc[
-            :, np.argsort(np.concatenate([*data.positions.values()]))
-        ]
+        order = np.argsort(np.concatenate([*data.positions.values()]))
+        return pd.concat(frames, axis=1).iloc[:, order]
 
 
 def _calls(data: Views) -> list[str]:

@@ -126,9 +126,8 @@ class SurvivalStack(SurvivalHead):
         for name, estimator, *views in self.estimators:
             if name in self.views_used_ or name in self.get_params(deep=False) or "__" in name:
                 raise ValueError(f"Rename member {name!r}: use no '__', repeat or parameter name.")
-            named = (
-                data.features if not views or views[0] is None else np.atleast_1d(views[0]).tolist()
-            )
+            sees_all = not views or views[0] is None
+            named = data.features if sees_all else np.atleast_1d(views[0]).tolist()
             check_view_names(named, data.features, f"Member {name!r}")
             self.views_used_[name] = named
             walk(estimator).check_handles(cox.outcome)
@@ -154,19 +153,15 @@ class SurvivalStack(SurvivalHead):
                 held_out[test, m] = fit.held_out * unit
         spread = np.sqrt(np.average(held_out**2, axis=0, weights=cox.weight))
         self.scale_ = np.where(spread > 1e-9, spread, np.inf)  # a constant member drops out
-        weights = _stack_weights(
-            held_out / self.scale_, effective_likelihood(data, cox), self.shrinkage
-        )
+        held_out /= self.scale_
+        weights = _stack_weights(held_out, effective_likelihood(data, cox), self.shrinkage)
         self.weights_ = dict(zip(self.views_used_, weights.tolist(), strict=True))
-        return held_out / self.scale_ @ weights
+        return held_out @ weights
 
     def _risk(self, data: Views) -> Floats:
-        risks = [
-            _member_risk(e, self.views_used_[name], data) for name, e in self.estimators_.items()
-        ]
-        centred = np.nan_to_num(
-            np.column_stack(risks) - self.center_, posinf=np.inf, neginf=-np.inf
-        )
+        members = self.estimators_.items()
+        risks = np.column_stack([_member_risk(e, self.views_used_[m], data) for m, e in members])
+        centred = np.where(np.isnan(risks), 0, risks - self.center_)
         return centred / self.scale_ @ np.array(list(self.weights_.values()))
 
 
@@ -184,11 +179,8 @@ def _member_input(estimator: Any, views: list[str], data: Views) -> Features:
     parts = walk(estimator).steps
     if not isinstance(parts[0], ViewEstimator):
         return np.hstack([np.nan_to_num(data.observed(view)[0]) for view in views])
-    views = (
-        [*views, STRATA]
-        if STRATA in data.positions and isinstance(parts[-1], ViewEstimator)
-        else views
-    )
+    if STRATA in data.positions and isinstance(parts[-1], ViewEstimator):
+        views = [*views, STRATA]
     frames = [data.frame(view) for view in views]
     if not str(frames[0].columns[0]).startswith(f"{views[0]}__"):  # views were given by position
         frames = [frame.add_prefix(f"{view}__") for view, frame in zip(views, frames, strict=True)]
@@ -228,12 +220,9 @@ def _fit_member(
     seen, estimator, options = data.rows(train), _copy_of_member(estimator), {}
     if (cox.weight != 1).any():
         options = dict.fromkeys(walk(estimator).weight_parameters(), cox.weight[train])
+    X, y = _member_input(estimator, views, seen), cox.outcome.rows(train).to_array()
     with config_context(enable_metadata_routing=False):  # the weights are addressed by step name
-        estimator.fit(
-            _member_input(estimator, views, seen),
-            cox.outcome.rows(train).to_array(),
-            **options,
-        )
+        estimator.fit(X, y, **options)
     fitted = _member_risk(estimator, views, seen)
     centre = np.average(fitted, weights=cox.weight[train])
     spread = np.sqrt(np.average((fitted - centre) ** 2, weights=cox.weight[train]))

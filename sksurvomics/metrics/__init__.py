@@ -1,11 +1,5 @@
 """Scores for survival predictions, and scorers for scikit-learn."""
 
-from sksurvomics.metrics._brier import brier_score, integrated_brier_score
-from sksurvomics.metrics._calibration import (
-    calibration_curve,
-    calibration_slope,
-    observed_over_expected,
-)
 from sksurvomics.metrics._concordance import (
     concordance_index,
     cumulative_auc,
@@ -21,7 +15,6 @@ from sksurvomics.metrics._curves import (
     observed_curve,
     step_values,
 )
-from sksurvomics.metrics._decision import net_benefit
 from sksurvomics.metrics._estimates import (
     MetricEstimate,
     PooledEstimate,
@@ -48,6 +41,14 @@ from sksurvomics.metrics._predictions import (
     predict_risk_at,
     predict_survival,
     risk_of_incidence,
+)
+from sksurvomics.metrics._probabilities import (
+    brier_score,
+    calibration_curve,
+    calibration_slope,
+    integrated_brier_score,
+    net_benefit,
+    observed_over_expected,
 )
 from sksurvomics.metrics._scorers import concordance_scorer, make_survival_scorer
 

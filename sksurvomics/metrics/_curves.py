@@ -114,17 +114,10 @@ def median_follow_up(
     check_level(confidence_level)
     outcome = as_outcome(y, sample_weight=sample_weight, need_events=False, entry=True, causes=True)
     length = outcome.time if outcome.entry is None else outcome.time - outcome.entry
-    table = LifeTable(
-        replace(
-            outcome,
-            event=~outcome.event,
-            time=length,
-            entry=None,
-            cause=None,
-            cause_of_interest=None,
-        )
+    reverse = Outcome(
+        ~outcome.event, length, outcome.weight, outcome.strata, patient=outcome.patient
     )
-    return table.median(confidence_level)
+    return LifeTable(reverse).median(confidence_level)
 
 
 def known_from(outcome: Outcome, given: float | str | None) -> Outcome:

@@ -121,11 +121,8 @@ def pool_estimates(
     typical_variance = (k - 1) * weight.sum() / (weight.sum() ** 2 - weight @ weight)
     ends = back(mean + np.array([0, -margin, margin, -reach, reach]))
     q = _weighted_fit(values, variances)[1]
-    heterogeneity = (
-        np.sqrt(between),
-        between / (between + typical_variance),
-        special.chdtrc(k - 1, q),
-    )
+    i_squared = between / (between + typical_variance)
+    heterogeneity = np.sqrt(between), i_squared, special.chdtrc(k - 1, q)
     return PooledEstimate._make([*map(float, (*ends, *heterogeneity)), k])
 
 
@@ -173,9 +170,8 @@ def _variance_between(values: Floats, variances: Floats) -> float:
     def slope(between: float) -> float:  # of twice the restricted log likelihood
         weight = 1 / (variances + between)
         residuals = values - np.average(values, weights=weight)
-        return float(
-            np.sum((weight * residuals) ** 2) - weight.sum() + weight @ weight / weight.sum()
-        )
+        squares = np.sum((weight * residuals) ** 2)
+        return float(squares - weight.sum() + weight @ weight / weight.sum())
 
     if slope(0) <= 0:
         return 0.0

@@ -18,9 +18,7 @@ from sksurvomics.metrics._estimates import wald_table
 from sksurvomics.metrics._inputs import Floats, scored_outcome
 
 _RIDGE = 1e-9  # lets the solver pass over a column that the data say nothing of
-_MOST_PIECES = (
-    200_000  # of follow-up after competing events; beyond them, their weights are rounded
-)
+_MOST_PIECES = 200_000  # of follow-up after competing events; beyond them, weights are rounded
 
 
 class LogRankResult(NamedTuple):
@@ -64,10 +62,8 @@ def logrank_test(
     outcome = outcome.with_effective_weights()
     for stratum in np.unique(outcome.strata[outcome.weight > 0]):
         rows = (outcome.strata == stratum) & (outcome.weight > 0)
-        table, weights = (
-            LifeTable(outcome.rows(rows)),
-            (member * outcome.weight)[:, rows],
-        )
+        table = LifeTable(outcome.rows(rows))
+        weights = (member * outcome.weight)[:, rows]
         share = np.array([table.total_at_risk(weight) for weight in weights]) / table.at_risk
         excess += weights @ outcome.event[rows] - share @ table.events
         tied = np.minimum(ratio(table.at_risk - table.events, table.at_risk - 1), 1)
@@ -241,9 +237,8 @@ def _subdistribution(outcome: Outcome) -> tuple[Outcome, NDArray[np.intp]]:
         row, piece = np.nonzero(own.time[rows, None] < ends)
         row, starts = rows[row], np.append(-1, ends)[piece]
         weight = ratio(chance[piece], censoring.chance_before(stratum, own.time[row]))
-        parts.append(
-            (row, np.maximum(starts, own.time[row]), ends[piece], own.weight[row] * weight)
-        )
+        starts = np.maximum(starts, own.time[row])
+        parts.append((row, starts, ends[piece], own.weight[row] * weight))
     row, entry, time, weight = map(np.concatenate, zip(*parts, strict=True))
     event = own.event[row] & (np.arange(len(row)) < len(own))
     pieces = Outcome(event, time, weight, own.strata[row], entry, patient=own.patients[row])

@@ -24,8 +24,8 @@ class Pairs:
     and leaves at their entry. These steps are listed once, and each count follows the list.
     """
 
-    def __init__(self, outcome: Outcome, cause: int | None = None):
-        if (cause := cause or outcome.cause_of_interest) is not None:
+    def __init__(self, outcome: Outcome):
+        if (cause := outcome.cause_of_interest) is not None:
             event = outcome.of_cause(cause).event
             time = np.where(outcome.event & ~event, np.finfo(float).max, outcome.time)
             outcome = replace(outcome, event=event, time=time, cause=None)

@@ -17,8 +17,6 @@ from sksurvomics.core.outcome import Outcome, Target, as_outcome
 from sksurvomics.core.units import Times, parse_times
 from sksurvomics.core.views import STRATA, Features, strata_of
 from sksurvomics.core.walker import Walk, walk
-from sksurvomics.metrics._brier import brier_score, integrated_brier_score
-from sksurvomics.metrics._calibration import calibration_curve
 from sksurvomics.metrics._concordance import concordance_index, cumulative_auc, uno_concordance
 from sksurvomics.metrics._inputs import (
     Floats,
@@ -33,6 +31,11 @@ from sksurvomics.metrics._predictions import (
     predict_risk,
     predict_risk_at,
     predict_survival,
+)
+from sksurvomics.metrics._probabilities import (
+    brier_score,
+    calibration_curve,
+    integrated_brier_score,
 )
 
 _METRICS: dict[str, Callable[..., Any]] = {

@@ -1,14 +1,5 @@
 """Folds, and the statistics of held-out scores."""
 
-from sksurvomics.model_selection._folds import (
-    ENOUGH_GROUPS,
-    Fold,
-    OnEvents,
-    can_resample,
-    make_folds,
-    seeded_splitter,
-    spread,
-)
 from sksurvomics.model_selection._inference import (
     ALPHA,
     Estimate,
@@ -26,9 +17,16 @@ from sksurvomics.model_selection._resampling import (
     permutation_test,
 )
 from sksurvomics.model_selection._split import (
+    ENOUGH_GROUPS,
+    Fold,
     Indices,
+    OnEvents,
     RepeatedSurvivalKFold,
+    can_resample,
     group_codes,
+    make_folds,
+    seeded_splitter,
+    spread,
 )
 
 __all__ = [

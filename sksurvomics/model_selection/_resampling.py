@@ -130,9 +130,8 @@ def permutation_test(
     >>> permutation_test(y, cohort.true_risk, X["clinical__age"], random_state=0).pvalue < 0.01
     True
     """
-    test_set = _TestSet(
-        y, {"risk_a": risk_a, "risk_b": risk_b}, cause, strata, groups, sample_weight
-    )
+    risks = {"risk_a": risk_a, "risk_b": risk_b}
+    test_set = _TestSet(y, risks, cause, strata, groups, sample_weight)
     return _permutation_tests(test_set, n_permutations, random_state)["risk_a", "risk_b"]
 
 
@@ -216,9 +215,8 @@ def bootstrap_concordance(
     check_level(confidence_level)
     check_count(n_resamples, "n_resamples")
     several = isinstance(risk, Mapping | pd.DataFrame)
-    test_set = _TestSet(
-        y, risk if several else {"risk": risk}, cause, strata, groups, sample_weight
-    )
+    risks = risk if several else {"risk": risk}
+    test_set = _TestSet(y, risks, cause, strata, groups, sample_weight)
     pairs, units, names = test_set.pairs, test_set.units, list(test_set.risks)
     ranks = [pairs.ranks(values) for values in test_set.risks.values()]
     # Each draw comes from the run of its own stratum in the list of units.
@@ -281,13 +279,11 @@ class _TestSet:
             name: float(np.divide(*self.pairs.count(self.pairs.ranks(risk))))
             for name, risk in self.risks.items()
         }
-        self.grouped, self.units = True, np.arange(len(outcome))
-        if groups is not None:
-            self.units = group_codes(groups, self.units if patients is None else patients)
+        if groups is None:
+            self.units = patient_codes(labelled[0] if labelled else y)
         else:
-            rows = labelled[0] if labelled else y
-            self.units = patient_codes(rows)
-            self.grouped = self.units.max() + 1 < len(outcome)
+            self.units = group_codes(groups, outcome.time if patients is None else patients)
+        self.grouped = groups is not None or self.units.max() + 1 < len(outcome)
         if not self.units.any():
             raise ValueError(
                 "All patients are in one group, so nothing can vary. Leave groups out."

@@ -151,9 +151,8 @@ class PrincipalComponents(nn.Module):
         singular, axes = singular[:count], axes[:, :count]
         # Beyond the rank of the data, the axes are rounding error.
         if (real := singular > 1e-4 * singular[0].clamp(min=1)).any():
-            self.axes[:, :count] = (
-                axes * real * len(x) ** 0.5 / singular[real].square().mean().sqrt()
-            )
+            size = singular[real].square().mean().sqrt()
+            self.axes[:, :count] = axes * real * len(x) ** 0.5 / size
             self.offset.copy_(mean @ self.axes)
             self.axes /= unit
 

@@ -32,10 +32,21 @@ from sksurvomics.core.base import (
 )
 from sksurvomics.core.views import check_view_names, split_name
 from sksurvomics.nn._batch import Batch, Batches, Rows, Split, hold_out
-from sksurvomics.nn._device import bfloat16_pays, choose_device, fits_on, seeded, threads_for
 from sksurvomics.nn._encoders import BY_VIEW, Encoder, ViewEncoders, build_encoder
 from sksurvomics.nn._layers import MixedPrecision
-from sksurvomics.nn._net import Cooldown, FusedAdam, KeepBestEpoch, ProgressBar, ViewModule, ViewNet
+from sksurvomics.nn._net import (
+    Cooldown,
+    FusedAdam,
+    KeepBestEpoch,
+    ProgressBar,
+    ViewModule,
+    ViewNet,
+    bfloat16_pays,
+    choose_device,
+    fits_on,
+    seeded,
+    threads_for,
+)
 
 _CHUNK_VALUES = 2**22  # inputs evaluated at a time, which bounds memory
 
@@ -394,6 +405,7 @@ def unpack(cls: type, state: Mapping[str, Any]) -> dict[str, Any]:
 Class = TypeVar("Class", bound=type)
 
 _HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)
+_ENTRY = re.compile(r"^\w+ : .*(?:\n .*)*", re.MULTILINE)
 
 
 def inherit_docs(cls: Class) -> Class:
@@ -425,8 +437,6 @@ def _entries(cls: type, title: str) -> dict[str, str]:
     """Return a section's entries by name, each from the nearest class that describes it."""
     entries: dict[str, str] = {}
     for base in cls.__mro__:
-        for entry in re.findall(
-            r"^\w+ : .*(?:\n .*)*", _sections(base)[1].get(title, ""), re.MULTILINE
-        ):
+        for entry in _ENTRY.findall(_sections(base)[1].get(title, "")):
             entries.setdefault(entry.partition(" ")[0], entry)
     return entries

@@ -34,9 +34,8 @@ def path_array(paths: Paths, views: list[str]) -> Floats:
     if isinstance(paths, pd.DataFrame):
         paths = paths.to_dict("index")
     if isinstance(paths, Mapping):
-        matrix = _from_edges(
-            {(v, u): w for v in paths for u, w in _targets(paths[v]).items()}, views
-        )
+        edges = {(v, u): w for v in paths for u, w in _targets(paths[v]).items()}
+        matrix = _from_edges(edges, views)
     elif np.asarray(paths).dtype.kind == "U" and np.shape(paths)[1:] == (2,):
         matrix = _from_edges({(v, u): 1.0 for v, u in np.asarray(paths).tolist()}, views)
     else:

@@ -36,13 +36,8 @@ class CCAEncoder(nn.Module):
         self.register_buffer("axes", torch.zeros(n_features, count))
         self.register_buffer("offset", torch.zeros(count))
         self.dropout = Dropout(settings["input_dropout"])
-        shape = (
-            settings["width"],
-            settings["depth"] + 1,
-            settings["dropout"],
-            settings["activation"],
-        )
-        self.layers = MLPEncoder(count, *shape)
+        width, depth = settings["width"], settings["depth"] + 1
+        self.layers = MLPEncoder(count, width, depth, settings["dropout"], settings["activation"])
         for layer in self.layers:
             if isinstance(layer, nn.Linear):  # torch's smaller default starts almost linear
                 nn.init.kaiming_uniform_(layer.weight)
@@ -102,9 +97,8 @@ class RepresentationModule(ViewModule):
 
     def project(self, batch: Batch, hidden: list[Tensor] | None = None) -> Tensor:
         """Return ``z``, before alignment."""
-        parts = zip(
-            self.encoders.widths, self.projections, hidden or self.hidden(batch), strict=True
-        )
+        hidden = hidden or self.hidden(batch)
+        parts = zip(self.encoders.widths, self.projections, hidden, strict=True)
         return torch.stack([batch.spread(view, projection(h)) for view, projection, h in parts])
 
     def terms(self, batch: Batch) -> Terms:

@@ -8,8 +8,8 @@ from scipy import optimize
 from sksurvomics import AdaptiveCox, MultiViewCox, PenalizedCox, ViewScaler, make_cohort
 from sksurvomics.core.outcome import as_outcome, make_outcome
 from sksurvomics.core.views import parse_views
-from sksurvomics.cox import Block, Columns, PartialLikelihood, _solvers
-from sksurvomics.cox._solvers import LowRank
+from sksurvomics.cox import Block, Columns, PartialLikelihood, _posterior
+from sksurvomics.cox._posterior import LowRank
 from sksurvomics.heads.terms import _training, add_ridges
 
 
@@ -42,7 +42,7 @@ def test_all_solvers_give_the_same_penalties_and_degrees_of_freedom():
     (X, y), _ = planted(dense, 100)
     results = []
     low_rank = partial(LowRank, n_features=80, n_blocks=7)
-    for solver in _solvers.FeatureSpace, _solvers.PatientSpace, low_rank:
+    for solver in _posterior.FeatureSpace, _posterior.PatientSpace, low_rank:
         fit = solver(PartialLikelihood(as_outcome(y)))
         for view in "a__", "b__":
             fit.add(Block(Columns((X - X.mean()).filter(like=view).to_numpy()), 40, 0.1, (2, 8)))
@@ -135,9 +135,9 @@ def test_a_falling_spectrum_gets_the_exact_solvers_penalty(monkeypatch):
     Z = rng.normal(size=(600, 900)) * np.arange(1, 901) ** -0.4
     risk = Z @ rng.normal(size=900)
     y = make_outcome(np.ones(600, bool), rng.exponential(np.exp(-1.5 * risk / risk.std())))
-    monkeypatch.setattr(_solvers, "LowRank", lambda cox, p, _: LowRank(cox, p, n_blocks=7))
+    monkeypatch.setattr(_posterior, "LowRank", lambda cox, p, _: LowRank(cox, p, n_blocks=7))
     rough = MultiViewCox().fit(Z, y).theta_["x"]
-    monkeypatch.setattr(_solvers, "MAX_SIDE", 1000)
+    monkeypatch.setattr(_posterior, "MAX_SIDE", 1000)
     assert 0 < abs(rough / MultiViewCox().fit(Z, y).theta_["x"] - 1) < 0.1
 
 
@@ -158,9 +158,9 @@ def test_the_solver_for_large_cohorts_finds_the_same_model(monkeypatch):
     X = (X + 3).assign(strata__site=np.arange(600) % 2)
     X.iloc[:60, :400] = np.nan
     new = (new + 3).assign(strata__site=0)
-    monkeypatch.setattr(_solvers, "MAX_SIDE", 1000)
+    monkeypatch.setattr(_posterior, "MAX_SIDE", 1000)
     exact = AdaptiveCox().fit(X, y)
-    monkeypatch.setattr(_solvers, "MAX_SIDE", 20)
+    monkeypatch.setattr(_posterior, "MAX_SIDE", 20)
     monkeypatch.setattr(_training, "_MAX_COPY", 20)
     large = AdaptiveCox().fit(X, y)
     assert [term.name for term in large.terms_] == [term.name for term in exact.terms_]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,7 +104,7 @@ def test_pairs_equal_a_direct_sum(seed, entry, causes):
     comparable &= o.entry < t if entry else True
     weight = comparable * np.outer(o.weight, o.weight)
     concordant = weight * (np.sign(risk[:, None] - risk) + 1) / 2
-    pairs = Pairs(o, cause=1)
+    pairs = Pairs(replace(o, cause_of_interest=1))
     assert len(pairs) == np.count_nonzero(weight)
     assert_allclose(pairs.count(pairs.ranks(risk)), [concordant.sum(), weight.sum()])
     by_patient = pairs.count_by_patient(pairs.ranks(risk))

@@ -18,8 +18,7 @@ from sksurvomics import DLVPM, VICReg, ViewScaler
 from sksurvomics.core.views import parse_views
 from sksurvomics.nn import Batch, MixedPrecision, _estimator
 from sksurvomics.nn._batch import Batches
-from sksurvomics.nn._device import bfloat16_pays
-from sksurvomics.nn._net import FusedAdam
+from sksurvomics.nn._net import FusedAdam, bfloat16_pays
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -1,4 +1,4 @@
-"""The terms of the models whose penalties are learned by marginal likelihood, one to a file."""
+"""The terms of the models whose penalties are learned by marginal likelihood."""
 
 from sksurvomics.heads.terms._base import LinearTerm, Patients, Term
 from sksurvomics.heads.terms._interaction import (
@@ -6,10 +6,14 @@ from sksurvomics.heads.terms._interaction import (
     add_interactions,
     quadratic_attribution,
 )
-from sksurvomics.heads.terms._prior_score import add_prior_scores
-from sksurvomics.heads.terms._ridge import RIDGE, add_ridges
+from sksurvomics.heads.terms._linear import (
+    RIDGE,
+    STRONG,
+    add_prior_scores,
+    add_ridges,
+    add_strong_features,
+)
 from sksurvomics.heads.terms._spline import Spline, add_spline
-from sksurvomics.heads.terms._strong import STRONG, add_strong_features
 from sksurvomics.heads.terms._time import TimeEffect, add_time_effects
 from sksurvomics.heads.terms._training import Training
 from sksurvomics.heads.terms._treatment import add_treatment

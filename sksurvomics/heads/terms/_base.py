@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sksurvomics.core.views import Views, as_index
+from sksurvomics.core.views import Views, as_index, column_chunks
 from sksurvomics.cox import Floats
-from sksurvomics.heads._linear import view_risk
 
 
 class Patients:
@@ -32,7 +31,11 @@ class Patients:
 
     def dot(self, view: str, columns: NDArray[np.intp], coef: Floats) -> Floats:
         """Return ``values(view, columns) @ coef``, without a copy of a wide view."""
-        return view_risk(self._block(view, columns), self.present(view), coef, self._mean[columns])
+        risk, mean = np.zeros((len(self), *coef.shape[1:])), self._mean[columns]
+        for at, chunk in column_chunks(self._block(view, columns)):
+            risk += (chunk.T - mean[at]) @ coef[at]
+        risk[~self.present(view)] = 0
+        return risk
 
     def _block(self, view: str, columns: NDArray[np.intp]) -> NDArray[Any]:
         order = np.argsort(self._positions[view])

@@ -1,5 +1,6 @@
 """Products of two views' directions, admitted to a model only on strong evidence."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
@@ -163,9 +164,8 @@ def add_interactions(training: Training) -> None:
         waiting = [candidate for candidate in waiting if candidate is not best]
         products, means, size = best.block(training)
         theta, prior = _priors.INTERACTION_VARIANCES[1], _priors.INTERACTION_GAMMA
-        training.add(
-            Interaction(best.sides, means, training), Block(Columns(products), size, theta, prior)
-        )
+        block = Block(Columns(products), size, theta, prior)
+        training.add(Interaction(best.sides, means, training), block)
 
 
 def _products(left: NDArray[Any], right: NDArray[Any]) -> Floats:
@@ -185,7 +185,7 @@ def _feature_pairs(
 ) -> Iterator[_Candidate]:
     """Yield the most promising products of two single features, squares included."""
     cox, views = training.cox, {name: training.views[name] for name in names}
-    rows = slice(None, None, -(-len(cox) // _SCREENED_PATIENTS))
+    rows = slice(None, None, math.ceil(len(cox) / _SCREENED_PATIENTS))
     features: list[tuple[str, int]] = []
     width = min(sum(len(view.positions) for view in views.values()), _PAIRED_COLUMNS + len(views))
     Z = np.empty((width, len(cox.weight[rows])), np.float32)

@@ -1,5 +1,7 @@
 """Effects that change over follow-up, admitted to a model only on evidence."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -63,7 +65,7 @@ def add_time_effects(training: Training) -> None:
     cuts, basis = _periods(outcome.time[outcome.event], outcome.weight[outcome.event])
     if not len(cuts) or not training.views:
         return
-    rows = np.arange(0, len(outcome), -(-len(outcome) // _MAX_PATIENTS))
+    rows = np.arange(0, len(outcome), math.ceil(len(outcome) / _MAX_PATIENTS))
     pieces, patient, period = split_periods(outcome.rows(rows), cuts)
     patient = rows[patient]
     waiting: dict[TimeEffect, Block] = {}
@@ -71,9 +73,8 @@ def add_time_effects(training: Training) -> None:
         axes, scores = view.Z.principal_axes(N_AXES, outcome.weight)
         count = axes.shape[1] if name == CLINICAL else _COMPONENTS
         axes, scores = axes[:, :count], scores[:, :count].astype(np.float64)
-        size = float(
-            outcome.weight @ np.square(scores).sum(axis=1) / (outcome.weight @ view.Z.present)
-        )
+        squares = outcome.weight @ np.square(scores).sum(axis=1)
+        size = float(squares / (outcome.weight @ view.Z.present))
         Z = (scores[patient, :, None] * basis[period, None, :]).reshape(len(patient), -1)
         term = TimeEffect(name, view.positions, axes / view.scale[:, None], cuts, basis)
         shape, rate = prior = _priors.TIME_GAMMA

@@ -12,9 +12,8 @@ from sksurvomics.cox import Block, Columns, Floats
 from sksurvomics.heads.terms import _priors
 from sksurvomics.heads.terms._base import LinearTerm, Patients, Term
 from sksurvomics.heads.terms._interaction import Interaction
-from sksurvomics.heads.terms._ridge import RIDGE, add_ridges
+from sksurvomics.heads.terms._linear import RIDGE, add_ridges, add_strong_features
 from sksurvomics.heads.terms._spline import add_spline
-from sksurvomics.heads.terms._strong import add_strong_features
 from sksurvomics.heads.terms._training import Training, TrainingView
 
 _HELD = 1e-4

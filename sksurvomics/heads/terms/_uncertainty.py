@@ -59,9 +59,8 @@ class Uncertainty:
         self.covariance, self.rest = np.zeros((0, 0)), np.zeros(0)
         if blocks:
             curvature.update(risk)
-            self.covariance, self.rest = curvature.variances_under(
-                _true_factors(blocks, curvature, strong_variance)
-            )
+            factors = _true_factors(blocks, curvature, strong_variance)
+            self.covariance, self.rest = curvature.variances_under(factors)
         self.other_variance = other_variance
         features = np.hstack([np.zeros((len(cox), 0), np.float32), *curvature.scores])
         self.flattening = float(np.sqrt(1 + self.rest.sum() / _LOG_EXPONENTIAL) - 1)
@@ -170,8 +169,7 @@ def _segments(cox: PartialLikelihood, risk: Floats, features: NDArray[Any]) -> l
         sums.append(sparse.csr_array((expected, (cox.strata, np.arange(len(cox))))) @ features)
     sizes = np.bincount(cox.strata[cox.outcome.first_rows()], minlength=len(segments))
     for stratum, segment in enumerate(segments):
-        total = np.array(sums)[: len(segment["knots"]), stratum] * (
-            sizes[stratum] >= _EVENTS_PER_KNOT
-        )
+        is_large = sizes[stratum] >= _EVENTS_PER_KNOT
+        total = np.array(sums)[: len(segment["knots"]), stratum] * is_large
         segment["means"] = total / (segment["means"] + 1e-300)
     return segments

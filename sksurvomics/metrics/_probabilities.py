@@ -1,4 +1,4 @@
-"""Calibration: whether predicted probabilities match what is observed."""
+"""Scores of predicted probabilities: the Brier score, calibration and net benefit."""
 
 import warnings
 
@@ -6,13 +6,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import brentq
+from scipy.special import ndtri
 from sklearn.exceptions import UndefinedMetricWarning
 
 from sksurvomics.core.checks import check_count, check_level
 from sksurvomics.core.outcome import Outcome, Target
+from sksurvomics.core.units import Times, parse_times
 from sksurvomics.cox import PartialLikelihood, coefficient_covariance
-from sksurvomics.metrics._censoring import Censoring, had_event, population_weights
-from sksurvomics.metrics._curves import LifeTable
+from sksurvomics.metrics._censoring import (
+    Censoring,
+    followed,
+    had_event,
+    population_weights,
+    training_outcome,
+)
+from sksurvomics.metrics._curves import LifeTable, ratio
 from sksurvomics.metrics._estimates import MetricEstimate, with_interval
 from sksurvomics.metrics._inputs import (
     Floats,
@@ -25,6 +33,122 @@ from sksurvomics.metrics._pairs import TIED
 
 _STEEPEST = 100  # per standard deviation of risk; beyond this, the risk separates the events
 _UNDEFINED = (np.nan, np.nan)
+
+
+def brier_score(
+    y: Target | Outcome,
+    survival: ArrayLike,
+    times: Times,
+    y_train: Target | Outcome | None = None,
+    *,
+    cause: int | None = None,
+    strata: ArrayLike | None = None,
+    strata_train: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> Floats:
+    """Return the Brier score at each time: the mean squared error of the survival probability.
+
+    A patient with an event at s ≤ t adds S(t)²/G(s), and one followed beyond t adds
+    (1 − S(t))²/G(t), where G is the chance of being under observation: entered, and not censored.
+    This follows Graf et al. (1999), Statistics in Medicine 18:2529.
+
+    Parameters
+    ----------
+    y : structured array or DataFrame
+        The outcomes. A frame is matched by patient ID to predictions that have IDs.
+    survival : array of shape (n_patients, n_times)
+        Probabilities of being event-free, as from ``predict_survival_function(X, times=times)``.
+        With ``cause``, give that cause's cumulative incidence instead, as from
+        ``predict_cumulative_incidence(X, times, cause=cause)``.
+    times : float or array of shape (n_times,)
+        Horizons, in the unit of ``y`` or as ``"5y"``.
+    y_train : structured array or DataFrame, optional
+        Outcomes to estimate G from; ``y`` by default. G holds its last value after them.
+    cause : int, optional
+        The cause of interest, needed if causes compete. A patient who had another cause is known
+        not to have had this one.
+    strata : array of shape (n_patients,), optional
+        Labels. G is estimated within each, and a stratum counts while its follow-up lasts.
+    strata_train : array, optional
+        The labels of ``y_train``, needed when it and ``strata`` are both given.
+    sample_weight : array of shape (n_patients,), optional
+        Sampling weights, of which only the ratios matter.
+
+    Returns
+    -------
+    ndarray of shape (n_times,)
+        0 is perfect, and always predicting a half gives 0.25. NaN, with a warning, at a time by
+        which follow-up has ended.
+    """
+    outcome = scored_outcome(y, survival, cause, strata, sample_weight)
+    censoring = Censoring(outcome, training_outcome(outcome, y_train, strata, strata_train))
+    times = parse_times(times, outcome.time_unit)
+    predicted = check_probabilities(survival, outcome, times)
+    cases = had_event(outcome, times)
+    happened = ~cases if outcome.cause_of_interest is None else cases
+    loss = (predicted - happened) ** 2 * censoring.status_weights(times)
+
+    observable = censoring.weights_at(times) > 0
+    beyond_training = followed(outcome, times) & ~observable & (outcome.weight[:, None] > 0)
+    beyond_training &= y_train is not None
+    for k in np.flatnonzero(beyond_training.any(axis=0)):
+        observable[:, k] |= np.isin(outcome.strata, outcome.strata[beyond_training[:, k]])
+    total = outcome.weight @ observable
+    if (unweighted := beyond_training.any(axis=0)).any():
+        warnings.warn(
+            f"Nobody in y_train is followed at time {times[unweighted].min():g}, so patients "
+            "followed then get no weight and the Brier score is too low. Leave y_train out.",
+            stacklevel=2,
+        )
+    if not total.all():
+        warnings.warn(
+            f"The Brier score is undefined (NaN) at time {times[total == 0].min():g}, when nobody "
+            f"is followed, or after delayed entry has left nobody at risk; follow-up ends at "
+            f"{outcome.time.max():g}. Choose other times.",
+            UndefinedMetricWarning,
+            stacklevel=2,
+        )
+    return outcome.weight @ (loss * observable) / np.where(total > 0, total, np.nan)
+
+
+def integrated_brier_score(
+    y: Target | Outcome,
+    survival: ArrayLike,
+    times: Times,
+    y_train: Target | Outcome | None = None,
+    *,
+    cause: int | None = None,
+    strata: ArrayLike | None = None,
+    strata_train: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """Return the mean Brier score from the first time to the last, by the trapezoid rule.
+
+    Parameters
+    ----------
+    y, survival, times, y_train, cause, strata, strata_train, sample_weight
+        As in :func:`brier_score`, with at least two distinct times.
+
+    Returns
+    -------
+    float
+        Lower is better.
+    """
+    times = parse_times(times, scored_outcome(y, cause=cause).time_unit)
+    if not np.ptp(times):
+        raise ValueError("Give at least two distinct times to integrate over, or use brier_score.")
+    scores = brier_score(
+        y,
+        survival,
+        times,
+        y_train,
+        cause=cause,
+        strata=strata,
+        strata_train=strata_train,
+        sample_weight=sample_weight,
+    )
+    order = np.argsort(times)
+    return float(np.trapezoid(scores[order], times[order]) / np.ptp(times))
 
 
 def calibration_curve(
@@ -238,3 +362,81 @@ def _slope_at(outcome: Outcome, risk: Floats, horizon: Floats) -> tuple[float, f
             by_patient = np.bincount(outcome.patients, outcome.weight * influence)
             return coef[1], float(np.linalg.norm(by_patient))
     return _UNDEFINED
+
+
+def net_benefit(
+    y: Target | Outcome,
+    survival: ArrayLike,
+    time: float | str,
+    thresholds: ArrayLike | None = None,
+    *,
+    cause: int | None = None,
+    sample_weight: ArrayLike | None = None,
+    confidence_level: float = 0.95,
+) -> pd.DataFrame:
+    """Return the net benefit of treating those whose predicted risk reaches each threshold.
+
+    Per patient, it is the true positives less the false positives times the threshold's odds.
+    The share of events among the treated is their Kaplan–Meier estimate, or Aalen and Johansen's
+    for a cause. This follows Vickers et al. (2008), BMC Medical Informatics and Decision Making
+    8:53. Treating nobody has a net benefit of 0.
+
+    Parameters
+    ----------
+    y, survival, time, cause, sample_weight
+        As in :func:`calibration_curve`.
+    thresholds : float or array, optional
+        Probabilities of the event by ``time``, from 0 to below 1; by default 0.01 to 0.99.
+    confidence_level : float, default=0.95
+        Of the interval at each threshold, by the delta method.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by threshold: ``net_benefit``, ``ci_lower``, ``ci_upper``, the net benefit of
+        ``treat_all``, and ``share_treated``. The net benefit is NaN where the follow-up of the
+        treated ends before ``time``.
+
+    Examples
+    --------
+    >>> from sksurvomics import make_outcome
+    >>> y = make_outcome([1, 1, 0, 0], [1, 2, 8, 9])
+    >>> net_benefit(y, [0.2, 0.3, 0.4, 0.9], time=5, thresholds=0.5).round(2).net_benefit.item()
+    0.25
+    """
+    check_level(confidence_level)
+    outcome = scored_outcome(y, survival, cause, sample_weight=sample_weight).pooled()
+    horizon = check_horizon(time, outcome)
+    predicted = check_probabilities(survival, outcome, horizon)[:, 0]
+    risk = 1 - predicted if outcome.cause_of_interest is None else predicted
+    risk = risk.round(12)  # 1 - 0.8 is just below 0.2
+    levels = np.arange(1, 100) / 100 if thresholds is None else np.ravel(thresholds).astype(float)
+    if not levels.size or not ((levels >= 0) & (levels < 1)).all():
+        raise ValueError("thresholds must be probabilities from 0 to below 1, such as 0.2 for 20%.")
+    overall = LifeTable(outcome).estimates(horizon, incidence=True)[0]
+    if np.isnan(overall).any():
+        raise ValueError(f"Follow-up ends at {outcome.time.max():g}; choose an earlier time.")
+
+    weight = population_weights(outcome, horizon)
+    share, incidence, error = np.zeros((3, len(levels)))
+    for k, level in enumerate(levels.round(12)):
+        if (treated := (risk >= level) & (outcome.weight > 0)).any():
+            share[k] = np.average(treated, weights=weight)
+            table = LifeTable(outcome.rows(treated))
+            incidence[k], error[k], *_ = np.ravel(table.estimates(horizon, incidence=True))
+
+    odds = levels / (1 - levels)
+    per_treated = incidence - (1 - incidence) * odds
+    n_effective = weight.sum() ** 2 / np.sum(ratio(weight**2, outcome.weight))
+    n_effective *= outcome.information_per_weight
+    variance = (share * (1 + odds) * error) ** 2
+    variance += per_treated**2 * share * (1 - share) / n_effective
+    benefit, margin = share * per_treated + 0.0, ndtri((1 + confidence_level) / 2) * variance**0.5
+    columns = {
+        "net_benefit": benefit,
+        "ci_lower": benefit - margin,
+        "ci_upper": benefit + margin,
+        "treat_all": overall - (1 - overall) * odds,
+        "share_treated": share,
+    }
+    return pd.DataFrame(columns, pd.Index(levels, name="threshold"))
