@@ -21,7 +21,7 @@ _FOLLOW_UP = re.compile(
     "|surv|surviv(?!in(_|$))[a-z]*|censor[a-z]*|dod|cod|events?|outcomes?|(last)?follow_?up"
     "|(?<!5_)fu|lt?fu|last_(contact|seen|visit|known)|(time|days|months|years)_to|tt[defp]"
     "|recurr[a-z]*|relaps[a-z]*|progress[a-z]*|respon(se|der|ded)|recist|benefit|dcb|[bd]or|orr"
-    "|(treatment|therapy)_duration|(time_on|duration_of)_(treatment|therapy)|[dl]rfs|idfs"
+    "|(treatment|therapy)_duration|(time_on|duration_of)_(treatment|therapy)|[dl]rfs|idfs|lfs"
     "|current_age|age_(current|now|at_(last|end|exit))"
     f"|new_(tumou?r|neoplasm)|(tumou?r|cancer|disease)_(status|free)|{'|'.join(ENDPOINTS)}"
     r")\d*(_|$)"
@@ -155,14 +155,15 @@ def _is_time(column: pd.Series, time: np.ndarray, odds: int) -> bool:
 
 
 def _is_status(column: pd.Series, event: np.ndarray, odds: int) -> bool:
-    """Say whether a column's values, or its blanks, tell every patient's status."""
+    """Say whether a column's values, or its blanks, tell who is censored or has any one cause."""
     known = ~np.isnan(event)
-    codes, event = pd.factorize(column[known])[0], event[known] == 1
+    codes, event = pd.factorize(column[known])[0], event[known]
     filled = codes >= 0
     return any(
         not np.isin(labels[truth], labels[~truth]).any()
         and _beyond_chance(len(truth), truth.sum(), len(np.unique(labels)), odds)
-        for labels, truth in ((filled, event), (codes[filled], event[filled]))
+        for status in (event == code for code in np.unique(event))
+        for labels, truth in ((filled, status), (codes[filled], status[filled]))
     )
 
 

@@ -112,5 +112,17 @@ def test_a_chance_match_among_many_genes_stays():
 
 def test_names_of_follow_up():
     later = ["days_from_baseline_to_death", "baseline_to_relapse", "treatment_duration", "TTF"]
+    later += ["LFS_MONTHS", "lfs_status"]
     baseline = ["survivin_ihc", "vital_capacity", "living_alone", "baseline_tumor_status"]
     assert list(filter(is_follow_up, later + baseline)) == later
+
+
+def test_a_copy_of_the_status_is_found_among_competing_causes():
+    rng = np.random.default_rng(0)
+    cause = pd.Series(rng.integers(3, size=90))
+    outcomes = pd.DataFrame({"os_time": rng.uniform(1, 900, 90), "os_event": cause})
+    copies = {"group": np.where(cause > 0, "DOD", "NED"), "first": cause == 1, "second": cause == 2}
+    clinical = pd.DataFrame({"age": rng.normal(60, 9, 90), **copies})
+    with pytest.warns(ReadWarning):
+        cohort = Cohort({"clinical": clinical}, outcomes, causes=["os"])
+    assert list(cohort.views["clinical"]) == ["age"]
