@@ -31,6 +31,15 @@ def test_write_then_read(cohort, tmp_path):
         write_cohort(cohort, tmp_path)
 
 
+def test_numbered_categories_read_back_as_categories(cohort, tmp_path):
+    clinical = cohort.views["clinical"]
+    site = pd.Series(np.arange(len(clinical)) % 3, clinical.index)
+    clinical = clinical.assign(site=site.astype("category"), arm=site.astype(str), nodes=site)
+    write_cohort(Cohort({"clinical": clinical}, cohort.outcomes), tmp_path)
+    categories = read_cohort(tmp_path).to_x().select_dtypes("category")
+    assert list(categories) == [f"clinical__{name}" for name in ("sex", "stage", "site", "arm")]
+
+
 def test_only_views_that_read_back_are_written(cohort, tmp_path):
     for name in "clinical_labs", "survival", "outcome", "a/b":
         with pytest.raises(ValueError, match=f"Rename the view '{name}'"):

@@ -14,7 +14,7 @@ from sksurvomics.core.leaks import is_follow_up, name_key
 from sksurvomics.core.messages import listing
 from sksurvomics.core.output import write_table, write_text
 from sksurvomics.core.recoding import toml_lines
-from sksurvomics.core.views import CLINICAL, assay_of
+from sksurvomics.core.views import CLINICAL, assay_of, split_name
 from sksurvomics.io.options import (
     AmbiguityError,
     PathLike,
@@ -261,8 +261,17 @@ def write_cohort(cohort: Cohort, folder: PathLike) -> None:
         write_table(table, folder / f"{name}.csv")
     if cohort.endpoints:
         write_table(outcomes, folder / f"{OUTCOME}.csv")
-    if columns := {name: _as_written(said) for name, said in cohort.columns.items()}:
-        write_text(folder / _TOML, toml_lines({"columns": columns}, "") + "\n")
+    columns = {name: _as_written(said) for name, said in cohort.columns.items()}
+    stated = {"categorical": _numbered_categories(cohort), "columns": columns}
+    if options := {name: value for name, value in stated.items() if value}:
+        write_text(folder / _TOML, toml_lines(options, "") + "\n")
+
+
+def _numbered_categories(cohort: Cohort) -> list[str]:
+    """Return the clinical columns that a CSV file alone would turn into numbers."""
+    X = cohort.to_x(CLINICAL) if CLINICAL in cohort.views else pd.DataFrame()
+    categories = X.select_dtypes("category").items()
+    return [split_name(name)[1] for name, c in categories if has_number(map(str, c.unique()))]
 
 
 def _as_written(declared: Mapping[str, Any]) -> dict[str, Any]:
