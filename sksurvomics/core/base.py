@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
 from sksurvomics.core.matching import fit_views, input_names
 from sksurvomics.core.views import LATENT, RESERVED, SEPARATOR, Views
@@ -59,12 +59,7 @@ class ViewTransformer(TransformerMixin, ViewEstimator):
         ndarray of str
         """
         check_is_fitted(self)
-        if input_features is not None:
-            if len(input_features) != self.n_features_in_:
-                raise ValueError("input_features should have length equal to n_features_in_.")
-            fitted = getattr(self, "feature_names_in_", input_features)
-            if not np.array_equal(fitted, input_features):
-                raise ValueError("input_features is not equal to feature_names_in_.")
+        _check_feature_names_in(self, input_features, generate_names=False)
         return np.asarray(self._output_names(), dtype=object)
 
 

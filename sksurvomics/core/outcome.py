@@ -491,11 +491,11 @@ def check_entry(
     """Return entry times, and name the patients who enter at or after their exit."""
     entry = check_time(values, name)
     if (late := entry >= time).any():
-        named = ids is not None and len(ids) == len(time)
-        who = f"patient {listing(ids[late], 20)}" if named else None  # type: ignore[index]
+        who = f"row {listing(np.flatnonzero(late), 20)}"
+        if ids is not None and len(ids) == len(time):
+            who = f"patient {listing(ids[late], 20)}"
         raise ValueError(
-            f"{name} is at or after the end of follow-up for "
-            f"{who or f'row {listing(np.flatnonzero(late), 20)}'}, who would never be at risk. "
+            f"{name} is at or after the end of follow-up for {who}, who would never be at risk. "
             "Count both times from the same origin, or drop these patients."
         )
     return entry

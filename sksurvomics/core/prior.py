@@ -187,7 +187,7 @@ class Prior:
             )
 
     def __repr__(self) -> str:
-        sources = f", {len(self.sources)} sources" * (len(self.sources) > 1)
+        sources = f", {len(self.sources)} sources" if len(self.sources) > 1 else ""
         return f"Prior({len(self.features):,} features{sources})"
 
 

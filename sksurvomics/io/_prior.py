@@ -42,7 +42,7 @@ def read_prior(path: PathLike, views: str | Sequence[str] | None = None) -> Prio
     scores = read_samples_in_columns(table, "gene", KnownIds()).T
     # Harmful genes alone may have no negative score, but then the column's name must say so.
     unsigned = [name for name in scores if not (scores[name] < 0).any()]
-    words = set(name_key(unsigned).split("_"))
+    words = set(name_key(" ".join(unsigned)).split("_"))
     if unsigned and (
         scores.shape[1] > 1 or words.isdisjoint(_SIGNED) or words & {"exp", "p", "se"}
     ):

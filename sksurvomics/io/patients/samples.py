@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from enum import IntEnum
 
-import numpy as np
 import pandas as pd
 
 from sksurvomics.core.messages import listing
@@ -145,24 +144,17 @@ class Samples:
         ``by_patient`` says that an ID which is both a patient's and a sample's means the patient.
         """
         ids = pd.Index(labels, dtype=object)
-        rows = pd.DataFrame({"patient": ids, "sample": "", "kind": Kind.UNSTATED}, ids).astype(
-            object
-        )
-        # In a large cohort, most IDs are neither barcodes nor in any table of samples.
-        special = ids.isin([*self._patients, *self._kinds])
-        if by_patient and special.any():
-            special &= ~ids.isin(list(self._seen))
-        special |= ids.isin(self._normal) | ids.str.startswith(("TCGA", "TARGET", "tcga", "target"))
-        if special.any():
-            rows[special] = np.array([*map(self._describe, ids[special])], dtype=object)
-        return rows
+        rows = [self._describe(id_, by_patient) for id_ in ids]
+        return pd.DataFrame(rows, ids, ["patient", "sample", "kind"], dtype=object)
 
-    def _describe(self, id_: str) -> tuple[str, str, Kind]:
+    def _describe(self, id_: str, by_patient: bool) -> tuple[str, str, Kind]:
         patient, code = barcode_parts(id_)
         if code:
             return patient, barcode_sample(id_), _CODES.get(code, Kind.UNUSABLE)
         if id_ in self._normal:
             return id_, id_, Kind.UNUSABLE
+        if by_patient and id_ in self._seen:
+            return patient, "", Kind.UNSTATED
         sample = id_ if id_ in self._patients or id_ in self._kinds else ""
         patient = barcode_parts(self._patients.get(id_, patient))[0]
         return patient, sample, self._kinds.get(id_, Kind.UNSTATED)

@@ -184,12 +184,8 @@ def _text_positions(table: Table) -> list[int]:
         return any(map(str.isalpha, cell)) and not is_value
 
     def holds_words(position: int) -> bool:
-        cells = []
-        for row in table.preview:
-            if is_number(cell := table.text_of(row[position])):
-                return False
-            cells.append(cell)
-        return any(map(is_word, cells))
+        cells = (table.text_of(row[position]) for row in table.preview)  # cleaned only as needed
+        return not any(map(is_number, cells)) and any(map(is_word, table.first_cells(position)))
 
     first_row = table.preview[0]
     return [i for i, cell in enumerate(first_row) if not is_number(cell) and holds_words(i)]

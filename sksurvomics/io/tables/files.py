@@ -237,7 +237,7 @@ def _innermost(folder: Path) -> Path:
 
 def _unpack(path: Path, folder: Path) -> None:
     total = 0
-    for count, (name, size, packed) in enumerate(_files_in(path), start=1):
+    for count, (name, size, packed) in enumerate(_members(path), start=1):
         inside = PureWindowsPath(name)  # splits at both slashes, and knows drive letters
         if inside.anchor or ".." in inside.parts:
             raise ValueError(f"{path.name} holds {name!r}, which points outside the archive.")
@@ -256,7 +256,7 @@ def _unpack(path: Path, folder: Path) -> None:
             shutil.copyfileobj(packed, file)
 
 
-def _files_in(path: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
+def _members(path: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
     """Yield each member's name, size and, if it is a plain file, contents."""
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
