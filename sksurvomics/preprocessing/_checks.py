@@ -14,8 +14,14 @@ from numpy.typing import NDArray
 
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import EXPRESSION, any_known, as_index, assay_of
-from sksurvomics.preprocessing._kernels import Floats, Values
-from sksurvomics.preprocessing._numeric import FEWEST_PATIENTS, NumericScaler, every, kind_of
+from sksurvomics.cox import Floats
+from sksurvomics.preprocessing._numeric import (
+    FEWEST_PATIENTS,
+    NumericScaler,
+    Values,
+    every,
+    kind_of,
+)
 
 GROUP = 10  # patients whose median says something about their assay or unit
 COHORT = 20  # patients who give a feature's mean and deviation
@@ -117,9 +123,9 @@ class ViewCheck:
         known = np.maximum(width - blank, 1)
         # Only features that differ in level show, in one patient, how they were transformed.
         self.has_levels = len(used) > 1 and self.mean.var() > 1.5 * np.mean(self.scale**2)
-        self.levels = (
-            (self.mean - self.mean.mean()) / self.scale if self.has_levels else 0 * self.mean
-        )
+        self.levels = np.zeros(len(self.which))
+        if self.has_levels:
+            self.levels = (self.mean - self.mean.mean()) / self.scale
         self.patients = {
             "distance": np.sqrt(np.einsum("ij,ij->i", self.z, self.z) / known),
             "level": self.z.sum(axis=1) / known,

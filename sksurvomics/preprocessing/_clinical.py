@@ -27,9 +27,9 @@ from sksurvomics.core.recoding import toml_lines
 from sksurvomics.core.tables import MAX_CODES
 from sksurvomics.core.units import DAYS
 from sksurvomics.core.views import BLANK_AMONG_NUMBERS, label, split_name
+from sksurvomics.cox import Floats
 from sksurvomics.preprocessing._checks import GROUP, Finding, median_range, tails, wild_patients
-from sksurvomics.preprocessing._kernels import Floats, Values
-from sksurvomics.preprocessing._numeric import NumericScaler, even_rows
+from sksurvomics.preprocessing._numeric import NumericScaler, Values, even_rows
 
 Facts = Mapping[str, Any]
 
@@ -394,9 +394,8 @@ class CategoryEncoder(Encoder):
         stages = places(self.feature, [*self.levels, key])
         own = [stages[level] for level in self.levels if level in stages]
         if key.isdecimal():  # several bare numbers in place of words may count from 0
-            are_codes = (
-                sum(map(str.isdecimal, labels.spellings)) > 1 and not self.levels[0].isdigit()
-            )
+            n_numbers = sum(map(str.isdecimal, labels.spellings))
+            are_codes = n_numbers > 1 and not self.levels[0].isdigit()
             return self.graded and not are_codes and key in self._rows([key])
         is_new = key in stages and stages[key] not in own
         return key in self.order or (is_new and stages[key][0] in {place[0] for place in own})

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from sksurvomics.core.base import Interval, StrOptions
+from sksurvomics.core.base import COUNT, TIES
 from sksurvomics.core.matching import match_views
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.views import Features, check_view_names, take_columns
@@ -45,11 +45,7 @@ class CoxScreen(ColumnSelector):
     model. IMS Collections 6, 70–86.
     """
 
-    _parameter_constraints = {
-        "k": [Interval(Integral, 1, None, closed="left"), Mapping],
-        "ties": [StrOptions({"efron", "breslow"})],
-        "views": [Mapping, None],
-    }
+    _parameter_constraints = {"k": [COUNT, Mapping], "ties": [TIES], "views": [Mapping, None]}
 
     def __init__(
         self,

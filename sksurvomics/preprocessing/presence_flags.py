@@ -1,6 +1,6 @@
 """Which assays were run, as features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -85,15 +85,10 @@ class PresenceFlags(ViewTransformer):
         return table
 
     def _output_names(self) -> list[str]:
-        def names(views: Sequence[str]) -> list[str]:
-            return [
-                name
-                for view in views
-                for name in input_names(self)[self.views_.get(view, slice(0))]
-            ]
-
+        names = {view: input_names(self)[where] for view, where in self.views_.items()}
+        omics = [name for view in self.flagged_ if self.omics != "drop" for name in names[view]]
         flags = [f"{self.into}{SEPARATOR}has_{view}" for view in self.flagged_]
-        return [*names(self.flagged_ if self.omics != "drop" else []), *flags, *names(RESERVED)]
+        return omics + flags + [name for view in RESERVED for name in names.get(view, ())]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

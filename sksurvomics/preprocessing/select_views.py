@@ -129,10 +129,10 @@ class SelectViews(ColumnSelector):
         X = take_columns(match_views(self, X).X, self.selected_)
         if self.fill_missing is None:
             return X
+        is_feature = ~np.isin(self.selected_, self.views_.get(STRATA, []))
         if isinstance(X, np.ndarray):
-            return np.where(pd.isna(X), self.fill_missing, X)
-        numeric = np.array([dtype.kind in "iuf" for dtype in X.dtypes])
-        numeric &= ~np.isin(self.selected_, self.views_.get(STRATA, []))  # labels, not features
+            return np.where(pd.isna(X) & is_feature, self.fill_missing, X)
+        numeric = is_feature & [dtype.kind in "iuf" for dtype in X.dtypes]
         if numeric.all():
             return X.fillna(self.fill_missing)
         filled = X.loc[:, numeric].fillna(self.fill_missing)

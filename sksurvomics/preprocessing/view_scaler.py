@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from sksurvomics.core.base import Interval, StrOptions, ViewTransformer
+from sksurvomics.core.base import COUNT, StrOptions, ViewTransformer
 from sksurvomics.core.genes import gene_symbols
 from sksurvomics.core.matching import input_names, match_views
 from sksurvomics.core.messages import listing
@@ -36,10 +36,11 @@ from sksurvomics.core.views import (
 from sksurvomics.core.walker import edited_copy
 from sksurvomics.preprocessing._checks import ADAPT, COHORT, GROUP, Finding, ViewCheck, announce
 from sksurvomics.preprocessing._clinical import CategoryEncoder, NumberEncoder, fit_encoder
-from sksurvomics.preprocessing._kernels import CLIP, Values
 from sksurvomics.preprocessing._numeric import (
+    CLIP,
     FEWEST_PATIENTS,
     NumericScaler,
+    Values,
     even_rows,
     every,
     kind_of,
@@ -124,7 +125,7 @@ class ViewScaler(ViewTransformer):
 
     _parameter_constraints = {
         "method": [StrOptions({*_METHODS, "min-max"}), Mapping],
-        "max_features": [Interval(Integral, 1, None, closed="left"), Mapping, None],
+        "max_features": [COUNT, Mapping, None],
         "log1p": ["boolean", list, tuple],
         "per_feature": ["boolean"],
         "check": ["boolean"],
@@ -166,9 +167,8 @@ class ViewScaler(ViewTransformer):
     def _fit(self, data: Views) -> "ViewScaler":
         for name in "method", "max_features", "log1p":
             if isinstance(value := getattr(self, name), Mapping | list | tuple):
-                check_view_names(
-                    value, data.omics if name == "max_features" else data.features, name
-                )
+                allowed = data.omics if name == "max_features" else data.features
+                check_view_names(value, allowed, name)
         fewest = min(FEWEST_PATIENTS, data.ids.nunique(dropna=False))
         self.encoders_: list[NumberEncoder | CategoryEncoder] = [
             fit_encoder(column, facts, *self._settings(CLINICAL)[:2], fewest)
@@ -274,10 +274,8 @@ class ViewScaler(ViewTransformer):
         for encoder, (column, _) in zip(self.encoders_, _clinical(data), strict=True):
             encoder.transform(column, next(parts))
         if self.encoders_ and CLINICAL not in self.imputed_:
-            out[
-                sum(widths[: len(self.scalers_)]) :,
-                data.frame(CLINICAL).isna().to_numpy().all(axis=1),
-            ] = np.nan
+            n_omics = sum(widths[: len(self.scalers_)])
+            out[n_omics:, ~data.present(CLINICAL)] = np.nan
         return out.T
 
     def _scale_view(self, data: Views, view: str, out: Values) -> None:
@@ -311,10 +309,8 @@ class ViewScaler(ViewTransformer):
 
     def _findings(self, data: Views) -> list[Finding]:
         """Return all the ways in which patients are unlike the training patients."""
-        findings, own = (
-            list(self._new_cohorts(data)),
-            [EVERYONE] if self.trained_ else data.cohorts(),
-        )
+        findings = list(self._new_cohorts(data))
+        own = [EVERYONE] if self.trained_ else data.cohorts()
         for view in self.scalers_:
             block = data.raw(view)
             for cohort, (scaler, rows) in self._cohort_scalers(data, view, block).items():
@@ -473,28 +469,22 @@ class ViewScaler(ViewTransformer):
         return np.concatenate([*parts, self.views_.get(STRATA, np.zeros(0, dtype=np.intp))])
 
     def _settings(self, view: str) -> tuple[str, bool, int | None]:
-        method = self.method.get(view, "auto") if isinstance(self.method, Mapping) else self.method
-        if (method := str(method).replace("-", "")) not in _METHODS:
+        method = str(_of_view(self.method, view, "auto")).replace("-", "")
+        if method not in _METHODS:
             raise ValueError(
                 f"Unknown method {method!r} for view {view!r}. Choose from {_METHODS}."
             )
-        limit = (
-            self.max_features.get(view)
-            if isinstance(self.max_features, Mapping)
-            else self.max_features
-        )
+        limit = _of_view(self.max_features, view)
         if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
             raise ValueError(f"max_features for view {view!r} must be a whole number of 1 or more.")
-        named = isinstance(self.log1p, list | tuple)
-        log1p = view in self.log1p if named else self.log1p and view != CLINICAL  # type: ignore[operator]
-        return method, bool(log1p), limit
+        if isinstance(self.log1p, list | tuple):
+            return method, view in self.log1p, limit
+        return method, bool(self.log1p) and view != CLINICAL, limit
 
     def _feature_names(self) -> list[str]:
-        names = input_names(self)
-        omics = [names[self.views_[view][self._kept(view)]] for view in self.scalers_]
-        return np.concatenate(
-            [names[:0], *omics, *(np.array(e.names, dtype=object) for e in self.encoders_)]
-        ).tolist()
+        n_omics = sum(len(self._kept(view)) for view in self.scalers_)
+        omics = input_names(self)[self._sources()[:n_omics]].tolist()
+        return omics + [name for encoder in self.encoders_ for name in encoder.names]
 
     def _output_names(self) -> NDArray[np.object_]:
         names = [*self._feature_names(), *input_names(self)[self.views_.get(STRATA, slice(0))]]
@@ -518,6 +508,10 @@ def without_checks(model: BaseEstimator) -> Any:
             step.check = False
 
     return edited_copy(model, edit)
+
+
+def _of_view(setting: Any, view: str, default: Any = None) -> Any:
+    return setting.get(view, default) if isinstance(setting, Mapping) else setting
 
 
 def _clinical(data: Views) -> list[tuple[pd.Series, Mapping[str, Any]]]:

@@ -61,3 +61,6 @@ def test_filling_spares_labels():
     X["strata__batch"] = [0, 1, np.nan, 1]
     out = SelectViews(fill_missing=0).fit_transform(X)
     assert out.equals(X.assign(b__0=0.0))
+    by_position = SelectViews(fill_missing=0, views={"b": [0], "strata": [1]})
+    filled = by_position.fit_transform(np.array([[np.nan, 1], [2, np.nan]]))
+    np.testing.assert_array_equal(filled, [[0, 1], [2, np.nan]])
