@@ -79,12 +79,10 @@ def combine_cohorts(
     for name, cohort in named.items():
         known_views = list(tables)
         for view, table in cohort.views.items():
-            joined = (
-                view if view in RESERVED else same_view(view, cohort.views, known_views) or view
-            )
-            if joined != view:
+            joined = None if view in RESERVED else same_view(view, cohort.views, known_views)
+            if joined not in (None, view):
                 notes.append(Note("matched", name, f"the view {view!r} is joined with {joined!r}."))
-            tables.setdefault(joined, {})[name] = kept(name, table)
+            tables.setdefault(joined or view, {})[name] = kept(name, table)
     views, facts = {}, dict[str, Any]()
     for view, parts in tables.items():
         if view in RESERVED:
@@ -240,7 +238,8 @@ def _in_one_spelling(name: str, group: list[_Column], notes: list[Note]) -> list
         same = {key: new for key, new in same.items() if key == new or taken.count(new) == 1}
         known |= {key: text for key, text in own.items() if key not in same}
         if changes := [f"{own[k]} becomes {known[new]}" for k, new in same.items() if k != new]:
-            notes.append(Note("matched", column.cohort, f"in the column {name!r}, {changes[0]}."))
+            text = f"in the column {name!r}, {', '.join(changes)}."
+            notes.append(Note("matched", column.cohort, text))
         new = [known.get(same.get(key, key)) for key in labels.keys]
         written[column.cohort] = pd.Series(new, labels.ids, object, column.values.name)
     return [column._replace(values=written[column.cohort]) for column in group]
@@ -333,19 +332,14 @@ def _outcomes(
                 "in the other cohorts. Give them those names."
             )
         delayed = any(f"{own}_entry" in cohorts[name].outcomes for name, own in chosen.items())
-        codes: dict[str, int] = {}
         for name, own in chosen.items():
             table, factor = cohorts[name].outcomes, conversion(cohorts[name].time_unit, unit) or 1
             event = table[f"{own}_event"]
             if with_causes:
-                labels = cohorts[name].causes[own]
-                event = event.map(
-                    {0: 0} | _cause_codes(labels, codes, causes.setdefault(endpoint, {}))
-                )
-            columns[name] |= {
-                f"{endpoint}_time": table[f"{own}_time"] * factor,
-                f"{endpoint}_event": event,
-            }
+                codes = _cause_codes(cohorts[name].causes[own], causes.setdefault(endpoint, {}))
+                event = event.map({0: 0} | codes)
+            columns[name][f"{endpoint}_time"] = table[f"{own}_time"] * factor
+            columns[name][f"{endpoint}_event"] = event
             if delayed:
                 columns[name][f"{endpoint}_entry"] = table.get(f"{own}_entry", event * 0) * factor
             if own != endpoint:
@@ -353,10 +347,9 @@ def _outcomes(
     return {name: pd.DataFrame(found) for name, found in columns.items()}, causes
 
 
-def _cause_codes(
-    labels: dict[int, str], codes: dict[str, int], joined: dict[int, str]
-) -> dict[int, int]:
+def _cause_codes(labels: dict[int, str], joined: dict[int, str]) -> dict[int, int]:
     """Match one cohort's causes to those so far by their labels, and add the new ones."""
+    codes = {text.casefold(): code for code, text in joined.items()}
     for code, text in labels.items():
         if text.casefold() not in codes:
             free = code if code not in joined else max(joined) + 1

@@ -76,9 +76,9 @@ def diagnose(model: BaseEstimator, X: Features, recode: Declarations | None = No
         matched, findings, X = _their_names(match.step), list(match.findings()), match.table
     first = walk(model).steps[0]
     given = _their_names(first) if isinstance(first, MatchFeatures) else {}
-    for found in first_scalers(walk(model), X):
-        matched = matched or {view: view for view in found.data.omics}
-        findings += [f._replace(name=given.get(f.name) or f.name) for f in found.findings()]
+    for scaler, data, _ in first_scalers(walk(model), X):
+        matched = matched or {view: view for view in data.omics}
+        findings += [f._replace(name=given.get(f.name) or f.name) for f in scaler._findings(data)]
     gravest = {f.name: f for f in sorted(reversed(findings), key=lambda f: f.refused)}
     rows = [
         (name, matched.get(name, name), *gravest.get(name, (name, "ok", False, "", ""))[1:])
@@ -191,9 +191,8 @@ def needed_columns(model: BaseEstimator) -> NDArray[Any]:
     """Return the columns that a model takes. With competing causes, each may have its own."""
     parts = walk(model)
     by_cause = len(parts.steps) == 1 and isinstance(parts.head, CauseSpecific)
-    columns = [
-        fitted_columns(m) for m in (parts.head.estimators_.values() if by_cause else [model])
-    ]
+    models = parts.head.estimators_.values() if by_cause else [model]
+    columns = [fitted_columns(member) for member in models]
     if columns[0] is None:
         raise ValueError("The model has no column names to align to. Fit it on a DataFrame first.")
     return pd.unique(np.concatenate(columns))  # type: ignore[arg-type]
@@ -206,10 +205,6 @@ class ScalerInput(NamedTuple):
     data: Views
     later: list[tuple[str, Any]]
 
-    def findings(self) -> list[Finding]:
-        """Return what the scaler finds amiss."""
-        return self.scaler._findings(self.data)
-
 
 def first_scalers(parts: Walk, X: Features) -> Iterator[ScalerInput]:
     """Pass patients through a model as far as its scaler, or as far as each member's."""
@@ -221,9 +216,8 @@ def first_scalers(parts: Walk, X: Features) -> Iterator[ScalerInput]:
         if step is not parts.head:
             X = step.transform(X)
     for member in parts.members.values():
-        columns = (
-            None if isinstance(member.steps[0], MatchFeatures) else fitted_columns(member.steps[0])
-        )
+        first = member.steps[0]
+        columns = None if isinstance(first, MatchFeatures) else fitted_columns(first)
         yield from first_scalers(member, X if columns is None else X[columns])
 
 

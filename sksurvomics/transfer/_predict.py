@@ -134,8 +134,9 @@ def named_times(times: Sequence[float | str], unit: str | None, last: float) -> 
     """Return each time in the model's unit, under its name in a table: 5y, or 365 if it is bare."""
     named, bare = {}, []
     for given in times:
-        time, number = parse_time(given, unit), str(given).rstrip(string.ascii_letters)
-        typed = unit_name(str(given).removeprefix(number)) or ""
+        time, text = parse_time(given, unit), str(given).strip()
+        number = text.rstrip(string.ascii_letters)
+        typed = unit_name(text.removeprefix(number)) or ""
         named[f"{float(number):.12g}{typed[:1]}"] = time
         bare += [] if typed else [time]
     # A file's months become days when it is read, so 12,36,60 may well mean months.
@@ -155,20 +156,14 @@ def _findings_as_it_is(model: BaseEstimator, match: Match, allow_absent: bool) -
     announce(finding for finding in findings if finding.refused and finding not in absent)
     scalers = list(first_scalers(walk(model), match.table))
     named = {finding[:2] for finding in findings}
-    findings += [f for found in scalers for f in found.findings() if f[:2] not in named]
-    if (
-        absent
-        and scalers
-        and not any(s.scaler.describe_columns().needs_view.any() for s in scalers)
-    ):
+    for scaler, data, _ in scalers:
+        findings += [finding for finding in scaler._findings(data) if finding[:2] not in named]
+    stand_alone = (not found.scaler.describe_columns().needs_view.any() for found in scalers)
+    if absent and scalers and all(stand_alone):
         adapted, _ = _adapt.carry(model, match.table, rescale=[])
         if adapted.adaptation_.signal_left == 1:  # as in a lasso, they have no weight
             return [finding for finding in findings if finding not in absent]
     return findings
-
-
-def _has_scaler(model: BaseEstimator) -> bool:
-    return any(isinstance(step, ViewScaler) for _, step in walk(model).everything())
 
 
 def _predictions(
@@ -205,9 +200,9 @@ def _predictions(
 def _filled_in(model: BaseEstimator, X: pd.DataFrame) -> list[str]:
     """Name, for each patient, the model's columns whose values its scalers fill in."""
     named: list[dict[str, None]] = [{} for _ in range(len(X))]
-    for found in first_scalers(walk(model), X):
-        for view, filled in found.scaler._filled(found.data):
-            columns = found.data.names(view).astype(str)
+    for scaler, data, _ in first_scalers(walk(model), X):
+        for view, filled in scaler._filled(data):
+            columns = data.names(view).astype(str)
             for row in np.flatnonzero(filled.any(axis=1)):
                 own = columns[filled[row]].tolist()
                 if view != CLINICAL and len(own) > _MOST_NAMED:
@@ -290,10 +285,11 @@ class Carried:
         time_unit: str | None = None,
     ):
         if cause is not None and model_cause(model) not in (None, cause):
-            walk(model := deepcopy(model)).head.cause = cause
+            model = deepcopy(model)
+            walk(model).head.cause = cause
         self.model, self.X, self._given = model, X, (model, X)
         self.adaptation: _adapt.Adaptation | None = None
-        if adapt and _has_scaler(model):
+        if adapt and any(isinstance(step, ViewScaler) for _, step in walk(model).everything()):
             self.model = _adapt.carry(model, X)[0]
             self.adaptation = self.model.adaptation_
             self.notes = str(self.adaptation).splitlines()
@@ -363,8 +359,8 @@ class Carried:
         whose = "the cohort's" if outcome.time_unit is None else "the model's"
         last = outcome.time.max()
         if self.last_time < np.inf and units_seem_to_differ([last, self.last_time]):
-            options = ["time_unit="] * (outcome.time_unit is None)
-            options += ["model_time_unit="] * (self.time_unit is None)
+            units = {"time_unit=": outcome.time_unit, "model_time_unit=": self.time_unit}
+            options = [option for option, unit in units.items() if unit is None]
             return (
                 f"Follow-up ends at {last:.4g} here and at {self.last_time:.4g} in training, so "
                 f"the units of time seem to differ, and {whose} is not known. Give "

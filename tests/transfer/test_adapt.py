@@ -11,8 +11,8 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 import sksurvomics as sk
 from sksurvomics.preprocessing import without_checks
-from sksurvomics.preprocessing._kernels import rank_within_patients
-from sksurvomics.preprocessing._numeric import normal_quantiles
+from sksurvomics.preprocessing._numeric import normal_quantiles, rank_within_patients
+from sksurvomics.transfer import named_times
 
 pytestmark = pytest.mark.filterwarnings("error::sksurvomics.preprocessing.UnfamiliarDataWarning")
 
@@ -346,6 +346,10 @@ def test_ranks_within_patients_are_scipys():
     expected = stats.norm.ppf((ranks - 0.5) / np.isfinite(ranks).sum(axis=1, keepdims=True))
     np.testing.assert_allclose(found[:, used][:, 1:], expected[:, 1:], atol=1e-3)
     assert np.isnan(found[:, 3]).all() and len(set(found[:, 0])) == 1
+
+
+def test_times_are_named_however_they_are_spaced():
+    assert named_times([" 1y ", "6 months"], "months", 100) == {"1y": 12, "6m": 6}
 
 
 def test_the_table_of_predictions_names_what_was_filled_in(model, new):

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,6 +84,12 @@ def test_the_model_is_carried_to_a_further_cohort(combined, labelled, tmp_path):
 def clinical_of(first, second, recode=None):
     b = study(B, 2, second, ids=list(range(150))).recode(recode or {})
     return sk.combine_cohorts({"a": study(A, 0, first), "b": b}).views["clinical"]
+
+
+def test_every_label_that_is_rewritten_is_noted():
+    a, b = study(A, 0, {"sex": ["female", "male"]}), study(B, 2, {"sex": ["F", "M"]})
+    notes = " ".join(map(str, sk.combine_cohorts({"a": a, "b": b}).notes))
+    assert {"F", "female", "M", "male"} <= set(re.findall(r"\w+", notes))
 
 
 def test_what_cannot_be_mistaken_is_brought_into_line():
