@@ -1,7 +1,6 @@
 """What a model's predictions rest on: features and views, hazard ratios, and its formula."""
 
-from sksurvomics.inspection._attributions import Attributions
-from sksurvomics.inspection._explain import CompletenessWarning, explain
+from sksurvomics.inspection._explain import Attributions, CompletenessWarning, explain
 from sksurvomics.inspection._formula import (
     ANY_OTHER,
     MOST_NONLINEAR_COLUMNS,

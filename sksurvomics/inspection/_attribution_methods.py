@@ -4,8 +4,6 @@ Each has ``attribute(x, change, group)``, which divides the ``change`` in output
 baselines to some of its patients ``x`` among the columns.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import ceil
 from typing import TYPE_CHECKING, Any, cast
 
@@ -243,7 +241,8 @@ class SampledShap:
 
         usual = ceil(_PERMUTATIONS / len(group.baselines)) * max(1, _CHEAP_PLAYERS // n_players)
         walk = 2 * n_players + 1
-        with _own_random_state():
+        state = np.random.get_state()  # shap seeds NumPy's global generator, and draws from it
+        try:
             explainer = self.shap.PermutationExplainer(
                 game, lambda mask, _: (mask[None].copy(),), seed=(self.seed + k) % 2**32
             )
@@ -253,6 +252,8 @@ class SampledShap:
                 batch_size=walk,
                 silent=True,
             )
+        finally:
+            np.random.set_state(state)
         return result.values.reshape(n_players, len(x)).T
 
     def _screen(self, matrix: Matrix, probes: Matrix) -> tuple[Matrix, Matrix]:
@@ -294,13 +295,3 @@ def _share(credit: Matrix, player: Rows, step: Matrix, slope: Matrix) -> Matrix:
         weight /= np.maximum(weight.sum(axis=1, keepdims=True), np.finfo(float).tiny)
         values[:, mine] = effect + weight * (credit[:, shared] - effect.sum(axis=1))[:, None]
     return values
-
-
-@contextmanager
-def _own_random_state() -> Iterator[None]:
-    """Restore NumPy's global generator, which shap seeds and draws from."""
-    state = np.random.get_state()
-    try:
-        yield
-    finally:
-        np.random.set_state(state)

@@ -34,7 +34,6 @@ _COLUMNS = [
     *["transform", "centre", "scale", "lower", "upper", "blank", "typical"],
     *["stratum", "time", "time_unit", "survival", "rule", "sum", "knot", "least", "model"],
 ]
-_OPTIONAL = {"title", "unit", "sum", "knot", "least", "model"}
 _STEPS = 40  # of time, over which competing causes share out the events
 _RULES = {
     "number": "z = (transform(value) - centre) / scale, kept between lower and upper; if the "
@@ -159,13 +158,11 @@ def formula(
 def as_formula(source: pd.DataFrame | BaseEstimator) -> pd.DataFrame:
     """Return a model's formula, or a table that is one already."""
     table = source if isinstance(source, pd.DataFrame) else formula(source)
-    if not set(_COLUMNS) - _OPTIONAL <= set(table) or not (table.kind == "baseline").any():
+    if not set(_COLUMNS) <= set(table) or not (table.kind == "baseline").any():
         raise ValueError("Pass a fitted model, or the whole table that formula(model) returns.")
     if table.column.isna().all():
         raise ValueError("This model uses no column: it predicts the same for every patient.")
-    return table.assign(
-        **{name: RISK if name == "sum" else None for name in _OPTIONAL - set(table)}
-    )
+    return table
 
 
 def _check_can_be_written(part: LinearPart) -> None:
@@ -296,12 +293,10 @@ def _level_rows(part: LinearPart) -> Iterator[pd.DataFrame]:
     for source, codes in part.categories().items():
         columns = part.columns.loc[codes.columns]
         if columns.coef.any():
+            if_blank = columns.coef @ (columns.slope * columns.blank)
             rows = {
                 "kind": ["level"] * len(codes) + ["blank"],
-                "coefficient": [
-                    *codes @ columns.coef,
-                    columns.coef @ (columns.slope * columns.blank),
-                ],
+                "coefficient": [*codes @ columns.coef, if_blank],
                 "view": columns.view.iloc[0],
                 "column": source,
                 "title": columns.title.iloc[0],

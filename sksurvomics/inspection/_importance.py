@@ -134,7 +134,7 @@ def view_importance(
         sample = sample.with_copies_grouped(cv)
         folds = make_folds(cv, data, sample.outcome, sample.groups, seed)[0]
         risks = _run_folds(model, sample, folds, refit, n_jobs, progress)
-        how = f"{len(folds)} held-out fold{'s' * (len(folds) > 1)}"
+        how = "1 held-out fold" if len(folds) == 1 else f"{len(folds)} held-out folds"
 
     tests, no_times = [fold.test for fold in folds], np.zeros(0)
     everyone = sample.as_set(Settings(no_times, no_times, confidence_level, seed), None, tests)
@@ -208,14 +208,10 @@ def _run_fold(model: BaseEstimator, refit: bool, sample: Sample, task: tuple[Fol
 def _withhold_each(model: BaseEstimator, refit: bool, train: Sample, test: Views) -> Risks:
     if not refit:
         return _withhold_at_prediction(train.fit_copy(model), test)
-    if (
-        isinstance(model, Pipeline)
-        and isinstance(model[0], ViewScaler)
-        and test.omics != [UNNAMED]
-        and model[0].views is None
-    ):
+    first = model[0] if isinstance(model, Pipeline) else None
+    if isinstance(first, ViewScaler) and first.views is None and test.omics != [UNNAMED]:
         # It scales each view on its own, so all the refits can share its work.
-        scaler, model = clone(model[0]), model[1:]
+        scaler, model = clone(first), model[1:]
         train = replace(train, data=parse_views(scaler.fit_transform(train.data.X)))
         test = parse_views(scaler.transform(test.X))
     fitted = train.fit_copy(model)

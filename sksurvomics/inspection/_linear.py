@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn import preprocessing
 from sklearn.base import BaseEstimator
-from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 
 from sksurvomics.core.clinical import same_labels, split_unit
@@ -16,16 +14,16 @@ from sksurvomics.core.matching import fitted_columns, input_names
 from sksurvomics.core.messages import listing
 from sksurvomics.core.views import CLINICAL, UNNAMED, label, split_name
 from sksurvomics.heads import ClosedFormHead, SignatureCox
-from sksurvomics.inspection._steps import Columnwise, coefficients, risk_steps, trace_columns
+from sksurvomics.inspection._steps import (
+    CURVES,
+    RESCALERS,
+    coefficients,
+    is_columnwise,
+    risk_steps,
+    trace_columns,
+)
 from sksurvomics.preprocessing import MatchFeatures, PresenceFlags, SelectViews, ViewScaler
 
-# Each multiplies a column by a number, and adds another.
-_RESCALERS = (
-    preprocessing.MaxAbsScaler,
-    preprocessing.MinMaxScaler,
-    preprocessing.RobustScaler,
-    preprocessing.StandardScaler,
-)
 _AS_GIVEN = {
     "kind": "number",
     "before": "",
@@ -99,18 +97,16 @@ def linear_part(
     names = input_names(steps[0]) if names is None else names
     table = _as_given(names, _view_names(steps[0], names))
     for step in front:
-        if not isinstance(
-            step, (Columnwise, SelectorMixin, SimpleImputer, PresenceFlags, *_RESCALERS)
-        ):
+        if not is_columnwise(step) or isinstance(step, CURVES):
             reason = f"your columns cannot be followed through {type(step).__name__}"
             raise ValueError(_has_none(wanted, reason))
     for at, (step, read, sources) in enumerate(trace_columns(front)):
         table = table.iloc[read]
         if isinstance(step, ViewScaler):
-            if any(isinstance(earlier, (ViewScaler, *_RESCALERS)) for earlier in front[:at]):
+            if any(isinstance(earlier, (ViewScaler, *RESCALERS)) for earlier in front[:at]):
                 raise ValueError(_has_none(wanted, "it scales twice. Let ViewScaler come first"))
             table = _scaled(table.iloc[sources], step, cohort)
-        elif isinstance(step, _RESCALERS):
+        elif isinstance(step, RESCALERS):
             table = _rescaled(table, step)
         else:
             table = _selected(table, step, sources)
@@ -154,7 +150,8 @@ def _as_given(names: ArrayLike, views: ArrayLike) -> pd.DataFrame:
 def _scaled(table: pd.DataFrame, scaler: ViewScaler, cohort: str | None) -> pd.DataFrame:
     """Follow the scaler. ``table`` has the row of each of its output columns' source."""
     described = scaler.describe_columns(cohort).reset_index(drop=True).assign(**_UNTOUCHED)
-    described[["before", "after"]] = described[["before", "after"]].map(_text)
+    for name in "before", "after":
+        described[name] = described[name].astype(object).fillna("")
     described["source"] = table.source.to_numpy()
     described["view"] = _view_names(scaler, input_names(scaler))[scaler.source_columns()]
     strata = described.kind == "stratum"
@@ -191,10 +188,6 @@ def _before_recoding(row: dict[str, Any], declared: dict[str, Any] | None) -> di
         return row
     rescaled = {name: row[name] / factor for name in ("centre", "scale", "median", "least", "most")}
     return row | rescaled | {"unit": None, "low": np.nan}
-
-
-def _text(cell: object) -> str:
-    return cell if isinstance(cell, str) else ""
 
 
 def _rescaled(table: pd.DataFrame, step: BaseEstimator) -> pd.DataFrame:

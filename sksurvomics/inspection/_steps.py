@@ -30,18 +30,17 @@ from sksurvomics.preprocessing import MatchFeatures, PresenceFlags, without_chec
 if TYPE_CHECKING:
     from torch import Tensor
 
-# Each of these computes a column from the input column of the same name alone.
-_KEEP_NAMES = (
-    PresenceFlags,
-    SelectorMixin,
-    SimpleImputer,
+# Each multiplies a column by a number, and adds another.
+RESCALERS = (
     preprocessing.MaxAbsScaler,
     preprocessing.MinMaxScaler,
-    preprocessing.PowerTransformer,
-    preprocessing.QuantileTransformer,
     preprocessing.RobustScaler,
     preprocessing.StandardScaler,
 )
+CURVES = (preprocessing.PowerTransformer, preprocessing.QuantileTransformer)
+# Each of these computes a column from the input column of the same name alone.
+_KEEP_NAMES = (PresenceFlags, SelectorMixin, SimpleImputer, *RESCALERS, *CURVES)
+
 Matrix = NDArray[np.floating]
 Rows = NDArray[np.intp]
 

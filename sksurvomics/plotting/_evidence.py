@@ -10,11 +10,7 @@ from sksurvomics.model_selection import ALPHA
 from sksurvomics.plotting._canvas import Display, Place
 from sksurvomics.plotting._forest import OPEN, SOLID, WORSE, draw_rows
 from sksurvomics.plotting._inputs import check_frame
-from sksurvomics.plotting._text import (
-    feature_names,
-    p_text,
-    signed,
-)
+from sksurvomics.plotting._text import feature_names, p_text, signed
 
 
 def plot_added_value(table: pd.DataFrame, n: int = 15, *, ax: Place = None) -> Display:

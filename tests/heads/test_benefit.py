@@ -61,6 +61,11 @@ def test_it_is_searched_and_explained():
     np.testing.assert_allclose(total, -model.predict_log_hazard_ratio(X), atol=1e-5)
     assert benefit.values.abs().mean().idxmax() == "rna__g1"
     assert np.corrcoef(benefit.values.rna__g1, X.rna__g1)[0, 1] < -0.9
+    shifted = X.assign(rna__g1=X.rna__g1 + 0.5)[:50]
+    from_zero = sk.explain(model, shifted, target="benefit", baseline={"rna": "zero"}).values
+    assert (np.sign(from_zero.rna__g1) == -np.sign(shifted.rna__g1)).all()
+    with pytest.raises(ValueError, match="'shap'"):
+        sk.explain(model, X, method="shap", target="benefit")
 
 
 def test_intervals_cover_the_true_survival():
