@@ -31,12 +31,12 @@ from sksurvomics.plotting._effects import (
     plot_time_effects,
     plot_top_features,
 )
-from sksurvomics.plotting._evidence import (
+from sksurvomics.plotting._forest import (
     plot_added_value,
+    plot_forest,
     plot_selection_frequency,
     plot_view_importance,
 )
-from sksurvomics.plotting._forest import plot_forest
 from sksurvomics.plotting._networks import (
     latent_values,
     plot_convergence,

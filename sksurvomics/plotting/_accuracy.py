@@ -293,9 +293,8 @@ def plot_decision_curves(
         max_threshold = min(np.ceil(10 * max(reached, default=1) + 1e-9) / 10, data.index[-1])
     elif not data.index[0] < max_threshold <= 1:
         raise ValueError(f"max_threshold must be above {data.index[0]:g}, and at most 1.")
-    data = data.assign(**{"Treat all": everyone.mean(axis=1), "Treat none": 0.0}).loc[
-        :max_threshold
-    ]
+    data = data.assign(**{"Treat all": everyone.mean(axis=1), "Treat none": 0.0})
+    data = data.loc[:max_threshold]
 
     styles = dict(zip(curves, cycle(_LINES)))
     styles |= {"Treat all": line(GREY, linewidth=1), "Treat none": REFERENCE}

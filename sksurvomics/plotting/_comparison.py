@@ -76,9 +76,8 @@ def plot_gain(comparison: Comparison, baseline: str = CLINICAL, *, ax: Place = N
     Display
     """
     scored = _finished(comparison)
-    usable = [
-        name for name in (*comparison.baselines, *comparison.references) if name in scored.index
-    ]
+    rivals = *comparison.baselines, *comparison.references
+    usable = [name for name in rivals if name in scored.index]
     if baseline not in usable:
         remedy = f"Choose from {listing(usable)}." if usable else "It has none."
         raise ValueError(f"The comparison has no finished baseline {baseline!r}. {remedy}")
@@ -231,6 +230,8 @@ def _held_out(
     if np.ndim(comparison.given):
         table["entry"] = table.given
     table.attrs = {"time_unit": unit or comparison.time_unit, "endpoint": comparison.endpoint}
+    if comparison.cause and comparison.cause_name:
+        table.attrs["cause_names"] = {comparison.cause: comparison.cause_name}
     return model, table, scored_outcome(table, table, comparison.cause, None, table.get("weight"))
 
 

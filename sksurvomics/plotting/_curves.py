@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator
 
 from sksurvomics import metrics
 from sksurvomics.core.cohort import Cohort
-from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Outcome, Target, as_outcome
 from sksurvomics.core.units import DAYS, parse_time
 from sksurvomics.core.views import Features, strata_codes, strata_of
 from sksurvomics.core.walker import walk
+from sksurvomics.evaluation import choose_endpoint
 from sksurvomics.plotting._axes import axis_end, color_bar, probability_axis, shown_unit, time_axis
 from sksurvomics.plotting._canvas import Canvas, Display, Place
 from sksurvomics.plotting._forest import estimate_text
@@ -68,7 +68,7 @@ def plot_kaplan_meier(
         matched by ID to a cohort or a frame. With a cohort, it may name a clinical column or a
         ``view__feature``. Beyond eight categories, the rarest are pooled.
     endpoint : str, optional
-        Needed for a cohort with several.
+        For a cohort; by default ``"os"``, or its only one.
     cause : int or str, optional
         If causes compete, draw this one's cumulative incidence, by Aalen and Johansen's method.
         The test is then Gray's, and the ratios Fine and Gray's. A cohort's causes may be named.
@@ -111,7 +111,7 @@ def plot_kaplan_meier(
     """
     if isinstance(y, Cohort):
         by = named_column(y, by) if isinstance(by, str) else by
-        endpoint = _endpoint(y, endpoint)
+        endpoint = choose_endpoint(y, endpoint)
         cause = None if cause is None else y.cause_code(endpoint, cause)
         y = y.to_y(endpoint)
     elif isinstance(by, str):
@@ -191,7 +191,7 @@ def plot_cumulative_incidence(
     Display
         ``data_`` has each cause's curve.
     """
-    y = y.to_y(_endpoint(y, endpoint)) if isinstance(y, Cohort) else y
+    y = y.to_y(choose_endpoint(y, endpoint)) if isinstance(y, Cohort) else y
     outcome = as_outcome(y, entry=True, causes=True)
     outcome = replace(outcome, time_unit=time_unit or outcome.time_unit)
     outcome, curves = metrics.known_from(outcome.rows(outcome.weight > 0), given), []
@@ -200,12 +200,6 @@ def plot_cumulative_incidence(
         curves.append(_Curve(name, name, color, replace(outcome, cause_of_interest=cause)))
     everyone = [_Curve("All", "", "none", outcome)]
     return _draw(curves, everyone, [title], "Cumulative incidence", {}, max_time, ax)
-
-
-def _endpoint(cohort: Cohort, endpoint: str | None) -> str:
-    if endpoint is None and len(cohort.endpoints) != 1:
-        raise ValueError(f"Choose endpoint= from {listing(cohort.endpoints, 20) or 'outcomes'}.")
-    return (endpoint or cohort.endpoints[0]).lower()
 
 
 def _draw(

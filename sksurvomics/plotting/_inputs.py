@@ -77,9 +77,8 @@ def categories(values: pd.Series) -> pd.Categorical:
         other = f"{len(names) - len(common)} others"
         text = text.where(text.isin(common) | text.isna(), other)
         names = [*(name for name in names if name in common), other]
-    return pd.Categorical(
-        text, names, ordered=found.ordered and len(found.categories) == len(names)
-    )
+    is_ordered = found.ordered and len(found.categories) == len(names)
+    return pd.Categorical(text, names, is_ordered)
 
 
 def grouped(

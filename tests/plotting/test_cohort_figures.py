@@ -52,6 +52,7 @@ def test_a_cohort_matches_groups_by_id(cohort):
     expected = plot_kaplan_meier(y, X["clinical__stage"]).data_
     for by in "Stage", "clinical__stage", cohort.views["clinical"]["stage"][::-1]:
         pd.testing.assert_frame_equal(plot_kaplan_meier(cohort, by, endpoint="OS").data_, expected)
+    pd.testing.assert_frame_equal(plot_kaplan_meier(cohort, by).data_, expected)
 
 
 def test_unknown_groups_are_counted_and_rare_ones_pooled():
@@ -183,7 +184,7 @@ def test_quantile_groups_keep_order_and_ties(values, n):
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
-        (lambda c: plot_kaplan_meier(c, "age"), "Choose endpoint= from 'os', 'pfs'"),
+        (lambda c: plot_kaplan_meier(c, "age", endpoint="dss"), "endpoint= from 'os', 'pfs'"),
         (lambda c: plot_kaplan_meier(c, "grade", endpoint="os"), "unknown column 'grade'"),
         (lambda c: plot_kaplan_meier(c, pd.Series(range(150)), endpoint="os"), "patient's ID"),
         (lambda c: plot_kaplan_meier(Y, "age"), "pass the cohort"),

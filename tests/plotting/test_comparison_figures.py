@@ -93,6 +93,15 @@ def test_high_risk_fares_worst_whatever_each_folds_scale():
     pd.testing.assert_frame_equal(plotting.plot_risk_groups(result).data_, curves)
 
 
+def test_risk_groups_name_the_competing_cause():
+    X, y = awkward.xy()
+    causes = np.asarray(y["event"]) * (1 + np.arange(len(X)) % 2)
+    y = pd.DataFrame({"event": causes, "time": np.asarray(y["time"])}, X.index)
+    y.attrs["cause_names"] = {1: "death", 2: "relapse"}
+    result = compare(["clinical"], X, y, cv=2, cause="relapse", progress=False)
+    assert "relapse" in plotting.plot_risk_groups(result).ax_.get_ylabel()
+
+
 def test_calibration_compares_held_out_survival_with_kaplan_meier():
     result = awkward.comparison()
     column, time = list(result.horizons.items())[1]
