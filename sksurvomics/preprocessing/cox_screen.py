@@ -1,7 +1,6 @@
 """Univariate screening of features by their association with survival."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from sksurvomics.core.base import COUNT, TIES
+from sksurvomics.core.checks import check_count
 from sksurvomics.core.matching import match_views
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.views import Features, check_view_names, take_columns
@@ -77,8 +77,8 @@ class CoxScreen(ColumnSelector):
         data, cox = training_data(self._start_fit(X), y, sample_weight, self.ties)
         limits = self.k if isinstance(self.k, Mapping) else dict.fromkeys(data.omics, self.k)
         check_view_names(limits, data.omics, "k")
-        if not all(isinstance(k, Integral) and k >= 1 for k in limits.values()):
-            raise ValueError("Each k must be a whole number of 1 or more.")
+        for view, k in limits.items():
+            check_count(k, f"k for view {view!r}")
         self.scores_ = np.full(self.n_features_in_, np.nan)
         keep = np.ones(self.n_features_in_, dtype=bool)
         for view in data.omics:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from sksurvomics.core.base import COUNT, StrOptions, ViewTransformer
+from sksurvomics.core.checks import check_count
 from sksurvomics.core.genes import gene_symbols
 from sksurvomics.core.matching import input_names, match_views
 from sksurvomics.core.messages import listing
@@ -275,7 +275,7 @@ class ViewScaler(ViewTransformer):
             encoder.transform(column, next(parts))
         if self.encoders_ and CLINICAL not in self.imputed_:
             n_omics = sum(widths[: len(self.scalers_)])
-            out[n_omics:, ~data.present(CLINICAL)] = np.nan
+            out[n_omics:, data.frame(CLINICAL).isna().to_numpy().all(axis=1)] = np.nan
         return out.T
 
     def _scale_view(self, data: Views, view: str, out: Values) -> None:
@@ -475,8 +475,8 @@ class ViewScaler(ViewTransformer):
                 f"Unknown method {method!r} for view {view!r}. Choose from {_METHODS}."
             )
         limit = _of_view(self.max_features, view)
-        if limit is not None and not (isinstance(limit, Integral) and limit >= 1):
-            raise ValueError(f"max_features for view {view!r} must be a whole number of 1 or more.")
+        if limit is not None:
+            check_count(limit, f"max_features for view {view!r}")
         if isinstance(self.log1p, list | tuple):
             return method, view in self.log1p, limit
         return method, bool(self.log1p) and view != CLINICAL, limit
