@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-bounds test-lowest test-newest docs bench
+.PHONY: demo test test-bounds test-lowest test-newest docs bench bench-all
 
 # make demo: every preset on a simulated cohort. make demo DATA=folder: the main job on yours.
 demo: $(READY)
@@ -34,16 +34,23 @@ test-lowest test-newest: test-%:
 docs: $(READY)
 	$(BIN)/sphinx-build -q -W --keep-going docs build/docs
 
-# make bench DATA=folder adds the benchmarks on real cohorts; see docs/benchmarks.md.
-bench: $(READY) build/peers
+# make bench DATA=folder: the README's figures. make bench-all: every table; see docs/benchmarks.md.
+bench: $(READY)
 	$(BIN)/python benchmarks/run.py $(if $(DATA),"$$DATA")
 
-# The peers stay out of the pinned environment; adelie needs NumPy 1.
+bench-all: $(READY) build/peers
+	$(BIN)/python benchmarks/run.py $(if $(DATA),"$$DATA") --all
+
+# The peers stay out of the pinned environment; adelie and flexynesis each need their own.
 build/peers: | $(READY)
 	$(PYTHON) -m venv build/adelie
 	build/adelie/bin/pip install --quiet adelie==1.1.52
+	$(PYTHON) -m venv build/flexynesis
+	build/flexynesis/bin/pip install --quiet torch==2.13.0
+	build/flexynesis/bin/pip install --quiet torch==2.13.0 flexynesis==1.1.14
 	$(BIN)/pip install --quiet --no-deps --target $@ deep-lvpm==0.2.0 pycox==0.3.0 \
-		hazardous==0.2.0 torchtuples==0.2.2 feather-format py7zr pydot
+		hazardous==0.2.0 mofapy2==0.7.5 cca-zoo==4.0.1 tensorly torchtuples==0.2.2 \
+		feather-format py7zr pydot
 
 # torch goes first, so that nothing else pulls in another build of it.
 $(READY): pyproject.toml constraints.txt

@@ -4,14 +4,11 @@ python benchmarks/auto_stress.py cohorts/ --endpoint tcga_brca=pfi --skip tcga_p
 """
 
 import argparse
-import time
 
 import numpy as np
 import pandas as pd
 from _cohorts import add_arguments, cohorts, folds, print_table
-from accuracy_peers import Plain, TunedCoxnet
 from sklearn.model_selection import cross_val_score
-from sklearn.pipeline import make_pipeline
 from sksurv.util import Surv
 
 from sksurvomics import concordance_index, make_model
@@ -91,22 +88,8 @@ def truths(args):
     print_table(f"Held-out C on simulated truths, {n} training patients", table)
 
 
-def speed(args):
-    rows = {}
-    for name, X, y in cohorts(args):
-        models = {m: make_model(m) for m in MODELS}
-        models["Coxnet, five inner folds"] = make_pipeline(Plain(), TunedCoxnet(folds=5))
-        rows[name] = {}
-        for label, model in models.items():
-            for _ in range(2):  # the first fit warms the caches
-                start = time.perf_counter()
-                model.fit(X, y)
-                rows[name][label] = time.perf_counter() - start
-    print_table("Seconds to fit all patients, tuning included", pd.DataFrame(rows), 2)
-
-
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (noise, few_events, truths, speed)}
+    checks = {check.__name__: check for check in (noise, few_events, truths)}
     parser = argparse.ArgumentParser(description=__doc__)
     add_arguments(parser)
     parser.add_argument("--only", nargs="+", choices=checks, default=checks)

@@ -13,8 +13,8 @@ import sksurvomics as sk
 
 
 def presets(X, y, names):
-    print("| Preset | Method | Largest gap / SD of risk | CPU time / that of fit | Leaders |")
-    print("|---|---|---|---|---|")
+    print("| Preset | Method | Largest gap / SD of risk | CPU time / that of fit |")
+    print("|---|---|---|---|")
     for name in names:
         start = time.process_time()
         model = sk.make_model(name, random_state=0).fit(X, y)
@@ -23,8 +23,7 @@ def presets(X, y, names):
         ratio = (time.process_time() - fitted) / (fitted - start)
         risk = model.predict(X)
         gap = np.abs(result.values.sum(axis=1) + result.base_value - risk).max() / risk.std()
-        leaders = ", ".join(result.top(1).column)
-        print(f"| {name} | {result.method} | {gap:.2%} | {ratio:.2g} | {leaders} |", flush=True)
+        print(f"| {name} | {result.method} | {gap:.2%} | {ratio:.2g} |", flush=True)
 
 
 def memory(n_patients, n_features):

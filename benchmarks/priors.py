@@ -32,17 +32,17 @@ def other_cohorts(families):
         "auto": with_prior("auto", lambda: None),
         "auto, with the prior": with_prior("auto", lambda: prior),
         "auto, with the prior reversed": with_prior("auto", lambda: sk.Prior(-scores)),
-        "lasso on z-scores": external.z_scores_and_coxnet,
         "signature": with_prior("signature", lambda: None),
         "signature, with the prior": with_prior("signature", lambda: prior),
     }
     pairs = list(external.pairs(families))
     table = external.score_pairs(pairs, methods)
     shuffled = with_prior("auto", lambda: sk.Prior(scores.set_axis(rng.permutation(scores.index))))
-    draws = external.score_pairs(pairs, dict.fromkeys(range(5), shuffled))
+    draws = external.score_pairs(pairs, dict.fromkeys(range(3), shuffled))
     table.insert(3, "auto, with the prior shuffled", draws.mean(axis=1))
+    gains = table.drop(columns="auto").sub(table["auto"], axis=0)
     _cohorts.print_table(
-        f"Harrell's C over {len(pairs)} pairs of cohorts", external.by_disease(table), 4
+        f"Harrell's C minus auto's, over {len(pairs)} pairs", external.by_disease(gains), 4
     )
     makers = {
         "auto": lambda: sk.make_model("auto"),

@@ -1,7 +1,8 @@
-"""Run every benchmark, and write its tables into the manual. A rerun resumes.
+"""Run benchmarks, and write its tables into the manual. A rerun resumes.
 
-python benchmarks/run.py [DATA] [--only accuracy priors] [--again]
+python benchmarks/run.py [DATA] [--all | --only accuracy priors] [--again]
 
+By default it runs those behind the README's figures, which need DATA.
 DATA holds `cohorts/`, `families/`, `events/ipssm_mds` and `priors/gene_sets/reactome.gmt`; without
 it, only the benchmarks on simulated data run. Each one's output is kept in build/bench. In the
 manual, the table below a line `<!-- benchmark NAME N -->` is the Nth that benchmark NAME prints.
@@ -21,6 +22,7 @@ ROOT = Path(__file__).parents[1]
 KEPT = ROOT / "build" / "bench"
 SEVEN = "{data}/cohorts --endpoint tcga_brca=pfi --skip tcga_pancan"
 ADELIE = "--adelie {build}/adelie/bin/python"
+FLEXYNESIS = "--flexynesis {build}/flexynesis/bin/flexynesis"
 BENCHMARKS = {
     "cox_speed": f"cox_speed.py {ADELIE}",
     "statistics_speed": "statistics_speed.py",
@@ -47,9 +49,13 @@ BENCHMARKS = {
     "within_strata": "within_strata.py {data}/cohorts/tcga_pancan --jobs -1",
     "pretraining": "pretraining.py {data}/cohorts/tcga_pancan --jobs -1",
     "explanation": "explanation.py {data}/cohorts/tcga_gbmlgg --without clinical",
+    "growth": "growth.py",
+    "factors": "factors.py {data}/cohorts --endpoint tcga_brca=pfi",
+    "flexynesis": f"flexynesis_peer.py {SEVEN} --output {{work}} {FLEXYNESIS}",
     "precision": f"precision.py {SEVEN}",
     "dlvpm_quality": f"dlvpm_quality.py {SEVEN}",
 }
+README = ["accuracy", "external", "whole_jobs"]
 TABLE = r"(?:^\|.*\n)+"
 
 
@@ -87,10 +93,14 @@ def with_tables(page, kept):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--only", nargs="*", choices=BENCHMARKS, default=list(BENCHMARKS))
+    parser.add_argument("--only", nargs="*", choices=BENCHMARKS, default=README)
+    parser.add_argument("--all", action="store_true", help="for a release; it takes hours")
     parser.add_argument("--again", action="store_true", help="forget what is kept of these")
     args = parser.parse_args()
-    names = [name for name in args.only if args.data or "{data}" not in BENCHMARKS[name]]
+    wanted = BENCHMARKS if args.all else args.only
+    names = [name for name in wanted if args.data or "{data}" not in BENCHMARKS[name]]
+    if not names:
+        parser.error("These benchmarks need DATA. --all without it runs the simulated ones.")
     KEPT.mkdir(parents=True, exist_ok=True)
     for name in names if args.again else ():
         (KEPT / f"{name}.md").unlink(missing_ok=True)

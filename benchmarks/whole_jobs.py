@@ -1,8 +1,8 @@
-"""Time the jobs that people wait for, beside release 0.2.0, taking turns.
+"""Time the jobs that people wait for. Every job is a fresh process.
 
-python benchmarks/whole_jobs.py tcga_brca/ --endpoint pfi [--only compare predict]
+python benchmarks/whole_jobs.py tcga_brca/ --endpoint pfi [--only compare] [--beside COMMIT]
 
-The earlier release comes from the repository's history. Every job is a fresh process.
+With --beside, the source of that commit takes turns with today's, which shows what got slower.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import numpy as np
 
 import sksurvomics as sk
 
-ROOT, RELEASE = Path(__file__).parents[1], "fcfb8a3"
+ROOT = Path(__file__).parents[1]
 PRESETS = ["auto", "multiview-cox", "linear-cox", "dlvpm", "deep-cox", "vae"]
 FIT = """
 import sys, time, warnings, sksurvomics as sk
@@ -36,6 +36,13 @@ for _ in range(int(repeats)):
     model.fit(X[held:], y[held:])
     times.append(time.perf_counter() - start)
 print(min(times), model.score(X[:held], y[:held]))
+"""
+C_INDEX = """
+import timeit, sksurvomics as sk
+cohort = sk.make_cohort(20_000, {"rna": ("noise", 1)}, missing=0, random_state=0)
+y, risk = cohort.to_xy("os")[1], cohort.true_risk.to_numpy()
+score = lambda: sk.concordance_index(y, risk)
+print(min(timeit.repeat(score, number=100, repeat=5)), score())
 """
 
 
@@ -66,8 +73,8 @@ class Release:
         self.python("-m", "sksurvomics", *arguments, cache=cache)
         return [time.perf_counter() - start]
 
-    def fit(self, *arguments):
-        return list(map(float, self.python("-c", FIT, *arguments).split()))
+    def fit(self, *arguments, program=FIT):
+        return list(map(float, self.python("-c", program, *arguments).split()))
 
 
 def jobs(args, folder):
@@ -77,16 +84,17 @@ def jobs(args, folder):
     patient = whole.to_xy(endpoint, complete=True)[0].index[:1]
     sk.write_cohort(sk.Cohort({v: t.loc[patient] for v, t in whole.views.items()}), folder / "one")
     fit = "fit", cohort, "--endpoint", endpoint
-    yield "fit", "`fit`, the first time", 5, lambda r: r.command(*fit, cache="empty")
-    yield "fit", "`fit`, later", 5, lambda r: r.command(*fit)
+    yield "fit", "`fit`, the first time", 3, lambda r: r.command(*fit, cache="empty")
+    yield "fit", "`fit`, later", 3, lambda r: r.command(*fit)
     predict = "predict", "model.skops", folder / "one"
-    yield "predict", "`predict`, one patient", 7, lambda r: r.command(*predict)
+    yield "predict", "`predict`, one patient", 5, lambda r: r.command(*predict)
     compare = "compare", cohort, "--endpoint", endpoint
     yield "compare", "`compare`, with its report", 2, lambda r: r.command(*compare)
     for name in PRESETS:
-        yield "presets", f"One fit of `{name}`", 5, lambda r, n=name: r.fit(n, cohort, endpoint, 3)
+        yield "presets", f"One fit of `{name}`", 3, lambda r, n=name: r.fit(n, cohort, endpoint, 3)
     tall = "linear-cox", 125_000, "os", 1
     yield "tall", "`linear-cox`, 100,000 × 500, simulated", 1, lambda r: r.fit(*tall)
+    yield "c", "100 C-indices of 20,000 simulated patients", 3, lambda r: r.fit(program=C_INDEX)
 
 
 def main():
@@ -94,21 +102,29 @@ def main():
     parser.add_argument("cohort", type=Path)
     parser.add_argument("--endpoint", default="os")
     parser.add_argument(
-        "--only", nargs="+", choices=["fit", "predict", "compare", "presets", "tall"]
+        "--only", nargs="+", choices=["fit", "predict", "compare", "presets", "tall", "c"]
     )
+    parser.add_argument("--beside", metavar="COMMIT")
     args = parser.parse_args()
-    print("| Job | 0.2.0, s | Now, s | Speed-up | Held-out C: 0.2.0, now |\n|---|---|---|---|---|")
+    titles = ["Job", "Seconds", "C"]
+    if args.beside:
+        titles += [f"Seconds at {args.beside}", "Its C", "Speed-up"]
+    print(f"| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
     with tempfile.TemporaryDirectory() as name:
-        releases = [Release(Path(name, "before"), RELEASE), Release(Path(name, "now"))]
+        releases = [Release(Path(name, "now"))]
+        if args.beside:
+            releases.append(Release(Path(name, "before"), args.beside))
         for release in releases:  # fills the cache, and saves a model
             release.command("compare", args.cohort.resolve(), "-e", args.endpoint, "--repeats", "1")
             release.command("fit", args.cohort.resolve(), "--endpoint", args.endpoint)
         for key, job, turns, measure in jobs(args, Path(name)):
             if args.only is None or key in args.only:
-                before, now = np.median([[measure(r) for r in releases] for _ in range(turns)], 0)
-                scores = f"{before[1]:.3f}, {now[1]:.3f}" if len(now) > 1 else ""
-                cells = f"{before[0]:.2f} | {now[0]:.2f} | {before[0] / now[0]:.2f}× | {scores}"
-                print(f"| {job} | {cells} |", flush=True)
+                found = np.median([[measure(r) for r in releases] for _ in range(turns)], 0)
+                cells = [job]
+                for seconds, *c_index in found:
+                    cells += [f"{seconds:.2f}", f"{c_index[0]:.3f}" if c_index else ""]
+                cells += [f"{before / found[0, 0]:.2f}×" for before in found[1:, 0]]
+                print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
