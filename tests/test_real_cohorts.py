@@ -1,7 +1,7 @@
 """The main job and the default model, on real cohorts."""
 
 import pytest
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import StratifiedKFold, StratifiedShuffleSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from sksurvomics import DLVPM, PenalizedCox, SelectViews, ViewScaler, make_model, read_cohort
@@ -30,3 +30,12 @@ def test_auto_gains_where_omics_is_informative(real_data):
         five_fold_c(make_model(m), real_data / "cohorts/tcga_lihc") for m in ("auto", "clinical")
     )
     assert auto > clinical + 0.04
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_small_cohort_is_not_refused_by_its_own_folds(real_data):
+    X, y = read_cohort(real_data / "families/lung/michigan_beer").to_xy("os")
+    for train, test in StratifiedShuffleSplit(20, test_size=0.2, random_state=0).split(
+        y, y["event"]
+    ):
+        assert len(ViewScaler().fit(X.iloc[train]).transform(X.iloc[test])) == len(test)

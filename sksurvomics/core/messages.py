@@ -31,5 +31,5 @@ def printable(text: object) -> str:
 
 def gist(message: str) -> str:
     """Return a message on one line; of several, the first and last, where a traceback ends."""
-    first, *rest = message.strip().splitlines()
+    first, *rest = message.strip().splitlines() or [""]
     return printable(" … ".join([first.strip(), *rest[-1:]]))

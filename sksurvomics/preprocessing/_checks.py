@@ -190,6 +190,7 @@ class ViewCheck:
         if self.has_levels and "slope" in ranges:
             low, high = ranges["slope"][-1, 1:]
             reach = slack * ((high - low) / 8 + 1.5 / np.linalg.norm(self.levels))
+            reach *= 1 + COHORT / self.trained["n_patients"]  # few show less of the true range
             limits["slope"] = low - reach, high + reach
         if len(self.which) < PANEL:  # a few features can all be extreme in true patients
             limits = {"distance": (0, max(far, 3) if n_patients >= GROUP else np.inf)}
