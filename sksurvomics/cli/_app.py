@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 import sksurvomics as sk
 from sksurvomics.cli._checks import Mistake, items
-from sksurvomics.cli._console import say, tell
+from sksurvomics.cli._console import say, tell, working
 from sksurvomics.core.messages import listing
 from sksurvomics.core.walker import walk
 from sksurvomics.presets import PRIOR_PRESETS
@@ -160,3 +160,11 @@ def load_survival_model(path: Path) -> tuple["BaseEstimator", list[str]]:
     if columns is None or UNNAMED in view_positions(list(columns)) or not hasattr(model, "predict"):
         raise ValueError(f"{path} is not a survival model fitted on 'view__feature' columns.")
     return model, list(needed_columns(model))
+
+
+def write_page(result: Any, folder: Path, title: str, notes: list[str]) -> None:
+    """Write a result's page with its figures and tables, and say where."""
+    with working("Drawing the report"):
+        page = result.to_html(folder / "report.html", export=folder, title=title, notes=notes)
+    say(f"Tables and figures: {folder}")
+    say(f"Report:             {page}")

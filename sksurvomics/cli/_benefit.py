@@ -3,7 +3,7 @@
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -11,8 +11,9 @@ import sksurvomics as sk
 from sksurvomics.cli import _app as shared
 from sksurvomics.cli import _checks as check
 from sksurvomics.cli._console import say, say_result, working
-from sksurvomics.cli._source import Source, excluding, reading_notes, reads_cohort
-from sksurvomics.core.files import EXPORTED
+from sksurvomics.cli._source import Source, excluding, reading_notes, reads_cohort, warn_of_dropped
+
+_MARK = "contrasts.csv"  # which only this command writes
 
 
 @shared.app.command()
@@ -35,6 +36,9 @@ def benefit(
     model: Annotated[
         Path | None, Option(metavar="FILE", help="An earlier trial's model.skops, to test.")
     ] = None,
+    trained_on: Annotated[
+        str | None, Option(metavar="COHORT", help="That trial, to search for shared patients.")
+    ] = None,
     output: shared.Output = Path("benefit"),
     endpoint: shared.Endpoint = None,
     strata: shared.Strata = None,
@@ -42,7 +46,8 @@ def benefit(
     seed: shared.Seed = 0,
 ) -> None:
     """Say who benefits from the treatment of a randomised trial, and write a report."""
-    output = check.run_folder(output, source.inputs, EXPORTED)
+    first = None if trained_on is None else Source(trained_on, source.options, shared=True)
+    output = check.run_folder(output, source.inputs + (first.inputs if first else []), _MARK)
     check.need_extras(plot="the report")
     fitted = model and sk.load_model(check.model_file(model))
 
@@ -58,9 +63,7 @@ def benefit(
         if not has_column(cohort, treatment):  # its name may read like follow-up, or an ID
             with suppress(ValueError):  # there is no such column, as will be said
                 cohort = source.open(columns={treatment: {}})
-    for note in cohort.notes:
-        if note.kind == "dropped":
-            warnings.warn(str(note), ReadWarning, stacklevel=1)
+    warn_of_dropped(cohort)
     (cohort,) = excluding(check.items(exclude), cohort)
     usual = getattr(walk(fitted).head, "endpoint_", None) if model else None
     X, y = cohort.to_xy(choose_endpoint(cohort, endpoint, usual), strata=strata)
@@ -69,27 +72,18 @@ def benefit(
     arms, notes = treated or others or [control], reading_notes(cohort)
     if len(arms) > 1:
         notes.append(f"{len(arms)} arms were held against the control; no p-value allows for that.")
-    for arm in arms:
-        folder = (
-            check.run_folder(output / safe_name(arm), (), EXPORTED) if len(arms) > 1 else output
-        )
+    folders = {arm: output / safe_name(arm) if len(arms) > 1 else output for arm in arms}
+    for folder in folders.values():
+        check.run_folder(folder, (), _MARK)
+        if model is None:
+            check.refuse_foreign(folder / "model.skops", _MARK)
+    options: Any = {"markers": check.items(markers), "model": fitted, "random_state": seed}
+    options["trained_on"] = first.open() if first else None
+    for arm, folder in folders.items():
         with working(f"Analysing {arm}"):
-            result = sk.treatment_benefit(
-                X,
-                y,
-                treatment,
-                control,
-                time,
-                check.items(markers),
-                treated=arm,
-                model=fitted,
-                random_state=seed,
-            )
-            page = result.to_html(
-                folder / "report.html", export=folder, title=source.title, notes=notes
-            )
+            result = sk.treatment_benefit(X, y, treatment, control, time, treated=arm, **options)
         say_result(result)
+        shared.write_page(result, folder, source.title, notes)
         if model is None:
             sk.save_model(result.model, folder / "model.skops")
-            say(f"Model:  {folder / 'model.skops'}")
-        say(f"Report: {page}")
+            say(f"Model:              {folder / 'model.skops'}")

@@ -123,9 +123,14 @@ def run_folder(path: Path, inputs: Iterable[Path] = (), mark: str = "run.json") 
     path = _writable(path, folder=True)
     if is_among(path, inputs):
         raise Mistake(f"--output {path} is the cohort itself. Name another folder.")
-    if (path / "report.html").exists() and not (path / mark).exists():
-        raise Mistake(f"{path / 'report.html'} is not from this command. Name another --output.")
+    refuse_foreign(path / "report.html", mark)
     return path
+
+
+def refuse_foreign(file: Path, mark: str) -> None:
+    """Keep a file from being replaced, unless the file ``mark`` beside it shows it to be ours."""
+    if file.exists() and not file.with_name(mark).exists():
+        raise Mistake(f"{file} is not from this command. Name another --output.")
 
 
 def is_among(path: Path, others: Iterable[Path]) -> bool:

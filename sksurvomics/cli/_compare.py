@@ -18,10 +18,7 @@ from sksurvomics.cli._source import (
     MoreCohorts,
     Source,
     all_sources,
-    chosen_cause,
-    excluding,
     open_together,
-    reading_notes,
     reads_cohort,
 )
 from sksurvomics.core.extras import require
@@ -101,15 +98,15 @@ def compare(
         dask=scheduler and "--scheduler",
     )
     from sksurvomics.core.output import write_text
-    from sksurvomics.evaluation import REPORT, make_compared, take_weights
+    from sksurvomics.evaluation import REPORT, make_compared
 
-    scores, joined = shared.load_prior(prior, prior_exclude), check.items(join_endpoints)
-    cohort, endpoints = open_together(sources, check.items(endpoint), joined, causes=bool(cause))
-    references = check.items(reference)  # which compare takes out itself
+    scores, references = shared.load_prior(prior, prior_exclude), check.items(reference)
+    # compare takes a reference out itself.
     excluded = [name for name in check.items(exclude) if name not in references]
-    cohort, sample_weight = take_weights(excluding(excluded, cohort)[0], weights)
-    causes = {name: chosen_cause(cohort, name, cause, endpoints) for name in endpoints}
-    for name in endpoints:  # before any of them is fitted
+    cohort, causes, sample_weight, notes = open_together(
+        sources, check.items(endpoint), check.items(join_endpoints), cause, excluded, weights
+    )
+    for name in causes:  # before any of them is fitted
         last = cohort.outcomes[f"{name}_time"].max()
         if any(parse_time(time, cohort.time_unit) > last for time in horizons):
             end = describe_time(last, cohort.time_unit)
@@ -128,10 +125,10 @@ def compare(
 
     failed = []
     with _workers(jobs, scheduler) as n_jobs:
-        for name in endpoints:
+        for name in causes:
             X, y = cohort.to_xy(name, complete=complete, strata=strata)
             tell(f"Comparing models on {name}: {len(X)} patients, {X.shape[1]} columns.")
-            folder, notes = sk.evaluation.RunFolder(output, name), reading_notes(cohort)
+            folder = sk.evaluation.RunFolder(output, name)
             options = {"sample_weight": sample_weight, "n_jobs": n_jobs}
             scored = {"cause": causes[name], "horizons": horizons or None, "given": given}
             stored = {"endpoint": name, "output": output, "random_state": seed}
@@ -166,7 +163,7 @@ def compare(
                         result.to_html(
                             page, export=export, cohort=cohort, gene_sets=gene_sets, **found
                         )
-                    if name == endpoints[0]:
+                    if name == next(iter(causes)):
                         page = output / REPORT
                         write_text(page, (folder.path / REPORT).read_text(encoding="utf-8"))
                     say(f"Figures: {export}")

@@ -9,7 +9,7 @@ import sksurvomics as sk
 from sksurvomics.cli import _app as shared
 from sksurvomics.cli import _checks as check
 from sksurvomics.cli import _source as reading
-from sksurvomics.cli._console import say, say_result, working
+from sksurvomics.cli._console import say_result, working
 from sksurvomics.core.files import EXPORTED
 from sksurvomics.presets import FACTOR_PRESETS
 
@@ -38,20 +38,17 @@ def factors(
     if name not in FACTOR_PRESETS:
         raise check.Mistake(f"{name} has no factors. Choose from {', '.join(FACTOR_PRESETS)}.")
     inputs = [path for each in sources.values() for path in each.inputs]
-    output, sets = (
-        check.run_folder(output, inputs, EXPORTED),
-        check.input_file(gene_sets, "--gene-sets"),
-    )
+    output = check.run_folder(output, inputs, EXPORTED)
+    sets = check.input_file(gene_sets, "--gene-sets")
     check.need_extras(plot="the report", neural=check.is_neural([name]) and f"the preset {name}")
-    from sksurvomics.evaluation import choose_endpoint, take_weights
-
-    cohorts = {title: each.open(causes=bool(cause)) for title, each in sources.items()}
-    cohort = sk.combine_cohorts(cohorts) if more else cohorts[source.title]
-    cohort, weight = take_weights(reading.excluding(check.items(exclude), cohort)[0], weights)
-    if endpoint or cause or cohort.endpoints or cohort.refused:
-        chosen = choose_endpoint(cohort, endpoint)
-        code = reading.chosen_cause(cohort, chosen, cause, [chosen])
-        X, y = cohort.to_xy(chosen, strata=strata)
+    cohort, causes, weight, notes = reading.open_together(
+        sources, [endpoint] if endpoint else None, [], cause, check.items(exclude), weights
+    )
+    if len(causes) > 1:
+        raise check.Mistake("Factors are tested against one endpoint. Run factors once for each.")
+    if causes:
+        ((endpoint, code),) = causes.items()
+        X, y = cohort.to_xy(endpoint, strata=strata)
     else:
         X, y, code = cohort.to_x(strata=strata), None, None
     preset = sk.make_model(name, seed)
@@ -60,7 +57,5 @@ def factors(
         result = sk.describe_factors(
             preset, X, y, sets=sets, cause=code, sample_weight=weight, random_state=seed
         )
-        notes, title = reading.reading_notes(*cohorts.values()), ", ".join(sources)
-        page = result.to_html(output / "report.html", export=output, title=title, notes=notes)
     say_result(result)
-    say(f"Report: {page}")
+    shared.write_page(result, output, ", ".join(sources), notes)

@@ -16,8 +16,6 @@ from sksurvomics.cli._source import (
     MoreCohorts,
     Source,
     all_sources,
-    chosen_cause,
-    excluding,
     open_together,
     reads_cohort,
 )
@@ -81,16 +79,16 @@ def fit(
             raise Mistake(f"{name} has no {kind}. Choose a --model from {', '.join(allowed)}.")
     drawn = " and ".join(f"--{kind}" for kind in files if kind != "formula")
     check.need_extras(neural=check.is_neural([name]) and f"the preset {name}", plot=drawn)
-    from sksurvomics.evaluation import take_weights
     from sksurvomics.transfer import named_times
 
     preset = shared.make_preset(name, seed, shared.load_prior(prior, prior_exclude), n_features)
     chosen, joined = [endpoint] if endpoint else [], check.items(join_endpoints)
-    cohort, (endpoint, *others) = open_together(sources, chosen, joined, causes=bool(cause))
-    if others:
+    cohort, codes, sample_weight, _ = open_together(
+        sources, chosen, joined, cause, check.items(exclude), weights
+    )
+    if len(codes) > 1:
         raise Mistake("A model predicts one endpoint. Run fit once for each.")
-    cohort, sample_weight = take_weights(excluding(check.items(exclude), cohort)[0], weights)
-    code = chosen_cause(cohort, endpoint, cause, [endpoint])
+    ((endpoint, code),) = codes.items()
     causes = cohort.causes.get(endpoint, {})
     X, y = cohort.to_xy(endpoint, complete=complete, strata=strata)
     last, unit = float(y["time"].max()), cohort.time_unit

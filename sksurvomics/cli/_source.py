@@ -2,12 +2,13 @@
 
 import encodings
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -139,33 +140,69 @@ def all_sources(
     return {f"{source.title} ({k})": source for k, source in enumerate(sources, start=1)}
 
 
+class Opened(NamedTuple):
+    """One cohort or a combined one, with each chosen endpoint's cause, and notes for its page."""
+
+    cohort: "Cohort"
+    causes: dict[str, int | None]
+    sample_weight: Any
+    notes: list[str]
+
+
 def open_together(
-    sources: dict[str, Source], endpoints: list[str], joined: list[str], **defaults: Any
-) -> tuple["Cohort", list[str]]:
-    """Read and combine the cohorts. Return the result and the chosen endpoints, which all have."""
+    sources: dict[str, Source],
+    endpoints: list[str] | None,
+    joined: list[str],
+    cause: str | None,
+    exclude: list[str],
+    weights: str | None,
+) -> Opened:
+    """Read and combine the cohorts. With None for ``endpoints``, they may have no outcomes."""
+    from sksurvomics.evaluation import take_weights
+
     if joined and (endpoints or len(sources) == 1):
         raise Mistake("--join-endpoints is for several cohorts, and takes the place of --endpoint.")
-    cohorts = {name: source.open(**defaults) for name, source in sources.items()}
-    if len(cohorts) == 1:
-        (cohort,) = cohorts.values()
-        return cohort, _choose_endpoints(cohort, endpoints)
-    joined = [name.lower() for name in joined]
-    pooled = {"_or_".join(joined): joined} if joined else {}
-    cohort = sk.combine_cohorts(cohorts, endpoints=pooled)
-    chosen = _choose_endpoints(cohort, [*pooled] or endpoints)
-    for choices in pooled.values() or [[endpoint] for endpoint in chosen]:
-        for title, own in cohorts.items():
-            first = next((name for name in choices if name in (*own.refused, *own.endpoints)), None)
-            if first in own.refused:  # an endpoint with a fault is never passed over for another
-                raise ValueError(f"{title}: {own.refused[first]}")
-            if first is None:
-                raise Mistake(
-                    f"The cohort {title!r} lacks the endpoint {listing(choices)}. Leave it out, or "
-                    f"use --join-endpoints {','.join([*choices, *own.endpoints[:1]])}."
-                )
-    for note in cohort.notes:
-        tell(str(note))
-    return cohort, chosen
+    cohorts = {name: source.open(causes=bool(cause)) for name, source in sources.items()}
+    joined, read = [name.lower() for name in joined], list(cohorts.values())
+    pooled, chosen = {"_or_".join(joined): joined} if joined else {}, []
+    if len(cohorts) > 1:
+        read.append(sk.combine_cohorts(cohorts, endpoints=pooled))
+    cohort, notes = read[-1], reading_notes(*read)
+    if endpoints is not None or cause or cohort.endpoints or cohort.refused:
+        chosen = _choose_endpoints(cohort, [*pooled] or endpoints or [])
+    cohort, sample_weight = take_weights(excluding(exclude, cohort)[0], weights)
+    if len(cohorts) > 1:
+        for choices in pooled.values() or [[endpoint] for endpoint in chosen]:
+            _check_endpoint(cohorts, choices)
+        partial = _partial_columns(cohort)
+        for note in *read[-1].notes, *partial:
+            tell(str(note))
+        notes += partial
+    causes = {name: _chosen_cause(cohort, name, cause, chosen) for name in chosen}
+    return Opened(cohort, causes, sample_weight, notes)
+
+
+def _check_endpoint(cohorts: dict[str, "Cohort"], choices: list[str]) -> None:
+    for title, own in cohorts.items():
+        first = next((name for name in choices if name in (*own.refused, *own.endpoints)), None)
+        if first in own.refused:  # an endpoint with a fault is never passed over for another
+            raise ValueError(f"{title}: {own.refused[first]}")
+        if first is None:
+            raise Mistake(
+                f"The cohort {title!r} lacks the endpoint {listing(choices)}. Leave it out, or "
+                f"use --join-endpoints {','.join([*choices, *own.endpoints[:1]])}."
+            )
+
+
+def _partial_columns(combined: Any) -> list[str]:
+    """Name the clinical columns that not every cohort has, such as one study's batches."""
+    found = []
+    for name, column in combined.views.get("clinical", {}).items():
+        having = combined.origin[column.dropna().index].unique()
+        if len(having) < combined.origin.nunique():
+            found.append(f"{name!r} ({', '.join(having)})")
+    text = f"Only some cohorts have the clinical column(s) {', '.join(found)}."
+    return [f"{text} A model uses them too, unless you --exclude them."] if found else []
 
 
 def _choose_endpoints(cohort: "Cohort", names: list[str]) -> list[str]:
@@ -183,7 +220,7 @@ def _choose_endpoints(cohort: "Cohort", names: list[str]) -> list[str]:
         raise Mistake(str(error)) from None
 
 
-def chosen_cause(
+def _chosen_cause(
     cohort: "Cohort", endpoint: str, cause: str | None, among: list[str]
 ) -> int | None:
     """Return the code of ``--cause``, which is for those of some endpoints that have causes."""
@@ -208,6 +245,15 @@ def excluding(names: Sequence[str], *cohorts: "Cohort") -> list["Cohort"]:
         if len(errors) == len(result):
             raise Mistake(f"--{errors[0]}")
     return result
+
+
+def warn_of_dropped(cohort: "Cohort", prefix: str = "") -> None:
+    """Give the reader's warnings, for a cohort that was read without them."""
+    from sksurvomics.core.cohort import ReadWarning
+
+    for note in cohort.notes:
+        if note.kind == "dropped":
+            warnings.warn(f"{prefix}{note}", ReadWarning, stacklevel=1)
 
 
 def reading_notes(*cohorts: "Cohort") -> list[str]:

@@ -19,6 +19,7 @@ from sksurvomics.cli._source import (
     excluding,
     reading_notes,
     reads_cohort,
+    warn_of_dropped,
 )
 from sksurvomics.core.files import EXPORTED
 from sksurvomics.core.units import DAYS, unit_name
@@ -148,18 +149,13 @@ def validate(
             **options,
         )
     say_result(result)
+    for written in result.save(output):
+        say(f"Wrote {written}.")
     if prior is not None:
         shared.say_trust(result.model)
     what = f"{name} of {', '.join(earlier)}" if is_fitted_here else result.featured
     title = f"{file.name if is_saved else what} in {', '.join(sources)}"
-    for written in result.save(output):
-        say(f"Wrote {written}.")
-    with working("Drawing the report"):
-        page = result.to_html(
-            output / "report.html", export=output, title=title, notes=reading_notes(*read)
-        )
-    say(f"Tables and figures: {output}")
-    say(f"Report:             {page}")
+    shared.write_page(result, output, title, reading_notes(*read))
 
 
 def _read(source: Source, columns: list[str], causes: bool) -> Any:
@@ -168,7 +164,5 @@ def _read(source: Source, columns: list[str], causes: bool) -> Any:
 
     with warnings.catch_warnings(action="ignore", category=ReadWarning):
         cohort = source.open(features=list(dict.fromkeys(columns)), causes=causes)
-    for note in cohort.notes:
-        if note.kind == "dropped":
-            warnings.warn(f"{source.title}: {note}", ReadWarning, stacklevel=1)
+    warn_of_dropped(cohort, f"{source.title}: ")
     return cohort

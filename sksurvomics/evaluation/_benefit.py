@@ -14,11 +14,13 @@ from scipy.special import logsumexp
 import sksurvomics
 from sksurvomics import cox, heads
 from sksurvomics.core.outcome import FEWEST, Outcome, Target, as_outcome
+from sksurvomics.core.overlap import shared_patients
 from sksurvomics.core.recoding import find_column
 from sksurvomics.core.views import CLINICAL, RESERVED, STRATA, Views, parse_views, split_name
 from sksurvomics.core.walker import walk
 from sksurvomics.evaluation._choices import choose_times
 from sksurvomics.evaluation._comparison import POWER
+from sksurvomics.evaluation._new_cohorts import Patients, training_cohorts
 from sksurvomics.evaluation._patients import (
     as_levels,
     characteristics,
@@ -140,7 +142,7 @@ class Benefit(Reported):
         Fitted on all patients, or the one that was given.
     drivers : Attributions or None
         The features' shares in the benefit, if the search shows variation.
-    trial, arms, is_second_trial, flow, follow_up, characteristics, notes
+    trial, arms, is_second_trial, is_checked, flow, follow_up, characteristics, notes
         Who was compared, and how.
     """
 
@@ -158,6 +160,7 @@ class Benefit(Reported):
     trial: Trial
     arms: list[str]
     is_second_trial: bool
+    is_checked: bool
     flow: pd.DataFrame
     follow_up: float
     characteristics: dict[str, pd.DataFrame]
@@ -178,6 +181,7 @@ def treatment_benefit(
     *,
     treated: Any = None,
     model: BenefitCox | None = None,
+    trained_on: Patients | None = None,
     random_state: int = 0,
 ) -> Benefit:
     """Say what a randomised treatment does on average, and whether some patients gain more.
@@ -198,6 +202,8 @@ def treatment_benefit(
         they were chosen before the outcomes were seen.
     model : BenefitCox, optional
         One that was fitted on another trial. Its ranking is tested, in place of a search.
+    trained_on : Cohort or (X, y), optional
+        That other trial. It is searched for these patients, who are not called new without that.
     random_state : int, default=0
         Seeds the folds and the test.
 
@@ -213,6 +219,8 @@ def treatment_benefit(
     >>> treatment_benefit(X, y, "arm", "placebo", markers="age").markers.index.tolist()
     ['age']
     """
+    if model is None and trained_on is not None:
+        raise ValueError("trained_on= is the trial that a given model was fitted on. Give both.")
     data = parse_views(X)
     column, arms, arm = two_arms(data, treatment, control, treated)
     outcome = as_outcome(y, X).rows(arm >= 0)
@@ -242,7 +250,7 @@ def treatment_benefit(
         if variation.pvalue["all"] < ALPHA:
             drivers = sksurvomics.explain(model, sample.data.X, target="benefit")
     else:
-        model, predicted, notes = _second_trial(model, baseline, trial, arms)
+        model, predicted, notes = _second_trial(model, trained_on, baseline, trial, arms)
         ratios = predicted.log_hazard_ratio.round(5)
         variation = pd.DataFrame([trial.interaction(ratios / ratios.std())], ["all"])
 
@@ -268,6 +276,7 @@ def treatment_benefit(
         trial=trial,
         arms=arms,
         is_second_trial=is_second,
+        is_checked=trained_on is not None,
         flow=patient_flow(len(arm), dropped),
         follow_up=median_follow_up(outcome),
         characteristics={name: characteristics(*each) for name, each in by_arm.items()},
@@ -301,7 +310,7 @@ def _cross_fit(model: BenefitCox, X: pd.DataFrame, trial: Trial, seed: int) -> p
 
 
 def _second_trial(
-    model: Any, baseline: pd.DataFrame, trial: Trial, arms: list[str]
+    model: Any, trained_on: Patients | None, baseline: pd.DataFrame, trial: Trial, arms: list[str]
 ) -> tuple[BenefitCox, pd.DataFrame, list[str]]:
     """Carry a model to a trial that it has not seen. Return it, its predictions, and notes."""
     model = next((step for step in walk(model).wrappers if isinstance(step, BenefitCox)), None)
@@ -310,9 +319,14 @@ def _second_trial(
     if any(a.casefold() == b.casefold() for a, b in zip(arms, model.arms_[::-1], strict=True)):
         raise ValueError(f"The model's control is {model.arms_[0]!r}: the arms are swapped.")
     carried = Carried(model, model.in_arm(baseline, trial.arm), trial.outcome)
-    if carried.has_seen(trial.outcome, carried.model.predict(carried.X)):
+    is_seen = carried.has_seen(trial.outcome, carried.model.predict(carried.X))
+    for cohort in [] if trained_on is None else training_cohorts(model, trained_on):
+        if not isinstance(cohort.X, pd.DataFrame):
+            raise ValueError("To be searched, trained_on= must hold a DataFrame with names.")
+        is_seen |= not shared_patients(cohort.X, baseline).empty
+    if is_seen:
         raise ValueError(
-            "The model was trained on these patients, or on many of them, so they cannot test it. "
+            "The model was trained on these patients, or on some of them, so they cannot test it. "
             "Give another trial, or leave model= out."
         )
     if carried.why_no_probabilities:

@@ -32,7 +32,7 @@ from sksurvomics.evaluation._result import (
     stacked,
 )
 from sksurvomics.evaluation._sample import check_sample
-from sksurvomics.evaluation._scoring import Record
+from sksurvomics.evaluation._scoring import Record, Score
 from sksurvomics.model_selection import ALPHA, holm, pairwise_table
 
 SINGLE_SPLIT = "single split"
@@ -274,7 +274,7 @@ class Comparison(Result):
         Parameters
         ----------
         X, y, sample_weight
-            What was compared.
+            What was compared, in the same order. Any ``groups`` stay together again.
         cv, n_jobs, progress
             As in :func:`~sksurvomics.view_importance`.
         prior : Prior, optional
@@ -304,6 +304,7 @@ class Comparison(Result):
         def views() -> None:
             if len(self.cohort["views"]) > 1 and name not in BASELINES:
                 options = {"cause": self.cause, "sample_weight": weights, "random_state": seed}
+                options["groups"] = self._run["groups"]
                 found["importance"] = sksurvomics.view_importance(
                     preset, X, y, cv, n_jobs=n_jobs, progress=progress, **options
                 )
@@ -337,8 +338,8 @@ class Comparison(Result):
     @property
     def detectable_gain(self) -> float:
         """The gain in C over clinical data that a study like this has an 80% chance of showing."""
-        bounds = self.summary.filter(regex=f"delta_vs_{CLINICAL}_").reindex([self.leader])
-        error = np.ptp(bounds.to_numpy()) / 2 / ndtri((1 + self.confidence_level) / 2)
+        gain = self.scores_of(self.leader or "").get((f"delta_vs_{CLINICAL}", None), Score())
+        error = (gain.ci_upper - gain.ci_lower) / 2 / ndtri((1 + self.confidence_level) / 2)
         return float(error * (ndtri(1 - ALPHA / 2) + ndtri(POWER)))
 
     @property

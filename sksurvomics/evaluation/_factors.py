@@ -76,8 +76,8 @@ class Factors(Reported):
         The fitted steps, up to the one that gives the factors.
     outcome : Outcome or None
         That of the patients on whom survival was tested.
-    is_supervised : bool
-        Whether the model learns from outcomes.
+    is_supervised, new_patients : bool
+        Whether the model learns from outcomes; and whether you stated that it did not see these.
     """
 
     variance: pd.DataFrame
@@ -93,6 +93,7 @@ class Factors(Reported):
     model: Pipeline
     outcome: Outcome | None
     is_supervised: bool
+    new_patients: bool
 
     def page(self, **options: Any) -> Any:
         """Return the findings and sections, with any ``title`` and further ``notes``."""
@@ -193,6 +194,7 @@ def describe_factors(
         steps,
         sample.outcome.rows(tested) if tested.any() else None,
         is_supervised,
+        new_patients,
     )
 
 

@@ -27,6 +27,7 @@ from sksurvomics.evaluation._choices import (
 )
 from sksurvomics.evaluation._patients import dropped_patients
 from sksurvomics.metrics import model_cause
+from sksurvomics.transfer import final_head
 
 #: One cohort, as users pass it.
 Patients: TypeAlias = Cohort | tuple[Features, Target]
@@ -108,6 +109,22 @@ def new_cohorts(given: Patients | Mapping[str, Patients], choice: Choice) -> lis
         raise ValueError("Pass one cohort or more, each with a name of its own.")
     unit = next(filter(None, (cohort.outcome.time_unit for cohort in cohorts)), None)
     return [cohort.in_unit(unit) for cohort in cohorts]
+
+
+def training_cohorts(model: BaseEstimator, given: Any, weights: Any = None) -> list[NewCohort]:
+    """Check ``trained_on``. A search of any other patients would prove nothing."""
+    head = final_head(model)
+    choice = Choice(None, getattr(head, "endpoint_", None), sample_weight=weights, is_training=True)
+    cohorts = new_cohorts(given, choice)
+    factor = conversion(cohorts[0].outcome.time_unit, getattr(head, "time_unit_", None)) or 1
+    theirs = np.concatenate([cohort.outcome.time for cohort in cohorts]) * factor
+    own = np.asarray(getattr(head, "unique_times_", theirs))
+    if np.isin(own.astype(np.float32), theirs.astype(np.float32)).mean() < 0.95:
+        raise ValueError(
+            "trained_on= is not all that the model was trained on: the model holds event times "
+            "that none of these patients has. Give every training cohort, in the model's unit."
+        )
+    return cohorts
 
 
 def as_cohort(name: str, patients: Patients, choice: Choice) -> NewCohort:

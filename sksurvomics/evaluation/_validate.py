@@ -24,7 +24,7 @@ from sksurvomics.core.matching import fitted_columns, match_columns
 from sksurvomics.core.messages import listing
 from sksurvomics.core.outcome import Target
 from sksurvomics.core.prior import refuse_own_prior
-from sksurvomics.core.units import DAYS, Times, conversion, unit_name
+from sksurvomics.core.units import DAYS, Times, unit_name
 from sksurvomics.core.views import (
     CLINICAL,
     RESERVED,
@@ -54,6 +54,7 @@ from sksurvomics.evaluation._new_cohorts import (
     match_causes,
     naming,
     new_cohorts,
+    training_cohorts,
 )
 from sksurvomics.evaluation._patients import (
     OTHER,
@@ -224,18 +225,18 @@ def validate(
     new: Any = X if isinstance(X, Cohort | Mapping) else (X, y)
     if model is None and (reference is None or clinical is not None or recalibrate):
         raise ValueError("With no model, give a reference=, and no clinical= or recalibrate=.")
+    if training is not None and trained_on is not None:
+        raise ValueError("Give training= for a model to fit, or trained_on= for a fitted one.")
     choice = Choice(y if isinstance(y, str) else endpoint, None, strata, sample_weight)
     seen, usual = [], None
-    if training is not None:
-        seen = [_training_cohort(training, choice._replace(is_training=True))]
+    if training is not None or (model is None and trained_on is not None):
+        seen = [_training_cohort(training or trained_on, choice._replace(is_training=True))]
         usual = seen[0].outcome.endpoint
     elif model is not None:
         _check_fitted(model, "model")
         usual = getattr(final_head(model), "endpoint_", None)
         if trained_on is not None:
-            seen = _trained_on(
-                model, trained_on, Choice(None, usual, None, sample_weight, None, True)
-            )
+            seen = training_cohorts(model, trained_on, sample_weight)
     cohorts = new_cohorts(new, choice._replace(usual_endpoint=usual, given=given))
     if recalibrate and len(cohorts) > 1:
         raise ValueError("recalibrate= updates a model for one cohort. Give that one alone.")
@@ -529,20 +530,6 @@ def _training_cohort(training: Any, choice: Choice) -> NewCohort:
         training = combine_cohorts(training, endpoints={e: e.split("_or_") for e in joined})
     with naming("The training cohort", True):
         return as_cohort(name, training, choice)
-
-
-def _trained_on(model: BaseEstimator, given: Any, choice: Choice) -> list[NewCohort]:
-    """Check ``trained_on``. A search of any other patients would prove nothing."""
-    head, cohorts = final_head(model), new_cohorts(given, choice)
-    factor = conversion(cohorts[0].outcome.time_unit, getattr(head, "time_unit_", None)) or 1
-    theirs = np.concatenate([cohort.outcome.time for cohort in cohorts]) * factor
-    own = np.asarray(getattr(head, "unique_times_", theirs))
-    if np.isin(own.astype(np.float32), theirs.astype(np.float32)).mean() < 0.95:
-        raise ValueError(
-            "trained_on= is not all that the model was trained on: the model holds event times "
-            "that none of these patients has. Give every training cohort, in the model's unit."
-        )
-    return cohorts
 
 
 def _refit(

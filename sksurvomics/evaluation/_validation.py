@@ -17,7 +17,7 @@ import sksurvomics
 from sksurvomics.core.messages import listing
 from sksurvomics.core.output import write_json, write_table
 from sksurvomics.core.training_patients import risk_groups
-from sksurvomics.core.units import describe_time
+from sksurvomics.core.units import conversion, describe_time
 from sksurvomics.core.views import CLINICAL
 from sksurvomics.evaluation._folder import read_stored
 from sksurvomics.evaluation._migrations import FORMAT_VERSION
@@ -43,6 +43,7 @@ from sksurvomics.evaluation._result import (
 from sksurvomics.evaluation._scoring import Record
 from sksurvomics.io import save_model
 from sksurvomics.metrics import MetricEstimate
+from sksurvomics.transfer import final_head
 
 #: The names in the record, besides ``"clinical"``; the second is fitted to the new patients.
 MODEL, FITTED_HERE = "model", "clinical, fitted here"
@@ -366,7 +367,8 @@ class Validation(Result):
     def _publish(self, model: BaseEstimator, write: Any, path: Path) -> None:
         path.unlink(missing_ok=True)  # it is an earlier model's
         with suppress(ValueError, ImportError):  # not every model has one, and pages need an extra
-            given = self.given if np.isscalar(self.given) else None
+            factor = conversion(self.time_unit, getattr(final_head(model), "time_unit_", None))
+            given = self.given * (factor or 1) if isinstance(self.given, float) else None
             write(sksurvomics.formula(model, given=given), path)
 
     @classmethod
@@ -400,7 +402,7 @@ class Validation(Result):
         about: dict[str, list[str]] = {}
         if (views := self.study.views) is not None:
             used = ", ".join(f"{view} {n:,} of {total:,}" for view, (n, total) in views.items())
-            note = f"The model was fitted on the features that a new cohort has too: {used}."
+            note = f"The model was fitted on the features that any new cohort has too: {used}."
             about[note] = list(self.parts)
         for name, part in self.parts.items():
             for note in part.notes():

@@ -15,6 +15,7 @@ from sksurvomics.plotting import p_equals, p_text
 from sksurvomics.report import _sections as shared
 from sksurvomics.report._page import Figure, Page, Section, Table, row
 from sksurvomics.report._wording import (
+    NOT_CHECKED,
     Finding,
     caution,
     cell,
@@ -52,7 +53,7 @@ def benefit_page(result: Benefit, *, title: str | None = None, notes: Sequence[s
     facts += [f"model {model_id(result.model)}"]
     flow = shared.patients_text(result.flow, n_events, result.follow_up, outcome.time_unit)
     patients = [flow, shared.characteristics(result.characteristics)]
-    lines = shared.note_list([*result.notes, *shared.note_list(notes).lines], printed=True)
+    lines = shared.note_list(result.notes, notes, printed=True)
     methods = _METHODS + (_SECOND if result.is_second_trial else _SEARCH)
     sections = [
         Section("Does the hazard ratio vary between patients?", _variation(result), "Variation"),
@@ -98,6 +99,8 @@ def _findings(result: Benefit) -> Iterator[Finding]:
             "lowest risk. High risk alone can do that, with the same hazard ratio for all."
         )
         yield Finding("gain_follows_risk", "", evidence)
+    if result.is_second_trial and not result.is_checked:
+        yield NOT_CHECKED
     yield caution(
         "rests_on_randomisation",
         "All of this rests on the arms having been assigned at random, and on every other column "
@@ -131,10 +134,11 @@ def _ranking(result: Benefit) -> Finding:
     if result.variation.hazard_ratio["all"] < 1:
         evidence = f"The better the predicted hazard ratio, the worse the observed one ({p})."
         return Finding("ranking_reversed", "The model's ranking is the wrong way round.", evidence)
-    evidence = (
-        f"The better the predicted hazard ratio, the better the observed one ({p}). That holds if "
-        "the trials share no patient. Their event times show none, but rounded times can hide some."
-    )
+    evidence = f"The better the predicted hazard ratio, the better the observed one ({p})."
+    if not result.is_checked:
+        answer = "The model's ranking fits these patients. That counts only if they are new to it."
+        return Finding("ranking_fits", answer, evidence)
+    evidence += " A search by ID and by omics profile found no training patient in this trial."
     return Finding("ranking_confirmed", "The model's ranking holds in this trial.", evidence)
 
 
@@ -197,8 +201,9 @@ def _thirds(result: Benefit) -> list[Any]:
         }
         for name, third in table.iterrows()
     }
+    by = "the given model" if result.is_second_trial else "a model that did not see their outcome"
     text = (
-        "Patients are ranked by a model that did not see their outcome. The third with the highest "
+        f"Patients are ranked by {by}. The third with the highest "
         f"predicted benefit gained {_gain_text(result, result.contrasts.loc['benefit'])} more than "
         "the lowest. A predictive marker changes the hazard ratio. High risk alone leaves that "
         "ratio as it is, and only changes what it is worth."

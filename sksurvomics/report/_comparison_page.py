@@ -249,12 +249,13 @@ def _measures(result: Comparison) -> list[Table]:
             at_horizons[time][f"At {describe_time(time, result.time_unit)}", name] = cells
     rows = {key: cells for own in at_horizons.values() for key, cells in own.items() if cells}
     first = f"{shared.OVERALL_CAPTION} A training C far above the held-out C shows overfitting."
+    printed: Any = "" if result.record.cohorts else "first lines"  # their own table is printed
     curves = result.record.sets[0].curve_name
     second = (
         f"{shared.horizon_caption(result)} Mean predicted {curves} should be near the observed."
     )
     return [
-        Table("Measure", overall, first, "first lines", title="Every measure"),
+        Table("Measure", overall, first, printed, title="Every measure"),
         Table("Model", rows, second, "first lines", title="Scores at each horizon"),
     ]
 

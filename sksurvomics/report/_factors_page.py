@@ -97,13 +97,14 @@ def _survival(result: Factors, outcome: Any) -> Finding:
     found = _significant(result.survival).index
     found = found[~result.flags.any(axis=1)[found]]
     events = count_text(outcome.n_patients(outcome.of_interest.event), "event")
+    stated = "you stated that it " if result.new_patients else ""
     evidence = sentences(
         f"Survival was tested in {count_text(outcome.n_patients(), 'patient')} with {events},",
         outcome.cause is not None and f"for the hazard of cause {outcome.cause_of_interest},",
         outcome.strata.any() and "within strata,",
         (outcome.weight != 1).any() and "with sampling weights,",
         f"at a false discovery rate of {ALPHA:.0%} over the factors.",
-        result.is_supervised and "The model learns from outcomes, and did not see these.",
+        result.is_supervised and f"The model learns from outcomes, and {stated}did not see these.",
         f"It is adjusted for {joined(used) or 'no clinical column'}.",
         left_out and f"There are too few events to adjust for {joined(left_out)}.",
         result.flags.any(axis=None) and "A flagged factor is not counted.",

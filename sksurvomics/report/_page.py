@@ -32,7 +32,7 @@ class Text(NamedTuple):
 
     lines: Sequence[str]
     style: str = ""
-    printed: bool = False  # whether a terminal shows it too
+    printed: int = 0  # how many of them a terminal shows
 
 
 class Table(NamedTuple):
@@ -158,8 +158,10 @@ class Page:
         width = max(shutil.get_terminal_size().columns, 120)
         parts += [table.to_string(line_width=width) for table in self._printed_tables()]
         for text in self._all(Text):
-            if text.printed:
-                parts.append("\n".join(wrapped(f"- {line}", "  ") for line in text.lines))
+            lines = list(text.lines[: text.printed])
+            if 0 < len(lines) < len(text.lines):
+                lines.append(f"The report has {len(text.lines) - len(lines)} more.")
+            parts.append("\n".join(wrapped(f"- {line}", "  ") for line in lines))
         parts += [wrapped(sentences(f.answer, f.evidence)) for f in self.findings]
         return "\n\n".join(filter(None, parts))
 

@@ -336,9 +336,10 @@ def methods(text: str, *further: Section) -> Section:
     return Section("Methods", [paper, *further], "Methods")
 
 
-def note_list(notes: Sequence[Any], printed: bool = False) -> Text:
-    """Return one note or several as a list."""
-    return Text([notes] if isinstance(notes, str) else list(map(str, notes)), "list", printed)
+def note_list(*groups: Sequence[Any], printed: bool = False) -> Text:
+    """Return notes as one list. Each group is one note, or several."""
+    lines = [str(note) for own in groups for note in ([own] if isinstance(own, str) else own)]
+    return Text(lines, "list", len(lines) if printed else 0)
 
 
 def _count(count: float, share: float) -> str:

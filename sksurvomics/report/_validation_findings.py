@@ -15,6 +15,7 @@ from sksurvomics.report._reference import reference_findings
 from sksurvomics.report._wording import (
     FEW_COHORTS,
     GAIN_STYLE,
+    NOT_CHECKED,
     Finding,
     about_scores,
     across_cohorts,
@@ -113,12 +114,7 @@ def _cautions(result: Validation, is_seen: bool) -> Iterator[Finding]:
             "is the original's. The copy has learned from them, and now needs another cohort.",
         )
     if result.featured == MODEL and not (study.is_checked or is_seen):
-        yield caution(
-            "overlap_not_checked",
-            "It was not checked that these patients are new to the model, which holds no IDs. Any "
-            "that it was trained on make the scores too good. To check, pass its training cohort "
-            "as trained_on=.",
-        )
+        yield NOT_CHECKED
     used = [n for view, (n, _) in (study.views or {}).items() if view != CLINICAL]
     if names := [name for name in facts if facts[name].lost_omics]:
         text = f"None of the model's omics features is measured{among(names)}, so only its"
@@ -126,11 +122,9 @@ def _cautions(result: Validation, is_seen: bool) -> Iterator[Finding]:
     elif used and not any(used):
         text = "The cohorts have no omics feature in common, so this is a clinical model."
         yield caution("omics_absent", text)
-    left = result.by_cohort.signal_left
-    if len(left := left[left < _WHOLE]):
-        share = " to ".join(dict.fromkeys([f"{left.min():.0%}", f"{left.max():.0%}"]))
-        text = f"Some features are absent{among(list(left.index))}, leaving about {share}"
-        yield caution("features_absent", f"{text} of the model's signal.")
+    if partly := list(_features_found(result)):
+        text = f"Only part of the model is judged, as features are absent. {' '.join(partly)}"
+        yield caution("features_absent", text)
     if names := [name for name in facts if facts[name].meant_for]:
         text = f"The endpoint is not the one that the model was trained on{among(names)}."
         yield caution("other_endpoint", text)
@@ -142,6 +136,20 @@ def _cautions(result: Validation, is_seen: bool) -> Iterator[Finding]:
             f"see a difference in average risk that only the omics would show. {whose} there "
             "is none.",
         )
+
+
+def _features_found(result: Validation) -> Iterator[str]:
+    """Count the features of each cohort that lacks any of a signature's, or much of the signal."""
+    for name, part in result.parts.items():
+        found, left = [], part.facts.signal_left
+        for view in part.tables["adaptation"].itertuples():
+            if view.n_found < view.n_features and view.Index == CLINICAL:  # these count each label
+                found.append(f"{'some' if view.n_found else 'none'} of the clinical columns")
+            elif view.n_found < view.n_features:
+                found.append(f"{view.n_found:,} of the {view.n_features:,} {view.Index} features")
+        if left is not None and (left < _WHOLE or (found and result.study.signature)):
+            who = repr(name) if len(result.parts) > 1 else "The cohort"
+            yield f"{who} has {joined(found) or 'some'}, leaving about {left:.0%} of the signal."
 
 
 def _ranking(result: Validation, scores: dict, score: str) -> Finding:

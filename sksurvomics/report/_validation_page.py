@@ -32,7 +32,7 @@ _TABLES = (
     *("risk_groups", "hazard_ratios", "subgroups", "decision_curves", "diagnosis", "gene_sets"),
     *("gene_set_effects", "reclassification", "training_characteristics"),
 )
-_OPEN_NOTES, _MOST_DRAWN = 8, 100
+_OPEN_NOTES, _PRINTED_NOTES, _MOST_DRAWN = 8, 4, 100
 
 
 def write_validation(validation: Validation, path: str | os.PathLike[str], **options: Any) -> Path:
@@ -98,11 +98,13 @@ def validation_page(
     sections = [first, reference_section(result, result.featured, parts), further]
     sections.append(_patients(result, sentences(*patients)))
     sections[0].data = {name: getattr(result, name) for name in _TABLES}
-    lines = [*result.notes, *shared.note_list(notes).lines]
+    listed = shared.note_list(result.notes, notes, printed=True)
+    if len(parts) > 1:  # those about most cohorts come first, and the cautions sum up the others
+        listed = listed._replace(printed=_PRINTED_NOTES)
     adapted = Section(
         "Notes on adaptation, and what was assumed",
-        [_diagnosis(result), shared.note_list(lines, printed=True)],
-        is_open=len(lines) <= _OPEN_NOTES,
+        [_diagnosis(result), listed],
+        is_open=len(listed.lines) <= _OPEN_NOTES,
     )
     sections.append(shared.methods(result.methods(), adapted))
     facts += [*about_outcome(result), *([f"model {result.model_id}"] if result.model_id else [])]
@@ -268,4 +270,4 @@ def _diagnosis(result: Validation) -> Table:
         heading = own.cohort if len(result.parts) > 1 else "Finding"
         rows.setdefault(own.name, {})[heading] = own.finding.replace("_", " ")
     caption = "What diagnose found before any adaptation. All else is as in training."
-    return Table("View or column", rows, caption, "whole")
+    return Table("View or column", rows, caption, "" if len(result.parts) > 1 else "whole")

@@ -42,6 +42,13 @@ def caution(code: str, text: str) -> Finding:
     return Finding(code, "", text, is_caution=True)
 
 
+NOT_CHECKED = caution(
+    "overlap_not_checked",
+    "It was not checked that these patients are new to the model, which holds no IDs. Any that it "
+    "was trained on make the scores too good. To check, pass its training cohort as trained_on=.",
+)
+
+
 def about_scores(result: Result, model: str | None) -> Iterator[Finding]:
     """Yield what any result must say of pooled scores that do not add up, and of thin follow-up."""
     if caption := pooled_gain_caption(result, model):

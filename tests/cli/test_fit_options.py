@@ -166,3 +166,15 @@ def test_compare_takes_several_cohorts_and_a_prior(run, study, folder):
     Path("z.csv").write_text("gene,z\n" + "".join(f"RNA{j},{j % 3 - 1}\n" for j in range(12)))
     code, _, err = run("compare", folder, "other", *options)
     assert code == 1 and "auto" in err  # another prior is another model
+
+
+def test_a_clinical_column_of_only_one_cohort_is_named(run, study):
+    for k, name in enumerate(["north", "south"]):
+        views = {view: table[k::2] for view, table in study.views.items()}
+        if name == "south":
+            views["clinical"] = views["clinical"].assign(array_batch=np.resize(["p", "q"], 60))
+        outcomes = study.outcomes[k::2]
+        write_cohort(sk.Cohort(views, outcomes, time_unit="days"), name)
+    command = "fit", "north", "south", "-m", "clinical"
+    assert "column(s) 'array_batch' (south). " in run(*command).err
+    assert "array_batch" not in run(*command, "--exclude", "array_batch").err

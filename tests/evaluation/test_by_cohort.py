@@ -136,3 +136,10 @@ def test_a_cluster_gives_the_same_numbers_with_a_prior(assert_same):
         result = sk.compare(models, both)
     assert_same(result, sk.compare(models, both))
     assert len(result.by_cohort) == 8 and result.failures.empty
+
+
+def test_explaining_the_leader_keeps_groups_together(monkeypatch):
+    X, y = sk.make_cohort(90, {"rna": ("continuous", 5)}, missing=0, random_state=0).to_xy("os")
+    result = sk.compare(["linear-cox"], X, y, cv=3, groups=np.arange(90) // 3)
+    monkeypatch.setattr(sk, "view_importance", lambda *_, groups, **__: groups)
+    assert result.explain(X, y)["importance"] == (np.arange(90) // 3).tolist()

@@ -218,3 +218,12 @@ def test_the_verdict_names_a_subgroup_whose_probabilities_are_off(column):
     (finding,) = (f for f in result.findings() if f.code == "off_in_subgroup")
     assert f"{column} = 1" in finding.answer and "age" not in finding.answer
     assert "off_in_subgroup" not in codes(sk.validate(TRUTH, X, y))
+
+
+def test_a_references_name_does_not_change_the_detectable_gain():
+    X, y = sk.make_cohort(120, {"rna": ("continuous", 5)}, missing=0, random_state=0).to_xy("os")
+    score = pd.Series(np.arange(120.0), X.index, name="clinical_score")
+    result = sk.compare(["linear-cox"], X, y, cv=2, reference=score)
+    row = result.summary.loc["linear-cox"]
+    width = row.delta_vs_clinical_upper - row.delta_vs_clinical_lower
+    assert result.detectable_gain == pytest.approx(width * 2.8016 / 3.92, rel=1e-3)

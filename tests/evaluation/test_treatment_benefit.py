@@ -137,8 +137,10 @@ def test_a_model_is_tested_in_a_second_trial(planted, modifier, code):
     X, y = trial(modifier=modifier, seed=1)
     X["clinical__rx"] = X.pop("clinical__arm").map({"placebo": 0, "drug": 1})
     y = sk.make_outcome(y["event"], 12 * y["time"], time_unit="months")
-    result = sk.treatment_benefit(X, y, "rx", 0, "2y", model=planted[2].model)
-    assert code in codes(result)
+    result = sk.treatment_benefit(
+        X, y, "rx", 0, "2y", model=planted[2].model, trained_on=planted[:2]
+    )
+    assert code in codes(result) and "overlap_not_checked" not in codes(result)
     expected = 12 * planted[2].model.predict_benefit(X.drop(columns="clinical__rx"), 2)
     np.testing.assert_allclose(result.predictions.benefit, expected, atol=1e-4)
 
@@ -158,6 +160,18 @@ def test_a_model_is_refused_its_own_patients_under_another_endpoint(planted):
     earlier = sk.make_outcome(y["event"], y["time"] * np.linspace(0.5, 1, len(y)))
     with pytest.raises(ValueError, match="trained on"):
         sk.treatment_benefit(X, earlier, "arm", "placebo", model=result.model)
+
+
+def test_rounded_times_do_not_pass_a_models_own_patients_off_as_new(planted):
+    X, y, result = planted
+    rounded = sk.make_outcome(y["event"], np.ceil(4 * y["time"]) / 4, time_unit="years")
+    own = X[200:], rounded[200:], "arm", "placebo"
+    found = codes(sk.treatment_benefit(*own, model=result.model))
+    assert {"ranking_fits", "overlap_not_checked"} <= set(found)
+    with pytest.raises(ValueError, match="cannot test it"):
+        sk.treatment_benefit(*own, model=result.model, trained_on=(X, y))
+    with pytest.raises(ValueError, match="not all that the model was trained on"):
+        sk.treatment_benefit(*own, model=result.model, trained_on=trial(seed=2))
 
 
 def test_a_second_trial_must_be_randomised_too(planted):
@@ -180,8 +194,12 @@ def test_the_command_takes_each_arm_whatever_the_column_is_called(tmp_path, caps
     pages = [page.read_text() for page in (tmp_path / "a").glob("*/report.html")]
     assert len(pages) == 2 and not any("<b>/high" in page for page in pages)
     assert "response_arm_id" not in capsys.readouterr().err
+    (mine := tmp_path / "model.skops").write_text("mine")
+    assert main(["benefit", str(tmp_path / "second"), *options, "-o", str(tmp_path)]) == 2
+    assert mine.read_text() == "mine"
     options += ["--model", str(tmp_path / "a" / "drug" / "model.skops"), "-o", str(tmp_path / "b")]
     assert main(["benefit", str(tmp_path / "first"), *options, "--treated", "drug"]) == 1
-    assert main(["benefit", str(tmp_path / "second"), *options]) == 0
+    first = ["--trained-on", str(tmp_path / "first")]
+    assert main(["benefit", str(tmp_path / "second"), *options, *first]) == 0
     assert "ranking_confirmed" in (tmp_path / "b" / "report.html").read_text()
     assert len(pd.read_csv(tmp_path / "b" / "predictions.csv")) == 400

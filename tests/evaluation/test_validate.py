@@ -379,3 +379,30 @@ def test_a_model_that_withholds_its_probabilities_still_has_them_judged(model):
     assert found.notna().all()
     with pytest.raises(ValueError, match="same_case_mix"):
         adapted.predict_survival_function(other)
+
+
+def test_the_verdict_counts_a_signatures_absent_genes_and_the_terminal_stays_short():
+    signature = sk.make_model("signature").set_params(cox__n_features=4).fit(*TRAINING)
+    weakest = signature["cox"].features_[-1]
+    cohorts = {f"c{k}": simulate(100, k) for k in range(1, 6)}
+    for k, (X, _) in enumerate(cohorts.values()):
+        X.drop(columns=[weakest, "clinical__stage", "clinical__age"][:k], inplace=True)
+    result = sk.validate(signature, cohorts)
+    text = next(f.evidence for f in result.findings() if f.code == "features_absent")
+    assert result.by_cohort.signal_left["c2"] > 0.95
+    assert "'c2' has 3 of the 4 rna" in text and "'c1'" not in text
+    assert len(repr(result).splitlines()) < 65 and result.notes[-1][:40] not in repr(result)
+
+
+def test_a_saved_formula_is_from_given_in_the_models_unit(tmp_path):
+    X, y = NEW
+    in_years = sk.make_outcome(y["event"], y["time"] / 365.25, time_unit="years")
+    sk.validate("linear-cox", X, in_years, ["3y"], given=1, training=TRAINING).save(tmp_path)
+    assert pd.read_csv(tmp_path / "formula.csv").given.max() == 365.25
+
+
+def test_trained_on_is_never_ignored(model):
+    result = sk.validate(None, *NEW, reference="stage", trained_on=TRAINING)
+    assert result.summary.brier_3_years < 0.25
+    with pytest.raises(ValueError, match="trained_on="):
+        sk.validate(model, *NEW, training=TRAINING, trained_on=TRAINING)
