@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import sksurvomics as sk
 from sksurvomics.cli._checks import Mistake, items
@@ -28,6 +28,14 @@ app = typer.Typer(
 
 _PANCANCER = ("pancancer", "pan-cancer", "pan_cancer")
 
+MoreCohorts = Annotated[
+    list[str] | None,
+    Argument(metavar="[COHORT]...", help="More cohorts. Each gets its own scale and baseline."),
+]
+JoinEndpoints = Annotated[
+    list[str] | None,
+    Option(metavar="NAME,NAME", help="Each cohort gives the first of these endpoints that it has."),
+]
 Endpoint = Annotated[
     str | None,
     Option("--endpoint", "-e", metavar="NAME", help="By default the model's, the only one, or os."),

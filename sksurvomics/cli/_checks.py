@@ -72,6 +72,13 @@ def times(values: Iterable[str] | None, given: str | None) -> list[str]:
     return items(values)
 
 
+def jobs(count: int | None) -> int | None:
+    """Check ``--jobs``."""
+    if count == 0:
+        raise Mistake("--jobs must be 1 or more, or -1 for every core.")
+    return count
+
+
 def input_file(path: Path | None, option: str) -> Path | None:
     """Return the file that an option names, which must exist."""
     if path is not None and not path.expanduser().is_file():

@@ -13,14 +13,7 @@ from sksurvomics.cli import _app as shared
 from sksurvomics.cli import _checks as check
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say, say_result, tell, working
-from sksurvomics.cli._source import (
-    JoinEndpoints,
-    MoreCohorts,
-    Source,
-    all_sources,
-    open_together,
-    reads_cohort,
-)
+from sksurvomics.cli._source import Source, all_sources, open_together, reads_cohort
 from sksurvomics.core.extras import require
 from sksurvomics.core.units import describe_time, parse_time
 from sksurvomics.presets import DEFAULT_PRESETS, PRESETS, PRIOR_PRESETS
@@ -42,21 +35,19 @@ Models = Annotated[
     list[str] | None,
     Option("--models", "--model", "-m", metavar="NAME", help=f"Of {', '.join(PRESETS)}; or all."),
 ]
-Jobs = Annotated[
-    int | None,
-    Option("--jobs", "-j", metavar="N", help="Processes: up to 4, or -1 for every core."),
-]
+_JOBS = "Processes: up to 4, or -1 for every core."
+Jobs = Annotated[int | None, Option("--jobs", "-j", metavar="N", callback=check.jobs, help=_JOBS)]
 
 
 @shared.app.command()
 @reads_cohort
 def compare(
     source: Source,
-    more: MoreCohorts = None,
+    more: shared.MoreCohorts = None,
     *,
     output: RunFolder = Path("run"),
     endpoint: Endpoints = None,
-    join_endpoints: JoinEndpoints = None,
+    join_endpoints: shared.JoinEndpoints = None,
     models: Models = None,
     reference: shared.References = None,
     prior: shared.PriorName = None,
@@ -88,8 +79,6 @@ def compare(
     horizons, gene_sets = check.times(times, given), check.input_file(gene_sets, "--gene-sets")
     if scheduler is not None and jobs is not None:
         raise Mistake("Give --jobs or --scheduler, not both: a cluster sets its own workers.")
-    if jobs == 0:
-        raise Mistake("--jobs must be 1 or more, or -1 for every core.")
     is_neural = check.is_neural(presets)
     check.need_extras(
         neural=is_neural and "the neural presets",
@@ -114,14 +103,12 @@ def compare(
     with_prior = PRIOR_PRESETS if scores else ()
     named = {m: make_compared(m, seed, scores) if m in with_prior else m for m in presets}
 
-    def splits(X: Any, most_repeats: int) -> Any:
+    def splits(X: Any, n_repeats: int) -> Any:
         if folds is None and repeats is None and hasattr(cohort, "fixed_split"):
             return cohort.fixed_split(X)
         if folds is None and repeats is None and cohort.origin is not None:
             return None  # compare then leaves out each cohort, and view_importance makes folds
-        return sk.RepeatedSurvivalKFold(
-            folds or _FOLDS, min(repeats or _REPEATS, most_repeats), seed
-        )
+        return sk.RepeatedSurvivalKFold(folds or _FOLDS, n_repeats, seed)
 
     failed = []
     with _workers(jobs, scheduler) as n_jobs:
@@ -130,21 +117,11 @@ def compare(
             tell(f"Comparing models on {name}: {len(X)} patients, {X.shape[1]} columns.")
             folder = sk.evaluation.RunFolder(output, name)
             options = {"sample_weight": sample_weight, "n_jobs": n_jobs}
-            scored = {"cause": causes[name], "horizons": horizons or None, "given": given}
-            stored = {"endpoint": name, "output": output, "random_state": seed}
+            scored: Any = {"cause": causes[name], "horizons": horizons or None, "given": given}
+            scored |= {"reference": references, "gene_sets": gene_sets, "random_state": seed}
             with folder.lock():  # also while the report is drawn, so that it matches the tables
                 cv = splits(X, repeats or _REPEATS)
-                result = sk.compare(
-                    named,
-                    X,
-                    y,
-                    cv,
-                    reference=references,
-                    gene_sets=gene_sets,
-                    **options,
-                    **scored,
-                    **stored,
-                )
+                result = sk.compare(named, X, y, cv, name, output=output, **options, **scored)
                 failed += result.summary.index[result.summary.status != "ok"].tolist()
                 if result.models.keys() != folder.models().keys():  # earlier commands' count too
                     result = sk.Comparison.load(output, name)
@@ -183,8 +160,6 @@ def demo(
 ) -> None:
     """Compare every preset on a simulated cohort."""
     models, tables = check.presets(models or ["all"]), check.run_folder(output) / "simulated-cohort"
-    if jobs == 0:
-        raise Mistake("--jobs must be 1 or more, or -1 for every core.")
     if not tables.exists():
         sk.write_cohort(sk.make_cohort(300, _DEMO_VIEWS, random_state=0), tables)
     run = compare.__wrapped__  # type: ignore[attr-defined]

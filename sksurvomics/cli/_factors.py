@@ -18,7 +18,7 @@ from sksurvomics.presets import FACTOR_PRESETS
 @reading.reads_cohort
 def factors(
     source: reading.Source,
-    more: reading.MoreCohorts = None,
+    more: shared.MoreCohorts = None,
     *,
     output: shared.Output = Path("factors"),
     model: Annotated[

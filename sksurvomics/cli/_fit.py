@@ -11,14 +11,7 @@ from sksurvomics.cli import _app as shared
 from sksurvomics.cli import _checks as check
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say, tell, working
-from sksurvomics.cli._source import (
-    JoinEndpoints,
-    MoreCohorts,
-    Source,
-    all_sources,
-    open_together,
-    reads_cohort,
-)
+from sksurvomics.cli._source import Source, all_sources, open_together, reads_cohort
 from sksurvomics.core.messages import printable
 from sksurvomics.core.units import DAYS
 from sksurvomics.presets import PRESETS
@@ -36,12 +29,12 @@ Predictions = Annotated[
 @reads_cohort
 def fit(
     source: Source,
-    more: MoreCohorts = None,
+    more: shared.MoreCohorts = None,
     *,
     output: ModelFile = Path("model.skops"),
     endpoint: shared.Endpoint = None,
     model: Preset = "auto",
-    join_endpoints: JoinEndpoints = None,
+    join_endpoints: shared.JoinEndpoints = None,
     n_features: shared.SignatureSize = None,
     prior: shared.PriorName = None,
     prior_exclude: shared.PriorExclude = None,
@@ -104,23 +97,15 @@ def fit(
     size = f"{len(X)} patients, {(y['event'] > 0).sum()} events"
     tell(f"Fitting {name} on {endpoint}: {size}, {X.shape[1]} columns.")
     with working("Fitting"):
-        fitted = sk.fit_model(
-            preset,
-            X,
-            y,
-            cause=code,
-            sample_weight=sample_weight,
-            random_state=seed,
-            cohort_name=source.title,
-        )
+        options = {"cause": code, "sample_weight": sample_weight, "cohort_name": source.title}
+        fitted = sk.fit_model(preset, X, y, random_state=seed, **options)
         sk.save_model(fitted, output)
     named = ", ".join(text if text == str(k) else f"{k} ({text})" for k, text in causes.items())
     target = f"{endpoint}, with the causes {named}," if causes else endpoint
     say(f"Saved {output}, the model {sk.model_id(fitted)}.")
     say(f"It predicts {target} for times up to {_end(last, unit)}")
-    for k, member in (
-        getattr(fitted, "estimators_", {0: fitted}).items() if name == "signature" else ()
-    ):
+    signatures = getattr(fitted, "estimators_", {0: fitted}) if name == "signature" else {}
+    for k, member in signatures.items():
         features = member["cox"].features_
         whose = f"The signature for cause {k}" if k else "The signature"
         say(f"{whose} has {len(features)} omics features: {', '.join(features) or 'none'}.")

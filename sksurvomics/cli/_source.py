@@ -25,14 +25,6 @@ _COHORT = Argument(
     help="A folder or archive of tables, a download from GEO, the GDC, cBioPortal or Xena, an "
     ".xlsx or .h5mu file, or a dataset: glioma, pancancer-demo, tcga-kirc...",
 )
-MoreCohorts = Annotated[
-    list[str] | None,
-    Argument(metavar="[COHORT]...", help="More cohorts. Each gets its own scale and baseline."),
-]
-JoinEndpoints = Annotated[
-    list[str] | None,
-    Option(metavar="NAME,NAME", help="Each cohort gives the first of these endpoints that it has."),
-]
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,6 @@ from sksurvomics.cli import _checks as check
 from sksurvomics.cli._checks import Mistake
 from sksurvomics.cli._console import say, say_result, tell, working
 from sksurvomics.cli._source import (
-    JoinEndpoints,
-    MoreCohorts,
     Source,
     all_sources,
     excluding,
@@ -40,11 +38,11 @@ _UNIT = Option(metavar="UNIT", help="The unit of the training times, if it is no
 def validate(
     model: Annotated[str, _MODEL],
     source: Source,
-    more: MoreCohorts = None,
+    more: shared.MoreCohorts = None,
     *,
     output: shared.Output = Path("validation"),
     endpoint: shared.Endpoint = None,
-    join_endpoints: JoinEndpoints = None,
+    join_endpoints: shared.JoinEndpoints = None,
     reference: shared.References = None,
     times: shared.Times = None,
     given: shared.Given = None,
@@ -115,9 +113,8 @@ def validate(
     references, named = check.items(reference), check.items(subgroups)
     for each in "age", *references, *named:
         if Path(each).is_file():
-            columns += [
-                gene if "__" in gene else f"rna__{gene}" for gene in sk.read_prior(each).features
-            ]
+            genes = sk.read_prior(each).features
+            columns += [gene if "__" in gene else f"rna__{gene}" for gene in genes]
         else:
             columns.append(each if "__" in each else f"clinical__{each}")
     known = [_read(each, columns if is_saved else [], has_causes) for each in earlier.values()]
@@ -126,9 +123,8 @@ def validate(
     read = [_read(each, columns, has_causes) for each in sources.values()]
     read = excluding(check.items(exclude), *read, *known)
     read, known = read[: len(sources)], read[len(sources) :]
-    options["trained_on" if is_saved else "training"] = (
-        dict(zip(earlier, known, strict=True)) or None
-    )
+    if earlier:
+        options["trained_on" if is_saved else "training"] = dict(zip(earlier, known, strict=True))
     with working("Validating"):
         result = sk.validate(
             fitted,

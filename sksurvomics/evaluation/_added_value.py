@@ -10,14 +10,14 @@ from scipy import stats
 
 from sksurvomics.core.gene_sets import GeneSets, set_columns
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import Outcome, Target, as_outcome, by_patient
+from sksurvomics.core.outcome import FEWEST, Outcome, Target, as_outcome
 from sksurvomics.core.views import CLINICAL, Features, Views, parse_views, strata_codes
 from sksurvomics.cox import PartialLikelihood, ScoreTest, one_blas_pool
 from sksurvomics.heads import clinical_null_model, repeated_patients
+from sksurvomics.model_selection import group_codes
 from sksurvomics.preprocessing import ViewScaler
 
 _EVENTS_APART = 20  # from which a stratum has clinical effects of its own
-MIN_EVENTS = 10  # among the patients who have a view, for it to be tested
 
 
 def added_value(
@@ -86,22 +86,22 @@ def added_value(
                 f"Choose the cause to test, as cause=, from {listing(outcome.causes)}."
             )
         outcome = outcome.of_cause(cause)
-    ids = data.X.index if data.is_frame else None
-    units = _units(data, outcome, by_patient(groups, ids, "groups"))
+    if groups is None:
+        units = repeated_patients(data, PartialLikelihood(outcome))
+    else:
+        units = group_codes(groups, data.X)
     if not (used := outcome.weight > 0).all():
         data, outcome, units = data.rows(used), outcome.rows(used), units[used]
     cox = PartialLikelihood(replace(outcome, weight=outcome.weight / outcome.weight.mean()))
     scaled = parse_views(ViewScaler().fit_transform(data.X))
     with one_blas_pool():
-        risk, covariates = _null_model(
-            _clinical_and_assays(scaled), cox, _fitted_apart(data, outcome)
-        )
+        risk, covariates = _null_model(scaled, cox, _fitted_apart(data, outcome))
         test = ScoreTest(cox, risk, covariates, strata_codes(units, len(units)))
         blocks = {}
         for view in scaled.omics:
             present = scaled.present(view)
             blocks[view] = np.require(scaled.raw(view), requirements="W")
-            enough = len(np.unique(units[present & outcome.event])) >= MIN_EVENTS
+            enough = len(np.unique(units[present & outcome.event])) >= FEWEST
             test.adjust(blocks[view], present & enough)
         if sets is None:
             return _table({view: _row(test, block) for view, block in blocks.items()}, "view")
@@ -111,13 +111,11 @@ def added_value(
     return _table(rows, "set").sort_values("pvalue", kind="stable")
 
 
-def _units(data: Views, outcome: Outcome, groups: ArrayLike | None) -> NDArray[np.intp]:
-    """Return a code that rows share if they are not independent."""
-    if groups is None:
-        return repeated_patients(data, PartialLikelihood(outcome))
-    if np.shape(groups) != (len(data),) or pd.isna(np.asarray(groups)).any():
-        raise ValueError(f"groups must hold one label for each of {len(data)} rows, none blank.")
-    return strata_codes(groups, len(data))
+def with_adjusted(table: pd.DataFrame) -> pd.DataFrame:
+    """Add the false discovery rate over the rows that have a ``pvalue``."""
+    tested = table.pvalue.dropna().astype(float)
+    adjusted = pd.Series(stats.false_discovery_control(tested), tested.index)
+    return table.assign(pvalue_adjusted=adjusted)
 
 
 def _fitted_apart(data: Views, outcome: Outcome) -> NDArray[np.intp]:
@@ -129,13 +127,12 @@ def _fitted_apart(data: Views, outcome: Outcome) -> NDArray[np.intp]:
     return pd.factorize(np.where(large[outcome.strata], outcome.strata, parts))[0]
 
 
-def _null_model(
-    clinical: Views, cox: PartialLikelihood, parts: NDArray[np.intp]
-) -> tuple[Any, Any]:
+def _null_model(scaled: Views, cox: PartialLikelihood, parts: NDArray[np.intp]) -> tuple[Any, Any]:
     """Return the null model's risks and columns.
 
     Were one effect of age fitted to all parts, omics that follows age would explain the rest.
     """
+    clinical = _clinical_and_assays(scaled)
     risk, blocks = np.zeros(len(cox)), [np.zeros((len(cox), 0))]
     for part in np.unique(parts[cox.event]):
         rows = parts == part
@@ -162,10 +159,7 @@ def _row(test: ScoreTest, block: NDArray[np.floating]) -> tuple[float, float, in
 
 def _table(rows: dict[str, tuple[float, float, int]], kind: str) -> pd.DataFrame:
     table = pd.DataFrame(rows.values(), list(rows), ["statistic", "pvalue", "n_features"])
-    tested = table.pvalue.dropna()
-    table.insert(
-        2, "pvalue_adjusted", pd.Series(stats.false_discovery_control(tested), tested.index)
-    )
+    table = with_adjusted(table[["statistic", "pvalue"]]).join(table.n_features)
     if kind == "view":
         if "all" in rows:
             raise ValueError("Rename the view 'all': that row is for all views together.")

@@ -18,6 +18,7 @@ from sksurvomics.core.overlap import shared_patients
 from sksurvomics.core.recoding import find_column
 from sksurvomics.core.views import CLINICAL, RESERVED, STRATA, Views, parse_views, split_name
 from sksurvomics.core.walker import walk
+from sksurvomics.evaluation._added_value import with_adjusted
 from sksurvomics.evaluation._choices import choose_times
 from sksurvomics.evaluation._comparison import POWER
 from sksurvomics.evaluation._new_cohorts import Patients, training_cohorts
@@ -352,9 +353,7 @@ def _markers(names: Any, data: Views, scaled: Views, trial: Trial) -> list[pd.Da
                 tested = scaled.X.get(column, values).where(values.notna())
         tests[column], subgroups[column] = trial.interaction(tested), trial.effects(_levels(values))
     table = pd.DataFrame(tests.values(), list(tests), _MARKER_COLUMNS).rename_axis("marker")
-    known = table.pvalue.dropna().astype(float)
-    table["pvalue_adjusted"] = pd.Series(stats.false_discovery_control(known), known.index)
-    return [table, stacked(subgroups, "marker")]
+    return [with_adjusted(table), stacked(subgroups, "marker")]
 
 
 def _levels(marker: pd.Series) -> pd.Series:
@@ -427,8 +426,8 @@ def variation_test(scaled: Views, outcome: Outcome, arm: Indices, seed: int) -> 
             odds.append(_CLINICAL_ODDS if view == CLINICAL else 1.0)
     if not log_factors:
         raise ValueError("No baseline column varies between the patients.")
-    table = pd.DataFrame({"pvalue": {view: _pvalue(f) for view, f in log_factors.items()}})
-    table["pvalue_adjusted"] = stats.false_discovery_control(table.pvalue)
+    pvalues = {view: _pvalue(factors) for view, factors in log_factors.items()}
+    table = with_adjusted(pd.DataFrame({"pvalue": pvalues}))
     table["n_features"] = [len(scaled.positions[view]) for view in table.index]
     chances = np.array(odds)[:, None] / sum(odds)
     overall = _pvalue(logsumexp(list(log_factors.values()), axis=0, b=chances))

@@ -147,10 +147,8 @@ def choose_times(
         chosen = np.minimum(_default_horizons(seen, within, unit, last), trained)
         chosen = chosen[chosen > start]
     else:
-        typed = [
-            each for each in np.atleast_1d(np.array(horizons, object)) if isinstance(each, str)
-        ]
-        if len(typed) == np.size(horizons):
+        typed = np.atleast_1d(np.array(horizons, object)).tolist()
+        if all(isinstance(each, str) for each in typed):
             named_times(typed, unit, time.max())  # which refuses what may be months typed as days
         chosen = checked(parse_times(horizons, unit), "The times")
     grid = default_times(within, last)

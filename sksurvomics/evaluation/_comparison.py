@@ -21,7 +21,7 @@ from sksurvomics.evaluation._folder import RunFolder
 from sksurvomics.evaluation._measures import MEASURES
 from sksurvomics.evaluation._models import BASELINES, fit_model, is_preset, make_compared
 from sksurvomics.evaluation._patients import patient_flow
-from sksurvomics.evaluation._record import HeldOutSet, Json, Prediction, table_from_json
+from sksurvomics.evaluation._record import HeldOutSet, Json, table_from_json
 from sksurvomics.evaluation._reference import without_references
 from sksurvomics.evaluation._result import (
     POOLED,
@@ -130,8 +130,7 @@ class Comparison(Result):
         cause_name, self._everyone = self.design["cause_name"], cast(HeldOutSet, record.everyone)
         super().__init__(record, rivals, run["endpoint"], cause_name, run["versions"])
         self.y, self.patients = self._everyone.outcome.to_array(), pd.Index(run["patients"])
-        self.given, curve = self._everyone.given, self._everyone.curve_name
-        self.horizons = {f"{curve}_{time:.12g}": time for time in run["horizons"]}
+        self.given, self.horizons = self._everyone.given, self._everyone.curve_columns
         self.added_value = _tested(run["added_value"]["rows"], "view")
         self.added_value.attrs["why_not"] = run["added_value"]["why_not"]
         self.gene_sets = _tested(run["gene_sets"], "set")
@@ -313,10 +312,9 @@ class Comparison(Result):
             try:
                 step()
             except Exception as error:
-                found["notes"].append(
-                    f"The {step.__name__} of {name} could not be explained. {error}"
-                )
-                warnings.warn(found["notes"][-1], stacklevel=2)
+                note = f"The {step.__name__} of {name} could not be explained. {error}"
+                found["notes"].append(note)
+                warnings.warn(note, stacklevel=2)
         return found
 
     @property
@@ -368,21 +366,18 @@ class Comparison(Result):
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """A row per model, fold and held-out patient."""
-        tests = {(fold["repeat"], fold["fold"]): fold["test"] for fold in self._run["folds"]}
-        fits = [f for name in self.models for f in self._fits[name] if f.get("risk") is not None]
-        rows = [tests[fit["repeat"], fit["fold"]] for fit in fits]
-        values = [np.zeros((0, 1 + len(self.horizons)))]
+        rows, values = [], [np.zeros((0, 1 + len(self.horizons)))]
+        fits = [fit for fit in self._shown_fits() if fit.get("risk") is not None]
         for fit in fits:
-            found = Prediction.from_json(fit, self._everyone.curve_name)
-            blank = np.full((len(found.risk), len(self.horizons)), np.nan)
-            values.append(
-                np.column_stack([found.risk, blank if found.curves is None else found.curves])
-            )
+            curves = fit.get(self._everyone.curve_name)
+            blank = np.full((len(fit["test"]), len(self.horizons)), np.nan)
+            values.append(np.column_stack([fit["risk"], blank if curves is None else curves]))
+            rows += fit["test"]
         places = pd.DataFrame(fits, columns=["model", "repeat", "fold"])
         parts = [
-            places.loc[places.index.repeat([len(test) for test in rows])],
-            self._everyone.table().iloc[[row for test in rows for row in test]],
-            pd.DataFrame(np.concatenate(values), columns=["risk", *self.horizons]),
+            places.loc[places.index.repeat([len(fit["test"]) for fit in fits])],
+            self._everyone.table().iloc[rows],
+            pd.DataFrame(np.concatenate(values), columns=["risk", *self.horizons], dtype=float),
         ]
         table = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
         return table if self.time_unit is None else table.assign(time_unit=self.time_unit)
@@ -427,12 +422,14 @@ class Comparison(Result):
             table.insert(table.shape[1] - 2, "permutation_p_value", np.array(pvalues))
         return table
 
-    def _scores(self) -> pd.DataFrame:
+    def _shown_fits(self) -> list[Json]:
+        """Return the fits of the models that are shown, each with what is known of its fold."""
         folds = {(fold["repeat"], fold["fold"]): fold for fold in self._run["folds"]}
-        rows = []
-        for fit in (fit for name in self.models for fit in self._fits[name]):
-            fold = folds[fit["repeat"], fit["fold"]]
-            rows.append(fit | fold | {"n_test": len(fold["test"])} | fit.get("scores", {}))
+        fits = [fit for name in self.models for fit in self._fits[name]]
+        return [fit | folds[fit["repeat"], fit["fold"]] for fit in fits]
+
+    def _scores(self) -> pd.DataFrame:
+        rows = [f | {"n_test": len(f["test"])} | f.get("scores", {}) for f in self._shown_fits()]
         numbers = ["c_index", "train_c_index", "uno_c_index", "integrated_brier", "fit_time"]
         columns = ["model", "repeat", "fold", "n_train", "n_test", *numbers, "error"]
         return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(numbers, float))

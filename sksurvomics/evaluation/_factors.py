@@ -21,6 +21,7 @@ from sksurvomics.core.training_patients import outcome_digest, shares_event_time
 from sksurvomics.core.views import CLINICAL, LATENT, STRATA, Views, parse_views, split_name
 from sksurvomics.core.walker import Walk, walk
 from sksurvomics.cox import Floats
+from sksurvomics.evaluation._added_value import with_adjusted
 from sksurvomics.evaluation._choices import take_weights
 from sksurvomics.evaluation._models import prepare_model
 from sksurvomics.evaluation._patients import clinical_columns
@@ -287,7 +288,7 @@ def _gene_sets(sets: GeneSets, loadings: pd.DataFrame) -> pd.DataFrame:
                 found += [(f, view, name, count, s) for f, s in zip(loadings, z, strict=True)]
     table = pd.DataFrame(found, columns=["factor", "view", "set", "n_features", "statistic"])
     table["pvalue"] = 2 * stats.norm.sf(table.statistic.abs().astype(float))
-    return _with_adjusted(table.set_index(["factor", "view", "set"])).sort_values("pvalue")
+    return with_adjusted(table.set_index(["factor", "view", "set"])).sort_values("pvalue")
 
 
 def _explained(scores: pd.DataFrame, column: pd.Series) -> tuple[pd.Series, pd.Series]:
@@ -317,7 +318,7 @@ def _associations(scores: pd.DataFrame, clinical: pd.DataFrame) -> pd.DataFrame:
         tables[name] = pd.DataFrame({"explained": explained, "highest": highest, "pvalue": pvalue})
     if not tables:
         return pd.DataFrame()
-    return _with_adjusted(pd.concat(tables, names=["column"]).swaplevel().loc[scores.columns])
+    return with_adjusted(pd.concat(tables, names=["column"]).swaplevel().loc[scores.columns])
 
 
 def _batches(data: Views, has: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
@@ -341,7 +342,7 @@ def _survival(sample: Sample, scores: pd.DataFrame) -> pd.DataFrame:
         designs = (np.column_stack([z, others]) for _, z in scores.fillna(0).items())
         rows = [cox_ratios(outcome, pd.DataFrame(design)).iloc[0] for design in designs]
         tables.append(pd.DataFrame(rows, scores.columns).rename(columns={"p_value": "pvalue"}))
-    table = _with_adjusted(tables[0]).join(tables[1].add_prefix("univariable_"))
+    table = with_adjusted(tables[0]).join(tables[1].add_prefix("univariable_"))
     table.attrs = {"adjusted_for": covariates.used, "left_out": covariates.left_out}
     return table
 
@@ -363,7 +364,7 @@ def _held_out_agreement(
     # By chance, a correlation in n patients has a variance of 1 / n.
     z = own.mul(np.sqrt(own.index), axis=0).mean() * np.sqrt(own.count()) / SHARED_TRAINING
     table = pd.DataFrame({"model": own.mean(), "cca": linear.mean(), "pvalue": stats.norm.sf(z)})
-    return _with_adjusted(table)
+    return with_adjusted(table)
 
 
 def _agreement(
@@ -382,17 +383,10 @@ def _agreement(
     # The copy may find the factors in another order. The training patients tell which is which.
     likeness = np.abs(_unit_columns(scores[train]).T @ _unit_columns(found[train]))
     wanted, same = optimize.linear_sum_assignment(likeness, maximize=True)
-    return (
-        pairs.iloc[:, same].set_axis(scores.columns[wanted], axis=1).reindex(columns=scores.columns)
-    )
+    matched = pairs.iloc[:, same].set_axis(scores.columns[wanted], axis=1)
+    return matched.reindex(columns=scores.columns)
 
 
 def _unit_columns(scores: pd.DataFrame) -> Floats:
     centred = scores - scores.mean()
     return (centred / np.sqrt((centred**2).sum())).fillna(0).to_numpy()
-
-
-def _with_adjusted(table: pd.DataFrame) -> pd.DataFrame:
-    tested = table.pvalue.dropna()
-    adjusted = pd.Series(stats.false_discovery_control(tested), tested.index)
-    return table.assign(pvalue_adjusted=adjusted)

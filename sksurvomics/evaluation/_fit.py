@@ -23,9 +23,7 @@ from sksurvomics.core.walker import walk
 from sksurvomics.cox import PartialLikelihood
 from sksurvomics.evaluation._fingerprint import SOURCE_DIGEST, describe, digest
 from sksurvomics.evaluation._measures import MEASURES
-from sksurvomics.evaluation._models import BASELINES
-from sksurvomics.evaluation._patients import without_rare_labels
-from sksurvomics.evaluation._predict import predict, without_omics
+from sksurvomics.evaluation._models import BASELINES, predict, without_omics
 from sksurvomics.evaluation._record import HeldOutSet, Json
 from sksurvomics.evaluation._reference import ranks
 from sksurvomics.evaluation._sample import Sample
@@ -76,17 +74,13 @@ def _bare(model: BaseEstimator) -> BaseEstimator:
 
 def run_task(job: Job, task: Task) -> list[Json]:
     """Fit and score the models. An exception gives failed records, so that the others go on."""
-    with (
-        _TURN,
-        limit_threads(job.n_threads),
-        warnings.catch_warnings(record=True) as caught,
-    ):
+    with _TURN, limit_threads(job.n_threads), warnings.catch_warnings(record=True) as caught:
         try:
             results = _fit_and_evaluate(job, task)
         except Exception as error:
             results = failures(task, error)
             for result, key in product(results, ["error", "traceback"]):
-                result[key] = without_rare_labels(result[key], job.sample.data, job.sample.outcome)
+                result[key] = job.sample.without_rare_labels(result[key])
     messages = dict.fromkeys(f"{w.category.__name__}: {w.message}" for w in caught)
     return [jsonable({**result, "warnings": list(messages)}) for result in results]
 
@@ -176,8 +170,15 @@ def _evaluate(job: Job, task: Task, name: str, fitted: tuple[Any, float] | None 
     result |= found.to_json(held.curve_name)
 
     parts = walk(model if held.curve_name == "survival" else getattr(model, "estimator_", model))
-    steps = parts.named_steps.items()
-    history = {key or "model": _history(step) for key, step in steps if _has_history(step)}
+    history = {
+        key or "model": {
+            "best_epoch": getattr(step, "best_epoch_", None),
+            "burn_in": getattr(step, "burn_in", 0),
+            "epochs": step.history_.to_dict("list"),
+        }
+        for key, step in parts.named_steps.items()
+        if isinstance(getattr(step, "history_", None), pd.DataFrame)
+    }
     result["best_params"] = {
         key: describe(value)
         for search in parts.searches
@@ -209,15 +210,3 @@ def _c_if_omics_shuffled(model: BaseEstimator, test: Sample, held: HeldOutSet) -
         shuffled.isetitem(position, data.X.iloc[:, position].array)
     risk = predict_risk(without_checks(model), shuffled)  # the true patients were checked already
     return concordance_index(held.followed, risk)
-
-
-def _has_history(step: BaseEstimator) -> bool:
-    return isinstance(getattr(step, "history_", None), pd.DataFrame)
-
-
-def _history(step: BaseEstimator) -> Json:
-    return {
-        "best_epoch": getattr(step, "best_epoch_", None),
-        "burn_in": getattr(step, "burn_in", 0),
-        "epochs": step.history_.to_dict("list"),
-    }

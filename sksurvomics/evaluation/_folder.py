@@ -48,12 +48,9 @@ class RunFolder:
             raise ValueError(f"{self.root} is a file. Name a folder for the run.")
         if (self.root / "run.json").exists():
             read_stored(self.root / "run.json")
-        self._refuse_foreign(
-            self.root / "run.json", [self.root / _SCORES, self.path / "design.json"]
-        )
-        self._refuse_foreign(
-            self.path / "design.json", [self.path / f"{t}.csv" for t in _FIRST_TABLES]
-        )
+        design = self.path / "design.json"
+        _refuse_foreign(self.root / "run.json", [self.root / _SCORES, design])
+        _refuse_foreign(design, [self.path / f"{table}.csv" for table in _FIRST_TABLES])
 
     @classmethod
     def existing(cls, root: str | os.PathLike[str], endpoint: str | None) -> "RunFolder":
@@ -198,9 +195,7 @@ class RunFolder:
         changed = [what for what in new if old.get(what, new[what]) != new[what]]
         old, new = stored["versions"], run["versions"]
         moved = {p: f"{p} {old[p]} to {new[p]}" for p in new if old.get(p, new[p]) != new[p]}
-        changed += [
-            moved[package] for package in moved if package in self._fitting_packages(stored)
-        ]
+        changed += [moved[name] for name in moved if name in self._fitting_packages(stored)]
         if changed:
             raise StaleResultsError(
                 f"{self.root} holds results for endpoint {self.endpoint!r}, but these have changed "
@@ -220,12 +215,13 @@ class RunFolder:
         neural = any("history" in record for record in folds)
         return ["scikit-learn", "scikit-survival", *(["torch", "skorch"] if neural else [])]
 
-    def _refuse_foreign(self, marker: Path, files: list[Path]) -> None:
-        if not marker.exists() and (found := [path for path in files if path.exists()]):
-            raise ValueError(
-                f"{found[0]} is not part of a run, as {marker.name} is missing, and would be "
-                "overwritten. Choose another output folder."
-            )
+
+def _refuse_foreign(marker: Path, files: list[Path]) -> None:
+    if not marker.exists() and (found := [path for path in files if path.exists()]):
+        raise ValueError(
+            f"{found[0]} is not part of a run, as {marker.name} is missing, and would be "
+            "overwritten. Choose another output folder."
+        )
 
 
 def _fingerprint(run: Json, params: Json) -> str:

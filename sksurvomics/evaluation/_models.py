@@ -1,26 +1,42 @@
-"""From the ``models`` argument to seeded estimators, the baselines among them."""
+"""Models as they are judged: named, seeded, fitted, and then known by the methods they have."""
 
+import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
+from sksurvomics import metrics
+from sksurvomics.core.base import ViewEstimator
+from sksurvomics.core.matching import fitted_columns, with_columns
 from sksurvomics.core.messages import listing
-from sksurvomics.core.outcome import Target
+from sksurvomics.core.outcome import Target, rounded_up
 from sksurvomics.core.prior import Prior, refuse_own_prior
-from sksurvomics.core.views import CLINICAL, EVERYONE, UNNAMED, Features, parse_views
+from sksurvomics.core.views import (
+    CLINICAL,
+    EVERYONE,
+    RESERVED,
+    UNNAMED,
+    Features,
+    parse_views,
+    split_name,
+)
 from sksurvomics.core.walker import walk
+from sksurvomics.cox import Floats
 from sksurvomics.evaluation._choices import take_weights
 from sksurvomics.evaluation._fingerprint import describe, digest
+from sksurvomics.evaluation._record import HeldOutSet, Prediction, earliest_start
 from sksurvomics.evaluation._sample import Sample, check_sample
 from sksurvomics.heads import CauseSpecific
-from sksurvomics.metrics import concordance_scorer, model_cause
 from sksurvomics.model_selection import seeded_splitter
-from sksurvomics.preprocessing import PresenceFlags, SelectViews
+from sksurvomics.preprocessing import PresenceFlags, SelectViews, without_checks
 from sksurvomics.presets import DEFAULT_PRESETS, PRESETS, PRIOR_PRESETS, make_model
+from sksurvomics.transfer import final_head
 
 AVAILABILITY = "availability"
 BASELINES = (CLINICAL, AVAILABILITY)
@@ -147,7 +163,7 @@ def _for_outcome(model: BaseEstimator, sample: Sample) -> BaseEstimator:
     """Refuse a model that would ignore part of the outcome, and give it a copy for each cause."""
     if not walk(model).steps:  # a search that fills in every step
         return model
-    own_cause, cause = model_cause(model), sample.outcome.cause_of_interest
+    own_cause, cause = metrics.model_cause(model), sample.outcome.cause_of_interest
     if own_cause not in (None, cause or 1):
         raise ValueError(
             f"It predicts cause {own_cause}, but cause {cause or 1} is scored. Give CauseSpecific "
@@ -194,7 +210,66 @@ def _seed_parts(value: Any, seed: int) -> Any:
         if params.get("random_state", seed) is None:
             changes["random_state"] = seed
         if params.get("scoring", "") is None and not hasattr(params.get("estimator"), "score"):
-            changes["scoring"] = concordance_scorer
+            changes["scoring"] = metrics.concordance_scorer
         if changes := {key: item for key, item in changes.items() if item is not params[key]}:
             value.set_params(**changes)
     return value
+
+
+def predict(
+    model: BaseEstimator, X: Features, held: HeldOutSet, time_factor: float | None = 1.0
+) -> Prediction:
+    """Return what a model says of a set's patients, whose features are ``X``.
+
+    ``time_factor`` turns the set's times into the model's. With None, no curve is read.
+    """
+    parts = walk(model)
+    head, scaled = parts.head, parts.head_input(X)  # scaling is the slow part, and is done once
+    found = Prediction(metrics.predict_risk(head, scaled))
+    if _gives_log_hazards(final_head(model)):
+        competing = metrics.model_cause(head) is not None
+        found.log_hazard = metrics.predict_log_hazard(head, scaled) if competing else found.risk
+    if time_factor is None or not held.has_probabilities:
+        return found
+    horizons, grid = held.settings.horizons, held.settings.grid
+    times = np.append(horizons, metrics.within_follow_up(grid, held.followed)) * time_factor
+    read = []
+
+    def read_curves(given: Any) -> None:
+        read.append(metrics.predict_incidence(head, scaled, times, given=given))
+
+    try:
+        needed = earliest_start(
+            read_curves, None if held.given is None else held.given * time_factor
+        )
+    except metrics.NoCurvesError as error:
+        if hasattr(head, "predict_survival_function"):  # such as Coxnet without a baseline
+            warnings.warn(f"No Brier score, as the model gave no curves: {error}", stacklevel=1)
+        return found
+    if needed is not None:
+        found.needs_given = needed if time_factor == 1 else rounded_up(needed / time_factor)
+        return found
+    curves = 1 - read[0] if held.curve_name == "survival" else read[0]
+    found.curves, found.grid_curves = np.hsplit(curves, [len(horizons)])
+    return found
+
+
+def without_omics(model: BaseEstimator, X: Features) -> Floats | None:
+    """Return the log hazards of the same patients with no assay; None unless the model has both."""
+    parts, wanted = walk(model), fitted_columns(model)
+    parts = next(iter(parts.members.values())) if metrics.model_cause(model) else parts
+    takes_missing_views = all(isinstance(step, ViewEstimator) for _, step in parts.everything())
+    if wanted is None or not (takes_missing_views and isinstance(X, pd.DataFrame)):
+        return None
+    views = np.array([split_name(name)[0] for name in wanted])
+    reserved = np.isin(views, RESERVED)
+    if CLINICAL not in views or reserved.all():
+        return None
+    blanked = with_columns(X, np.where(reserved, X.columns.get_indexer(wanted), -1), wanted)
+    return metrics.predict_log_hazard(without_checks(model), blanked)
+
+
+def _gives_log_hazards(head: BaseEstimator) -> bool:
+    """Whether a head has a baseline hazard, or coefficients and hazards as Cox models do."""
+    is_cox = hasattr(head, "coef_") and hasattr(head, "predict_cumulative_hazard_function")
+    return is_cox or hasattr(head, "baseline_")

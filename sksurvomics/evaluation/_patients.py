@@ -18,7 +18,7 @@ OTHER = "all others"
 
 _FEW_VALUES = 6  # a number with no more distinct values is listed as a category
 _MOST_LEVELS = 8
-_FEWEST_PATIENTS = 3  # a rarer label could be one patient's name, or point to them
+FEWEST_PATIENTS = 3  # a rarer label could be one patient's name, or point to them
 
 
 def dropped_patients(X: object) -> dict[str, int]:
@@ -55,19 +55,6 @@ def clinical_columns(
 def count_patients(column: pd.Series, patients: Indices) -> pd.Series:
     """Return how many patients have each label of a column, in any of their rows."""
     return pd.Series(patients).groupby(column.reset_index(drop=True), observed=False).nunique()
-
-
-def without_rare_labels(text: str, data: Views, outcome: Outcome) -> str:
-    """Blank out the labels of one or two patients that a message quotes, before it is kept."""
-    for view in data.positions.keys() & {CLINICAL, STRATA}:
-        for _, column in data.frame(view).select_dtypes(exclude="number").items():
-            counts = count_patients(column.astype(str), outcome.patients)
-            for rare in counts.index[counts < _FEWEST_PATIENTS]:
-                text = text.replace(repr(rare), "'…'").replace(repr(rare.casefold()), "'…'")
-                # An indented line is one to copy into a cohort.toml, where labels may be bare.
-                lines = text.split("\n")
-                text = "\n".join(x for x in lines if not (x.startswith("    ") and rare in x))
-    return text
 
 
 def as_levels(column: pd.Series) -> pd.Series:
@@ -144,7 +131,7 @@ def known_values(column: pd.Series, is_label: bool = False) -> pd.Series:
 def without_rare(labels: pd.Series, patients: Indices) -> pd.Series:
     """Return labels as text, with those of one or two patients pooled."""
     counts = count_patients(labels, patients)
-    return labels.astype(object).mask(labels.isin(counts.index[counts < _FEWEST_PATIENTS]), OTHER)
+    return labels.astype(object).mask(labels.isin(counts.index[counts < FEWEST_PATIENTS]), OTHER)
 
 
 def as_in_a_paper(name: str, column: pd.Series, patients: Indices, is_label: bool) -> pd.Series:
@@ -168,7 +155,7 @@ def _category(name: str, text: pd.Series, patients: Indices, order: list[str] | 
         order = sorted(places, key=places.__getitem__)
     order = order or [level for level in labels if same_labels([level.casefold()], ["no"])]
     counts = count_patients(text, patients).sort_values(ascending=False, kind="stable")
-    common = counts.index[counts >= _FEWEST_PATIENTS].drop(OTHER, errors="ignore")[:_MOST_LEVELS]
+    common = counts.index[counts >= FEWEST_PATIENTS].drop(OTHER, errors="ignore")[:_MOST_LEVELS]
     ladder = [level for level in order or () if level in common]
     levels = [*ladder, *common.difference(ladder, sort=False)]
     if len(levels) < len(counts):

@@ -182,6 +182,11 @@ class HeldOutSet:
         """What the probabilities are of."""
         return "survival" if self.outcome.cause_of_interest is None else "incidence"
 
+    @property
+    def curve_columns(self) -> dict[str, float]:
+        """What tables call the probabilities at each horizon, and its time."""
+        return {f"{self.curve_name}_{time:.12g}": time for time in self.settings.horizons.tolist()}
+
     @cached_property
     def followed(self) -> Outcome:
         """The outcome as it is scored: from ``given`` on."""

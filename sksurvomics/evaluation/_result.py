@@ -92,10 +92,9 @@ class Result(Reported):
         """Score each model in ``rivals`` against the names that it lists; for None, by C alone."""
         first, rows = record.sets[0], []
         for model, names in rivals.items():
+            measures = [C_INDEX] if names is None else None
             for held in None, *record.cohorts:
-                found = record.scores(
-                    model, names or (), held, [C_INDEX] if names is None else None
-                )
+                found = record.scores(model, names or (), held, measures)
                 rows += [(model, held and held.cohort, *key, *found[key]) for key in found]
         self.record, self.endpoint, self.versions = record, endpoint, versions
         self.time_unit, self.cause = first.outcome.time_unit, first.outcome.cause_of_interest
@@ -226,16 +225,13 @@ class Assessment:
     @cached_property
     def decision_curves(self) -> dict[str, pd.DataFrame]:
         """The net benefit of the model and of its rivals, if the model has probabilities."""
-        held, curves = self.held, {}
+        held, level, curves = self.held, self.held.settings.level, {}
         for name in dict.fromkeys([self.model, *self.rivals, *held.references]):
             if name in held.predictions and held.main_horizon is not None:
                 scored = Scored(held, name, held.main_horizon)
                 if scored.probability is not None:
                     curves[self.labels.get(name, name)] = metrics.net_benefit(
-                        scored.outcome,
-                        scored.probability,
-                        scored.time,
-                        confidence_level=held.settings.level,
+                        scored.outcome, scored.probability, scored.time, confidence_level=level
                     )
         return {} if held.predictions[self.model].curves is None else curves
 

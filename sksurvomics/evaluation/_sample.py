@@ -26,6 +26,7 @@ from sksurvomics.core.views import (
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import PartialLikelihood
 from sksurvomics.evaluation._choices import with_cause
+from sksurvomics.evaluation._patients import FEWEST_PATIENTS, count_patients
 from sksurvomics.evaluation._record import HeldOutSet, Settings, patient_table
 from sksurvomics.evaluation._reference import as_recorded
 from sksurvomics.heads import repeated_patients
@@ -65,9 +66,8 @@ class Sample:
         """Return the same patients and strata, with these clinical columns as the only features."""
         X = clinical.add_prefix(CLINICAL + SEPARATOR).set_axis(self.data.ids)
         X.attrs = {"columns": clinical.attrs.get("columns", {})}
-        for name, column in (
-            self.data.frame(STRATA).items() if STRATA in self.data.positions else ()
-        ):
+        strata = self.data.frame(STRATA) if STRATA in self.data.positions else {}
+        for name, column in strata.items():
             X[STRATA + SEPARATOR + split_name(name)[1]] = column.array
         return replace(self, data=parse_views(X))
 
@@ -101,6 +101,18 @@ class Sample:
             held.references[name] = as_recorded(values, self.outcome.patients)
         return held.as_cohort(None)
 
+    def without_rare_labels(self, text: str) -> str:
+        """Blank out the labels of one or two patients that a message quotes, before it is kept."""
+        for view in self.data.positions.keys() & {CLINICAL, STRATA}:
+            for _, column in self.data.frame(view).select_dtypes(exclude="number").items():
+                counts = count_patients(column.astype(str), self.outcome.patients)
+                for rare in counts.index[counts < FEWEST_PATIENTS]:
+                    text = text.replace(repr(rare), "'…'").replace(repr(rare.casefold()), "'…'")
+                    # An indented line is one to copy into a cohort.toml, where labels may be bare.
+                    lines = text.split("\n")
+                    text = "\n".join(x for x in lines if not (x.startswith("    ") and rare in x))
+        return text
+
     def fit_copy(self, model: BaseEstimator) -> BaseEstimator:
         """Fit a copy of a model. A search gets any groups it needs, and must score something."""
         options: dict[str, ArrayLike] = {}
@@ -112,9 +124,8 @@ class Sample:
         # Weights are addressed by step name, which metadata routing would refuse.
         with config_context(enable_metadata_routing=False if self.weighted else None):
             model.fit(self.data.X, self.outcome.to_array(), **options)
-        searches = [
-            s for part in (walk(model), *walk(model).members.values()) for s in part.searches
-        ]
+        parts = walk(model), *walk(model).members.values()
+        searches = [search for part in parts for search in part.searches]
         if any(np.isnan(getattr(search, "best_score_", 0.0)) for search in searches):
             raise ValueError(
                 "The search scored every candidate NaN, so its choice is arbitrary. An inner fold "

@@ -58,11 +58,7 @@ def signature_sizes(
         options.setdefault("cv", RepeatedSurvivalKFold(5, 3))
     summary = compare(models, X, y, **options).summary.rename(index={"clinical": "0"})
     table = summary.loc[summary.index.isin(["0", *models]), ["c_index", "ci_lower", "ci_upper"]]
-    return (
-        table.set_axis(pd.Index(table.index.astype(int), name="n_features"))
-        .sort_index()
-        .reset_index()
-    )
+    return table.rename(index=int).sort_index().reset_index(names="n_features")
 
 
 def selection_frequency(

@@ -4,7 +4,6 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,13 @@ from sksurvomics.evaluation._choices import (
     with_cause,
 )
 from sksurvomics.evaluation._fingerprint import describe, model_id, versions
-from sksurvomics.evaluation._models import fit_model, make_compared, prepare_model
+from sksurvomics.evaluation._models import (
+    fit_model,
+    make_compared,
+    predict,
+    prepare_model,
+    without_omics,
+)
 from sksurvomics.evaluation._new_cohorts import (
     TRAINING,
     Choice,
@@ -63,9 +68,7 @@ from sksurvomics.evaluation._patients import (
     clinical_columns,
     stored_characteristics,
     without_rare,
-    without_rare_labels,
 )
-from sksurvomics.evaluation._predict import predict, without_omics
 from sksurvomics.evaluation._ratios import Covariates, hazard_ratios
 from sksurvomics.evaluation._record import (
     HeldOutSet,
@@ -251,18 +254,16 @@ def validate(
         clinical = baseline if clinical is None else clinical
     if clinical is not None:
         _check_fitted(clinical, "clinical")
-    models = {MODEL: model, CLINICAL: clinical} | _fit_references(
-        sources, seen, model, cause, random_state
-    )
+    models = {MODEL: model, CLINICAL: clinical}
+    models |= _fit_references(sources, seen, model, cause, random_state)
     models = {name: fitted for name, fitted in models.items() if fitted is not None}
 
     trials = []
     for cohort in cohorts:
         with naming(cohort.name, len(cohorts) > 1):
             trials.append(_Trial(models, sources, cohort, cause, adapt, model_time_unit))
-    check_found(
-        "reference", sources, [n for t in trials for n in t.sample.references], cohorts[0].X
-    )
+    found = [name for trial in trials for name in trial.sample.references]
+    check_found("reference", sources, found, cohorts[0].X)
     named = [subgroups] if isinstance(subgroups, str) else subgroups
     if named is not None:
         found = [name for t in trials for name in named if t.column(name) is not None]
@@ -271,12 +272,10 @@ def validate(
     outcomes = [trial.sample.outcome.rows(trial.is_later) for trial in trials]
     trained = min(trial.last_time for trial in trials)
     chosen = choose_times(outcomes, [trial.given for trial in trials], tau, times, trained)
-    results = []
+    settings, results = Settings(*chosen, confidence_level, random_state), []
     for trial in trials:
         with naming(trial.cohort.name, len(trials) > 1):
-            results.append(
-                trial.run(Settings(*chosen, confidence_level, random_state), named, sets)
-            )
+            results.append(trial.run(settings, named, sets))
     if recalibrate:
         models[RECALIBRATED] = trials[0].recalibrated()
     first, head = outcomes[0], None if model is None else final_head(model)
@@ -389,18 +388,16 @@ class _Trial:
         data, outcome = sample.data, sample.outcome
         for name in sample.references:
             self._predict_reference(name, sample, held)
-        features = (
-            parse_views(without_references(data.X, self.sources.values())) if self.sources else data
-        )
+        X = without_references(data.X, self.sources.values())
+        features = data if X is data.X else parse_views(X)
         clinical = clinical_columns(features, outcome, views=[CLINICAL])
         covariates = Covariates(clinical, held.followed.of_interest)
         held.ratios[self.name] = hazard_ratios(held, self.name, covariates)
         has_curves = held.predictions[self.name].curves is not None
         if CLINICAL not in self.carried and covariates.used and has_curves:
             # As a rival for the decision curves, the baseline is fitted to these very patients.
-            held.predictions[FITTED_HERE] = _fit_here(
-                sample.with_only(clinical[covariates.used]), held
-            )
+            used = sample.with_only(clinical[covariates.used])
+            held.predictions[FITTED_HERE] = _fit_here(used, held)
         columns = clinical_columns(data, outcome) if named is None else pd.DataFrame()
         for column in (found for found in map(self.column, named or ()) if found is not None):
             view, name = split_name(column.name)
@@ -411,9 +408,7 @@ class _Trial:
         facts.tables["subgroups"] = subgroup_table(held, self.name, columns, named is not None)
         if sets is not None:
             facts.tables["gene_sets"] = added_value(cohort.X, held.followed.of_interest, sets)
-        facts.notes = [
-            without_rare_labels(n, self.sample.data, self.sample.outcome) for n in self.notes
-        ]
+        facts.notes = list(map(self.sample.without_rare_labels, self.notes))
         return held, facts
 
     def recalibrated(self) -> BaseEstimator:
@@ -454,8 +449,8 @@ class _Trial:
         if found.log_hazard is not None:
             found.without_omics = without_omics(carried.model, carried.X)
         adaptation, diagnosis = carried.adaptation, carried.diagnosis
-        hide = partial(without_rare_labels, data=sample.data, outcome=sample.outcome)
-        diagnosis[["detail", "remedy"]] = diagnosis[["detail", "remedy"]].map(hide)
+        texts = ["detail", "remedy"]
+        diagnosis[texts] = diagnosis[texts].map(sample.without_rare_labels)
         tables = {"diagnosis": diagnosis} | ({} if sets is None else self._effects_by_set(sets))
         if adaptation is not None:
             tables["adaptation"] = adaptation.views
@@ -463,11 +458,8 @@ class _Trial:
         tables["signature"] = genes.rank().reset_index(drop=True)  # all that a heat map shows
         trained_for = getattr(carried.head, "endpoint_", None) or ""
         is_meant = facts.endpoint in (None, trained_for, *trained_for.split("_or_"))
-        omics, present = (
-            self.present.drop(columns=CLINICAL, errors="ignore"),
-            self.present[self.is_later],
-        )
-        outcome = sample.outcome.rows(self.is_later)
+        omics = self.present.drop(columns=CLINICAL, errors="ignore")
+        present, outcome = self.present[self.is_later], sample.outcome.rows(self.is_later)
         return replace(
             facts,
             meant_for=None if is_meant else trained_for or None,
@@ -496,10 +488,9 @@ class _Trial:
         """Return each set's mean effect on the risk, and some patients' effects of the largest."""
         model, X = self.carried[MODEL].model, pd.DataFrame(self.carried[MODEL].X, copy=False)
         X = X[getattr(model, "feature_names_in_", X.columns)]
+        some = X[:: math.ceil(len(X) / _EXPLAINED_PATIENTS)]
         try:
-            sums = sksurvomics.explain(model, X[:: math.ceil(len(X) / _EXPLAINED_PATIENTS)]).by_set(
-                sets
-            )
+            sums = sksurvomics.explain(model, some).by_set(sets)
         except (ValueError, ImportError) as error:
             self.notes.append(f"The model's risk was not summed by gene set. {error}")
             return {}
@@ -555,11 +546,10 @@ def _refit(
         )
     common[whole.positions.get(STRATA, [])] = True
     data = parse_views(take_columns(whole.X, np.flatnonzero(common)))
-    outcome = with_cause(
-        training.outcome, cause or (None if isinstance(model, str) else model_cause(model))
-    )
-    options = {"cohort_name": None if training.name == TRAINING else training.name}
-    fitted = fit_model(model, data.X, outcome, random_state=seed, **options)
+    own_cause = None if isinstance(model, str) else model_cause(model)
+    outcome = with_cause(training.outcome, cause or own_cause)
+    name = None if training.name == TRAINING else training.name
+    fitted = fit_model(model, data.X, outcome, random_state=seed, cohort_name=name)
     has_both = data.omics and CLINICAL in data.positions and data.present(CLINICAL).any()
     return fitted, _fit_clinical(Sample(data, outcome, None), seed) if has_both else None, views
 
@@ -579,9 +569,8 @@ def _fit_references(
             outcome = match_causes(model, cohort.outcome, cause)[0]
         for name in references:
             own = Sample(data, outcome, None, references).of_reference(name)
-            fitted[name] = _fit_clinical(
-                own.rows(np.flatnonzero(own.data.X.notna().all(axis=1))), seed
-            )
+            known = np.flatnonzero(own.data.X.notna().all(axis=1))
+            fitted[name] = _fit_clinical(own.rows(known), seed)
     return fitted
 
 

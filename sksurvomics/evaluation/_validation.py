@@ -96,9 +96,8 @@ class ValidatedCohort(Assessment):
         super().__init__(held, model, (CLINICAL, FITTED_HERE), _LABELS)
         self.facts, risk = facts, held.predictions[model].risk
         self.cutoffs = np.array(facts.cutoffs or np.quantile(risk, [1 / 3, 2 / 3]))
-        self.groups = (
-            risk_groups(risk, self.cutoffs) if model == MODEL else risk_levels(held, model)
-        )
+        is_model = model == MODEL
+        self.groups = risk_groups(risk, self.cutoffs) if is_model else risk_levels(held, model)
         self.median_follow_up = median_follow_up(held.outcome)
         self.tables = defaultdict(pd.DataFrame, facts.tables) | {
             "patients": patient_flow(held.outcome.n_patients(), facts.dropped),
@@ -142,9 +141,7 @@ class ValidatedCohort(Assessment):
             if name in held.predictions and name != self.model:
                 table[f"{name}_risk"] = held.predictions[name].risk
         if found.curves is not None:
-            table[[f"{held.curve_name}_{time:.12g}" for time in held.settings.horizons]] = (
-                found.curves
-            )
+            table[list(held.curve_columns)] = found.curves
         return table
 
 
@@ -228,33 +225,29 @@ class Validation(Result):
         names = dict.fromkeys(name for held in record.sets for name in held.predictions)
         #: What is validated: the model, or else the first reference.
         self.featured = MODEL if MODEL in names else record.references[0]
-        self.rivals = [
-            n for n in (CLINICAL, *record.references) if n in names and n != self.featured
-        ]
-        rivals = {self.featured: self.rivals} | {
-            n: None if n == CLINICAL else () for n in self.rivals
-        }
+        others = names.keys() - {self.featured}
+        self.rivals = [name for name in (CLINICAL, *record.references) if name in others]
+        rivals: Json = {self.featured: self.rivals}
+        rivals |= {name: None if name == CLINICAL else () for name in self.rivals}
         super().__init__(record, rivals, study.endpoint, study.cause_name, study.versions)
         self.study, self.model_id = study, study.identifiers.get(MODEL)
         self.model, self.clinical_model = models.get(MODEL), models.get(CLINICAL)
         self.recalibrated = models.get(RECALIBRATED)
         self.training_characteristics = table_from_json(study.characteristics)
         self.times = record.sets[0].settings.horizons.tolist()
-        pairs = zip(record.sets, facts, strict=True)
         self.parts = {
-            str(held.cohort): ValidatedCohort(held, self.featured, own) for held, own in pairs
+            str(held.cohort): ValidatedCohort(held, self.featured, own)
+            for held, own in zip(record.sets, facts, strict=True)
         }
-        several, parts = len(self.parts) > 1, self.parts.values()
+        several, first = len(self.parts) > 1, next(iter(self.parts))
 
         def joined(name: str) -> pd.DataFrame:
             return by_cohort({c: p.tables[name] for c, p in self.parts.items()})
 
         self.patients, self.characteristics = joined("patients"), joined("characteristics")
         self.risk_groups, self.subgroups = joined("risk_groups"), joined("subgroups")
-        self.hazard_ratios, self.decision_curves = (
-            joined("hazard_ratios"),
-            joined("decision_curves"),
-        )
+        self.hazard_ratios = joined("hazard_ratios")
+        self.decision_curves = joined("decision_curves")
         self.gene_sets, self.gene_set_effects = joined("gene_sets"), joined("gene_set_effects")
         self.reclassification = joined("reclassification")
         self.predictions = joined("predictions").reset_index(["cohort"] if several else [])
@@ -266,13 +259,9 @@ class Validation(Result):
         table = self.estimates[is_own | (self.estimates.measure == "c_index")].copy()
         table.loc[~is_own, "measure"] = table.model + "_c_index"
         overall = table[table.cohort.isna()].reset_index(drop=True)
-        scores = (
-            table.dropna(subset="cohort")
-            if several
-            else overall.assign(cohort=next(iter(self.parts)))
-        )
-        self.scores = scores[["cohort", "measure", "horizon", *MetricEstimate._fields]]
-        self.scores = self.scores.reset_index(drop=True)
+        scores = table.dropna(subset="cohort") if several else table.assign(cohort=first)
+        columns = ["cohort", "measure", "horizon", *MetricEstimate._fields]
+        self.scores = scores[columns].reset_index(drop=True)
         self.pooled = overall[["measure", "horizon", *POOLED]][: None if several else 0]
         rows = [
             self._flatten(self.measures(name if several else None))
@@ -285,11 +274,9 @@ class Validation(Result):
         self.summary = self.by_cohort.iloc[0].rename(None)
         if several:
             sizes = self.by_cohort[["n_patients", "n_events"]].sum().to_dict()
-            spread = overall.iloc[0][
-                ["prediction_lower", "prediction_upper", "i_squared"]
-            ].to_dict()
-            summary = self._flatten(self.measures()) | sizes | spread | {"n_cohorts": len(parts)}
-            self.summary = pd.Series(summary)
+            spread = overall.loc[0, ["prediction_lower", "prediction_upper", "i_squared"]]
+            summary = self._flatten(self.measures()) | sizes | spread.to_dict()
+            self.summary = pd.Series(summary | {"n_cohorts": len(self.parts)})
 
     def measures(self, cohort: str | None = None) -> dict:
         """Return the model's scores by measure and horizon, with its rivals' C after its own."""
@@ -351,11 +338,8 @@ class Validation(Result):
             found = {model: p.to_json(held.curve_name) for model, p in held.predictions.items()}
             facts = vars(part.facts) | {"tables": {k: table_to_json(t) for k, t in tables.items()}}
             labels: Json = {"endpoint": held.outcome.endpoint, "time_unit": held.outcome.time_unit}
-            labels |= {
-                "name": name,
-                "featured": self.featured,
-                "cause": held.outcome.cause_of_interest,
-            }
+            labels |= {"name": name, "featured": self.featured}
+            labels["cause"] = held.outcome.cause_of_interest
             cohorts.append(held.to_json() | labels | {"predictions": found, "facts": facts})
         head = {"format_version": FORMAT_VERSION, "settings": self.record.sets[0].settings}
         head["files"] = sorted({*earlier, *files})

@@ -6,13 +6,15 @@ is written as HTML, printed in a terminal and exported as files. Nothing here co
 
 from sksurvomics.report._benefit_page import benefit_page
 from sksurvomics.report._calculator import MOST_CALCULATOR_COLUMNS, write_calculator
-from sksurvomics.report._comparison_findings import comparison_findings
-from sksurvomics.report._comparison_page import comparison_page, write_report
+from sksurvomics.report._comparison_page import comparison_findings, comparison_page, write_report
 from sksurvomics.report._factors_page import factors_page
 from sksurvomics.report._methods import comparison_methods, validation_methods
 from sksurvomics.report._page import Page
-from sksurvomics.report._validation_findings import validation_findings
-from sksurvomics.report._validation_page import validation_page, write_validation
+from sksurvomics.report._validation_page import (
+    validation_findings,
+    validation_page,
+    write_validation,
+)
 from sksurvomics.report._wording import Finding, verdict
 
 __all__ = [

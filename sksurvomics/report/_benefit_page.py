@@ -25,7 +25,7 @@ from sksurvomics.report._wording import (
     sentences,
 )
 
-_RATIO, _GAIN = ["hazard_ratio", "ci_lower", "ci_upper"], ["gain", "gain_lower", "gain_upper"]
+_GAIN = ["gain", "gain_lower", "gain_upper"]
 _RANKINGS = {"benefit": "Predicted benefit", "risk": "Risk under control"}
 _TABLES = ("average", "variation", "markers", "subgroups", "groups", "contrasts", "predictions")
 _METHODS = (
@@ -73,7 +73,7 @@ def _findings(result: Benefit) -> Iterator[Finding]:
         code, effect = "average_benefit", "does better than"
     elif average.p_value < ALPHA:
         code, effect = "average_harm", "does worse than"
-    ratio = estimate_text(average[_RATIO], ".2f", "95% CI ", p_equals(average.p_value))
+    ratio = estimate_text(average[shared.RATIO], ".2f", "95% CI ", p_equals(average.p_value))
     evidence = (
         f"The hazard ratio is {ratio}. Over {_horizon(result)}, the mean gain in time free of "
         f"the event is {_gain_text(result, average)}."
@@ -152,18 +152,15 @@ def _missed(result: Benefit) -> str:
 
 def _variation(result: Benefit) -> list[Any]:
     """Return the tests by view and by marker, and what drives any variation."""
-    tests = {
-        "All together" if view == "all" else view: test
-        for view, test in result.variation.iterrows()
-    }
+    tests = result.variation.rename(index={"all": "All together"})
     views = {
         view: {"Features": f"{test.n_features:,.0f}", **_p_cells(test)}
-        for view, test in ({} if result.is_second_trial else tests).items()
+        for view, test in (() if result.is_second_trial else tests.iterrows())
     }
     markers = {
         sentences(name, pd.notna(test.unit) and f"\n{test.unit}"): {
             "Patients": f"{test.n_patients:,.0f}",
-            "Ratio of hazard ratios": cell(test[_RATIO], ".2f"),
+            "Ratio of hazard ratios": cell(test[shared.RATIO], ".2f"),
             **_p_cells(test),
         }
         for name, test in result.markers.iterrows()
@@ -195,7 +192,7 @@ def _thirds(result: Benefit) -> list[Any]:
         name: {
             "Patients": f"{third.n_patients:,.0f}",
             "Events": f"{third.n_events:,.0f}",
-            "Hazard ratio": cell(third[_RATIO], ".2f"),
+            "Hazard ratio": cell(third[shared.RATIO], ".2f"),
             "Observed gain": cell(third[_GAIN] * factor, style),
             "Predicted gain": f"{third.predicted_gain * factor:{style}}",
         }
@@ -213,8 +210,8 @@ def _thirds(result: Benefit) -> list[Any]:
         not result.is_second_trial
         and "Those by predicted benefit are widened, as each patient helped to rank the others.",
     )
-    gains = (table[_GAIN] * factor).set_axis(["estimate", *_RATIO[1:]], axis=1)
-    ratios = partial(plotting.plot_forest, table[_RATIO])
+    gains = (table[_GAIN] * factor).set_axis(["estimate", *shared.RATIO[1:]], axis=1)
+    ratios = partial(plotting.plot_forest, table[shared.RATIO])
     absolute = partial(plotting.plot_forest, gains, reference=0, label=f"Gain, in {unit}")
     figures = [
         Figure("thirds_ratios", ratios, "The hazard ratio in each third", _LEVELS),

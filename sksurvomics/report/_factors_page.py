@@ -16,7 +16,6 @@ from sksurvomics.report._page import Figure, Page, Section, Table, row
 from sksurvomics.report._wording import Finding, caution, cell, count_text, joined, sentences
 
 _TABLES = ("variance", "loadings", "gene_sets", "associations", "survival", "agreement", "batches")
-_RATIO = ["hazard_ratio", "ci_lower", "ci_upper"]
 _MOST_FACTORS, _MOST_COLUMNS, _MOST_NAMED = 10, 20, 6
 _OVERVIEW = (
     "Factors count from 0, as in latent__0. Each has three views' strongest features, which rise "
@@ -132,7 +131,7 @@ def _overview(result: Factors, factor: str) -> tuple[str, dict[str, str]]:
             cells["Agreement"] += f"\n(closed form {own.cca:z.2f})"
     if len(result.survival):
         own = result.survival.loc[factor]
-        cells["Hazard ratio"] = cell(own[_RATIO], ".2f")
+        cells["Hazard ratio"] = cell(own[shared.RATIO], ".2f")
         cells["p"] = plotting.p_text(own.pvalue_adjusted) if pd.notna(own.pvalue) else "–"
     return f"{_number(factor)}: {strongest}\n{', '.join(others)}", cells
 
@@ -159,14 +158,9 @@ def _details(result: Factors, factor: str, is_open: bool) -> Section:
         for test in _significant(result.associations, factor)[:_MOST_NAMED].itertuples()
     }
     none = len(result.gene_sets) and not sets and "No gene set stands out."
-    blocks = [
-        Table("View", features),
-        Table("Gene set", sets),
-        none,
-        Table("Clinical column", columns),
-    ]
+    tables = Table("View", features), Table("Gene set", sets)
     title = f"Factor {_number(factor)}: {', '.join(_features(result, factor))}"
-    return Section(title, blocks, is_open=is_open)
+    return Section(title, [*tables, none, Table("Clinical column", columns)], is_open=is_open)
 
 
 def _maps(result: Factors, pair: pd.Index) -> Iterator[Figure]:
@@ -203,8 +197,8 @@ def _links(result: Factors, shown: pd.Index) -> Iterator[Figure]:
         )
     ratios = result.survival.reindex(shown).rename(index=lambda f: f"Factor {_number(f)}")
     if len(result.survival) and ratios.hazard_ratio.notna().any():
-        alone = ratios.filter(like="univariable_").iloc[:, :3].set_axis(_RATIO, axis=1)
-        tables = {"Univariable": alone.dropna(), "Adjusted": ratios[_RATIO].dropna()}
+        alone = ratios.filter(like="univariable_").iloc[:, :3].set_axis(shared.RATIO, axis=1)
+        tables = {"Univariable": alone.dropna(), "Adjusted": ratios[shared.RATIO].dropna()}
         plot = partial(
             plotting.plot_forest, tables if ratios.attrs["adjusted_for"] else alone.dropna()
         )

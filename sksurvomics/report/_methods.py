@@ -1,6 +1,8 @@
-"""How a comparison or a validation was made, as a paper would describe it, and what it cites."""
+"""The design, the models and the statistics, as a paper would describe them, and what it cites."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 from sksurvomics.core.messages import ENDPOINT_NAMES
 from sksurvomics.core.units import describe_time
@@ -16,7 +18,6 @@ from sksurvomics.evaluation import (
     Validation,
 )
 from sksurvomics.model_selection import ALPHA, RepeatedSurvivalKFold
-from sksurvomics.report._models import models_text
 from sksurvomics.report._wording import (
     about_outcome,
     cause_text,
@@ -32,52 +33,61 @@ _BASELINES = {
     AVAILABILITY: "a model of which assays were run, with any clinical variables",
 }
 _WORKS = {
-    ("Aalen and Johansen", 1978): "Scandinavian Journal of Statistics 5:141",
-    ("Balestriero and LeCun", 2025): "LeJEPA. arXiv preprint",
-    ("Bardes et al.", 2022): "VICReg. International Conference on Learning Representations",
-    ("Benjamini and Hochberg", 1995): "Journal of the Royal Statistical Society B 57:289",
-    ("Benton et al.", 2019): "4th Workshop on Representation Learning for NLP",
-    ("Breiman", 1996): "Machine Learning 24:49",
-    ("Carroll", 1968): "Proceedings of the American Psychological Association 3:227",
-    ("Collins et al.", 2016): "Statistics in Medicine 35:214",
-    ("Cox", 1972): "Journal of the Royal Statistical Society B 34:187",
-    ("Fan et al.", 2010): "IMS Collections 6:70",
-    ("Fine and Gray", 1999): "Journal of the American Statistical Association 94:496",
-    ("Goeman et al.", 2005): "Bioinformatics 21:1950",
-    ("Graf et al.", 1999): "Statistics in Medicine 18:2529",
-    ("Gray", 1988): "Annals of Statistics 16:1141",
-    ("Harrell et al.", 1996): "Statistics in Medicine 15:361",
-    ("Higgins et al.", 2009): "Journal of the Royal Statistical Society A 172:137",
-    ("Ing et al.", 2025): "Nature Machine Intelligence, doi:10.1038/s42256-025-01052-4",
-    ("Ishwaran et al.", 2008): "Annals of Applied Statistics 2:841",
-    ("Katzman et al.", 2018): "BMC Medical Research Methodology 18:24",
-    ("Kingma and Welling", 2014): "International Conference on Learning Representations",
-    ("Knapp and Hartung", 2003): "Statistics in Medicine 22:2693",
-    ("Lundberg and Lee", 2017): "Advances in Neural Information Processing Systems 30",
-    ("Nadeau and Bengio", 2003): "Machine Learning 52:239",
-    ("Piironen et al.", 2020): "Electronic Journal of Statistics 14:2155",
-    ("Putter et al.", 2007): "Statistics in Medicine 26:2389",
-    ("Radford et al.", 2021): "International Conference on Machine Learning",
-    ("Royston and Altman", 2013): "BMC Medical Research Methodology 13:33",
-    ("Royston and Parmar", 2013): "BMC Medical Research Methodology 13:152",
-    ("Royston et al.", 2004): "Statistics in Medicine 23:907",
-    ("Schemper and Smith", 1996): "Controlled Clinical Trials 17:343",
-    ("Simon et al.", 2011): "Journal of Statistical Software 39(5)",
-    ("Sundararajan et al.", 2017): "International Conference on Machine Learning",
-    ("Tian et al.", 2014): "Journal of the American Statistical Association 109:1517",
-    (
-        "Tibshirani and Efron",
-        2002,
-    ): "Statistical Applications in Genetics and Molecular Biology 1:1",
-    ("Uno et al.", 2007): "Journal of the American Statistical Association 102:527",
-    ("Uno et al.", 2011): "Statistics in Medicine 30:1105",
-    ("van de Wiel et al.", 2021): "Journal of Computational and Graphical Statistics 30:835",
-    ("van Houwelingen", 2000): "Statistics in Medicine 19:3401",
-    ("Verweij and van Houwelingen", 1993): "Statistics in Medicine 12:2305",
-    ("Vickers et al.", 2008): "BMC Medical Informatics and Decision Making 8:53",
-    ("Vittinghoff and McCulloch", 2007): "American Journal of Epidemiology 165:710",
-    ("Wang et al.", 2020): "Journal of the Royal Statistical Society B 82:1273",
-    ("Wolbers et al.", 2014): "Biostatistics 15:526",
+    "Aalen and Johansen (1978)": "Scandinavian Journal of Statistics 5:141",
+    "Balestriero and LeCun (2025)": "LeJEPA. arXiv preprint",
+    "Bardes et al. (2022)": "VICReg. International Conference on Learning Representations",
+    "Benjamini and Hochberg (1995)": "Journal of the Royal Statistical Society B 57:289",
+    "Benton et al. (2019)": "4th Workshop on Representation Learning for NLP",
+    "Breiman (1996)": "Machine Learning 24:49",
+    "Carroll (1968)": "Proceedings of the American Psychological Association 3:227",
+    "Collins et al. (2016)": "Statistics in Medicine 35:214",
+    "Cox (1972)": "Journal of the Royal Statistical Society B 34:187",
+    "Fan et al. (2010)": "IMS Collections 6:70",
+    "Fine and Gray (1999)": "Journal of the American Statistical Association 94:496",
+    "Goeman et al. (2005)": "Bioinformatics 21:1950",
+    "Graf et al. (1999)": "Statistics in Medicine 18:2529",
+    "Gray (1988)": "Annals of Statistics 16:1141",
+    "Harrell et al. (1996)": "Statistics in Medicine 15:361",
+    "Higgins et al. (2009)": "Journal of the Royal Statistical Society A 172:137",
+    "Ing et al. (2025)": "Nature Machine Intelligence, doi:10.1038/s42256-025-01052-4",
+    "Ishwaran et al. (2008)": "Annals of Applied Statistics 2:841",
+    "Katzman et al. (2018)": "BMC Medical Research Methodology 18:24",
+    "Kingma and Welling (2014)": "International Conference on Learning Representations",
+    "Knapp and Hartung (2003)": "Statistics in Medicine 22:2693",
+    "Lundberg and Lee (2017)": "Advances in Neural Information Processing Systems 30",
+    "Nadeau and Bengio (2003)": "Machine Learning 52:239",
+    "Piironen et al. (2020)": "Electronic Journal of Statistics 14:2155",
+    "Putter et al. (2007)": "Statistics in Medicine 26:2389",
+    "Radford et al. (2021)": "International Conference on Machine Learning",
+    "Royston and Altman (2013)": "BMC Medical Research Methodology 13:33",
+    "Royston and Parmar (2013)": "BMC Medical Research Methodology 13:152",
+    "Royston et al. (2004)": "Statistics in Medicine 23:907",
+    "Schemper and Smith (1996)": "Controlled Clinical Trials 17:343",
+    "Simon et al. (2011)": "Journal of Statistical Software 39(5)",
+    "Sundararajan et al. (2017)": "International Conference on Machine Learning",
+    "Tian et al. (2014)": "Journal of the American Statistical Association 109:1517",
+    "Tibshirani and Efron (2002)": "Statistical Applications in Genetics and Molecular Biology 1:1",
+    "Uno et al. (2007)": "Journal of the American Statistical Association 102:527",
+    "Uno et al. (2011)": "Statistics in Medicine 30:1105",
+    "van de Wiel et al. (2021)": "Journal of Computational and Graphical Statistics 30:835",
+    "van Houwelingen (2000)": "Statistics in Medicine 19:3401",
+    "Verweij and van Houwelingen (1993)": "Statistics in Medicine 12:2305",
+    "Vickers et al. (2008)": "BMC Medical Informatics and Decision Making 8:53",
+    "Vittinghoff and McCulloch (2007)": "American Journal of Epidemiology 165:710",
+    "Wang et al. (2020)": "Journal of the Royal Statistical Society B 82:1273",
+    "Wolbers et al. (2014)": "Biostatistics 15:526",
+}
+Json = dict[str, Any]
+
+_MULTIVIEW = (
+    "a Cox model with a ridge penalty for each view, chosen by marginal likelihood (van de Wiel "
+    "et al., 2021)"
+)
+_SCALINGS = {
+    "auto": "standardised (counts and other abundances on a log scale)",
+    "standard": "standardised",
+    "rank": "ranked",
+    "minmax": "scaled to their range",
 }
 
 
@@ -95,19 +105,14 @@ def comparison_methods(result: Comparison, further: str = "") -> str:
         design["n_skipped_folds"]
         and f"{design['n_skipped_folds']} more fold(s) had no comparable pair and were left out.",
         "All steps of a model, tuning included, were fitted on training patients only.",
-        models_text({f"'{name}'": result.models[name] for name in names + design["own_baselines"]}),
+        _models_text(
+            {f"'{name}'": result.models[name] for name in names + design["own_baselines"]}
+        ),
     )
-    intervals = _intervals(result)
-    if result.record.is_cross_validation:
-        intervals = _across_folds(result)
+    intervals = _across_folds(result) if result.record.is_cross_validation else _intervals(result)
+    intervals = design["methods"].get("intervals", intervals)
     groups = "Risk groups are thirds of the held-out risk, ranked within each fold and any stratum."
-    tests = sentences(
-        design["methods"].get("intervals", intervals),
-        _tests(result),
-        groups,
-        _group_tests(result),
-        further,
-    )
+    tests = sentences(intervals, _tests(result), groups, _group_tests(result), further)
     return _paragraphs(result, setting, tests)
 
 
@@ -121,7 +126,7 @@ def validation_methods(result: Validation) -> str:
     known = dict.fromkeys(filter(None, (part.facts.endpoint for part in result.parts.values())))
     endpoints = joined(ENDPOINT_NAMES.get(name, repr(name)) for name in known)
     setting = sentences(
-        models_text({names[name]: described for name, described in study.models.items()}),
+        _models_text({names[name]: described for name, described in study.models.items()}),
         *(f"The signature's {view} features were {joined(own)}." for view, own in by_view.items()),
         training_text(result),
         len(study.cohorts) > 1 and "Each of these cohorts had its own baseline hazard.",
@@ -144,9 +149,8 @@ def validation_methods(result: Validation) -> str:
         result.subgroups.p_calibration.count()
         and "Their calibration was tested with Bonferroni's adjustment.",
     )
-    return _paragraphs(
-        result, setting, sentences(_intervals(result), groups, _group_tests(result), subgroups)
-    )
+    tests = sentences(_intervals(result), groups, _group_tests(result), subgroups)
+    return _paragraphs(result, setting, tests)
 
 
 def training_text(result: Validation) -> str:
@@ -168,11 +172,8 @@ def training_text(result: Validation) -> str:
 
 def citations(text: str) -> list[str]:
     """Return the works that a text cites, as ``(Cox, 1972)`` or as ``Cox (1972)``."""
-    return [
-        f"{authors} ({year}). {place}."
-        for (authors, year), place in _WORKS.items()
-        if re.search(rf"{re.escape(authors)}(, |('s)? \(){year}", text)
-    ]
+    alike = re.sub(r"(?:, |(?:'s)? \()(\d{4})", r" (\1)", text)
+    return [f"{work}. {place}." for work, place in _WORKS.items() if work in alike]
 
 
 def _group_tests(result: Result) -> str:
@@ -184,14 +185,8 @@ def _group_tests(result: Result) -> str:
 def _paragraphs(result: Comparison | Validation, setting: str, tests: str) -> str:
     software = ", ".join(f"{package} {version}" for package, version in result.versions.items())
     closing = f"The seed was {result.record.sets[0].settings.seed}. Software: {software}."
-    return "\n\n".join(
-        [
-            setting,
-            sentences(_outcome(result), _measures(result)),
-            sentences(tests, _references(result)),
-            closing,
-        ]
-    )
+    measures = sentences(_outcome(result), _measures(result))
+    return "\n\n".join([setting, measures, sentences(tests, _references(result)), closing])
 
 
 def _splits(result: Comparison) -> str:
@@ -371,3 +366,154 @@ def _tests(result: Comparison) -> str:
         references and against_baselines,
         "Pairwise tests were adjusted by the method of Benjamini and Hochberg (1995).",
     )
+
+
+def _models_text(models: dict[str, Any]) -> str:
+    """Say what each model is, under the name given, and how its features are prepared."""
+    preparations: dict[str, list[str]] = {}
+    found, first = [], dict[str, str]()
+    for name, described in models.items():
+        steps = filter(None, map(_step_text, _steps(described)[:-1]))
+        preparations.setdefault(", then ".join(steps), []).append(name)
+        text = _head_text(described)
+        alike = first.setdefault(text, name)
+        found.append(f"{name} was {text if alike == name else f'built like {_within(alike)}'}.")
+    for text, names in preparations.items():
+        if text and len(preparations) == 1:
+            found.append(f"Features were {text}.")
+        elif text:
+            found.append(f"For {joined(map(_within, names))}, features were {text}.")
+    return sentences(*found)
+
+
+def _within(name: str) -> str:
+    """Return a name that starts a sentence as it is written within one."""
+    return name[0].lower() + name[1:]
+
+
+def _steps(described: Any) -> list[Json]:
+    """Return a model's steps in order, through pipelines, searches and competing causes."""
+    if not isinstance(described, dict):
+        return []
+    if "steps" in described:
+        return [inner for _, step in described["steps"] for inner in _steps(step)]
+    return _steps(described.get("estimator")) or [described]
+
+
+def _head_text(described: Any) -> str:
+    """Say what makes the predictions. An estimator that has no words here goes by its name."""
+    if not (steps := _steps(described)):
+        return "a model of the user's own"
+    name = _class_name(head := steps[-1])
+    text = _HEADS[name](head) if name in _HEADS else f"the estimator {name}"
+    if _class_name(described) == "CauseSpecific":
+        text += ", fitted for each competing cause (Putter et al., 2007)"
+        described = described["estimator"]
+    if "scoring" in described:
+        text += ", tuned by cross-validation among the training patients"
+    return text
+
+
+def _class_name(described: Json) -> str:
+    return str(described.get("class", "")).partition(" #")[0].rpartition(".")[2]
+
+
+def _step_text(step: Json) -> str:
+    name = _class_name(step)
+    if name in _REPRESENTATIONS:
+        return f"reduced to shared factors by {_REPRESENTATIONS[name]}"
+    return _STEPS[name](step) if name in _STEPS else f"passed through {name}"
+
+
+def _penalty(head: Json) -> str:
+    return {0: "ridge", 1: "lasso"}.get(head.get("l1_ratio", 0), "elastic-net")
+
+
+def _penalised(head: Json) -> str:
+    if not head.get("alpha"):
+        return "a Cox model (Cox, 1972)"
+    return f"a Cox model with a fixed {_penalty(head)} penalty (Simon et al., 2011)"
+
+
+def _prior(head: Json) -> str:
+    if not isinstance(prior := head.get("prior"), dict):
+        return ""
+    credit = f" ({prior['credit']})" if prior.get("credit") else ""
+    return f", guided by gene scores from other patients{credit} as far as the data bore them out"
+
+
+def _adaptive(head: Json) -> str:
+    terms = {
+        "bends": "curved effects of clinical variables",
+        "sparse": "single strong features (Wang et al., 2020)",
+        "interactions": "interactions",
+        "time_varying": "effects that change over time",
+    }
+    allowed = joined([text for option, text in terms.items() if head.get(option)])
+    further = f", plus {allowed} where the data supported them" if allowed else ""
+    return _MULTIVIEW + further + _prior(head)
+
+
+def _scaling(step: Json) -> str:
+    how = _SCALINGS.get(str(step.get("method")), "scaled")
+    most = " and limited to the most variable" if step.get("max_features") else ""
+    return f"mean-imputed and {how}{most}"
+
+
+def _selection(step: Json) -> str:
+    if not (keep := step.get("keep")):
+        return ""
+    views = [keep] if isinstance(keep, str) else keep
+    return f"limited to the {joined(views)} data"
+
+
+_HEADS: dict[str, Callable[[Json], str]] = {
+    "AdaptiveCox": _adaptive,
+    "MultiViewCox": lambda head: _MULTIVIEW + _prior(head),
+    "PenalizedCox": _penalised,
+    "PenalizedCoxCV": lambda head: (
+        f"a Cox model with one {_penalty(head)} penalty, chosen by the cross-validated partial "
+        "likelihood (Verweij and van Houwelingen, 1993)"
+    ),
+    "SignatureCox": lambda head: (
+        f"a Cox model of at most {head['n_features']} omics features and any clinical variables, "
+        "chosen by forward selection to reproduce the risk of a ridge Cox model of all features "
+        f"(Piironen et al., 2020){_prior(head)}"
+    ),
+    "DeepCox": lambda _: (
+        "a neural network trained on Cox's partial likelihood (Katzman et al., 2018)"
+    ),
+    "VAECox": lambda _: (
+        "a variational autoencoder (Kingma and Welling, 2014) trained jointly with a neural Cox "
+        "model"
+    ),
+    "SurvivalStack": lambda head: (
+        f"a stack (Breiman, 1996) of {len(head['estimators'])} models, weighted by their held-out "
+        "risks"
+    ),
+    "CoxPHSurvivalAnalysis": lambda head: _penalised(head | {"l1_ratio": 0}),
+    "CoxnetSurvivalAnalysis": lambda head: (
+        f"a Cox model with the {_penalty(head)} penalty (Simon et al., 2011)"
+    ),
+    "RandomSurvivalForest": lambda _: "a random survival forest (Ishwaran et al., 2008)",
+    "GradientBoostingSurvivalAnalysis": lambda _: "gradient-boosted regression trees",
+}
+_REPRESENTATIONS = {
+    "MultiViewCCA": "ridge canonical correlation analysis of the views (Carroll, 1968)",
+    "DLVPM": "deep latent variable path modelling (Ing et al., 2025)",
+    "CLIP": "contrastive learning between the views (Radford et al., 2021)",
+    "VICReg": "variance–invariance–covariance regularisation (Bardes et al., 2022)",
+    "LeJEPA": "joint-embedding prediction (Balestriero and LeCun, 2025)",
+    "DGCCA": "deep generalised canonical correlation analysis (Benton et al., 2019)",
+    "VAECox": "a variational autoencoder (Kingma and Welling, 2014)",
+    "Pretrained": "a network that was trained on other patients",
+    "PCA": "principal component analysis",
+}
+_STEPS: dict[str, Callable[[Json], str]] = {
+    "ViewScaler": _scaling,
+    "StandardScaler": lambda _: "standardised",
+    "SelectViews": _selection,
+    "PresenceFlags": lambda _: "limited to the clinical data and to which assays were run",
+    "CoxScreen": lambda _: "screened by univariable Cox tests (Fan et al., 2010)",
+    "MatchFeatures": lambda _: "",
+}

@@ -38,13 +38,11 @@ def reference_findings(result: Result, model: str, subject: str, summary: Any) -
             )
         elif pd.notna(gain.estimate):
             code, answer = "reference_not_beaten", f"is not shown to rank better than '{name}'"
-            if pvalue < ALPHA:
-                code, how = (
-                    ("beats_reference", "better")
-                    if gain[0] > 0
-                    else ("loses_to_reference", "worse")
-                )
-                answer = f"ranks {how} than '{name}', by {abs(gain[0]):.3f} in C"
+            margin = f"than '{name}', by {abs(gain.estimate):.3f} in C"
+            if pvalue < ALPHA and gain.estimate > 0:
+                code, answer = "beats_reference", f"ranks better {margin}"
+            elif pvalue < ALPHA:
+                code, answer = "loses_to_reference", f"ranks worse {margin}"
             tried = f", adjusted for {result.n_tried} models" if result.n_tried > 1 else ""
             difference = estimate_text(gain, GAIN_STYLE, after=p_equals(pvalue) + tried)
             evidence = f"'{name}' has C = {estimate_text(own)}, and the paired difference is"

@@ -25,6 +25,7 @@ from sksurvomics.report._methods import citations
 from sksurvomics.report._page import Figure, Section, Table, Text, row
 from sksurvomics.report._wording import GAIN_STYLE, cell, count_text, level_text, sentences
 
+RATIO = ["hazard_ratio", "ci_lower", "ci_upper"]
 GAIN = f"delta_vs_{CLINICAL}"
 OVERALL_CAPTION = (
     "Uno's C corrects for censoring. The integrated Brier score is the error of the probabilities: "
@@ -32,7 +33,6 @@ OVERALL_CAPTION = (
     "extreme, and above 1 too alike."
 )
 
-_RATIO = ["hazard_ratio", "ci_lower", "ci_upper"]
 _WHOLE_SCORE = {"unadjusted": "whole score", "adjusted": "whole score"}
 _MISSING = "(missing)"
 _MINIMUM_EVENTS, _AMPLE_EVENTS = 100, 200
@@ -219,15 +219,13 @@ def _ratio_table(
     """Return the table, and its two columns as a forest plot takes them."""
     found: dict[Any, dict[str, list[float]]] = {}
     for (variable, level), own in ratios.iterrows():
-        numbers = {"Multivariable": own[[*_RATIO, "p_value"]].tolist()}
+        numbers = {"Multivariable": own[[*RATIO, "p_value"]].tolist()}
         if level == "unadjusted" and variable == SCORE:
             numbers = {"Univariable": numbers["Multivariable"]}
         elif variable != SCORE and "univariable_ratio" in own:
             together = own.filter(regex="^own_").tolist() if by_own else numbers["Multivariable"]
-            numbers = {
-                "Univariable": own.filter(regex="^univariable_").tolist(),
-                "Multivariable": together,
-            }
+            alone = own.filter(regex="^univariable_").tolist()
+            numbers = {"Univariable": alone, "Multivariable": together}
         level = _WHOLE_SCORE.get(level, level) if variable == SCORE else level
         name = (f"{variable}, {own.unit}", level) if level else (variable, own.unit)
         found.setdefault(name, {}).update(numbers)
@@ -238,7 +236,7 @@ def _ratio_table(
         rows[name]["p"] = plotting.p_text(pvalue) if pd.notna(pvalue) else ""
         for kind, values in numbers.items() if "Univariable" in numbers else ():
             drawn.setdefault(kind, {})[name] = values[:3]
-    tables = {kind: pd.DataFrame(own, _RATIO).T.dropna() for kind, own in drawn.items()}
+    tables = {kind: pd.DataFrame(own, RATIO).T.dropna() for kind, own in drawn.items()}
     return Table("Variable", rows, caption), {kind: t for kind, t in tables.items() if len(t)}
 
 
