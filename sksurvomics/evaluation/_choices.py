@@ -1,6 +1,7 @@
-"""The one choice of the endpoint, the cause, the weights and the times that a result is about."""
+"""The one choice of the endpoint, the cause, weights, times and seed that a result rests on."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,18 @@ def with_cause(outcome: Outcome, cause: int | str | None) -> Outcome:
         choices = listing((names.get(code, code) for code in outcome.causes), 20)
         raise ValueError(f"The outcome has {problem}. Choose cause= from {choices}.")
     return outcome if outcome.cause is None else replace(outcome, cause_of_interest=code)
+
+
+def choose_seed(random_state: Any) -> int:
+    """Return the seed that is recorded with the results. None draws one."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**31))
+    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**32:
+        raise ValueError(
+            "random_state must be None or a whole number from 0 to 2**32 - 1, which can be "
+            f"recorded with the results; got {random_state!r}."
+        )
+    return int(random_state)
 
 
 def has_column(X: Any, name: str) -> bool:

@@ -5,7 +5,6 @@ import warnings
 from collections import Counter
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -35,6 +34,7 @@ from sksurvomics.evaluation._added_value import added_value
 from sksurvomics.evaluation._choices import (
     cause_names,
     choose_endpoint,
+    choose_seed,
     choose_times,
     parse_given,
     take_weights,
@@ -202,7 +202,9 @@ def compare(
     outcome, endpoint = sample.outcome, "survival" if endpoint is None else str(endpoint)
     given = parse_given(given, outcome, sample.data.ids)
     folder = None if output is None else RunFolder(output, endpoint)
-    seed = _seed(random_state, folder)
+    if random_state is None and folder and (earlier := folder.stored_design()):
+        random_state = earlier["design"]["random_state"]
+    seed = choose_seed(random_state)
     estimators = resolve_models(named, sample, seed)
     is_scored = np.all([values.notna() for values in references.values()], axis=0)
     folds, n_skipped, splitter = make_folds(
@@ -390,19 +392,6 @@ def _fit_missing(
                 records.append(record)
                 advance()
     return records
-
-
-def _seed(random_state: Any, folder: RunFolder | None) -> int:
-    if random_state is None:
-        stored = folder.stored_design() if folder else None
-        fresh = int(np.random.default_rng().integers(2**31))
-        return stored["design"]["random_state"] if stored else fresh
-    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**32:
-        raise ValueError(
-            "random_state must be None or a whole number from 0 to 2**32 - 1, which can be "
-            f"recorded with the results; got {random_state!r}."
-        )
-    return int(random_state)
 
 
 def _pass_on_warnings(name: str, records: list[Json]) -> None:

@@ -22,7 +22,7 @@ from sksurvomics.core.views import CLINICAL, LATENT, STRATA, Views, parse_views,
 from sksurvomics.core.walker import Walk, walk
 from sksurvomics.cox import Floats
 from sksurvomics.evaluation._added_value import with_adjusted
-from sksurvomics.evaluation._choices import take_weights
+from sksurvomics.evaluation._choices import choose_seed, take_weights
 from sksurvomics.evaluation._models import prepare_model
 from sksurvomics.evaluation._patients import clinical_columns
 from sksurvomics.evaluation._ratios import SHARED_TRAINING, Covariates
@@ -147,6 +147,7 @@ def describe_factors(
     >>> describe_factors("cca", X, y).variance.shape
     (64, 3)
     """
+    random_state = choose_seed(random_state)
     steps, is_supervised = _embedding_steps(model, random_state)
     sample, training = _samples(X, y, cause, sample_weight, is_supervised)
     template = prepare_model("to describe", steps, training, random_state)

@@ -28,7 +28,7 @@ from sksurvomics.core.views import (
 )
 from sksurvomics.core.walker import walk
 from sksurvomics.cox import Floats
-from sksurvomics.evaluation._choices import take_weights
+from sksurvomics.evaluation._choices import choose_seed, take_weights
 from sksurvomics.evaluation._fingerprint import describe, digest
 from sksurvomics.evaluation._record import HeldOutSet, Prediction, earliest_start
 from sksurvomics.evaluation._sample import Sample, check_sample
@@ -70,7 +70,7 @@ def fit_model(
     """
     X, weights = take_weights(X, sample_weight)
     sample = check_sample(parse_views(X), y, None, weights, cause)
-    fitted = sample.fit_copy(prepare_model("to fit", model, sample, random_state))
+    fitted = sample.fit_copy(prepare_model("to fit", model, sample, choose_seed(random_state)))
     for _, step in walk(fitted).everything():
         if cohort_name and EVERYONE in getattr(step, "cohorts_", ()):
             step.cohorts_[cohort_name] = step.cohorts_.pop(EVERYONE)
@@ -133,7 +133,7 @@ def by_name(models: Any) -> dict[str, Any]:
         if odd := [name for name in models if not isinstance(name, str) or not name]:
             raise ValueError(f"Model names must be text, and not empty: rename {listing(odd)}.")
         return dict(models)
-    single = isinstance(models, str) or hasattr(models, "fit")
+    single = isinstance(models, str) or hasattr(models, "fit") or not np.iterable(models)
     items = [models] if single else list(models)
     names = [item if isinstance(item, str) else type(item).__name__ for item in items]
     if repeated := sorted({name for name in names if names.count(name) > 1}):

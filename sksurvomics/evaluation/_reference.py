@@ -66,7 +66,8 @@ def named_references(reference: Any, ids: pd.Index, taken: Iterable[str]) -> Sou
 
 def named_column(name: str, X: Features, aside: pd.DataFrame) -> pd.Series | None:
     """Return any ``view__feature``, or a clinical column, also one that a cohort has set aside."""
-    table, (view, feature) = pd.DataFrame(X, copy=False), split_name(name)
+    table, name = pd.DataFrame(X, copy=False), str(name)
+    view, feature = split_name(name)
     views = RESERVED if view in RESERVED or SEPARATOR not in name else [view]
     features = {c: split_name(c)[1] for c in table if split_name(c)[0] in views or c == name}
     with suppress(ValueError):
@@ -82,7 +83,7 @@ def check_found(option: str, names: Iterable[str], found: Iterable[str], X: Feat
     if absent := [name for name in names if name not in set(found)]:
         raise ValueError(
             f"{option}= names {listing(absent)}, which is not among the columns, or has none of "
-            f"their genes. Write an assay's as 'view__feature'. {choices(absent[0], known)}"
+            f"their genes. Write an assay's as 'view__feature'. {choices(str(absent[0]), known)}"
         )
 
 

@@ -37,6 +37,7 @@ from sksurvomics.core.walker import walk
 from sksurvomics.evaluation._added_value import added_value
 from sksurvomics.evaluation._choices import (
     cause_names,
+    choose_seed,
     choose_times,
     parse_given,
     with_cause,
@@ -221,12 +222,14 @@ def validate(
     True
     """
     check_level(confidence_level)
+    random_state = choose_seed(random_state)
     if model_time_unit is not None and unit_name(model_time_unit) not in DAYS:
         raise ValueError(f"model_time_unit must be one of {listing(DAYS)}.")
     if isinstance(X, Cohort | Mapping) != isinstance(y, str | None):
         raise ValueError("Call validate(model, X, y), or validate(model, cohort) with no y.")
     new: Any = X if isinstance(X, Cohort | Mapping) else (X, y)
-    if model is None and (reference is None or clinical is not None or recalibrate):
+    has_none = reference is None or (isinstance(reference, list | tuple) and not reference)
+    if model is None and (has_none or clinical is not None or recalibrate):
         raise ValueError("With no model, give a reference=, and no clinical= or recalibrate=.")
     if training is not None and trained_on is not None:
         raise ValueError("Give training= for a model to fit, or trained_on= for a fitted one.")
@@ -407,7 +410,10 @@ class _Trial:
         facts.tables["characteristics"] = characteristics(data, outcome)
         facts.tables["subgroups"] = subgroup_table(held, self.name, columns, named is not None)
         if sets is not None:
-            facts.tables["gene_sets"] = added_value(cohort.X, held.followed.of_interest, sets)
+            try:
+                facts.tables["gene_sets"] = added_value(cohort.X, held.followed.of_interest, sets)
+            except ValueError as error:  # such as a cohort with none of their genes
+                self.notes.append(f"The gene sets were not tested. {error}")
         facts.notes = list(map(self.sample.without_rare_labels, self.notes))
         return held, facts
 

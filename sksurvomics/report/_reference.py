@@ -46,6 +46,8 @@ def reference_findings(result: Result, model: str, subject: str, summary: Any) -
             tried = f", adjusted for {result.n_tried} models" if result.n_tried > 1 else ""
             difference = estimate_text(gain, GAIN_STYLE, after=p_equals(pvalue) + tried)
             evidence = f"'{name}' has C = {estimate_text(own)}, and the paired difference is"
+            if gain.n_cohorts < len(result.record.cohorts):
+                evidence = f"In {gain.n_cohorts:.0f} of the cohorts, {evidence}"
             yield Finding(code, f"{subject} {answer}.", f"{evidence} {difference}.")
             yield _adds(scores[f"hazard_ratio_vs_{name}", None], name, result.n_tried)
         yield from _cautions(result, name)

@@ -406,3 +406,25 @@ def test_trained_on_is_never_ignored(model):
     assert result.summary.brier_3_years < 0.25
     with pytest.raises(ValueError, match="trained_on="):
         sk.validate(model, *NEW, training=TRAINING, trained_on=TRAINING)
+
+
+def test_a_cohort_that_lacks_the_genes_or_the_reference_is_said_to(model):
+    X, y = simulate(100, 2)
+    cohorts = {"all": NEW, "bare": (X[["clinical__stage"]], y)}
+    result = sk.validate(model, cohorts, reference="age", gene_sets={"s": ["g0", "g1"]})
+    assert result.gene_sets.index.tolist() == [("all", "s")]
+    assert "In 1 of the cohorts, 'age' has C" in result.verdict()
+
+
+def test_a_seed_is_drawn_and_odd_arguments_are_refused(model):
+    assert sk.validate(model, *NEW, random_state=None).summary.c_index > 0.6
+    assert sk.model_id(sk.fit_model("clinical", *NEW, random_state=None))
+    for given, options, match in [
+        (model, {"random_state": -1}, "random_state"),
+        (model, {"subgroups": [3]}, "subgroups="),
+        (None, {"reference": []}, "reference="),
+    ]:
+        with pytest.raises(ValueError, match=match):
+            sk.validate(given, *NEW, **options)
+    with pytest.raises(ValueError, match="preset's name"):
+        sk.compare(3, *NEW)
