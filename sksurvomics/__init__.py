@@ -6,7 +6,7 @@ Public names load on first use, so the linear path never imports torch.
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _PACKAGES = ("evaluation", "io", "nn", "plotting", "report")
 _EXPORTS = {
