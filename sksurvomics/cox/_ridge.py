@@ -183,7 +183,7 @@ def newton(
     coef = np.zeros(Z.shape[1]) if start is None else start
     if not Z.shape[1]:
         return Solution(coef, 1, True)
-    Z = _for_solving(Z)
+    Z = _for_solving(Z, tol)
     tol = max(tol, SINGLE_TOL) if Z.dtype == np.float32 else tol
     hessian = hessian or KeptHessian().start(Z, cox)
     # With many columns, a Hessian costs more than the products that it would save.
@@ -216,10 +216,10 @@ def newton(
     return Solution(coef, n_iter, False)
 
 
-def _for_solving(Z: NDArray[Any]) -> NDArray[Any]:
-    """Return Z in float64 and C order, unless it is so large and tall that a copy would hurt."""
+def _for_solving(Z: NDArray[Any], tol: float) -> NDArray[Any]:
+    """Return Z in float64 and C order, unless a copy would hurt or a rough answer will do."""
     tall = Z.size > _LARGE and len(Z) > 4 * Z.shape[1]
-    return Z if tall else np.ascontiguousarray(Z, dtype=np.float64)
+    return Z if tall or tol > _SHORT else np.ascontiguousarray(Z, dtype=np.float64)
 
 
 def _rough_optimum(Z: Floats, cox: PartialLikelihood, penalty: Floats) -> Floats:
@@ -269,7 +269,7 @@ def ridge_path(
 
     A column has a positive ``factor`` or a ``fixed`` penalty, never both.
     """
-    Z = _for_solving(Z)
+    Z = _for_solving(Z, tol)
     path: list[Solution] = []
     hessian.start(Z, cox)
     for k, strength in enumerate(strengths):

@@ -1,5 +1,6 @@
 """Running tasks in this process, in worker processes or on a Dask cluster."""
 
+import gc
 import os
 import signal
 import threading
@@ -105,6 +106,7 @@ def _start_worker(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()  # the imports' million objects are no garbage, and need not be searched again
     if os.name == "posix":  # only there does an orphan get another parent
         threading.Thread(target=end_with_parent, daemon=True).start()
 

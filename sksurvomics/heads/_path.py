@@ -57,11 +57,12 @@ class PenalizedPath:
         l1_ratio: float,
         standardize: bool,
         penalty_factor: Any,
+        single_from: int | None = None,
     ):
         self.cox, self.l1_ratio, self.hessian = cox, l1_ratio, KeptHessian()
         by_view = penalty_factor is None or isinstance(penalty_factor, Mapping)
         light = by_view and CLINICAL not in (penalty_factor or {})
-        self.design = design = Design(data, cox.weight, standardize, light)
+        self.design = design = Design(data, cox.weight, standardize, light, single_from)
         self.Z, self._dropped = design.Z, np.zeros(0, np.intp)
         self._names = data.X.columns if data.is_frame else np.arange(data.X.shape[1])
         self.factor, self.light = np.ones(len(design.positions)), np.zeros(len(design.positions))

@@ -15,6 +15,8 @@ from sksurvomics.heads._path import PATH_TOL, PenalizedPath, check_alphas
 from sksurvomics.heads._patients import inner_folds
 from sksurvomics.heads.penalized_cox import PenalizedCox
 
+_SINGLE_PRECISION = 200_000  # cells, from which wide float32 input is rotated as it is
+
 
 @dataclass(eq=False, repr=False)
 class PenalizedCoxCV(ClosedFormHead):
@@ -81,7 +83,9 @@ class PenalizedCoxCV(ClosedFormHead):
     }
 
     def _fit(self, data: Views, cox: PartialLikelihood) -> Floats:
-        solver = PenalizedPath(data, cox, self.l1_ratio, self.standardize, self.penalty_factor)
+        is_wide_ridge = self.l1_ratio == 0 and data.X.shape[1] > len(data)
+        settings = self.l1_ratio, self.standardize, self.penalty_factor
+        solver = PenalizedPath(data, cox, *settings, _SINGLE_PRECISION if is_wide_ridge else None)
         folds = list(inner_folds(self.cv, data, cox))
         if self.alphas is None:
             grid = solver.alphas(self.n_alphas, self.alpha_min_ratio)
