@@ -12,6 +12,8 @@ from accuracy_peers import PEERS
 
 from sksurvomics import PRESETS, compare
 
+MAIN = ["auto", "signature", "cca", "dlvpm", "deep-cox", "linear-cox", "clinical", "Coxnet"]
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
@@ -55,6 +57,7 @@ def main():
     }
     table = pd.DataFrame(means).loc[c_index.index].dropna(how="all", axis=1)
     print_table("Means over the cohorts", table, 4)
+    print_table("Harrell's C of the main models", c_index[c_index.index.isin(MAIN)])
     print_table("Harrell's C", c_index)
     print_table("Integrated Brier score", by_cohort("integrated_brier").loc[c_index.index], 4)
 
