@@ -56,6 +56,12 @@ def report(patients, features, epochs, repeats, methods=METHODS, device="cpu"):
     split = scaled_split(X, y, test_size=300, random_state=0)
     print(f"\nSimulated: {patients} × {features} in 5 views, {epochs} epochs, {device}.")
     table = pd.concat({m: measure(m, split, epochs, repeats, device) for m in methods})
+    summary = {"deep-lvpm, s": table["Seconds"].xs("deep-lvpm", level=1)}
+    for name in table.index.unique(1)[1:]:
+        summary[f"Speed-up, {name}"] = table["Speed-up"].xs(name, level=1)
+    for name in table.index.unique(1):
+        summary[f"C, {name}"] = table["C"].xs(name, level=1)
+    print_table("Speed-ups, and held-out C", pd.DataFrame(summary))
     print_table("Medians", table.set_axis(table.index.map(", ".join)))
 
 
