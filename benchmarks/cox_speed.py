@@ -114,17 +114,10 @@ def wide(n, p):
         X, y = make_cohort(n, {"rna": (kind, p)}, missing=0, random_state=0).to_xy("os")
         model = make_pipeline(ViewScaler(), PenalizedCox())
         ours, _ = fastest(lambda: model.fit(X, y))  # noqa: B023
-        for dtype in "float32", "float64":
-            Z = X.iloc[:, :p].to_numpy(dtype)
-            theirs, _ = fastest(lambda: Z @ Z.T)  # noqa: B023
-            job = f"ViewScaler and ridge, {n:,} × {p:,}, {kind}"
-            row(
-                job,
-                f"one {dtype} Gram product",
-                ours,
-                theirs,
-                f"takes {ours / theirs:.1f} products",
-            )
+        Z = X.iloc[:, :p].to_numpy("float32")
+        theirs, _ = fastest(lambda: Z @ Z.T)  # noqa: B023
+        job = f"ViewScaler and ridge, {n:,} × {p:,}, {kind}"
+        row(job, "one float32 Gram product", ours, theirs, f"takes {ours / theirs:.1f} products")
 
 
 def main():

@@ -40,7 +40,7 @@ def coverage(rng, preset, n_events, kind, width):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=40)
-    parser.add_argument("--models", nargs="*", default=["auto", "multiview-cox", "linear-cox"])
+    parser.add_argument("--models", nargs="*", default=["auto", "linear-cox"])
     parser.add_argument("--quick", action="store_true")
     args = parser.parse_args()
     warnings.simplefilter("ignore")

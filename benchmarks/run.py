@@ -52,8 +52,6 @@ BENCHMARKS = {
     "growth": "growth.py",
     "factors": "factors.py {data}/cohorts --endpoint tcga_brca=pfi",
     "flexynesis": f"flexynesis_peer.py {SEVEN} --output {{work}} {FLEXYNESIS}",
-    "precision": f"precision.py {SEVEN}",
-    "dlvpm_quality": f"dlvpm_quality.py {SEVEN} --seeds 1",
 }
 README = ["accuracy", "external", "whole_jobs"]
 TABLE = r"(?:^\|.*\n)+"

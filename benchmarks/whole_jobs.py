@@ -94,7 +94,8 @@ def jobs(args, folder):
         yield "presets", f"One fit of `{name}`", 3, lambda r, n=name: r.fit(n, cohort, endpoint, 3)
     tall = "linear-cox", 125_000, "os", 1
     yield "tall", "`linear-cox`, 100,000 × 500, simulated", 1, lambda r: r.fit(*tall)
-    yield "c", "100 C-indices of 20,000 simulated patients", 3, lambda r: r.fit(program=C_INDEX)
+    if args.beside:
+        yield "c", "100 C-indices of 20,000 simulated patients", 3, lambda r: r.fit(program=C_INDEX)
 
 
 def main():

@@ -305,8 +305,9 @@ def threads_for(module: torch.nn.Module, table: Batch, n_rows: int) -> Iterator[
     """Train a small network on one thread: waking others costs more than they save."""
     widest = sum(x.shape[1] for x in table.views.values()) * 32  # a frozen projection, say
     largest = max(widest, *(p.numel() for p in module.parameters()))
+    is_dense = any(p.ndim > 1 and min(p.shape) >= 128 for p in module.parameters())
     before = torch.get_num_threads()
-    torch.set_num_threads(before if largest * n_rows >= _THREADS_FROM else 1)
+    torch.set_num_threads(before if is_dense or largest * n_rows >= _THREADS_FROM else 1)
     try:
         yield
     finally:
