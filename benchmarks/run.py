@@ -1,4 +1,4 @@
-"""Run benchmarks, and write its tables into the manual. A rerun resumes.
+"""Run benchmarks, and write their tables into the manual. A rerun resumes.
 
 python benchmarks/run.py [DATA] [--all | --only accuracy priors] [--again]
 

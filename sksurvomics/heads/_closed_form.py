@@ -28,6 +28,15 @@ from sksurvomics.heads.terms import (
 Stage = Callable[[Training], None]
 
 
+def linear_coef(terms: list[Term], n_features: int, kind: str | None = None) -> Floats:
+    """Return each column's coefficient, summed over the linear terms or those of one kind."""
+    coef = np.zeros(n_features)
+    for term in terms:
+        if isinstance(term, LinearTerm) and kind in (None, term.kind):
+            coef[term.columns] += term.coef
+    return coef
+
+
 class ClosedFormHead(SurvivalHead):
     """Base class of the Cox models whose risk is the sum of ``terms_``, of ``x - mean_``.
 
@@ -78,11 +87,7 @@ class ClosedFormHead(SurvivalHead):
         return self._coef()
 
     def _coef(self, kind: str | None = None) -> Floats:
-        coef = np.zeros(len(self.mean_))
-        for term in self.terms_:
-            if isinstance(term, LinearTerm) and kind in (None, term.kind):
-                coef[term.columns] += term.coef
-        return self.recalibration_slope_ * coef
+        return self.recalibration_slope_ * linear_coef(self.terms_, len(self.mean_), kind)
 
     def _risk(self, data: Views) -> Floats:
         if self.prior is not None:

@@ -12,10 +12,11 @@ from sksurvomics.core.base import BELOW_ONE, TIES, StrOptions
 from sksurvomics.core.views import CLINICAL, Views, check_view_names
 from sksurvomics.cox import Floats, PartialLikelihood, newton
 from sksurvomics.heads._base import SurvivalHead
+from sksurvomics.heads._closed_form import linear_coef
 from sksurvomics.heads._linear import Design
 from sksurvomics.heads._patients import effective_likelihood, repeated_patients
 from sksurvomics.heads.multiview_cox import MultiViewCox
-from sksurvomics.heads.terms import LinearTerm, Training, add_ridges
+from sksurvomics.heads.terms import Training, add_ridges
 from sksurvomics.nn import (
     ACTIVATION,
     Batch,
@@ -114,6 +115,10 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
     def _n_clinical(self) -> int:
         return len(self.views_.get(CLINICAL, ()))
 
+    @property
+    def _starts_from_omics(self) -> bool:
+        return self.clinical_start and self.omics_start and bool(self.omics_views_)
+
     def _by_view(self, parameter: str, view: str) -> Any:
         value = getattr(self, parameter)
         if isinstance(value, Mapping):
@@ -158,33 +163,26 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             train, valid = np.append(train, valid), valid[:0]
         everyone, learning = self._training_patients(table, train)
         untrained = [view for view in data.omics if not everyone.has[view][learning].any()]
-        # Held-out patients could not judge a correction to a fit that had seen their outcomes.
-        self._linear = self._fit_linear(data.rows(train), cox.rows(train))
+        if self._starts_from_omics:
+            # Held-out patients could not judge a correction to a fit that had seen their outcomes.
+            self._linear = self._fit_linear(data.rows(train), cox.rows(train))
         try:
             self._train(everyone, (learning, valid), untrained, monitor="cox")
         finally:
-            del self._linear
+            self.__dict__.pop("_linear", None)
         correction = self._calibrate(table, train, valid)
-        if len(valid):
+        if self._starts_from_omics and len(valid):
             self._set_linear(self.net_.module_, self._fit_linear(data, cox))
         return correction + self._evaluate(table, lambda net, batch: net.linear_risk(batch))
 
-    def _fit_linear(self, data: Views, cox: PartialLikelihood) -> tuple[Floats, Floats] | None:
-        """Return the coefficients and means of ``MultiViewCox``, if training starts from it."""
-        if not (self.clinical_start and self.omics_start and data.omics):
-            return None
+    def _fit_linear(self, data: Views, cox: PartialLikelihood) -> tuple[Floats, Floats]:
+        """Return the coefficients and means of ``MultiViewCox``."""
         training = Training(data, effective_likelihood(data, cox), MultiViewCox.max_iter)
         add_ridges(training)
         training.finish()
-        coef = np.zeros(len(training.mean))
-        for term in training.terms:
-            assert isinstance(term, LinearTerm)
-            coef[term.columns] = term.coef
-        return coef, training.mean
+        return linear_coef(training.terms, len(training.mean)), training.mean
 
-    def _set_linear(self, module: Any, linear: tuple[Floats, Floats] | None) -> None:
-        if linear is None:
-            return
+    def _set_linear(self, module: Any, linear: tuple[Floats, Floats]) -> None:
         coef, mean = map(torch.from_numpy, linear)
         for view, layer in zip(self.omics_views_, module.linear, strict=True):
             at = self.views_[view]
@@ -196,7 +194,7 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
 
     def _new_module(self) -> Any:
         module = super()._new_module()
-        if self.clinical_start and self.omics_start:
+        if self._starts_from_omics:
             for view in self.omics_views_:
                 module.add_linear(view, len(self.views_[view]))
         return module
@@ -213,7 +211,8 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
             weighted = np.flatnonzero(outcome_from(table.extra).weight)
             known = table if len(weighted) == len(table) else table.take(weighted)
             self._fit_clinical(module, known)
-        self._set_linear(module, self._linear)
+        if self._starts_from_omics:
+            self._set_linear(module, self._linear)
 
     def _fit_clinical(self, module: CoxModule, table: Batch) -> None:
         """Fit the clinical model as ``PenalizedCox`` does: on everyone, with a light ridge."""
@@ -223,7 +222,7 @@ class NeuralHead(NeuralEstimator, SurvivalHead):
         design = Design(clinical, cox.weight, standardize=True, clinical_scale=True)
         module.clinical_mean.numpy()[:] = design.mean
         module.clinical_scale.numpy()[:] = design.scale
-        if self.clinical_start:
+        if self.clinical_start and not self._starts_from_omics:
             module.clinical_coef.numpy()[:] = newton(design.Z, cox, np.ones(len(values.T))).coef
 
     def _calibrate(self, table: Batch, train: Rows, valid: Rows) -> Floats:
